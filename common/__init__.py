@@ -1,0 +1,1 @@
+"""The vocabulary and the adapters that all roles share."""

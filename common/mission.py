@@ -1,0 +1,142 @@
+"""The mission: what a user asks for. Field names are the keys of `nightcrew.toml`."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=1)]
+Amount = Annotated[float, Meta(ge=0)]
+Text = Annotated[str, Meta(min_length=1)]
+Role = Literal["planner", "worker", "judge"]
+
+DEFAULT_USD = 10.0
+DEFAULT_TOKENS = 5_000_000
+DEFAULT_ITERATIONS = 10
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([smhd])\s*")
+
+
+def seconds(duration: str) -> float:
+    """Read a duration such as "90m" or "1h30m"."""
+    total = sum(float(n) * _UNITS[unit] for n, unit in _DURATION_PART.findall(duration))
+    if _DURATION_PART.sub("", duration) or total <= 0:
+        raise ValueError(f'{duration!r} is not a duration; write it like "45s", "90m" or "1h30m"')
+    return total
+
+
+class Section(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One table of the mission file."""
+
+
+class Price(Section):
+    """USD per million tokens. Cached input costs as much as other input unless stated."""
+
+    input: Amount
+    output: Amount
+    cache_read: Amount | None = None
+    cache_write: Amount | None = None
+
+
+class ModelSpec(Section):
+    provider: Literal["anthropic", "openai"]
+    name: Text
+    base_url: Text | None = None
+    api_key_env: Text | None = None
+    # For provider "openai". Default: "chat" with a base_url, "responses" without.
+    api: Literal["chat", "responses"] | None = None
+    price: Price | None = None
+    max_output: Count | None = None
+    context: Count | None = None
+    timeout: str = "10m"
+    # Further fields for the request body, such as a reasoning effort.
+    options: dict[str, Any] = {}
+
+
+class RepoSpec(Section):
+    path: Text | None = None
+    url: Text | None = None
+    base: Text = "HEAD"
+    setup: Text | None = None
+    carry: tuple[Text, ...] | None = None
+    allow: tuple[Text, ...] = ()
+    protect: tuple[Text, ...] = ()
+
+
+class PlannerSpec(Section):
+    find: Text | None = None
+    glob: Text | tuple[Text, ...] | None = None
+    file: Text | None = None
+    model: Text | None = None
+    group: Count = 1
+    check: Text | None = None
+
+
+class Rung(Section):
+    """One step of the worker ladder."""
+
+    command: Text | None = None
+    model: Text | None = None
+    attempts: Count | None = None
+
+    @property
+    def tries(self) -> int:
+        return self.attempts or (1 if self.command else 3)
+
+
+class JudgeSpec(Section):
+    gate: Text
+    model: Text | None = None
+
+
+class Budget(Section):
+    usd: Amount | None = None
+    tokens: Count | None = None
+    tool_calls: Count | None = None
+    model_calls: Count | None = None
+    iterations: Count = DEFAULT_ITERATIONS
+    retries: Annotated[int, Meta(ge=0)] | None = None
+    time: str | None = None
+    human_wait: str = "24h"
+    command_time: str = "30m"
+
+
+class SandboxSpec(Section):
+    kind: Literal["auto", "bubblewrap", "landlock", "none"] = "auto"
+    network: bool = False
+    read: tuple[Text, ...] = ()
+    write: tuple[Text, ...] = ()
+    env: tuple[Text, ...] = ()
+
+
+class Mission(Section):
+    name: Text
+    goal: Text
+    planner: PlannerSpec
+    worker: tuple[Rung, ...]
+    judge: JudgeSpec
+    non_goals: tuple[Text, ...] = ()
+    done_when: Text | None = None
+    guides: tuple[Text, ...] = ()
+    examples: tuple[Text, ...] = ()
+    repo: RepoSpec = RepoSpec()
+    budget: Budget = Budget()
+    sandbox: SandboxSpec = SandboxSpec()
+    models: dict[str, ModelSpec] = {}
+
+    @property
+    def branch(self) -> str:
+        return f"nightcrew/{self.name}"
+
+    def model(self, label: str) -> ModelSpec:
+        """The model behind a name from `[models]` or a short form like "anthropic:NAME"."""
+        if label in self.models:
+            return self.models[label]
+        match label.partition(":"):
+            case ("anthropic", _, name) if name:
+                return ModelSpec(provider="anthropic", name=name)
+            case ("openai", _, name) if name:
+                return ModelSpec(provider="openai", name=name)
+            case _:
+                raise KeyError(label)

@@ -1,0 +1,1 @@
+"""Turns a change into a verdict, and runs the gate."""

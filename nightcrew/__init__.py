@@ -1,0 +1,1 @@
+"""What people touch: the command line, the local supervisor and the reports."""

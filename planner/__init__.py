@@ -1,0 +1,1 @@
+"""Turns a goal into tasks, and decides what runs next."""
