@@ -1,0 +1,9 @@
+"""Runs a repository's or a model's commands, contained. `docs/sandbox.md` states the limits."""
+
+from common.sandbox.base import Sandbox
+from common.sandbox.choice import choose
+from common.sandbox.command import fill
+from common.sandbox.outcome import Outcome, SandboxBroken
+from common.sandbox.place import Place
+
+__all__ = ["Outcome", "Place", "Sandbox", "SandboxBroken", "choose", "fill"]

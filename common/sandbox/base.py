@@ -1,0 +1,155 @@
+"""What every kind of sandbox does for a command."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import lru_cache
+from pathlib import Path
+from types import MappingProxyType
+from typing import ClassVar, Protocol
+
+from common.errors import NightcrewError
+from common.mission import SandboxSpec
+from common.sandbox import environment
+from common.sandbox.fixture import Fixture
+from common.sandbox.outcome import Outcome, SandboxBroken
+from common.sandbox.place import Place
+from common.sandbox.process import supervise
+from common.sandbox.toolchains import Toolchains
+from common.sandbox.view import View
+
+SHELL = "/bin/sh"
+
+# Linux refuses a single argument of 128 KB.
+_LONGEST_ARGUMENT = 100_000
+_CANNOT_EXECUTE = 126
+
+
+class Layout(Protocol):
+    """How one kind of sandbox sets up one place. Worked out once, entered for each command."""
+
+    @property
+    def variables(self) -> Mapping[str, str]: ...
+
+    def enter(self, network: bool, undo: ExitStack) -> list[str]:
+        """Prepare the folders, and return the supervisor's arguments up to the command's."""
+
+
+class Sandbox(ABC):
+    kind: ClassVar[str]
+
+    def __init__(self, spec: SandboxSpec) -> None:
+        self._spec = spec
+        self._tools = Toolchains()
+        self._inherited = self._tools.variables | environment.inherited(spec.env)
+        self._network_settings = environment.network_settings()
+        self._view = lru_cache(16)(View.of_host(spec, self._tools).with_checkout)
+        self._layout = lru_cache(1024)(self._lay_out_place)
+
+    def describe(self) -> list[str]:
+        """What is in force and what it leaves open, in plain sentences."""
+        spec = self._spec
+        extras = (("read", spec.read), ("write", spec.write), ("use the variables", spec.env))
+        return [
+            *self._describe(),
+            *(f"Commands may also {verb} {', '.join(names)}." for verb, names in extras if names),
+            "Memory, disk space and the number of processes are not limited.",
+        ]
+
+    async def run(
+        self,
+        command: str,
+        place: Place,
+        *,
+        time_limit: float,
+        env: Mapping[str, str] = MappingProxyType({}),
+        network: bool = False,
+        keep_stdout: bool = False,
+    ) -> Outcome:
+        """Run `sh -c command` at the worktree's root. Nothing that it starts outlives the call."""
+        if not _is_passable(command):
+            problem = "sh: the command holds a NUL or a character that is not valid Unicode\n"
+            return Outcome(_CANNOT_EXECUTE, problem, timed_out=False, seconds=0.0)
+        network = network or self._spec.network
+        try:
+            with ExitStack() as undo:
+                place.scratch.mkdir(parents=True, exist_ok=True)
+                for folder in (place.home, place.temp):
+                    Fixture(str(place.scratch), (folder.name,), "folder").impose()
+                shell, script = _shell(command, place, undo)
+                layout = self._layout(_present(place, script))
+                if not network:
+                    self._lend_caches(place, undo)
+                variables = {
+                    **(self._network_settings if network else {}),
+                    **_private_variables(place),
+                    **self._inherited,
+                    **layout.variables,
+                    **env,
+                }
+                argv = [*layout.enter(network, undo), *shell]
+                return await supervise(
+                    argv, variables, time_limit=time_limit, keep_stdout=keep_stdout
+                )
+        except OSError as error:
+            raise SandboxBroken(f"The sandbox did not start: {error}") from error
+
+    @abstractmethod
+    def _describe(self) -> list[str]: ...
+
+    @abstractmethod
+    def _lay_out(self, place: Place, view: View) -> Layout:
+        """The place's worktree, scratch folder and checkout are real paths."""
+
+    def _lay_out_place(self, place: Place) -> Layout:
+        view = self._view(place.checkout, place.carry).with_place(place)
+        checkout = Path(os.path.realpath(place.checkout)) if place.checkout else None
+        return self._lay_out(
+            Place(place.worktree.resolve(), place.scratch.resolve(), checkout), view
+        )
+
+    def _lend_caches(self, place: Place, undo: ExitStack) -> None:
+        for name, cache in self._tools.caches.items():
+            link = Fixture(os.path.realpath(place.home), tuple(name.split("/")), "link", str(cache))
+            link.lend(undo)
+
+
+def _is_passable(command: str) -> bool:
+    try:
+        return b"\0" not in os.fsencode(command)
+    except UnicodeEncodeError:
+        return False
+
+
+def _shell(command: str, place: Place, undo: ExitStack) -> tuple[list[str], tuple[Path, ...]]:
+    """The shell's arguments, and the file that it has to read if the command is a long one."""
+    encoded = os.fsencode(command)
+    if len(encoded) <= _LONGEST_ARGUMENT:
+        return [SHELL, "-c", "--", command], ()
+    script = place.scratch.resolve() / "command.sh"
+    script.unlink(missing_ok=True)
+    undo.callback(script.unlink, missing_ok=True)
+    script.write_bytes(encoded)
+    return [SHELL, str(script)], (script,)
+
+
+def _present(place: Place, script: tuple[Path, ...]) -> Place:
+    """The place without the paths that this host lacks just now."""
+    for name in place.carry:
+        if os.path.isabs(name) or ".." in name.split("/") or os.path.normpath(name) == ".":
+            raise NightcrewError(
+                f"repo.carry names {name}, which is not a path inside the repository. "
+                "Write it relative to the repository's root, or move it to sandbox.read."
+            )
+    checkout = place.checkout
+    carry = tuple(name for name in place.carry if checkout and os.path.exists(checkout / name))
+    read = tuple(filter(os.path.exists, place.read))
+    return Place(place.worktree, place.scratch, checkout, carry, (*read, *script))
+
+
+def _private_variables(place: Place) -> dict[str, str]:
+    # Java takes the home from the password file, whatever HOME says.
+    home = os.path.realpath(place.home)
+    maven = {} if " " in home else {"MAVEN_OPTS": f"-Duser.home={home}"}
+    return {"HOME": home, "GRADLE_USER_HOME": f"{home}/.gradle", **maven}

@@ -1,0 +1,90 @@
+"""The Landlock sandbox, for kernels and containers that allow no user namespaces."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from common.mission import SandboxSpec
+from common.sandbox import launcher
+from common.sandbox.base import Layout, Sandbox
+from common.sandbox.launch import Launch
+from common.sandbox.outcome import SandboxBroken
+from common.sandbox.place import Place
+from common.sandbox.view import Access, View
+
+# The first version cannot let a file move between folders, which builds and git depend on.
+_OLDEST_ABI = 2
+
+_DEVICES = ("null", "zero", "full", "random", "urandom")
+_MACHINE_FACTS = ("cpuinfo", "meminfo", "stat", "loadavg", "uptime", "version", "sys/vm")
+_FIXED_RULES = (
+    "landlock",
+    *(f"w/dev/{name}" for name in _DEVICES),
+    *(f"r/proc/{name}" for name in _MACHINE_FACTS),
+    "s/dev/shm",  # POSIX semaphores, and so Python's multiprocessing
+)
+
+
+class Landlock(Sandbox):
+    kind = "landlock"
+
+    def __init__(self, spec: SandboxSpec) -> None:
+        if sys.platform != "linux" or os.uname().machine not in launcher.MACHINES:
+            raise SandboxBroken("nightcrew supports Landlock on Linux for x86-64 and ARM64 only.")
+        try:
+            self._abi = launcher.landlock_abi()
+        except OSError as error:
+            raise SandboxBroken(f"The kernel offers no Landlock: {error.strerror}.") from error
+        if self._abi < _OLDEST_ABI:
+            raise SandboxBroken("The kernel's Landlock is too old.")
+        super().__init__(spec)
+
+    def _describe(self) -> list[str]:
+        online = self._spec.network
+        gaps = {
+            launcher.ABI_TRUNCATE: "empty any file that you can write to",
+            launcher.ABI_SIGNALS: "send signals to your other processes",
+            launcher.ABI_UNIX_SOCKETS: "reach Unix sockets such as Docker's whenever the "
+            "network is open",
+        }
+        return [
+            "Commands run under Landlock.",
+            "They can write to their worktree, to a private home and TMPDIR (not /tmp), and to "
+            "/dev/shm, which they share with this machine.",
+            "They can read the system (/usr, /etc, /opt) and the toolchains on PATH, but not the "
+            "rest of your home, your checkout, nightcrew's state or any process's /proc.",
+            "The network is open, services on this machine included."
+            if online
+            else "They have no network and no loopback, except in repo.setup. Tests that listen "
+            "on a port need sandbox.network = true.",
+            "The worktree is not at your checkout's path, so an editable install of the checkout "
+            "fails to import. Point the gate at the worktree, as with PYTHONPATH=src.",
+            "Landlock does not stop them from learning whether a file exists, or from changing "
+            "the permissions and times of any file that you own.",
+            *(f"On this kernel they can {gap}." for abi, gap in gaps.items() if self._abi < abi),
+        ]
+
+    def _lay_out(self, place: Place, view: View) -> Layout:
+        hidden = [path for path, access in view.access.items() if access is Access.HIDDEN]
+        rules = [*_FIXED_RULES, *(f"w{path}" for path in (place.worktree, place.home, place.temp))]
+        for path, access in view.access.items():
+            if access is not Access.HIDDEN:
+                letter = "w" if access is Access.WRITE else "r"
+                rules += (letter + part for part in _without(str(path), [*map(str, hidden)]))
+        return Launch(place, view, self._inherited["PATH"], rules)
+
+
+def _without(path: str, hidden: list[str]) -> Iterator[str]:
+    """Landlock can only allow, so a folder with something hidden in it is allowed piecemeal."""
+    if path in hidden or path in ("/proc", "/dev"):
+        return
+    below = [secret for secret in hidden if secret.startswith(path.rstrip("/") + "/")]
+    if not below:
+        yield path
+        return
+    with suppress(OSError), os.scandir(Path(path)) as entries:
+        for entry in entries:
+            if not entry.is_symlink():
+                yield from _without(entry.path, below)

@@ -1,0 +1,58 @@
+"""Lays out a place for the launcher, which has no mounts: the worktree stays at its own path."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from common.sandbox.fixture import Fixture
+from common.sandbox.place import Place
+from common.sandbox.view import Access, View, enclosing
+
+# Isolated, so that neither the worktree nor a PYTHON variable can put code into the launcher.
+_LAUNCHER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")))
+
+
+class Launch:
+    def __init__(self, place: Place, view: View, search_path: str, rules: Sequence[str]) -> None:
+        self._start = [*_LAUNCHER, str(place.worktree), *rules]
+        inside = _shown_in_checkout(place, view)
+        self._links = [
+            Fixture(str(place.worktree), path.parts, "link", str(target))
+            for path, target in inside.items()
+        ]
+        entries = (_redirect(entry, place, view) for entry in search_path.split(os.pathsep))
+        self.variables = {"TMPDIR": str(place.temp), "PATH": os.pathsep.join(entries)}
+
+    def enter(self, network: bool, undo: ExitStack) -> list[str]:
+        # The links go again after each command: a pattern such as `.venv/` does not ignore one.
+        for link in self._links:
+            link.lend(undo)
+        return [*self._start, "--"] if network else [*self._start, "offline", "--"]
+
+
+def _shown_in_checkout(place: Place, view: View) -> dict[Path, Path]:
+    """What is carried or installed in the checkout, by its path relative to it."""
+    checkout = place.checkout
+    shown = [path for path, access in view.access.items() if access is not Access.HIDDEN]
+    return {
+        path.relative_to(checkout): path
+        for path in sorted((*shown, *view.links))
+        if checkout and checkout in path.parents and not _is_shown(path.parent, view)
+    }
+
+
+def _is_shown(path: Path, view: View) -> bool:
+    entry = path if path in view.access else enclosing(path, view.access)
+    return entry is not None and view.access[entry] is not Access.HIDDEN
+
+
+def _redirect(entry: str, place: Place, view: View) -> str:
+    """A folder of the repository's own scripts on PATH means the worktree's copy."""
+    real = Path(os.path.realpath(entry))
+    if not (os.path.isabs(entry) and place.checkout and real.is_relative_to(place.checkout)):
+        return entry
+    return (
+        entry if _is_shown(real, view) else str(place.worktree / real.relative_to(place.checkout))
+    )
