@@ -56,7 +56,7 @@ class Reply(Struct, frozen=True, omit_defaults=True, tag="reply"):
     calls: tuple[ToolCall, ...] = ()
     stop: Stop = "done"
     usage: Usage = Usage()
-    # The wire, server and model that wrote this. No other is sent `native`.
+    # The wire and model that wrote this. No other is sent `native`.
     origin: str = ""
     # What the provider wants back untouched, such as signed reasoning. JSON text, so that no
     # encoding of a transcript can alter it.

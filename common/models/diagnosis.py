@@ -1,0 +1,85 @@
+"""Reads a provider's error as a kind of failure, with advice."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+
+from common.mission import ModelSpec
+from common.models.failure import FailureKind, ModelFailure
+from common.models.settings import key_variable
+
+# Providers give these causes no status of their own, so the body has to be read.
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|credit balance|billing_(error|hard_limit|not_active)"
+    r"|spend_limit_reached|specified (workspace )?API usage limits|organization_on_hold",
+    re.IGNORECASE,
+)
+_TOO_LONG = re.compile(
+    r"context[ _](length|window|size|limit)|(prompt|input) is too long|maximum model length"
+    r"|request[ _]too[ _]large",
+    re.IGNORECASE,
+)
+_NO_MODEL = re.compile(r"model_not_found|invalid model|not a valid model", re.IGNORECASE)
+_GATEWAY_TIMEOUTS = (504, 524)
+_DETAIL_LENGTH = 500
+
+
+def diagnose(
+    spec: ModelSpec, key: str | None, status: int, headers: Mapping[str, str], body: str
+) -> ModelFailure:
+    """The failure behind an error status, or behind a 200 whose body reports an error."""
+    kind, advice = _classify(spec, status, body)
+    detail = _detail(body)
+    detail = " ".join((detail.replace(key, "[key]") if key else detail).split())
+    return ModelFailure(
+        kind,
+        f"Model {spec.name} answered {status}: {detail[:_DETAIL_LENGTH].rstrip('.')}. {advice}",
+        retry_after=_retry_after(headers),
+        maybe_billed=status < 300 or status in _GATEWAY_TIMEOUTS,
+    )
+
+
+def _classify(spec: ModelSpec, status: int, body: str) -> tuple[FailureKind, str]:
+    if status == 402 or _NO_CREDIT.search(body):
+        return "auth", "Add credit or raise the spending limit with the provider."
+    if status in (401, 403):
+        if variable := key_variable(spec):
+            return "auth", f"Check that {variable} holds a key that may use this model."
+        return "auth", "Name the variable that holds this server's key in api_key_env."
+    if status in (404, 405) or 300 <= status < 400 or _NO_MODEL.search(body):
+        return "auth", "Check the model's name" + (" and base_url." if spec.base_url else ".")
+    if status == 413 or _TOO_LONG.search(body):
+        return "context", "If this recurs, set the model's context to what the server allows."
+    if status == 429 or (status < 300 and "rate_limit" in body):
+        return "rate_limit", "Wait, or run fewer workers."
+    if status >= 500 or status in (408, 409, 499) or (status < 300 and "invalid_" not in body):
+        return "outage", "The trouble is on the server; try again later."
+    return "bad_request", "Check the model's options and max_output."
+
+
+def _detail(body: str) -> str:
+    try:
+        parsed = json.loads(body)
+    except (ValueError, RecursionError):
+        parsed = None
+    match parsed:
+        case {"error": {"message": str(text)}} | {"error": str(text)} | {"message": str(text)}:
+            return text.encode(errors="replace").decode()
+        case _:
+            return body.strip() or "no reason given"
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        with suppress(ValueError):
+            if math.isfinite(wait := float(headers.get(name, "")) * unit):
+                return max(wait, 0.0)
+    with suppress(ValueError, OverflowError):
+        date = parsedate_to_datetime(headers.get("retry-after", ""))
+        return max(date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time(), 0.0)
+    return None

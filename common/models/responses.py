@@ -1,0 +1,173 @@
+"""OpenAI's Responses API, with nothing stored on the server."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Struct
+
+from common.models.conversation import Reply, Stop, ToolCall
+from common.models.openai_hosting import cache_key, is_hosted
+from common.models.prompt import Prompt, UserTurn
+from common.models.wire import Json, Target, split_usage
+
+if TYPE_CHECKING:
+    from openai.types.responses import ResponseFunctionToolCallParam as FunctionCall
+    from openai.types.responses import ResponseInputItemParam as Item
+    from openai.types.responses import ResponseInputTextParam
+    from openai.types.responses.response_create_params import (
+        ResponseCreateParamsNonStreaming as Body,
+    )
+
+# A returned item has more fields than the API accepts back. A call's own come from the reply.
+_RESENT_FIELDS = {
+    "reasoning": ("type", "id", "summary", "content", "encrypted_content"),
+    "message": ("type", "id", "role", "status", "content", "phase"),
+    "function_call": ("type", "id"),
+}
+
+
+class _Usage(Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    input_tokens_details: Json | None = None
+
+
+class _Part(Struct):
+    text: str = ""
+    refusal: str | None = None
+
+
+class _Item(Struct):
+    type: str
+    content: list[_Part] | None = None
+    call_id: str | None = None
+    name: str = ""
+    arguments: str = ""
+
+
+class _Incomplete(Struct):
+    reason: str | None = None
+
+
+class _Response(Struct):
+    output: list[_Item]
+    status: str | None = None
+    incomplete_details: _Incomplete | None = None
+    usage: _Usage | None = None
+
+
+class Responses:
+    path = "/responses"
+    tool_preamble = 512
+
+    def __init__(self, target: Target, *, breakpoints: bool) -> None:
+        self._target = target
+        self._breakpoints = breakpoints and is_hosted(target.spec)
+
+    def write(self, prompt: Prompt) -> Body:
+        spec = self._target.spec
+        items: list[Item] = []
+        if prompt.system:
+            shared: ResponseInputTextParam = {"type": "input_text", "text": prompt.system}
+            if self._breakpoints:
+                shared["prompt_cache_breakpoint"] = {"mode": "explicit"}
+            items.append({"role": "system", "content": [shared]})
+        for turn in prompt.turns:
+            items += _user(turn) if isinstance(turn, UserTurn) else _assistant(turn)
+        body: Body = {
+            "model": spec.name,
+            "max_output_tokens": self._target.max_output,
+            "input": items,
+            "store": False,
+        }
+        # The families from before reasoning may refuse to be asked for it.
+        if not spec.name.startswith(("gpt-3", "gpt-4")):
+            body["include"] = ["reasoning.encrypted_content"]
+        if prompt.tools:
+            body["tools"] = [
+                {
+                    "type": "function",
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parameters": tool.schema,
+                    # Strict schemas cannot have optional arguments.
+                    "strict": False,
+                }
+                for tool in prompt.tools
+            ]
+        if is_hosted(spec):
+            body["prompt_cache_key"] = cache_key(prompt)
+        return body
+
+    def read(self, body: Json) -> Reply:
+        response = msgspec.convert(body, _Response)
+        messages = [item for item in response.output if item.type == "message"]
+        parts = [part for message in messages for part in message.content or ()]
+        reason = response.incomplete_details and response.incomplete_details.reason
+        stop: Stop = "truncated" if response.status == "incomplete" else "done"
+        if reason == "content_filter" or any(part.refusal for part in parts):
+            stop = "refused"
+        usage = response.usage or _Usage()
+        return Reply(
+            text="\n\n".join(text for part in parts if (text := part.text or part.refusal)),
+            calls=tuple(
+                ToolCall(item.call_id or "", item.name, item.arguments)
+                for item in response.output
+                if item.type == "function_call"
+            ),
+            stop=stop,
+            usage=split_usage(usage.input_tokens, usage.output_tokens, usage.input_tokens_details),
+            native=_layout(body["output"]),
+        )
+
+
+def _layout(output: list[Json]) -> str:
+    """The items in their order, if they hold anything that text and calls cannot rebuild."""
+    # An item with only an id would be looked up on the server, which kept nothing.
+    layout = [
+        {name: item[name] for name in _RESENT_FIELDS[item["type"]] if item.get(name) is not None}
+        for item in output
+        if item["type"] in _RESENT_FIELDS
+        and (
+            item["type"] == "function_call" or item.get("content") or item.get("encrypted_content")
+        )
+    ]
+    needed = any(item["type"] == "reasoning" or "phase" in item for item in layout)
+    return json.dumps(layout) if needed else ""
+
+
+def _user(turn: UserTurn) -> list[Item]:
+    items: list[Item] = [
+        {"type": "function_call_output", "call_id": result.call_id, "output": result.text}
+        for result in turn.results
+    ]
+    for text in turn.texts:
+        items.append({"role": "user", "content": text})
+    return items
+
+
+def _assistant(reply: Reply) -> list[Item]:
+    calls: list[FunctionCall] = [
+        {
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": call.arguments,
+        }
+        for call in reply.calls
+    ]
+    items: list[Any] = []
+    for item in json.loads(reply.native or "[]"):
+        if item["type"] != "function_call":
+            items.append(item)
+        elif calls:
+            items.append(item | calls.pop(0))
+    # Reasoning is accepted only with the item that it led to.
+    while items and items[-1]["type"] == "reasoning":
+        items.pop()
+    if reply.text and not items:
+        items.append({"role": "assistant", "content": reply.text})
+    return items + calls
