@@ -1,0 +1,31 @@
+"""Requests for tests, and a small agent loop to grow them."""
+
+import msgspec
+from msgspec.structs import replace
+
+from common.models.conversation import Request, Say, ToolResult, ToolSpec, Turn
+
+BASH = ToolSpec(
+    "bash",
+    "Run a command.",
+    {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
+)
+
+
+def ask(*turns, shared="The goal."):
+    return Request("You are a worker.", shared, turns or (Say("Do the task."),), (BASH,))
+
+
+def extend(request, reply, output="ok"):
+    """Answer a reply, and pass the whole through JSON as a stored transcript is."""
+    heard = [ToolResult(call.id, output) for call in reply.calls] or [Say("Go on.")]
+    stored = msgspec.json.encode((*request.turns, reply, *heard))
+    return replace(request, turns=msgspec.json.decode(stored, type=tuple[Turn, ...]))
+
+
+async def converse(model, steps, request=None, output="ok"):
+    request, replies = request or ask(), []
+    for _ in range(steps):
+        replies.append(await model.call(request))
+        request = extend(request, replies[-1], output)
+    return request, replies

@@ -1,0 +1,143 @@
+"""The server's side of OpenAI's Responses API. It stores nothing."""
+
+from tests.loopback.cache import automatic
+from tests.loopback.exchange import Asked, Kind, Output, Part, Served
+from tests.loopback.openai_errors import authorise, error_body, unknown_model
+from tests.loopback.rules import fields, identifier, output_cap, require, tool_part
+from tests.loopback.script import Json, Refusal, Tokens
+
+__all__ = ["PATH", "authorise", "error_body", "look_up", "parse", "render", "unknown_model"]
+
+PATH = "/v1/responses"
+look_up = automatic
+
+_OPTIONAL = (
+    "instructions max_output_tokens tools tool_choice parallel_tool_calls temperature top_p "
+    "stream store include metadata user reasoning text truncation prompt_cache_key service_tier"
+)
+_ROLES: dict[str, Kind] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+}
+
+
+def parse(body: Json, model: Served) -> Asked:
+    fields(body, "body", "model input", _OPTIONAL)
+    asked = Asked()
+    if "max_output_tokens" in body:
+        asked.cap = output_cap(body["max_output_tokens"], "max_output_tokens", least=16)
+    for tool in body.get("tools", []):
+        fields(tool, "tools", "type name parameters", "description strict")
+        asked.parts.append(tool_part(tool, tool["parameters"], asked.parts))
+    if body.get("instructions"):
+        asked.parts.append(Part("system", body["instructions"]))
+
+    items = body["input"]
+    require(items, "Missing required parameter: 'input'.")
+    items = [{"role": "user", "content": items}] if isinstance(items, str) else items
+    called: set[str] = set()
+    waiting: set[str] = set()
+    for index, item in enumerate(items):
+        part = _item(item, f"input[{index}]", model)
+        if part.kind == "reasoning":
+            follows = "".join(following.get("id", "") for following in items[index + 1 : index + 2])
+            orphan = f"Item '{item['id']}' was provided without its required following item."
+            require(follows.startswith(("msg_", "fc_")), orphan)
+        elif part.kind == "call":
+            require(part.label not in called, f"Duplicate call_id {part.label}.")
+            called.add(part.label)
+            waiting.add(part.label)
+        elif part.kind == "result":
+            require(part.label in waiting, f"No tool call found for call_id {part.label}.")
+            waiting.remove(part.label)
+        asked.parts.append(part)
+    require(not waiting, f"No tool output found for function call {sorted(waiting)}.")
+    too_long = "Your input exceeds the context window of this model."
+    require(asked.tokens < model.window, too_long, code="context_length_exceeded")
+    return asked
+
+
+def render(model: Served, output: Output, usage: Tokens) -> Json:
+    truncated = output.stop == "truncated"
+    status = "incomplete" if truncated else "completed"
+    items: list[Json] = []
+    if output.reasoning:
+        sealed = f"{model.seal(output.reasoning)}.{output.reasoning.encode().hex()}"
+        reasoning = {"type": "reasoning", "id": f"rs_{output.serial}", "summary": []}
+        items.append(reasoning | {"encrypted_content": sealed, "status": None})
+    if output.text:
+        part: Json = {"type": "output_text", "text": output.text, "annotations": []}
+        if output.stop == "refused":
+            part = {"type": "refusal", "refusal": output.text}
+        message = {"type": "message", "id": f"msg_{output.serial}", "role": "assistant"}
+        items.append(message | {"status": status, "content": [part]})
+    items += [
+        {
+            "type": "function_call",
+            "id": f"fc_{output.serial}x{index}",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": call.arguments,
+            "status": status,
+        }
+        for index, call in enumerate(output.calls)
+    ]
+    return {
+        "id": f"resp_{output.serial}",
+        "object": "response",
+        "created_at": 0,
+        "model": model.name,
+        "status": status,
+        "error": None,
+        "incomplete_details": {"reason": "max_output_tokens"} if truncated else None,
+        "output": items,
+        "usage": {
+            "input_tokens": usage.all_input,
+            "input_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": 0},
+            "output_tokens": usage.output,
+            "total_tokens": usage.total,
+        },
+    }
+
+
+def _item(item: Json, where: str, model: Served) -> Part:
+    match item.get("type", "message"):
+        case "message":
+            fields(item, where, "role content", "type id status phase")
+            return Part(_ROLES[item["role"]], _text(item, where))
+        case "function_call":
+            fields(item, where, "type call_id name arguments", "id status")
+            require(item.get("id", "fc").startswith("fc"), f"{where}.id must begin with 'fc'.")
+            require(0 < len(item["call_id"]) <= 64, f"{where}.call_id: 1 to 64 characters.")
+            identifier(item["name"], f"{where}.name")
+            return Part("call", item["name"] + item["arguments"], item["call_id"])
+        case "function_call_output":
+            fields(item, where, "type call_id output", "id status")
+            return Part("result", item["output"], item["call_id"])
+        case "reasoning":
+            fields(item, where, "type id summary", "encrypted_content content")
+            return Part("reasoning", _decrypt(item, model))
+        case other:
+            raise Refusal(f"Invalid value: '{other}' for '{where}.type'.")
+
+
+def _text(message: Json, where: str) -> str:
+    if isinstance(message["content"], str):
+        return message["content"]
+    allowed = ("output_text", "refusal") if message["role"] == "assistant" else ("input_text",)
+    for part in message["content"]:
+        require(part["type"] in allowed, f"{where}: Invalid value: '{part['type']}'.")
+        fields(part, where, "type", "text refusal annotations logprobs prompt_cache_breakpoint")
+    return "".join(part.get("text") or part["refusal"] for part in message["content"])
+
+
+def _decrypt(item: Json, model: Served) -> str:
+    gone = f"Item with id '{item['id']}' not found. Items are not persisted when `store` is false."
+    require(item.get("encrypted_content"), gone, 404)
+    seal, _, hidden = item["encrypted_content"].partition(".")
+    reasoning = bytes.fromhex(hidden).decode()
+    unverified = f"The encrypted content for item {item['id']} could not be verified."
+    require(seal == model.seal(reasoning), unverified, code="invalid_encrypted_content")
+    return reasoning
