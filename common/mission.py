@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 Count = Annotated[int, Meta(ge=1)]
+Limit = Annotated[int, Meta(ge=0)]
 Amount = Annotated[float, Meta(ge=0)]
 Text = Annotated[str, Meta(min_length=1)]
 Role = Literal["planner", "worker", "judge"]
@@ -59,6 +60,7 @@ class RepoSpec(Section):
     url: Text | None = None
     base: Text = "HEAD"
     setup: Text | None = None
+    smoke: Text | None = None
     carry: tuple[Text, ...] | None = None
     allow: tuple[Text, ...] = ()
     protect: tuple[Text, ...] = ()
@@ -69,8 +71,11 @@ class PlannerSpec(Section):
     glob: Text | tuple[Text, ...] | None = None
     file: Text | None = None
     model: Text | None = None
+    fallback: Text | None = None
     group: Count = 1
     check: Text | None = None
+    depth: Annotated[int, Meta(ge=0, le=8)] = 2
+    initialize: bool = False
 
 
 class Rung(Section):
@@ -78,6 +83,7 @@ class Rung(Section):
 
     command: Text | None = None
     model: Text | None = None
+    fallback: Text | None = None
     attempts: Count | None = None
 
     @property
@@ -88,18 +94,32 @@ class Rung(Section):
 class JudgeSpec(Section):
     gate: Text
     model: Text | None = None
+    fallback: Text | None = None
 
 
-class Budget(Section):
+class Ceilings(Section):
+    """The limits that make sense for a whole run and for one task alike."""
+
     usd: Amount | None = None
-    tokens: Count | None = None
-    tool_calls: Count | None = None
-    model_calls: Count | None = None
-    iterations: Count = DEFAULT_ITERATIONS
-    retries: Annotated[int, Meta(ge=0)] | None = None
+    tokens: Limit | None = None
+    tool_calls: Limit | None = None
+    model_calls: Limit | None = None
+    retries: Limit | None = None
     time: str | None = None
-    human_wait: str = "24h"
+
+
+class Budget(Ceilings):
+    iterations: Count = DEFAULT_ITERATIONS
+    human_wait: str | None = None
     command_time: str = "30m"
+    outage: str = "15m"
+    breaker: Count = 10
+    task: Ceilings = Ceilings()
+
+
+class ApprovalSpec(Section):
+    plan: bool = False
+    paths: tuple[Text, ...] = ()
 
 
 class SandboxSpec(Section):
@@ -122,12 +142,32 @@ class Mission(Section):
     examples: tuple[Text, ...] = ()
     repo: RepoSpec = RepoSpec()
     budget: Budget = Budget()
+    approval: ApprovalSpec = ApprovalSpec()
     sandbox: SandboxSpec = SandboxSpec()
     models: dict[str, ModelSpec] = {}
 
     @property
     def branch(self) -> str:
         return f"nightcrew/{self.name}"
+
+    def rung(self, index: int) -> Rung:
+        """A step of the ladder. An edit may have shortened it under a task that had climbed."""
+        return self.worker[min(index, len(self.worker) - 1)]
+
+    def model_labels(self) -> dict[str, str]:
+        """Every model that a role names, by the key that names it."""
+        numbered = len(self.worker) > 1
+        seats: dict[str, PlannerSpec | Rung | JudgeSpec] = {
+            "planner": self.planner,
+            **{f"worker[{n}]" if numbered else "worker": r for n, r in enumerate(self.worker, 1)},
+            "judge": self.judge,
+        }
+        return {
+            f"{name}.{key}": label
+            for name, seat in seats.items()
+            for key, label in (("model", seat.model), ("fallback", seat.fallback))
+            if label
+        }
 
     def model(self, label: str) -> ModelSpec:
         """The model behind a name from `[models]` or a short form like "anthropic:NAME"."""

@@ -1,0 +1,73 @@
+"""The charter: all that a process on another host needs to know about a run."""
+
+from typing import Literal
+
+from common.mission import Mission
+from common.record import Record
+from common.task import Task
+
+
+class Source(Record, frozen=True):
+    """The commit that a run builds on, and the repository that it came from."""
+
+    base: str
+    # Where the history that travels with the base is cut off.
+    shallow: tuple[str, ...] = ()
+    checkout: str | None = None
+    carry: tuple[str, ...] = ()
+    author: str = "nightcrew <nightcrew@localhost>"
+
+
+class Document(Record, frozen=True):
+    """A file that every prompt includes."""
+
+    kind: Literal["instructions", "guide", "example"]
+    name: str
+    text: str
+
+
+class Scaffold(Record, frozen=True):
+    """What the initializer settled. It lives in the log, where no worker can reach it."""
+
+    smoke: str
+    features: tuple[Task, ...]
+    setup: str | None = None
+    protect: tuple[str, ...] = ()
+
+
+class Lesson(Record, frozen=True):
+    """Advice from a task that failed and then passed."""
+
+    id: str
+    text: str
+    run: str
+    task: str
+
+
+class Charter(Record, frozen=True):
+    mission: Mission
+    source: Source
+    documents: tuple[Document, ...] = ()
+    # The contents of `planner.file`, and the patterns that keep workers away from it.
+    listed: tuple[Task, ...] = ()
+    sealed: tuple[str, ...] = ()
+    scaffold: Scaffold | None = None
+
+    @property
+    def protect(self) -> tuple[str, ...]:
+        # The last matching pattern wins, so the model's come first and cannot undo the user's.
+        by_model = self.scaffold.protect if self.scaffold else ()
+        return (*by_model, *self.mission.repo.protect, *self.sealed)
+
+    @property
+    def setup(self) -> str | None:
+        return self.mission.repo.setup or (self.scaffold.setup if self.scaffold else None)
+
+    @property
+    def smoke(self) -> str | None:
+        return self.mission.repo.smoke or (self.scaffold.smoke if self.scaffold else None)
+
+    def check(self, task: Task) -> str | None:
+        if task.kind == "skeleton":
+            return self.smoke
+        return task.check or self.mission.planner.check

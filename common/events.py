@@ -1,0 +1,266 @@
+"""Everything that can be written to a run's log.
+
+Anyone may append a report. Only the run's scheduler appends decisions. A run's state is the
+fold of both (`common.run.fold`), and an event that no longer applies is ignored there.
+"""
+
+from typing import Literal
+
+from common.charter import Charter, Lesson, Source
+from common.jobs import Job, Result
+from common.mission import Role
+from common.models.conversation import Usage
+from common.record import Record, Tagged
+from common.task import Cause, Rejection, Task
+
+FORMAT = 1
+
+Outcome = Literal["accepted", "skipped", "split", "failed", "blocked", "cancelled"]
+
+
+class Halt(Record, frozen=True):
+    """Why a run stands still. Unlike an end, a halt can be resumed."""
+
+    kind: Literal["budget", "breaker", "pause", "person", "pilot", "environment"]
+    reason: str
+
+
+class Call(Record, frozen=True):
+    """One request to a model, at its worst case."""
+
+    id: str
+    job: str
+    role: Role
+    model: str
+    tokens: int
+    usd: float
+
+
+# Reports from people.
+
+
+class RunStarted(Tagged, frozen=True):
+    charter: Charter
+
+
+class MissionEdited(Tagged, frozen=True):
+    charter: Charter
+    changes: tuple[str, ...]
+
+
+class Resumed(Tagged, frozen=True):
+    # No process from before is alive, so its jobs need not wait for their leases to run out.
+    alone: bool = False
+    pilot: int | None = None
+    lessons: tuple[Lesson, ...] = ()
+
+
+class PauseRequested(Tagged, frozen=True):
+    pass
+
+
+class CancelRequested(Tagged, frozen=True):
+    pass
+
+
+class RetryRequested(Tagged, frozen=True):
+    tasks: tuple[str, ...]
+
+
+class RolledBack(Tagged, frozen=True):
+    head: str
+
+
+class BaseMoved(Tagged, frozen=True):
+    source: Source
+
+
+class Ruled(Tagged, frozen=True):
+    """An approval was given or refused. The scheduler writes this too, when nobody came."""
+
+    subject: str
+    approved: bool
+    reason: str = ""
+
+
+class Answered(Tagged, frozen=True):
+    subject: str
+    text: str
+    by_default: bool = False
+
+
+# Reports from roles and their supervisor.
+
+
+class JobFinished(Tagged, frozen=True):
+    job: str
+    result: Result
+
+
+class JobReturned(Tagged, frozen=True):
+    """The holder is shutting down, or with `trouble`, met something that only a person can fix."""
+
+    job: str
+    epoch: int
+    trouble: str | None = None
+
+
+class QuestionAsked(Tagged, frozen=True):
+    job: str
+    key: str
+    question: str
+    default: str
+
+
+class HolderLost(Tagged, frozen=True):
+    holder: str
+
+
+class CallSettled(Tagged, frozen=True):
+    call: str
+    # "lost" may have been billed. The last three were not.
+    ending: Literal["answered", "lost", "rate_limit", "outage", "refused"]
+    usage: Usage | None = None
+    usd: float = 0.0
+    reason: str = ""
+
+
+# Decisions.
+
+
+class SchedulerStarted(Tagged, frozen=True):
+    holder: str
+
+
+class IterationStarted(Tagged, frozen=True):
+    number: int
+    tasks: tuple[Task, ...] = ()
+
+
+class JobIssued(Tagged, frozen=True):
+    job: Job
+
+
+class JobClaimed(Tagged, frozen=True):
+    job: str
+    holder: str
+    claim: str
+    message: int
+
+
+class JobsParked(Tagged, frozen=True):
+    """These jobs give up their slots until the run is resumed."""
+
+    jobs: tuple[str, ...]
+    shortfall: str | None = None
+
+
+class CallRequested(Tagged, frozen=True):
+    call: Call
+
+
+class CallGranted(Tagged, frozen=True):
+    call: str
+
+
+class ToolGranted(Tagged, frozen=True):
+    job: str
+    key: str
+
+
+class TaskRejected(Tagged, frozen=True):
+    task: str
+    rejection: Rejection
+
+
+class TaskRetried(Tagged, frozen=True):
+    task: str
+    rung: int
+
+
+class TaskSplit(Tagged, frozen=True):
+    task: str
+    parts: tuple[Task, ...]
+
+
+class TaskEnded(Tagged, frozen=True):
+    task: str
+    outcome: Outcome
+    reason: str
+    cause: Cause | None = None
+
+
+class PlanProposed(Tagged, frozen=True):
+    pass
+
+
+class PilotChosen(Tagged, frozen=True):
+    tasks: tuple[str, ...]
+
+
+class BudgetWarned(Tagged, frozen=True):
+    budget: str
+
+
+class RunHalted(Tagged, frozen=True):
+    """Nothing new starts. What is finished still lands, and then the run stops."""
+
+    halt: Halt
+
+
+class RunStopped(Tagged, frozen=True):
+    halt: Halt
+
+
+class RunEnded(Tagged, frozen=True):
+    # "refused" is a run that could not begin: its gate or its task source is broken.
+    status: Literal["succeeded", "failed", "cancelled", "refused"]
+    reason: str | None = None
+    output: str = ""
+
+
+Event = (
+    RunStarted
+    | MissionEdited
+    | Resumed
+    | PauseRequested
+    | CancelRequested
+    | RetryRequested
+    | RolledBack
+    | BaseMoved
+    | Ruled
+    | Answered
+    | JobFinished
+    | JobReturned
+    | QuestionAsked
+    | HolderLost
+    | CallSettled
+    | SchedulerStarted
+    | IterationStarted
+    | JobIssued
+    | JobClaimed
+    | JobsParked
+    | CallRequested
+    | CallGranted
+    | ToolGranted
+    | TaskRejected
+    | TaskRetried
+    | TaskSplit
+    | TaskEnded
+    | PlanProposed
+    | PilotChosen
+    | BudgetWarned
+    | RunHalted
+    | RunStopped
+    | RunEnded
+)
+
+
+class Entry(Record, frozen=True):
+    """One append: its events are in the log together or not at all."""
+
+    format: int
+    at: float
+    events: tuple[Event, ...]
+    # Set by the scheduler alone: the sequence of the last report that it had folded.
+    seen: int | None = None

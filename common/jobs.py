@@ -1,0 +1,162 @@
+"""Jobs: what the scheduler asks of a role. Results: what the role answers."""
+
+from typing import Literal
+
+from common.charter import Scaffold
+from common.record import Record, Tagged
+from common.task import Change, Rejection, Setback, Task
+
+Queue = Literal["plan", "work", "judge", "gate"]
+
+
+class PlanJob(Tagged, frozen=True):
+    """Plan an iteration or, given a task, the tasks that replace it."""
+
+    id: str
+    iteration: int
+    task: Task | None = None
+    may_delegate: bool = False
+    # What earlier work taught, in words for a model.
+    notes: str = ""
+    # Paths that `find` and `glob` have made tasks of already.
+    covered: tuple[str, ...] = ()
+
+
+class WorkJob(Tagged, frozen=True):
+    """Make one attempt at a task."""
+
+    id: str
+    task: Task
+    attempt: int
+    rung: int
+    setbacks: tuple[Setback, ...] = ()
+    notes: str = ""
+
+
+class JudgeJob(Tagged, frozen=True):
+    """Give a verdict on a change. By design this holds nothing that the worker said."""
+
+    id: str
+    task: Task
+    attempt: int
+    change: Change
+    by_model: bool = False
+    # An earlier attempt was refused, so the task is known to need something.
+    retried: bool = False
+
+
+class Candidate(Record, frozen=True):
+    task: str
+    title: str
+    change: Change
+
+
+class GateJob(Tagged, frozen=True):
+    """Stack changes on a commit and run the gate. With no changes, gate the commit itself."""
+
+    id: str
+    onto: str
+    candidates: tuple[Candidate, ...] = ()
+
+
+class AuditJob(Tagged, frozen=True):
+    """Check the branch against the goal at the end of an iteration."""
+
+    id: str
+    iteration: int
+    review: bool = False
+    notes: str = ""
+
+
+Job = PlanJob | WorkJob | JudgeJob | GateJob | AuditJob
+
+
+def queue_of(job: Job) -> Queue:
+    match job:
+        case PlanJob():
+            return "plan"
+        case WorkJob():
+            return "plan" if job.task.kind == "skeleton" else "work"
+        case JudgeJob() | AuditJob():
+            return "judge"
+        case GateJob():
+            return "gate"
+
+
+def task_of(job: Job) -> str | None:
+    return job.task.id if isinstance(job, PlanJob | WorkJob | JudgeJob) and job.task else None
+
+
+class Ticket(Record, frozen=True):
+    """A job on its queue. Only the ticket with the newest number can claim the job."""
+
+    run: str
+    number: int
+    job: Job
+
+
+class Planned(Tagged, frozen=True):
+    tasks: tuple[Task, ...]
+    remark: str = ""
+
+
+class Attempted(Tagged, frozen=True):
+    change: Change
+    handoff: str = ""
+    scaffold: Scaffold | None = None
+
+
+class Accept(Tagged, frozen=True):
+    """Verdict: the change may join the merge queue."""
+
+    verified: tuple[Literal["check", "review"], ...] = ()
+    reason: str = ""
+    # Changed paths that need a person's approval.
+    guarded: tuple[str, ...] = ()
+
+
+class Retry(Tagged, frozen=True):
+    """Verdict: the task goes back, narrower if it can be."""
+
+    rejection: Rejection
+
+
+class EndIteration(Tagged, frozen=True):
+    """Verdict: nothing new should start under this plan."""
+
+    reason: str
+
+
+Verdict = Accept | Retry | EndIteration
+
+
+class Gated(Tagged, frozen=True):
+    passed: bool
+    # The commit that was gated, and the commit that each task became on the way to it.
+    head: str
+    commits: tuple[tuple[str, str], ...] = ()
+    conflicts: tuple[str, ...] = ()
+    # Tasks whose change was there already.
+    redundant: tuple[str, ...] = ()
+    # None if nothing could be stacked, so that the gate was not run.
+    seconds: float | None = None
+    reason: str = ""
+    output: str = ""
+
+
+class Audited(Tagged, frozen=True):
+    # Why `done_when` failed, if it did.
+    unmet: Rejection | None = None
+    # The review model's view: accept is "reached", retry "more to do", end "drifting".
+    verdict: Verdict | None = None
+
+
+class Failed(Tagged, frozen=True):
+    """The job ended without what it was for."""
+
+    rejection: Rejection
+    change: Change | None = None
+    handoff: str = ""
+
+
+Result = Planned | Attempted | Accept | Retry | EndIteration | Gated | Audited | Failed

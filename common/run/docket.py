@@ -1,0 +1,110 @@
+"""Every job of a run: whether it is on a queue, with a holder, parked or closed."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+from common.events import JobClaimed
+from common.jobs import Job, Queue, Result, queue_of
+from common.run.ledger import Ledger
+
+Status = Literal["queued", "running", "parked", "closed"]
+
+
+@dataclass(slots=True, eq=False)
+class Posting:
+    """One job and who has it."""
+
+    job: Job
+    status: Status = "closed"
+    ticket: int = 1
+    epoch: int = 0
+    claimed: JobClaimed | None = None
+    start: str | None = None
+    since: float = 0.0
+    seconds: float = 0.0
+    # Holders that died with this job since it last made progress.
+    deaths: int = 0
+    # Its latest model call, and all calls that it has asked for, since an ask can arrive twice.
+    call: str | None = None
+    calls: set[str] = field(default_factory=set)
+    tools: set[str] = field(default_factory=set)
+    answers: dict[str, str] = field(default_factory=dict)
+    result: Result | None = None
+
+    @property
+    def id(self) -> str:
+        return self.job.id
+
+
+class Docket:
+    def __init__(self, ledger: Ledger) -> None:
+        self.all: dict[str, Posting] = {}
+        self.queued: dict[str, Posting] = {}
+        self.running: dict[str, Posting] = {}
+        self.parked: dict[str, Posting] = {}
+        self.depth: Counter[Queue] = Counter()
+        self.active: Counter[Queue] = Counter()
+        # What the scheduler has yet to tell the bus. Other readers of the log ignore both.
+        self.to_publish: dict[str, Posting] = {}
+        self.to_recall: list[tuple[str, int]] = []
+        self._ledger = ledger
+
+    def next_id(self) -> str:
+        return f"j{len(self.all) + 1}"
+
+    def open(self) -> list[Posting]:
+        return [*self.running.values(), *self.queued.values(), *self.parked.values()]
+
+    @staticmethod
+    def stops_on_halt(posting: Posting) -> bool:
+        """Planning and work stop. Judging goes on, so that what is finished still lands."""
+        return queue_of(posting.job) in ("plan", "work")
+
+    def issue(self, job: Job) -> None:
+        posting = self.all[job.id] = Posting(job)
+        self._set(posting, "queued")
+
+    def claim(self, posting: Posting, claimed: JobClaimed, head: str, now: float) -> None:
+        posting.deaths += posting.status == "running"
+        self._set(posting, "running")
+        posting.epoch += 1
+        posting.claimed, posting.since = claimed, now
+        posting.start = posting.start or head
+
+    def take_back(self, posting: Posting, status: Status) -> None:
+        """Void the job's ticket, and stop whoever is working on it."""
+        if posting.status == "running":
+            self.to_recall.append((posting.id, posting.ticket))
+        posting.ticket += 1
+        self._set(posting, status)
+
+    def finish(self, posting: Posting, result: Result, now: float) -> None:
+        posting.result = result
+        posting.seconds = now - posting.since if posting.claimed else 0.0
+        self._set(posting, "closed")
+
+    def _set(self, posting: Posting, status: Status) -> None:
+        if posting.call:
+            self._ledger.give_up(posting.call)
+        self._file(posting, -1)
+        posting.status = status
+        posting.calls.clear()
+        posting.tools.clear()
+        self._file(posting, 1)
+
+    def _file(self, posting: Posting, sign: int) -> None:
+        drawers = {
+            "queued": (self.queued, self.to_publish),
+            "running": (self.running,),
+            "parked": (self.parked,),
+            "closed": (),
+        }[posting.status]
+        for drawer in drawers:
+            if sign > 0:
+                drawer[posting.id] = posting
+            else:
+                drawer.pop(posting.id, None)
+        queue = queue_of(posting.job)
+        self.depth[queue] += sign * (posting.status == "queued")
+        self.active[queue] += sign * (posting.status in ("queued", "running"))

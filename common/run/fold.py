@@ -1,0 +1,168 @@
+"""`apply`: what each event does to a run's state."""
+
+from common import events as e
+from common.jobs import AuditJob, GateJob, Job, JudgeJob, PlanJob, WorkJob, task_of
+from common.run import steering
+from common.run.board import PLAN
+from common.run.ledger import Spend
+from common.run.phases import Again, Busy, Ended
+from common.run.results import end_run, extend_streak, reject, take_result
+from common.run.state import Iteration, PlanApproval, Question, State
+from common.task import KINDS
+
+
+def advance(state: State, now: float) -> None:
+    """Move the run's clock to the time of a scheduler's entry."""
+    state.elapsed, state.now = state.elapsed_at(now), now
+
+
+def apply(state: State, event: e.Event) -> bool:
+    """Fold one event into `state`. False if it was a duplicate or came too late to matter."""
+    docket, board = state.docket, state.board
+    match event:
+        case e.RunStarted():
+            return False
+        case e.MissionEdited():
+            return steering.edit(state, event.charter)
+        case e.Resumed():
+            return steering.resume(state, event)
+        case e.RetryRequested():
+            return steering.retry(state, event.tasks)
+        case e.RolledBack():
+            return steering.roll_back(state, event.head)
+        case e.BaseMoved():
+            return steering.move_base(state, event.source)
+        case e.Ruled():
+            return steering.rule(state, event)
+        case e.Answered():
+            return steering.answer(state, event)
+        case e.PauseRequested():
+            if not state.going:
+                return False
+            state.halt = state.halt or e.Halt("pause", "paused on request")
+        case e.CancelRequested():
+            if state.ended:
+                return False
+            end_run(state, e.RunEnded("cancelled", "cancelled on request"))
+
+        case e.JobIssued():
+            _issue(state, event.job)
+        case e.JobClaimed():
+            docket.claim(docket.all[event.job], event, state.head, state.now)
+        case e.JobFinished():
+            posting = docket.all.get(event.job)
+            if posting is None or posting.status == "closed":
+                return False
+            take_result(state, posting, event.result)
+        case e.JobReturned():
+            posting = docket.running.get(event.job)
+            if posting is None or posting.epoch != event.epoch:
+                return False
+            docket.take_back(posting, "parked" if event.trouble else "queued")
+            if event.trouble:
+                state.halt = state.halt or e.Halt("environment", event.trouble)
+        case e.QuestionAsked():
+            posting = docket.running.get(event.job)
+            if posting is None or event.key in posting.answers:
+                return False
+            docket.take_back(posting, "parked")
+            state.waits[task_of(posting.job) or posting.id] = Question(
+                state.now, event.job, event.key, event.question, event.default
+            )
+        case e.HolderLost():
+            for posting in list(docket.running.values()):
+                if posting.claimed and posting.claimed.holder == event.holder:
+                    posting.deaths += 1
+                    docket.take_back(posting, "queued")
+        case e.JobsParked():
+            for job in event.jobs:
+                docket.take_back(docket.all[job], "parked")
+            state.shortfall = state.shortfall or event.shortfall
+
+        case e.CallRequested(call):
+            posting = docket.all[call.job]
+            if posting.call:
+                state.ledger.give_up(posting.call)
+            posting.call = call.id
+            posting.calls.add(call.id)
+            state.ledger.waiting[call.id] = call
+        case e.CallGranted():
+            state.ledger.grant(event.call)
+        case e.CallSettled():
+            settled = state.ledger.settle(event, state.now)
+            if settled is None:
+                return False
+            if event.ending == "answered":
+                docket.all[settled.job].deaths = 0
+        case e.ToolGranted():
+            docket.all[event.job].tools.add(event.key)
+            state.ledger.charge(event.job, Spend(tool_calls=1))
+
+        case e.TaskRejected():
+            card = board.cards[event.task]
+            if event.rejection.cause == "gate":
+                state.merging.suspects = ()
+                state.merging.culprits += 1
+            state.withdraw(card)
+            reject(state, card, event.rejection)
+        case e.TaskRetried():
+            card = board.cards[event.task]
+            if event.rung != card.rung:
+                card.rung, card.tries_on_rung = event.rung, 0
+            board.move(card, Again())
+        case e.TaskSplit():
+            card = board.cards[event.task]
+            for part in board.add(event.parts, card.iteration, card):
+                part.rung = card.rung
+        case e.TaskEnded():
+            card = board.cards[event.task]
+            board.end(card, Ended(event.outcome, event.reason, event.cause))
+            # Failures of the environment were counted attempt by attempt.
+            if event.outcome == "failed" and event.cause and KINDS[event.cause] != "environment":
+                extend_streak(state, card.setbacks[-1].rejection)
+
+        case e.SchedulerStarted():
+            pass
+        case e.IterationStarted():
+            if state.iteration.number:
+                state.past_iterations.append(state.iteration)
+            state.iteration = Iteration(event.number, planned=bool(event.tasks))
+            board.add(event.tasks, event.number)
+        case e.PlanProposed():
+            state.waits[PLAN] = PlanApproval(state.now, tuple(state.unproposed))
+            state.unproposed.clear()
+        case e.PilotChosen():
+            state.pilot = event.tasks
+        case e.BudgetWarned():
+            state.warned.add(event.budget)
+        case e.RunHalted():
+            state.halt = event.halt
+        case e.RunStopped():
+            state.halt, state.stopped = None, event.halt
+        case e.RunEnded():
+            end_run(state, event)
+    return True
+
+
+def _issue(state: State, job: Job) -> None:
+    state.docket.issue(job)
+    match job:
+        case GateJob():
+            state.merging.job = job.id
+        case AuditJob():
+            state.iteration.audit_job = job.id
+        case PlanJob() | WorkJob() | JudgeJob():
+            if job.task is None:
+                state.iteration.plan_job = job.id
+                return
+            card = state.board.cards[job.task.id]
+            card.jobs.append(job.id)
+            if isinstance(job, WorkJob):
+                retried = isinstance(card.phase, Again)
+                card.attempts, card.change = job.attempt, None
+                card.tries_on_rung += 1
+                card.retries += retried
+                state.retries += retried
+            card.narrowed |= isinstance(job, PlanJob)
+            label = {PlanJob: "planning", WorkJob: "working", JudgeJob: "judging"}[type(job)]
+            state.board.move(card, Busy(job.id, label))

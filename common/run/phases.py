@@ -1,0 +1,80 @@
+"""The life of a task.
+
+    Waiting --> Ready --> Busy(work) --> Worked --> Busy(judge) --> Queued --> Ended(accepted)
+                 ^  |         |                       |     |        ^  |
+                 |  |         v                       |     v        |  |
+                 |  |      Rejected <-----------------+  Unapproved -+  |
+                 |  |       | | | ^-------------------------------------+ the gate's culprit
+                 |  v       | | `--> Ended(failed)
+       Again <---|----------' v
+                 | Busy(plan) --> Ended(split)
+                 `------------------------------------- Queued, after a textual conflict
+
+`Again` is `Ready` for a further attempt, which counts against `budget.retries`. A task holds its
+paths from `Ready` until it ends. `common.run.results` makes the moves that follow from a job's
+result, and `planner.remedy` chooses the way out of `Rejected`.
+"""
+
+from typing import ClassVar
+
+from common.events import Outcome
+from common.record import Record
+from common.task import Cause, Change, Rejection
+
+
+class Waiting(Record, frozen=True):
+    """For the tasks that it comes after, for its paths, or for the plan's approval."""
+
+    label: ClassVar[str] = "waiting"
+
+
+class Ready(Record, frozen=True):
+    label: ClassVar[str] = "waiting"
+
+
+class Again(Record, frozen=True):
+    label: ClassVar[str] = "waiting"
+
+
+class Busy(Record, frozen=True):
+    job: str
+    label: str
+
+
+class Worked(Record, frozen=True):
+    change: Change
+    label: ClassVar[str] = "judging"
+
+
+class Rejected(Record, frozen=True):
+    rejection: Rejection
+    label: ClassVar[str] = "judging"
+
+
+class Unapproved(Record, frozen=True):
+    change: Change
+    label: ClassVar[str] = "held"
+
+
+class Queued(Record, frozen=True):
+    change: Change
+    since: float
+    label: ClassVar[str] = "merging"
+
+
+class Ended(Record, frozen=True):
+    outcome: Outcome
+    reason: str | None = None
+    cause: Cause | None = None
+
+    @property
+    def label(self) -> str:
+        return self.outcome
+
+
+Phase = Waiting | Ready | Again | Busy | Worked | Rejected | Unapproved | Queued | Ended
+
+OPEN = ("waiting", "planning", "working", "judging", "held", "merging")
+DELIVERED = ("accepted", "skipped")
+UNFINISHED = ("failed", "blocked", "cancelled")
+LABELS = (*OPEN, *DELIVERED, "split", *UNFINISHED)

@@ -1,0 +1,161 @@
+"""The state of one run. Only `common.run.fold` and the modules that it calls change it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from common.charter import Charter, Lesson, Source
+from common.events import Halt, RunEnded
+from common.jobs import Audited, Gated, task_of
+from common.mission import Mission
+from common.record import Record
+from common.run.board import Board, Card
+from common.run.docket import Docket, Posting
+from common.run.ledger import Ledger, Spend
+from common.run.phases import Busy, Queued
+from common.task import Rejection
+
+MAX_LESSONS = 20
+
+
+class PlanApproval(Record, frozen=True):
+    since: float
+    tasks: tuple[str, ...]
+
+
+class ChangeApproval(Record, frozen=True):
+    since: float
+    paths: tuple[str, ...]
+
+
+class Question(Record, frozen=True):
+    since: float
+    job: str
+    key: str
+    text: str
+    default: str
+
+
+Wait = PlanApproval | ChangeApproval | Question
+
+
+class Landing(Record, frozen=True):
+    """A state of the branch that passed the gate, and the tasks that led to it."""
+
+    head: str
+    tasks: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class Merging:
+    """What the merge queue knows beyond the tasks that wait in it."""
+
+    # The gate job that is out. One at a time, since each builds on the head.
+    job: str | None = None
+    # These changes, stacked on the head in this order, make a tree that failed with `failure`.
+    suspects: tuple[str, ...] = ()
+    failure: Gated | None = None
+    landed: int = 0
+    culprits: int = 0
+    durations: list[float] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Iteration:
+    number: int = 0
+    plan_job: str | None = None
+    planned: bool = False
+    remark: str = ""
+    gained: int = 0
+    # Why a judge ended it early.
+    cut: str | None = None
+    audit_job: str | None = None
+    audit: Audited | None = None
+
+
+@dataclass(slots=True)
+class Streak:
+    """Like failures with no success between them."""
+
+    rejection: Rejection | None = None
+    length: int = 0
+
+
+class State:
+    def __init__(self, charter: Charter, at: float) -> None:
+        self.charter = charter
+        self.version = 1
+        self.started = at
+        # The scheduler's clock at its latest entry, and the time that the run has been going.
+        self.now = at
+        self.elapsed = 0.0
+        self.board = Board()
+        self.ledger = Ledger()
+        self.docket = Docket(self.ledger)
+        self.merging = Merging()
+        self.iteration = Iteration()
+        self.past_iterations: list[Iteration] = []
+        self.landings: list[Landing] = []
+        # Whether the head has passed the gate as the mission now defines it.
+        self.proven = False
+        self.next_source: Source | None = None
+        self.waits: dict[str, Wait] = {}
+        self.unproposed: list[str] = []
+        self.lessons: list[Lesson] = []
+        self.learned: list[Lesson] = []
+        self.verdicts: Counter[str] = Counter()
+        self.retries = 0
+        self.streak = Streak()
+        # The total cost of the attempts by models that have finished, and their number.
+        self.attempt_costs = (Spend(), 0)
+        self.pilot_size: int | None = None
+        self.pilot: tuple[str, ...] | None = None
+        self.warned: set[str] = set()
+        # Why a call did not fit the budget, while jobs are parked for it.
+        self.shortfall: str | None = None
+        self.halt: Halt | None = None
+        self.stopped: Halt | None = None
+        self.ended: RunEnded | None = None
+
+    @property
+    def mission(self) -> Mission:
+        return self.charter.mission
+
+    @property
+    def base(self) -> str:
+        return self.charter.source.base
+
+    @property
+    def head(self) -> str:
+        return self.landings[-1].head if self.landings else self.base
+
+    @property
+    def sound(self) -> bool:
+        """Whether work may build on the head. Before a skeleton lands there is no gate to pass."""
+        return self.proven or (self.mission.planner.initialize and not self.landings)
+
+    @property
+    def going(self) -> bool:
+        return not (self.ended or self.stopped)
+
+    def elapsed_at(self, now: float) -> float:
+        return self.elapsed + (max(0.0, now - self.now) if self.going else 0.0)
+
+    def card_of(self, posting: Posting) -> Card | None:
+        task = task_of(posting.job)
+        return None if task is None else self.board.cards[task]
+
+    def spent_on(self, card: Card) -> Spend:
+        return sum((self.ledger.by_job.get(job, Spend()) for job in card.jobs), Spend())
+
+    def withdraw(self, card: Card) -> None:
+        """Drop whatever is out for a task: its job, its wait, its part in a gate run."""
+        self.waits.pop(card.id, None)
+        if isinstance(card.phase, Busy):
+            self.docket.take_back(self.docket.all[card.phase.job], "closed")
+        elif isinstance(card.phase, Queued):
+            self.withdraw_gate()
+
+    def withdraw_gate(self) -> None:
+        if self.merging.job:
+            self.docket.take_back(self.docket.all[self.merging.job], "closed")
+        self.merging.job, self.merging.suspects = None, ()

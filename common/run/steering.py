@@ -1,0 +1,160 @@
+"""How what a person does changes a run. Each function says whether the event still applied."""
+
+from msgspec.structs import replace
+
+from common.charter import Charter, Source
+from common.events import Answered, Resumed, Ruled
+from common.run.board import Card
+from common.run.phases import UNFINISHED, Busy, Ended, Queued, Unapproved
+from common.run.results import reject
+from common.run.state import ChangeApproval, PlanApproval, Question, State, Streak
+from common.task import Rejection
+
+
+def resume(state: State, resumed: Resumed) -> bool:
+    if state.ended:
+        return False
+    state.halt = state.stopped = state.shortfall = None
+    state.streak = Streak()
+    state.ledger.outages.clear()
+    state.lessons = list(resumed.lessons)
+    if resumed.pilot != state.pilot_size:
+        state.pilot_size, state.pilot = resumed.pilot, None
+    asking = {wait.job for wait in state.waits.values() if isinstance(wait, Question)}
+    stranded = state.docket.open() if resumed.alone else list(state.docket.parked.values())
+    # Half-done jobs go first, so that what has been paid for is finished first.
+    for posting in sorted(stranded, key=lambda p: p.id not in state.ledger.by_job):
+        if posting.id not in asking:
+            state.docket.take_back(posting, "queued")
+    return True
+
+
+def edit(state: State, charter: Charter) -> bool:
+    def gate(of: Charter) -> object:
+        return of.mission.judge.gate, of.setup, of.smoke, of.mission.sandbox, of.source.carry
+
+    # Only `BaseMoved` changes the base, and only the initializer the scaffold.
+    source = replace(state.charter.source, carry=charter.source.carry)
+    charter = replace(charter, source=source, scaffold=state.charter.scaffold)
+    if gate(charter) != gate(state.charter):
+        state.proven = False
+        state.withdraw_gate()
+    if charter.mission.budget != state.mission.budget:
+        state.warned.clear()
+    state.charter = charter
+    state.version += 1
+    _forget_audit(state)
+    return True
+
+
+def retry(state: State, tasks: tuple[str, ...]) -> bool:
+    known = (state.board.cards[task] for task in tasks if task in state.board.cards)
+    cards = [card for card in known if card.label in UNFINISHED]
+    if cards:
+        _start_over(state, cards)
+    return bool(cards)
+
+
+def roll_back(state: State, head: str) -> bool:
+    heads = [landing.head for landing in state.landings]
+    if head not in heads[:-1]:
+        return False
+    kept = heads.index(head) + 1
+    undone = {task for landing in state.landings[kept:] for task in landing.tasks}
+    gone = set(heads[kept:])
+    del state.landings[kept:]
+    state.withdraw_gate()
+
+    def built_on_what_is_gone(card: Card) -> bool:
+        if isinstance(card.phase, Ended) and card.label != "skipped":
+            return False
+        if isinstance(card.phase, Busy) and state.docket.all[card.phase.job].start in gone:
+            return True
+        return card.change is not None and card.change.base in gone
+
+    cards = state.board.cards.values()
+    _start_over(state, [c for c in cards if c.id in undone or built_on_what_is_gone(c)])
+    return True
+
+
+def move_base(state: State, source: Source) -> bool:
+    if source.base == state.base or not state.landings:
+        return False
+    state.next_source = source
+    state.withdraw_gate()
+    _reopen_run(state)
+    return True
+
+
+def rule(state: State, ruled: Ruled) -> bool:
+    reason = "not approved" + (f": {ruled.reason}" if ruled.reason else "")
+    match state.waits.get(ruled.subject):
+        case PlanApproval(tasks=tasks):
+            cards = [state.board.cards[task] for task in tasks]
+            if ruled.approved:
+                for card in cards:
+                    card.approved = True
+                    state.board.offer(card)
+            else:
+                unended = [card for card in cards if not isinstance(card.phase, Ended)]
+                state.board.cancel(unended, f"the plan was {reason}")
+        case ChangeApproval():
+            card = state.board.cards[ruled.subject]
+            assert isinstance(card.phase, Unapproved)
+            if ruled.approved:
+                card.verified += ("person",)
+                state.board.move(card, Queued(card.phase.change, state.elapsed))
+            else:
+                reject(state, card, Rejection("denied", f"the change was {reason}"))
+        case Question() | None:
+            return False
+    _stop_waiting(state, ruled.subject)
+    return True
+
+
+def answer(state: State, answered: Answered) -> bool:
+    question = state.waits.get(answered.subject)
+    if not isinstance(question, Question):
+        return False
+    posting = state.docket.all[question.job]
+    posting.answers[question.key] = answered.text
+    state.docket.take_back(posting, "queued")
+    _stop_waiting(state, answered.subject)
+    return True
+
+
+def _stop_waiting(state: State, subject: str) -> None:
+    del state.waits[subject]
+    if state.stopped and state.stopped.kind == "person":
+        state.stopped = None
+
+
+def _start_over(state: State, cards: list[Card]) -> None:
+    for card in cards:
+        state.withdraw(card)
+        card.rung = card.tries_on_rung = card.retries = 0
+        card.narrowed, card.change, card.commit = False, None, None
+    state.board.reopen(cards)
+    proposed = {t for w in state.waits.values() if isinstance(w, PlanApproval) for t in w.tasks}
+    state.unproposed = [
+        card.id
+        for card in state.board.cards.values()
+        if not card.approved and card.label == "waiting" and card.id not in proposed
+    ]
+    _reopen_run(state)
+
+
+def _reopen_run(state: State) -> None:
+    if state.ended:
+        state.ended, state.iteration.gained = None, 0
+    state.iteration.cut = None
+    state.streak = Streak()
+    _forget_audit(state)
+
+
+def _forget_audit(state: State) -> None:
+    if state.ended:
+        return
+    if job := state.iteration.audit_job:
+        state.docket.take_back(state.docket.all[job], "closed")
+    state.iteration.audit_job = state.iteration.audit = None

@@ -1,0 +1,47 @@
+"""Which paths a task may change."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from pathspec import GitIgnoreSpec
+
+from common.task import Rejection, Task
+from common.text import one_line, some
+
+
+@lru_cache(maxsize=64)
+def patterns(lines: tuple[str, ...]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(lines)
+
+
+def literal(path: str) -> str:
+    """A gitignore-style pattern that matches this one path."""
+    return "/" + "".join("\\" + char if char in "\\*?[] !#" else char for char in path)
+
+
+def folders_above(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def within(path: str, roots: Iterable[str]) -> bool:
+    """Whether `path` is one of `roots` or lies below one."""
+    return not {path, *folders_above(path)}.isdisjoint(roots)
+
+
+def trespass(
+    changed: Iterable[str], task: Task, allow: tuple[str, ...], protect: tuple[str, ...]
+) -> Rejection | None:
+    """The reason to refuse a change that touches `changed`, if there is one."""
+    changed = list(changed)
+    if hit := [one_line(path) for path in changed if patterns(protect).match_file(path)]:
+        return Rejection("protected", f"changed protected paths: {some(hit)}")
+    if not task.paths and not allow:
+        return None
+    own = frozenset(task.paths)
+    outside = [p for p in changed if not within(p, own) and not patterns(allow).match_file(p)]
+    if outside:
+        return Rejection(
+            "scope", f"changed paths outside its scope: {some([one_line(p) for p in outside])}"
+        )
+    return None
