@@ -1,0 +1,1 @@
+"""NATS JetStream: the log, the queues, the transcripts and the objects. Only this imports nats."""

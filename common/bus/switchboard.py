@@ -1,0 +1,82 @@
+"""Messages between a run's scheduler and the holders of its jobs. None of them is stored."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+import msgspec
+import nats.errors
+from nats.aio.msg import Msg
+
+from common.asks import Answer, Ask
+from common.bus.connection import Bus
+from common.bus.objects import pack, unpack
+
+ASK_SECONDS = 3.0
+# A scheduler that is silent for this long is replaced. One that has died is missed at once.
+SILENCE_SECONDS = 10.0
+
+_asks: msgspec.json.Decoder[Ask] = msgspec.json.Decoder(Ask)
+_answers: msgspec.json.Decoder[Answer] = msgspec.json.Decoder(Answer)
+_recalls = msgspec.json.Decoder(list[tuple[str, int]])
+
+
+async def ask(bus: Bus, run: str, question: Ask) -> Answer:
+    """Ask until a scheduler answers."""
+    data, pause = msgspec.json.encode(question), 0.01
+    while True:
+        try:
+            message = await bus.client.request(f"nightcrew.ask.{run}", data, timeout=ASK_SECONDS)
+        except (nats.errors.Error, TimeoutError):
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 0.5)
+        else:
+            return _answers.decode(await unpack(bus, message.data))
+
+
+async def reply(bus: Bus, run: str, to: str, answer: Answer) -> None:
+    data = await pack(bus, run, answer)
+    with suppress(nats.errors.Error):
+        await bus.client.publish(to, data)
+
+
+async def is_scheduled(bus: Bus, run: str) -> bool:
+    try:
+        await bus.client.request(f"nightcrew.ask.{run}", b"", timeout=SILENCE_SECONDS)
+    except (nats.errors.Error, TimeoutError):
+        return False
+    return True
+
+
+@asynccontextmanager
+async def listening(bus: Bus, run: str, heard: Callable[[Ask, str], None]) -> AsyncIterator[None]:
+    """Be the run's scheduler: `heard` gets each ask with the address for its answer."""
+
+    async def receive(message: Msg) -> None:
+        if message.data:
+            heard(_asks.decode(message.data), message.reply)
+        else:
+            await message.respond(b"")
+
+    subscription = await bus.client.subscribe(f"nightcrew.ask.{run}", cb=receive)
+    try:
+        yield
+    finally:
+        with suppress(nats.errors.Error):
+            await subscription.unsubscribe()
+
+
+async def recall(bus: Bus, run: str, tickets: list[tuple[str, int]]) -> None:
+    """Tell holders to stop. One that misses this is refused its next ask, or its result."""
+    with suppress(nats.errors.Error):
+        await bus.client.publish(f"nightcrew.recall.{run}", msgspec.json.encode(tickets))
+
+
+async def on_recall(bus: Bus, heard: Callable[[str, str, int], None]) -> None:
+    """`heard` gets the run, the job and the number of each ticket that is void."""
+
+    async def receive(message: Msg) -> None:
+        for job, number in _recalls.decode(message.data):
+            heard(message.subject.rpartition(".")[2], job, number)
+
+    await bus.client.subscribe("nightcrew.recall.*", cb=receive)

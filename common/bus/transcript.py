@@ -1,0 +1,47 @@
+"""A job's transcript. Each append names the one before it, so only one holder can continue it."""
+
+from contextlib import aclosing
+
+import msgspec
+
+from common.bus.connection import TRANSCRIPTS, Bus, Overtaken
+from common.bus.objects import pack, unpack
+from common.steps import Step, TakenOver
+
+_decoder: msgspec.json.Decoder[Step] = msgspec.json.Decoder(Step)
+
+
+class Transcript:
+    def __init__(self, bus: Bus, run: str, job: str) -> None:
+        self._bus, self._run = bus, run
+        self._subject = f"nightcrew.transcript.{run}.{job}"
+        self._last = 0
+
+    async def read(self) -> list[Step]:
+        return (await self._read())[1]
+
+    async def take_over(self, epoch: int) -> list[Step]:
+        """Shut earlier holders out, and return what they left."""
+        while True:
+            self._last, steps = await self._read()
+            if any(isinstance(step, TakenOver) and step.epoch > epoch for step in steps):
+                raise Overtaken
+            try:
+                await self.append(TakenOver(epoch))
+            except Overtaken:
+                continue
+            return steps
+
+    async def append(self, step: Step) -> None:
+        data = await pack(self._bus, self._run, step)
+        self._last = await self._bus.append(TRANSCRIPTS, self._subject, data, self._last)
+
+    async def _read(self) -> tuple[int, list[Step]]:
+        end, steps = await self._bus.last_sequence(TRANSCRIPTS, self._subject), []
+        if end:
+            async with aclosing(self._bus.read(TRANSCRIPTS, self._subject)) as messages:
+                async for sequence, payload in messages:
+                    steps.append(_decoder.decode(await unpack(self._bus, payload)))
+                    if sequence >= end:
+                        break
+        return end, steps

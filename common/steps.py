@@ -1,0 +1,51 @@
+"""The steps of a job's transcript."""
+
+from common.events import CallSettled
+from common.models.conversation import Reply, ToolResult
+from common.record import Tagged
+
+
+class TakenOver(Tagged, frozen=True):
+    """A new holder continues here. The next append by an earlier one fails."""
+
+    epoch: int
+
+
+class Ran(Tagged, frozen=True):
+    """A command that nightcrew ran for the job, with all the output that was kept."""
+
+    purpose: str
+    command: str
+    code: int
+    output: str
+    seconds: float
+
+
+class Opened(Tagged, frozen=True):
+    """A context begins: the first one, or with `handoff`, one that replaces a full one."""
+
+    prompt: str
+    handoff: str | None = None
+
+
+class Said(Tagged, frozen=True):
+    text: str
+    asks_for_handoff: bool = False
+
+
+class Replied(Tagged, frozen=True):
+    reply: Reply
+    model: str
+    # Kept here so that a later holder can report it, if this one died before it could.
+    settled: CallSettled
+
+
+class Observed(Tagged, frozen=True):
+    result: ToolResult
+    # The worktree after the call.
+    commit: str
+    # The whole output, if the model was shown only its head and tail.
+    whole: str | None = None
+
+
+Step = TakenOver | Ran | Opened | Said | Replied | Observed
