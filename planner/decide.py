@@ -1,0 +1,127 @@
+"""The scheduler: `decide(state, now)` returns what happens next in a run.
+
+It is a pure function, and returns one small step. The caller folds that step into the state and
+asks again, until nothing is returned. The rules below are tried in order.
+"""
+
+from collections.abc import Callable
+
+from common import events as e
+from common.jobs import GateJob, JudgeJob, PlanJob, WorkJob
+from common.run.board import Card
+from common.run.phases import Again, Ready, Rejected, Worked
+from common.run.state import State
+from planner import iteration, merge_queue, notes, people, pilot, safeguards, treasury
+from planner.remedy import remedy
+
+Rule = Callable[[State, float], e.Event | None]
+
+
+def decide(state: State, now: float) -> e.Event | None:
+    if state.going:
+        for rule in _RULES:
+            if event := rule(state, now):
+                return event
+    return None
+
+
+def _prove_head(state: State, now: float) -> e.Event | None:
+    """Nothing is worked on or spent until the gate is known to pass where the work starts."""
+    if state.merging.job or state.halt:
+        return None
+    if state.next_source:
+        return e.JobIssued(GateJob(state.docket.next_id(), state.next_source.base))
+    if not state.sound:
+        return e.JobIssued(GateJob(state.docket.next_id(), state.head))
+    return None
+
+
+def _judge_changes(state: State, now: float) -> e.Event | None:
+    card = state.board.first(Worked)
+    if card is None:
+        return None
+    assert isinstance(card.phase, Worked)
+    job = JudgeJob(
+        state.docket.next_id(),
+        card.task,
+        card.attempts,
+        card.phase.change,
+        by_model=state.mission.rung(card.rung).model is not None,
+        retried=any(s.rejection.cause not in ("setup", "crash") for s in card.setbacks),
+    )
+    return e.JobIssued(job)
+
+
+def _remedy_rejections(state: State, now: float) -> e.Event | None:
+    card = state.board.first(Rejected)
+    return remedy(state, card) if card and not state.halt else None
+
+
+def _start_tasks(state: State, now: float) -> e.Event | None:
+    if state.halt or not state.sound:
+        return None
+    if state.iteration.cut:
+        card = state.board.first(Ready) or state.board.first(Again)
+        return e.TaskEnded(card.id, "cancelled", "the judge ended the iteration") if card else None
+    if state.pilot_size and state.pilot is None and not pilot.areas_ready(state):
+        return pilot.choose(state)
+    card = _next_to_start(state)
+    if card is None:
+        return None
+    if card.task.kind == "area":
+        may_delegate = len(card.lineage()) < state.mission.planner.depth
+        account = notes.for_area(state, card)
+        plan = PlanJob(state.docket.next_id(), card.iteration, card.task, may_delegate, account)
+        return e.JobIssued(plan)
+    job = WorkJob(
+        state.docket.next_id(),
+        card.task,
+        card.attempts + 1,
+        card.rung,
+        notes.setbacks(card),
+        notes.for_worker(state, card),
+    )
+    return e.JobIssued(job)
+
+
+def _next_to_start(state: State) -> Card | None:
+    if not treasury.out_of_retries(state) and (card := state.board.first(Again)):
+        return card
+    return pilot.next_ready(state) if state.pilot_size else state.board.first(Ready)
+
+
+def _come_to_rest(state: State, now: float) -> e.Event | None:
+    """With no job out and none to issue, the run stops, waits, or closes its iteration."""
+    if state.docket.queued or state.docket.running:
+        return None
+    if state.halt:
+        return e.RunStopped(state.halt)
+    if state.shortfall:
+        return e.RunStopped(e.Halt("budget", state.shortfall))
+    if state.board.lane(Again):
+        limit = state.mission.budget.retries
+        return e.RunStopped(e.Halt("budget", f"budget.retries ({limit}) is used up"))
+    if state.waits:
+        return people.stop_or_wait(state)
+    if not state.board.open():
+        return iteration.close(state)
+    return e.RunStopped(e.Halt("pilot", "the pilot is done"))
+
+
+_RULES: tuple[Rule, ...] = (
+    safeguards.keep_time,
+    safeguards.trip_breaker,
+    safeguards.give_up_on_killers,
+    safeguards.park_when_halted,
+    treasury.warn,
+    people.propose_plan,
+    people.apply_defaults,
+    _prove_head,
+    iteration.plan,
+    _judge_changes,
+    _remedy_rejections,
+    _start_tasks,
+    treasury.grant,
+    merge_queue.advance,
+    _come_to_rest,
+)

@@ -1,0 +1,87 @@
+"""How an iteration opens, and whether its end is the end of the run."""
+
+from common import events as e
+from common.jobs import Accept, Audited, AuditJob, EndIteration, PlanJob, Retry
+from common.run.board import Card
+from common.run.phases import UNFINISHED
+from common.run.state import State
+from common.task import Task
+from common.text import count
+from planner import notes
+
+SKELETON = Task("skeleton", "Set up the project's skeleton", kind="skeleton")
+
+
+def plan(state: State, now: float) -> e.Event | None:
+    iteration, planner = state.iteration, state.mission.planner
+    if not iteration.number:
+        return e.IterationStarted(1, (SKELETON,) if planner.initialize else ())
+    if iteration.planned or iteration.plan_job or state.halt:
+        return None
+    # Finding paths is free and runs beside the first gate. A model waits for that gate to pass.
+    if planner.model and not state.sound:
+        return None
+    job = state.docket.next_id()
+    if planner.model:
+        account = notes.for_iteration(state)
+        return e.JobIssued(PlanJob(job, iteration.number, None, planner.depth > 0, account))
+    covered = {path for card in state.board.cards.values() for path in card.task.paths}
+    return e.JobIssued(PlanJob(job, iteration.number, covered=tuple(sorted(covered))))
+
+
+def close(state: State) -> e.Event:
+    """Every task has ended. Check the goal, then end the run or plan again."""
+    iteration, mission = state.iteration, state.mission
+    review = bool(mission.judge.model) and state.head != state.base and not iteration.cut
+    if iteration.audit is None and (mission.done_when or review):
+        account = notes.for_audit(state) if review else ""
+        return e.JobIssued(AuditJob(state.docket.next_id(), iteration.number, review, account))
+
+    audit = iteration.audit or Audited()
+    missing = _what_is_missing(state, audit)
+    if missing is None:
+        return e.RunEnded("succeeded", None if state.board.cards else iteration.remark or None)
+    output = audit.unmet.output if audit.unmet else ""
+    if isinstance(audit.verdict, EndIteration) or not _could_plan_more(state, audit):
+        return e.RunEnded("failed", missing, output)
+    if not iteration.gained:
+        return e.RunEnded("failed", f"{missing}; iteration {iteration.number} gained nothing", output)
+    if iteration.number >= mission.budget.iterations:
+        reason = f"budget.iterations ({mission.budget.iterations}) is used up; {missing}"
+        return e.RunStopped(e.Halt("budget", reason))
+    return e.IterationStarted(iteration.number + 1)
+
+
+def _what_is_missing(state: State, audit: Audited) -> str | None:
+    if state.mission.done_when and not audit.unmet and state.landings:
+        return None
+    reasons = [audit.unmet.reason] if audit.unmet else []
+    if state.iteration.cut:
+        reasons.append(f"the judge ended the iteration: {state.iteration.cut}")
+    if left := _unfinished(state):
+        reasons.append(f"{count(len(left), 'task')} did not land")
+    match audit.verdict:
+        case EndIteration(reason):
+            reasons.append(f"the judge found the work drifting: {reason}")
+        case Retry(rejection):
+            reasons.append(f"the judge found the goal not reached: {rejection.reason}")
+        case Accept() | None:
+            pass
+    return "; ".join(reasons) or None
+
+
+def _unfinished(state: State) -> list[Card]:
+    """A model's newer plan replaces its older ones. Any other list of tasks stands whole."""
+    cards, planner = list(state.board.cards.values()), state.mission.planner
+    if planner.model and not planner.initialize and cards:
+        cards = [card for card in cards if card.iteration == cards[-1].iteration]
+    return [card for card in cards if card.label in UNFINISHED]
+
+
+def _could_plan_more(state: State, audit: Audited) -> bool:
+    """A model can learn from what happened. A search can only turn up paths that are new."""
+    planner = state.mission.planner
+    if planner.model:
+        # A feature list is a contract: no later plan makes up for a feature that does not pass.
+        return not (planner.initialize and _unfinished(state))
+    return bool((planner.find or planner.glob) and audit.unmet and not state.iteration.cut)

@@ -1,0 +1,36 @@
+"""When a run turns to a person, and what it does when nobody comes."""
+
+from common import events as e
+from common.mission import seconds
+from common.run.board import PLAN
+from common.run.phases import Ready
+from common.run.state import Question, State
+from common.text import some
+
+
+def propose_plan(state: State, now: float) -> e.Event | None:
+    """A plan is put to a person whole, once every planner that can start has answered."""
+    if not state.unproposed or PLAN in state.waits or state.docket.active["plan"]:
+        return None
+    if not state.sound or any(c.task.kind == "area" for c in state.board.lane(Ready).values()):
+        return None
+    return e.PlanProposed()
+
+
+def apply_defaults(state: State, now: float) -> e.Event | None:
+    limit = state.mission.budget.human_wait
+    if not limit or not state.waits:
+        return None
+    subject, oldest = next(iter(state.waits.items()))
+    if now - oldest.since < seconds(limit):
+        return None
+    if isinstance(oldest, Question):
+        return e.Answered(subject, oldest.default, by_default=True)
+    return e.Ruled(subject, approved=False, reason=f"nobody answered within {limit}")
+
+
+def stop_or_wait(state: State) -> e.Event | None:
+    """Only a person can move the run on. It stays up just if there is a deadline to wait for."""
+    if state.mission.budget.human_wait:
+        return None
+    return e.RunStopped(e.Halt("person", f"waiting for a person: {some(list(state.waits))}"))

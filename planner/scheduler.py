@@ -1,0 +1,140 @@
+"""Connects the pure scheduler to the bus, for every run that wants one.
+
+The lease on a run is the log itself. A planner takes over a run whose scheduler does not answer,
+by appending to the log. Every append names the one before it, and nothing is published or
+answered until its entry is stored, so a scheduler that was replaced can do no harm.
+"""
+
+import asyncio
+import logging
+import time
+from contextlib import aclosing, suppress
+
+from common.asks import Ask
+from common.bus import queues, switchboard
+from common.bus.connection import Bus, Overtaken
+from common.bus.log import Log, awake, on_wake
+from common.errors import NightcrewError
+from common.events import Entry
+from common.jobs import Ticket
+from common.run.replay import Replay
+from common.run.state import State
+from planner import desk
+from planner.turn import due, take_turn
+
+log = logging.getLogger(__name__)
+
+SCAN_SECONDS = 1.0
+TICK_SECONDS = 0.2
+AFTER_FAULT_SECONDS = 30.0
+
+
+async def schedule_all(bus: Bus, holder: str) -> None:
+    woken = asyncio.Event()
+    await on_wake(bus, woken.set)
+    tending: dict[str, asyncio.Task[None]] = {}
+    async with asyncio.TaskGroup() as group:
+        while True:
+            woken.clear()
+            tending = {run: task for run, task in tending.items() if not task.done()}
+            for run in await awake(bus):
+                if run not in tending:
+                    tending[run] = group.create_task(_tend(bus, run, holder))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(SCAN_SECONDS):
+                    await woken.wait()
+
+
+async def _tend(bus: Bus, run: str, holder: str) -> None:
+    try:
+        if not await switchboard.is_scheduled(bus, run):
+            await Scheduler(bus, run).run(holder)
+    except Overtaken:
+        log.info("another planner schedules %s now", run)
+    except NightcrewError as error:
+        # One run that cannot be read must not stop the others.
+        log.error("cannot schedule %s: %s", run, error)
+        await asyncio.sleep(AFTER_FAULT_SECONDS)
+
+
+class Scheduler:
+    def __init__(self, bus: Bus, run: str) -> None:
+        self._bus, self._run, self._log = bus, run, Log(bus, run)
+        self._replay = Replay()
+        self._stirred = asyncio.Event()
+        self._arrived: list[tuple[int, Entry]] = []
+        self._fresh_asks: list[Ask] = []
+        # Asks without an answer yet, and where the latest copy of each came from.
+        self._open_asks: dict[Ask, str] = {}
+
+    async def run(self, holder: str) -> None:
+        """Schedule until the run comes to rest. Raises `Overtaken` if another planner takes it."""
+        await self._log.catch_up(self._replay)
+        async with switchboard.listening(self._bus, self._run, self._hear):
+            reader = asyncio.create_task(self._read())
+            try:
+                state = await self._turn(holder)
+                while state.going or not await self._may_rest():
+                    await self._wait(reader)
+                    if self._fresh_asks or due(self._replay, time.time()):
+                        await self._turn()
+            finally:
+                reader.cancel()
+
+    def _hear(self, ask: Ask, reply_to: str) -> None:
+        if ask not in self._open_asks:
+            self._fresh_asks.append(ask)
+            self._stirred.set()
+        self._open_asks[ask] = reply_to
+
+    async def _read(self) -> None:
+        async with aclosing(self._log.follow(self._replay.position)) as entries:
+            async for arrival in entries:
+                self._arrived.append(arrival)
+                self._stirred.set()
+
+    async def _wait(self, reader: asyncio.Task[None]) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(TICK_SECONDS):
+                await self._stirred.wait()
+        self._stirred.clear()
+        if reader.done():
+            reader.result()
+        arrived, self._arrived = self._arrived, []
+        for sequence, entry in arrived:
+            if entry.seen is None:
+                self._replay.feed(sequence, entry)
+            elif sequence > self._replay.written:
+                raise Overtaken
+            self._replay.position = sequence
+
+    async def _turn(self, taking_over: str | None = None) -> State:
+        asks, self._fresh_asks = self._fresh_asks, []
+        admitted = list(self._open_asks)
+        entry = take_turn(self._replay, asks, time.time(), taking_over)
+        self._replay.written = await self._log.decide(entry, self._replay.written)
+        state = self._replay.state
+        assert state
+        for ask in admitted:
+            if answer := desk.answer(state, ask):
+                await switchboard.reply(self._bus, self._run, self._open_asks.pop(ask), answer)
+        await self._dispatch(state)
+        return state
+
+    async def _dispatch(self, state: State) -> None:
+        """After a takeover this posts every queued job again: the last scheduler may not have."""
+        docket = state.docket
+        if docket.to_recall:
+            await switchboard.recall(self._bus, self._run, docket.to_recall[-10_000:])
+            docket.to_recall.clear()
+        tickets = [Ticket(self._run, p.ticket, p.job) for p in docket.to_publish.values()]
+        docket.to_publish.clear()
+        await asyncio.gather(*(queues.post(self._bus, ticket) for ticket in tickets))
+
+    async def _may_rest(self) -> bool:
+        """Whoever steers a run reports first and marks it after, so this order misses nothing."""
+        mark = await self._log.wake_mark()
+        if self._replay.position < await self._log.end() or self._replay.holding:
+            return False
+        await self._log.rest(mark)
+        return True
