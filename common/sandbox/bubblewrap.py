@@ -58,6 +58,7 @@ class _Step(Struct, frozen=True):
     arguments: tuple[str, ...]
     beneath: str
     fixture: Fixture | None
+    hides: bool
 
 
 class _Mounts:
@@ -79,7 +80,7 @@ class _Mounts:
         seals = [*self._seal]
         skipped: tuple[str, ...] = ()
         for step in self._steps:
-            if step.path.startswith(skipped):
+            if step.path.startswith(skipped) or (step.hides and not os.path.lexists(step.path)):
                 continue
             if step.beneath == "shared" and os.path.realpath(step.path) != step.path:
                 raise SandboxBroken(
@@ -151,4 +152,5 @@ def _step(path: Path, mounts: dict[Path, _Mount]) -> _Step | None:
             arguments = ()
     elif mount.shape == "link" and beneath != "empty":
         return None
-    return _Step(str(path), arguments, beneath, fixture)
+    hides = mount.option == "--tmpfs" or mount.source == os.devnull
+    return _Step(str(path), arguments, beneath, fixture, hides)

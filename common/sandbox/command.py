@@ -1,7 +1,6 @@
 """Puts a task's paths into a shell command, so that a path is only ever a path."""
 
 import re
-import shlex
 from collections.abc import Sequence
 
 # `${paths}` is a shell variable, and a backslash would escape the quote that we put next.
@@ -50,11 +49,12 @@ def _insertion(before: str, after: str, words: Sequence[str]) -> str:
     rest = after.partition(quote)[0]
     if re.search(r"\s", inside + rest):
         # A quoted phrase, as in `sh -c 'lint {paths}'`, may be parsed by a second shell.
-        if all(map(_PLAIN.fullmatch, words)):
-            return joined
         if quote == '"':
             inside = re.sub(r'\\([\\"$`])', r"\1", inside)
-        joined = shlex.quote(_insertion(inside, rest, words))
+        phrase = _insertion(inside, rest, words)
+        if all(map(_PLAIN.fullmatch, phrase.split(" "))):
+            return phrase
+        joined = _quoted(phrase)
     return quote + joined + quote
 
 

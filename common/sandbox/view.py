@@ -14,12 +14,15 @@ from common.sandbox import toolchains
 from common.sandbox.environment import certificate_paths
 from common.sandbox.place import Place
 
+SETTINGS = "/etc"
+
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt"),
-    *("/nix/store", "/gnu/store", "/sys/devices/system/cpu", "/sys/fs/cgroup"),
+    *("/nix/store", "/gnu/store", "/sys/devices/system/cpu"),
     # These are often links into /run.
     *("/etc/resolv.conf", "/etc/hosts", "/etc/localtime"),
 )
+_CGROUPS = Path("/sys/fs/cgroup")
 _MOST_LINKS = 40
 
 
@@ -52,9 +55,12 @@ class View:
                 view.access[folder] = Access.HIDDEN
         if os.geteuid() == 0:
             # Root owns these, so it needs no capability to read them.
-            view.access |= dict.fromkeys(_restricted("/etc"), Access.HIDDEN)
+            view.access |= dict.fromkeys(_restricted(SETTINGS), Access.HIDDEN)
         for name in _SYSTEM:
             view._show(Path(name), Access.READ)
+        # Runtimes read a container's limits here. The old layout is a dozen mounts, too slow.
+        if os.path.exists(_CGROUPS / "cgroup.controllers"):
+            view._show(_CGROUPS, Access.READ)
         for path in dict.fromkeys((*tools.paths, *tools.caches.values(), *certificate_paths())):
             view._offer(path)
         for name in spec.read:
