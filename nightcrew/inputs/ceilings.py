@@ -1,0 +1,61 @@
+"""Makes sure that a mission which uses models has a ceiling that can be enforced."""
+
+import json
+import re
+
+from msgspec.structs import replace
+
+from common.errors import NightcrewError
+from common.mission import DEFAULT_TOKENS, DEFAULT_USD, Mission
+from common.models import is_priced
+from common.text import dollars, printable
+
+_PRICE = "price = { input = 0.2, output = 0.8 }   # USD per million tokens"
+
+
+def with_ceiling(mission: Mission) -> tuple[Mission, str | None]:
+    """The mission with a default ceiling if it needs one, and a sentence that says so."""
+    budget = mission.budget
+    labels = dict.fromkeys(mission.model_labels().values())
+    in_dollars = budget.usd is not None or budget.task.usd is not None
+    if not labels or (budget.tokens is not None and not in_dollars):
+        return mission, None
+    unpriced = next((label for label in labels if not is_priced(mission.model(label))), None)
+    if unpriced and in_dollars:
+        raise NightcrewError(printable(_ask_for_price(mission, unpriced)))
+    if budget.usd is not None or budget.tokens is not None:
+        return mission, None
+    if unpriced:
+        return replace(mission, budget=replace(budget, tokens=DEFAULT_TOKENS)), printable(
+            f"The mission sets no budget and model {unpriced} has no known price, so the run "
+            f"stops at {DEFAULT_TOKENS:,} tokens. Set budget.tokens to change that."
+        )
+    return replace(mission, budget=replace(budget, usd=DEFAULT_USD)), (
+        f"The mission sets no budget, so the run stops at {dollars(DEFAULT_USD)}. "
+        "Set budget.usd to change that."
+    )
+
+
+def _ask_for_price(mission: Mission, label: str) -> str:
+    key = "budget.usd" if mission.budget.usd is not None else "budget.task.usd"
+    if label in mission.models:
+        fix = "Add its price to the mission file"
+        table = [f"[models.{label if re.fullmatch(r'[A-Za-z0-9_-]+', label) else _text(label)}]"]
+    else:
+        # A table named like the short form takes its place, so no other line has to change.
+        spec = mission.model(label)
+        fix = "Check the model's name, or add its price to the mission file"
+        table = [
+            f"[models.{_text(label)}]",
+            f"provider = {_text(spec.provider)}",
+            f"name = {_text(spec.name)}",
+        ]
+    lines = "".join(f"\n    {line}" for line in (*table, _PRICE))
+    return (
+        f"{key} cannot be enforced, because model {label} has no known price. "
+        f"{fix} (or limit tokens instead of usd):{lines}"
+    )
+
+
+def _text(value: str) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,58 @@
+"""Reads `nightcrew.toml`."""
+
+import os
+from pathlib import Path
+
+from common.mission import Mission
+from nightcrew.inputs import mission_rules, schema, text_file, toml_text, values
+from nightcrew.inputs.flaw import Flaw
+
+MAX_BYTES = 1 << 20
+
+_DIALECT = schema.Dialect(
+    table="a table",
+    examples={
+        "name": 'name = "plain-asserts"',
+        "goal": 'goal = "Replace unittest-style assertions with plain assert."',
+        "planner": '[planner], and below it find = "git grep -l TODO"',
+        "worker": '[worker], and below it command = "ruff check --fix {paths}"',
+        "judge": '[judge], and below it gate = "make test"',
+        "gate": 'gate = "make test"',
+        "provider": 'provider = "openai"',
+        "price": "price = { input = 0.2, output = 0.8 }",
+        "usd": "usd = 20",
+        "tokens": "tokens = 5_000_000",
+        "env": 'env = ["DATABASE_URL"]',
+        **{
+            key: f'{key} = "90m"'
+            for key in ("time", "human_wait", "command_time", "outage", "timeout")
+        },
+    },
+    synonyms={
+        "api_key": "api_key_env",
+        "cmd": "command",
+        "cost": "usd",
+        "dollars": "usd",
+        "max_tokens": "max_output",
+        "test": "gate",
+        "tests": "gate",
+        "tries": "attempts",
+    },
+)
+
+
+def load(path: Path) -> Mission:
+    """The mission, checked as far as the file alone allows."""
+    if not os.path.lexists(path):
+        fault = "There is no such mission file. Run `nightcrew init` to write one."
+        raise text_file.error(path, None, fault)
+    text = text_file.read(path, "mission file", MAX_BYTES)
+    document = toml_text.parse(path, text)
+    if not document:
+        fault = "The mission file is empty. Delete it and run `nightcrew init` to write one."
+        raise text_file.error(path, None, fault)
+    try:
+        values.check(document)
+        return mission_rules.checked(schema.convert(document, Mission, _DIALECT))
+    except Flaw as flaw:
+        raise text_file.error(path, toml_text.line_of(text, flaw.where), flaw.message) from None
