@@ -3,6 +3,7 @@
 import heapq
 import posixpath
 import re
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Sequence
 from difflib import get_close_matches
@@ -16,6 +17,7 @@ from common.task import Task
 from common.text import one_line, printable
 
 MAX_ID_LENGTH = 100
+MAX_PATH_LENGTH = 4096
 
 # Each suggestion reads every id, so a plan in which every name is wrong gets only a few.
 _SUGGESTIONS = 5
@@ -94,8 +96,8 @@ def resolve(tasks: Sequence[Task], tracked: Sequence[str]) -> tuple[tuple[Task, 
             path = normal(written) or written
             matches, fault = [path], _path_fault(written)
             if not fault and not tree.has(path):
-                if "\\" in path and tree.has(path.replace("\\", "/")):
-                    fault = "has backslashes. Separate folders with /."
+                if slip := _slip(path, tree):
+                    fault = f"differs from a tracked path only in {slip}"
                 elif "*" in path and not (matches := expand(written)):
                     fault = "matches no tracked file. Name a new file in full, or name its folder."
             if fault:
@@ -227,6 +229,8 @@ def _alternatives(pattern: str) -> list[str]:
 
 
 def _path_fault(path: str) -> str | None:
+    if len(path) > MAX_PATH_LENGTH:
+        return f"is longer than {MAX_PATH_LENGTH:,} characters. Give one path in each string."
     parts = posixpath.normpath(path).split("/")
     if "\0" in path:
         return "holds a NUL character. Remove it."
@@ -240,6 +244,18 @@ def _path_fault(path: str) -> str | None:
     if any(part.lower() == ".git" for part in parts):
         return "is inside .git, where no task may write. Leave it out."
     return None
+
+
+def _slip(path: str, tree: _Tree) -> str | None:
+    """A mistyped path would pass for a new file, and leave the real one outside the scope."""
+    accents = "how its accents are encoded. Copy the name from `git ls-files`."
+    respellings = (
+        (path.replace("\\", "/"), "its backslashes. Separate folders with /."),
+        (path.strip(), "the spaces around it. Remove them."),
+        (unicodedata.normalize("NFC", path), accents),
+        (unicodedata.normalize("NFD", path), accents),
+    )
+    return next((slip for other, slip in respellings if other != path and tree.has(other)), None)
 
 
 def _id_fault(name: str, position: int, first: int) -> str | None:

@@ -1,6 +1,7 @@
 """A fault in a parsed file, and the keys that lead to it."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -36,4 +37,4 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
 
 
 def _letters(word: str) -> str:
-    return re.sub(r"[\W_]", "", word[:100].casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", word[:100]).casefold())

@@ -3,6 +3,7 @@
 msgspec would refuse the same values, but in its own terms and with no suggestion.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -70,9 +71,10 @@ class _Fitting:
                 if kind.le is not None and value > kind.le:
                     raise self._flaw(where, f"is {value}. Make it at most {kind.le}.")
                 return int(value) if isinstance(kind, shape.IntType) else value
-            case _ if _suits(value, kind):
+            case _:
+                if not _suits(value, kind):
+                    raise self._flaw(where, self._mismatch(value, kind))
                 return value
-        raise self._flaw(where, self._mismatch(value, kind))
 
     def _struct(
         self, given: dict[str, object], kind: shape.StructType, where: Where
@@ -123,7 +125,11 @@ class _Fitting:
             near = nearest(value, map(str, kind.values))
             guess = f" Did you mean {quoted(near)}?" if near else ""
             return f"must be {self._wanted(kind)}, not {quoted(value)}.{guess}"
-        return f"must be {self._wanted(kind)}, not {self._found(value)}."
+        fault = f"must be {self._wanted(kind)}, not {self._found(value)}."
+        bare = isinstance(kind, shape.IntType | shape.FloatType | shape.BoolType)
+        if bare and isinstance(value, str) and re.fullmatch(r"[\d.]+|true|false", value):
+            return f"{fault} Remove the quotes."
+        return fault
 
     def _wanted(self, kind: shape.Type) -> str:
         match kind:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from common.errors import NightcrewError
+from common.scope import folders_above
 from nightcrew.inputs import text_file
 
 _MAX_BYTES = 1 << 20
@@ -98,17 +99,19 @@ class Survey:
         ]
         python = f"{venvs[0]}/bin/python" if venvs else _system_python()
         has_pytest = any(os.path.exists(self._root / name / "bin/pytest") for name in venvs[:1])
-        if configuration or has_pytest or not self._is_unittest(tests):
-            return Suite(f"{python} -m pytest -q", tuple(configuration))
-        # Discovery enters only packages, and passes when it finds no test at all.
-        folder = PurePosixPath(os.path.commonpath([os.path.dirname(test) for test in tests]))
-        closed = [
-            step
-            for step in (folder, *folder.parents)
-            if step.name and f"{step}/__init__.py" not in self._tracked
-        ]
-        start = f" discover -s {shlex.quote(str(closed[0]))}" if closed else ""
-        return Suite(f"{python} -m unittest{start}")
+        if not (configuration or has_pytest) and self._is_unittest(tests):
+            # Discovery enters only packages, and passes when it finds no test at all.
+            starts = {self._above_packages(test) for test in tests}
+            if len(starts) == 1:
+                start = starts.pop()
+                search = f" discover -s {shlex.quote('./' + start)}" if start else ""
+                return Suite(f"{python} -m unittest{search}")
+        return Suite(f"{python} -m pytest -q", tuple(configuration))
+
+    def _above_packages(self, path: str) -> str:
+        """The closest folder around a file that is not a package; "" for the root."""
+        plain = (f for f in folders_above(path) if f"{f}/__init__.py" not in self._tracked)
+        return next(plain, "")
 
     def _is_unittest(self, tests: list[str]) -> bool:
         """Whether unittest would find every test, as far as a sample shows."""

@@ -90,7 +90,7 @@ def _entries(document: object) -> tuple[Where, list[object]]:
     if isinstance(document, dict):
         if key := next((key for key in ("userStories", "features") if key in document), None):
             top, document = (key,), document[key]
-        elif near := next((key for key in document if nearest(key, ["userStories"], 0.75)), None):
+        elif near := nearest("userStories", islice(document, 100), cutoff=0.75):
             raise Flaw((near,), f'Unknown key "{one_line(near)}". Did you mean userStories?')
     if not isinstance(document, list):
         if top:
@@ -126,7 +126,7 @@ def _from_list(entries: Sequence[_Listed]) -> list[Task]:
     return [
         Task(
             id=name,
-            title=entry.title,
+            title=_heading(entry.title),
             description=entry.description,
             paths=entry.paths,
             check=entry.check if entry.check.strip() else None,
@@ -155,9 +155,14 @@ def _from_stories(stories: Sequence[_Story]) -> list[Task]:
     for name, story in zip(_ids(stories), stories, strict=True):
         notes = "\n".join(story.notes).strip()
         description = "\n\n".join(filter(None, (story.description, notes and f"Notes: {notes}")))
-        steps = story.acceptance_criteria
-        tasks.append(Task(name, story.title, description, steps=steps, done=story.passes))
+        title, steps = _heading(story.title), story.acceptance_criteria
+        tasks.append(Task(name, title, description, steps=steps, done=story.passes))
     return tasks
+
+
+def _heading(title: str) -> str:
+    """A title heads a commit and a row on the screen, so it is one plain line."""
+    return one_line(title, len(title))
 
 
 def _chained(tasks: Sequence[Task], stories: Sequence[_Story]) -> tuple[Task, ...]:

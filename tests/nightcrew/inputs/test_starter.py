@@ -1,0 +1,117 @@
+"""The mission that `init` writes fits the repository, loads, and does no harm."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from nightcrew.inputs.mission_file import load
+from nightcrew.inputs.starter import starter
+
+UNITTEST = "import unittest\nclass T(unittest.TestCase):\n    def test_a(self): self.fail('ran')\n"
+PACKAGE = '{"scripts": {"test": "jest"}}'
+
+
+def start(root, tracked, ignored=()):
+    root.mkdir(exist_ok=True)
+    for name, text in {**tracked, **dict.fromkeys(ignored, "")}.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    (root / "nightcrew.toml").write_text(starter(root, list(tracked)), encoding="utf-8")
+    return load(root / "nightcrew.toml")
+
+
+def sh(command, root):
+    return subprocess.run(command, shell=True, cwd=root, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("tracked", "gate", "protected"),
+    [
+        ({"tests/test_a.py": "def test_a(): ..."}, "-m pytest -q", ()),
+        ({"t/a/test_a.py": UNITTEST, "t/b/test_b.py": UNITTEST}, "-m pytest -q", ()),
+        ({"pytest.ini": "", "t/conftest.py": ""}, "-m pytest -q", ("/pytest.ini", "conftest.py")),
+        ({"a.py": "", "pyproject.toml": "[tool.pytest]"}, "-m pytest -q", ("/pyproject.toml",)),
+        ({"package.json": PACKAGE, "a.js": ""}, "npm test", ("/package.json",)),
+        ({"package.json": PACKAGE, "pnpm-lock.yaml": ""}, "pnpm test", ("/package.json",)),
+        ({"package.json": PACKAGE, "yarn.lock": ""}, "yarn test", ("/package.json",)),
+        ({"Cargo.toml": "[workspace]"}, "cargo test --workspace", ("/Cargo.toml",)),
+        ({"pom.xml": ""}, "mvn -B test", ("/pom.xml",)),
+        ({"build.gradle": "", "gradlew": ""}, "./gradlew test", ("/build.gradle", "/gradlew")),
+        ({"go.mod": "", "a.go": "", "b.go": "", "test_x.py": ""}, "go test ./...", ("/go.mod",)),
+        ({"Makefile": "all:\ntest: all\n", "a.c": ""}, "make test", ("/Makefile",)),
+    ],
+)
+def test_the_test_command_is_detected_and_its_files_protected(tmp_path, tracked, gate, protected):
+    mission = start(tmp_path, tracked)
+    assert re.sub(r"^python3? ", "", mission.judge.gate) == gate
+    assert mission.repo.protect == protected
+
+
+def test_a_virtual_environment_is_used_and_carried(tmp_path):
+    mission = start(tmp_path, {"test_a.py": ""}, ignored=[".venv/bin/python"])
+    assert mission.judge.gate == ".venv/bin/python -m pytest -q"
+    assert mission.repo.carry == (".venv",)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["test_a.py"],
+        ["my tests/test_a.py"],
+        ["tests/test_a.py", "tests/__init__.py"],
+        ["src/p/tests/test_a.py", "src/p/tests/__init__.py", "src/p/__init__.py"],
+    ],
+)
+def test_a_unittest_gate_really_finds_the_tests(tmp_path, files):
+    gate = start(tmp_path, dict.fromkeys(files, "") | {files[0]: UNITTEST}).judge.gate
+    assert "-m unittest" in gate
+    assert "Ran 1 test" in sh(f"{sys.executable} {gate.partition(' ')[2]}", tmp_path).stderr
+
+
+@pytest.mark.parametrize(
+    "tracked",
+    [
+        {},
+        {"package.json": '{"scripts": {"test": "echo \\"Error: no test specified\\" && exit 1"}}'},
+        {"package.json": "[", "Makefile": "test := 1\n.PHONY: test\n"},
+    ],
+)
+def test_with_no_test_command_the_gate_fails_and_says_to_set_it(tmp_path, tracked):
+    result = sh(start(tmp_path, tracked).judge.gate, tmp_path)
+    assert result.returncode == 1
+    assert "Set judge.gate" in result.stderr
+
+
+def test_unedited_it_lists_the_main_language_and_changes_nothing(tmp_path):
+    mission = start(tmp_path, {"src/a.ts": "", "b.js": "", "c.py": ""})
+    assert sh(f"git init -q && git add . && {mission.planner.find}", tmp_path).stdout.split() == [
+        "b.js",
+        "src/a.ts",
+    ]
+    assert [rung.command for rung in mission.worker] == ["true {paths}"]
+    assert not mission.model_labels()
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [
+        ("My App (v2).lock", "My-App-v2-lock"),
+        ('.a"$b\n', "a-b"),
+        ("größe", "größe"),
+        ("...", "mission"),
+        ("x\udcff", "x"),
+        ("語" * 80, "語" * 60),
+    ],
+    ids=ascii,
+)
+def test_any_folder_gives_a_usable_name(tmp_path, folder, name):
+    assert start(tmp_path / folder, {}).name == name
+
+
+def test_the_commented_model_variant_loads_when_its_advice_is_followed(tmp_path):
+    plain, _, variant = starter(tmp_path, []).partition("with these:")
+    kept = re.sub(r"(?s)\n\[planner\].*?\n\[judge\]", "\n[judge]", plain)
+    (tmp_path / "m.toml").write_text(kept + re.sub(r"(?m)^# ?", "", variant))
+    assert set(load(tmp_path / "m.toml").model_labels()) == {"planner.model", "worker.model"}
