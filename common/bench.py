@@ -1,0 +1,82 @@
+"""A bench: a worktree, ready for one job, in which commands run sandboxed."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from common.charter import Charter
+from common.git.worktree import Worktree
+from common.mission import seconds
+from common.sandbox import Outcome, Place, Sandbox, fill
+from common.steps import Ran
+from common.task import EVIDENCE_BYTES, Cause, Change, Rejection, Task
+from common.text import clip, one_line
+from common.threads import blocking
+
+Recorder = Callable[[Ran], Awaitable[None]]
+
+
+class Bench:
+    def __init__(
+        self,
+        charter: Charter,
+        worktree: Worktree,
+        sandbox: Sandbox,
+        place: Place,
+        notes: Path,
+        record: Recorder | None,
+    ) -> None:
+        self.charter, self.worktree = charter, worktree
+        self._sandbox, self._place, self._notes, self._record = sandbox, place, notes, record
+        self._env: dict[str, str] = {}
+
+    def announce(self, task: Task, attempt: int, prompt: str) -> None:
+        """Tell the commands that follow which task they serve."""
+        self._env |= {"NIGHTCREW_TASK_ID": task.id, "NIGHTCREW_ATTEMPT": str(attempt)}
+        self.leave_note("NIGHTCREW_PROMPT_FILE", "prompt.md", prompt.encode(errors="replace"))
+
+    def leave_note(self, variable: str, name: str, contents: bytes) -> None:
+        """A file outside the worktree that commands can read, with its path in `variable`."""
+        (self._notes / name).write_bytes(contents)
+        self._env[variable] = str(self._notes / name)
+
+    async def run(
+        self, command: str, *, network: bool = False, keep_stdout: bool = False
+    ) -> Outcome:
+        return await self._sandbox.run(
+            command,
+            self._place,
+            time_limit=seconds(self.charter.mission.budget.command_time),
+            env=self._env,
+            network=network,
+            keep_stdout=keep_stdout,
+        )
+
+    async def require(
+        self,
+        purpose: str,
+        cause: Cause,
+        command: str,
+        paths: tuple[str, ...] = (),
+        *,
+        network: bool = False,
+    ) -> Rejection | None:
+        """Run one of the mission's commands for the record. None means that it passed."""
+        filled = fill(command, paths)
+        outcome = await self.run(filled, network=network)
+        if self._record:
+            await self._record(Ran(purpose, filled, outcome.code, outcome.output, outcome.seconds))
+        return None if outcome.ok else self.rejection(purpose, cause, filled, outcome)
+
+    def rejection(self, purpose: str, cause: Cause, command: str, outcome: Outcome) -> Rejection:
+        how = f"exited with {outcome.code}"
+        if outcome.timed_out:
+            how = f"ran past budget.command_time ({self.charter.mission.budget.command_time})"
+            cause = "timeout" if cause == "command" else cause
+        reason = f"the {purpose} `{one_line(command, 120)}` {how}"
+        return Rejection(cause, reason, clip(outcome.output, EVIDENCE_BYTES))
+
+    async def snapshot(self, label: str) -> Change:
+        return Change(self.worktree.base, await blocking(self.worktree.snapshot, label))
+
+    async def restore(self, commit: str) -> None:
+        await blocking(self.worktree.restore, commit)

@@ -1,0 +1,43 @@
+"""File operations that must survive a crash, or whatever a command left behind."""
+
+import fcntl
+import os
+import shutil
+import stat
+from pathlib import Path
+from typing import IO
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a tree without following links, whatever its permissions."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except OSError:
+        path.chmod(stat.S_IRWXU)
+        for folder, names, _ in os.walk(path):
+            for inner in (Path(folder, name) for name in names):
+                if not inner.is_symlink():
+                    inner.chmod(stat.S_IRWXU)
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def replace_with(path: Path, data: bytes) -> None:
+    """Write a private file so that a reader sees the old contents or the new, never a part."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(data)
+    draft.replace(path)
+
+
+def lock(path: Path, *, wait: bool) -> IO[bytes] | None:
+    """An exclusive lock that lasts until the file is closed or every process that has it ends."""
+    file = path.open("ab")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        file.close()
+        return None
+    return file

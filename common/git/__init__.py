@@ -1,0 +1,1 @@
+"""Git: the user's repository, nightcrew's own cache, and worktrees. Only this imports git."""
