@@ -1,7 +1,11 @@
 """What the holder of a job must ask the scheduler before it acts, and the answers.
 
 Every ask can be repeated: it carries an id, and the answer is read from the log's state.
+An ask can outrun a report that was sent before it, so `after` is the log's sequence for the
+holder's last report, and the scheduler reads that far first.
 """
+
+from msgspec import field
 
 from common.charter import Charter, Lesson
 from common.events import Call
@@ -17,17 +21,20 @@ class Claim(Tagged, frozen=True):
     message: int
     # The version of the charter that the holder has already.
     version: int
+    after: int = 0
 
 
 class Reserve(Tagged, frozen=True):
     epoch: int
     call: Call
+    after: int = 0
 
 
 class UseTool(Tagged, frozen=True):
     epoch: int
     job: str
     key: str
+    after: int = 0
 
 
 Ask = Claim | Reserve | UseTool
@@ -42,7 +49,7 @@ class Briefing(Tagged, frozen=True):
     version: int
     charter: Charter | None = None
     lessons: tuple[Lesson, ...] = ()
-    answers: dict[str, str] = {}
+    answers: dict[str, str] = field(default_factory=dict)
 
 
 class Proceed(Tagged, frozen=True):

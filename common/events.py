@@ -214,7 +214,7 @@ class RunStopped(Tagged, frozen=True):
 
 class RunEnded(Tagged, frozen=True):
     # "refused" is a run that could not begin: its gate or its task source is broken.
-    status: Literal["succeeded", "failed", "cancelled", "refused"]
+    status: Literal["succeeded", "incomplete", "cancelled", "refused"]
     reason: str | None = None
     output: str = ""
 

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 Count = Annotated[int, Meta(ge=1)]
 Limit = Annotated[int, Meta(ge=0)]
@@ -31,7 +31,7 @@ class Section(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkn
     """One table of the mission file."""
 
 
-class Price(Section):
+class Price(Section, frozen=True):
     """USD per million tokens. Cached input costs as much as other input unless stated."""
 
     input: Amount
@@ -40,7 +40,7 @@ class Price(Section):
     cache_write: Amount | None = None
 
 
-class ModelSpec(Section):
+class ModelSpec(Section, frozen=True):
     provider: Literal["anthropic", "openai"]
     name: Text
     base_url: Text | None = None
@@ -52,10 +52,10 @@ class ModelSpec(Section):
     context: Count | None = None
     timeout: str = "10m"
     # Further fields for the request body, such as a reasoning effort.
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = field(default_factory=dict)
 
 
-class RepoSpec(Section):
+class RepoSpec(Section, frozen=True):
     path: Text | None = None
     url: Text | None = None
     base: Text = "HEAD"
@@ -66,7 +66,7 @@ class RepoSpec(Section):
     protect: tuple[Text, ...] = ()
 
 
-class PlannerSpec(Section):
+class PlannerSpec(Section, frozen=True):
     find: Text | None = None
     glob: Text | tuple[Text, ...] | None = None
     file: Text | None = None
@@ -78,7 +78,7 @@ class PlannerSpec(Section):
     initialize: bool = False
 
 
-class Rung(Section):
+class Rung(Section, frozen=True):
     """One step of the worker ladder."""
 
     command: Text | None = None
@@ -91,13 +91,13 @@ class Rung(Section):
         return self.attempts or (1 if self.command else 3)
 
 
-class JudgeSpec(Section):
+class JudgeSpec(Section, frozen=True):
     gate: Text
     model: Text | None = None
     fallback: Text | None = None
 
 
-class Ceilings(Section):
+class Ceilings(Section, frozen=True):
     """The limits that make sense for a whole run and for one task alike."""
 
     usd: Amount | None = None
@@ -108,7 +108,7 @@ class Ceilings(Section):
     time: str | None = None
 
 
-class Budget(Ceilings):
+class Budget(Ceilings, frozen=True):
     iterations: Count = DEFAULT_ITERATIONS
     human_wait: str | None = None
     command_time: str = "30m"
@@ -117,12 +117,12 @@ class Budget(Ceilings):
     task: Ceilings = Ceilings()
 
 
-class ApprovalSpec(Section):
+class ApprovalSpec(Section, frozen=True):
     plan: bool = False
     paths: tuple[Text, ...] = ()
 
 
-class SandboxSpec(Section):
+class SandboxSpec(Section, frozen=True):
     kind: Literal["auto", "bubblewrap", "landlock", "none"] = "auto"
     network: bool = False
     read: tuple[Text, ...] = ()
@@ -130,7 +130,7 @@ class SandboxSpec(Section):
     env: tuple[Text, ...] = ()
 
 
-class Mission(Section):
+class Mission(Section, frozen=True):
     name: Text
     goal: Text
     planner: PlannerSpec
@@ -144,7 +144,7 @@ class Mission(Section):
     budget: Budget = Budget()
     approval: ApprovalSpec = ApprovalSpec()
     sandbox: SandboxSpec = SandboxSpec()
-    models: dict[str, ModelSpec] = {}
+    models: dict[str, ModelSpec] = field(default_factory=dict)
 
     @property
     def branch(self) -> str:

@@ -26,6 +26,8 @@ class Opened(Tagged, frozen=True):
 
     prompt: str
     handoff: str | None = None
+    # Tells apart the conversations of a job that has several.
+    topic: str = ""
 
 
 class Said(Tagged, frozen=True):

@@ -26,10 +26,25 @@ from common.threads import blocking
 Readiness = Literal["warm", "clean", "fresh", "bare"]
 
 # A change to a file with one of these names may change what set-up installs.
-_MANIFESTS = (
-    "pyproject.toml setup.py setup.cfg requirements*.txt constraints*.txt Pipfile package.json "
-    "*.lock *-lock.* Cargo.toml go.mod go.sum pom.xml *.gradle *.gradle.kts Gemfile composer.json"
-).split()
+_MANIFESTS = [
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "requirements*.txt",
+    "constraints*.txt",
+    "Pipfile",
+    "package.json",
+    "*.lock",
+    "*-lock.*",
+    "Cargo.toml",
+    "go.mod",
+    "go.sum",
+    "pom.xml",
+    "*.gradle",
+    "*.gradle.kts",
+    "Gemfile",
+    "composer.json",
+]
 
 
 class Unprepared(Exception):

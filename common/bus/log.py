@@ -11,7 +11,8 @@ from common.bus.connection import LOG, WAKE, Bus
 from common.bus.objects import pack, unpack
 from common.errors import NightcrewError
 from common.events import FORMAT, Entry, Event
-from common.run.replay import Replay
+from common.run.replay import Listener, Replay
+from common.run.state import State
 
 _decoder = msgspec.json.Decoder(Entry)
 
@@ -29,14 +30,15 @@ class Log:
         self._decisions = f"nightcrew.log.{run}.decision"
         self._wake = f"nightcrew.wake.{run}"
 
-    async def report(self, *events: Event) -> None:
+    async def report(self, *events: Event) -> int:
         entry = Entry(FORMAT, time.time(), events)
-        await self.bus.publish(self._reports, await pack(self.bus, self.run, entry))
+        return await self.bus.publish(self._reports, await pack(self.bus, self.run, entry))
 
-    async def steer(self, *events: Event) -> None:
+    async def steer(self, *events: Event) -> int:
         """Report something that may need a scheduler where none is running."""
-        await self.report(*events)
+        sequence = await self.report(*events)
         await self.bus.publish(self._wake, b"")
+        return sequence
 
     async def decide(self, entry: Entry, after: int) -> int:
         """Append as the scheduler. Raises `Overtaken` if there is a newer one."""
@@ -61,6 +63,13 @@ class Log:
                     replay.feed(sequence, entry)
                     if sequence >= end:
                         return
+
+    async def load(self, listener: Listener | None = None) -> State | None:
+        """The run as it stands, with the reports that no scheduler has seen yet."""
+        replay = Replay(listener)
+        await self.catch_up(replay)
+        replay.release()
+        return replay.state
 
     async def wake_mark(self) -> int:
         return await self.bus.last_sequence(WAKE, self._wake)

@@ -78,5 +78,7 @@ class Cache:
         if self._objects:
             self._objects.close()
 
-    def _git(self, *args: str, feed: bytes | IO[bytes] = b"", into: IO[bytes] | None = None) -> bytes:
+    def _git(
+        self, *args: str, feed: bytes | IO[bytes] = b"", into: IO[bytes] | None = None
+    ) -> bytes:
         return git(*args, env=self._env, cwd=self.path, feed=feed, into=into)

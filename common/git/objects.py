@@ -53,7 +53,9 @@ class Objects:
     def write_tree(self, tree: Tree) -> bytes:
         # Git sorts a folder as if its name ended in a slash.
         order = sorted(tree, key=lambda name: name + b"/" if tree[name].mode == FOLDER else name)
-        return self.write("tree", b"".join(b"%s %s\0%s" % (tree[n][0], n, tree[n][1]) for n in order))
+        return self.write(
+            "tree", b"".join(b"%s %s\0%s" % (tree[n][0], n, tree[n][1]) for n in order)
+        )
 
     def write_commit(self, tree: bytes, parent: str, author: str, at: int, message: str) -> str:
         who = f"{author} {at} +0000"

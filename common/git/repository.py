@@ -58,8 +58,9 @@ class Repository:
             )
         return found or None
 
-    def tracked(self, commit: str) -> list[str]:
-        return names(self._git("ls-tree", "-r", "-z", "--full-tree", "--name-only", commit))
+    def tracked(self, commit: str, below: tuple[str, ...] = ()) -> list[str]:
+        options = ("-r", "-z", "--full-tree", "--name-only")
+        return names(self._git("--literal-pathspecs", "ls-tree", *options, commit, "--", *below))
 
     def read(self, commit: str, path: str) -> bytes | None:
         """A tracked file's contents. Links are followed within the repository only."""
@@ -75,7 +76,9 @@ class Repository:
         return [line[3:] for line in names(self._git("status", *options))]
 
     def author(self) -> str | None:
-        name, email = (self._text("config", f"user.{key}", fine=(0, 1)) for key in ("name", "email"))
+        name, email = (
+            self._text("config", f"user.{key}", fine=(0, 1)) for key in ("name", "email")
+        )
         name, email = (re.sub(r"[<>\n\ud800-\udfff]", "", part) for part in (name, email))
         return f"{name} <{email}>" if name and email else None
 
@@ -123,7 +126,9 @@ class Repository:
     def rename_branch(self, old: str, new: str) -> None:
         self._git("branch", "--move", "--", old, new)
 
-    def _git(self, *args: str, feed: bytes | IO[bytes] = b"", fine: tuple[int, ...] = (0,)) -> bytes:
+    def _git(
+        self, *args: str, feed: bytes | IO[bytes] = b"", fine: tuple[int, ...] = (0,)
+    ) -> bytes:
         return git(*args, env=self._env, cwd=self.root, feed=feed, fine=fine)
 
     def _text(self, *args: str, fine: tuple[int, ...] = (0,)) -> str:

@@ -22,7 +22,9 @@ class Conflict(Exception):
     """Both sides changed the same lines, or one changed what the other removed."""
 
 
-def edits(objects: Objects, old: bytes | None, new: bytes | None, at: bytes = b"") -> Iterator[Edit]:
+def edits(
+    objects: Objects, old: bytes | None, new: bytes | None, at: bytes = b""
+) -> Iterator[Edit]:
     """The files that differ between two trees. A rename is a deletion and an addition."""
     if old == new:
         return

@@ -31,15 +31,16 @@ def worst_case(call: Call) -> Spend:
 
 @dataclass(slots=True)
 class Tally:
-    """One role's use of one model. `calls` and `usd` include calls that were lost."""
+    """One role's use of one model: the calls that were answered, and those that were lost."""
 
     calls: int = 0
-    lost: int = 0
     input: int = 0
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
     usd: float = 0.0
+    lost_calls: int = 0
+    lost_usd: float = 0.0
 
 
 @dataclass(slots=True)
@@ -112,9 +113,8 @@ class Ledger:
     def _count_as_lost(self, call: Call, sign: int) -> None:
         self.charge(call.job, worst_case(call) * sign)
         tally = self.tallies[call.role, call.model]
-        tally.calls += sign
-        tally.lost += sign
-        tally.usd += call.usd * sign
+        tally.lost_calls += sign
+        tally.lost_usd += call.usd * sign
 
     def _note_health(self, call: Call, settled: CallSettled, at: float) -> None:
         """Halve a model's concurrency when it pushes back, and add one for every answer."""

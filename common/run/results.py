@@ -49,7 +49,9 @@ def take_result(state: State, posting: Posting, result: Result) -> None:
             unspent = state.iteration.number == 1 and not state.mission.planner.model
             end_run(
                 state,
-                RunEnded("refused" if unspent else "failed", rejection.reason, rejection.output),
+                RunEnded(
+                    "refused" if unspent else "incomplete", rejection.reason, rejection.output
+                ),
             )
         case WorkJob(), Attempted() | Failed() if card:
             _attempted(state, card, job, result)

@@ -1,0 +1,76 @@
+"""An assignment: one claimed job, with all that its handler may use."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from common.asks import Briefing, LetGo, Reserve, UseTool
+from common.bench import Bench
+from common.bus import switchboard
+from common.bus.log import Log
+from common.bus.transcript import Transcript
+from common.charter import Charter
+from common.events import Call, Event
+from common.jobs import Ticket
+from common.premises import Premises
+from common.steps import Step
+from common.task import Change
+from common.workspace import Readiness
+
+
+class Released(Exception):
+    """The job is not this holder's any more. It is parked, withdrawn or with somebody else."""
+
+
+class Assignment:
+    def __init__(
+        self, premises: Premises, ticket: Ticket, briefing: Briefing, charter: Charter
+    ) -> None:
+        self.premises, self.job = premises, ticket.job
+        self.briefing, self.charter = briefing, charter
+        self.transcript = Transcript(premises.bus, ticket.run, ticket.job.id)
+        # What earlier holders of this job stored.
+        self.earlier: list[Step] = []
+        # How long a model call that is out may still take, once the job has been cancelled.
+        self.grace = 0.0
+        self._run, self._site = ticket.run, premises.site(ticket.run)
+        self.bundles, self.cache = self._site.bundles, self._site.bundles.cache
+        self._log = Log(premises.bus, ticket.run)
+        self._reported = self._asked = 0
+
+    @asynccontextmanager
+    async def bench(self, commit: str, readiness: Readiness) -> AsyncIterator[Bench]:
+        """Raises `Unprepared` if the worktree cannot be made ready."""
+        await self.fetch(commit)
+        sandbox, workspace = await self.premises.sandbox(self.charter), self._site.workspace
+        record = self.transcript.append
+        async with workspace.bench(self.charter, sandbox, commit, readiness, record) as bench:
+            yield bench
+
+    async def fetch(self, commit: str) -> None:
+        await self.bundles.fetch(commit)
+
+    async def save(self, bench: Bench) -> Change:
+        """Store what the worktree holds, where any other process can get it."""
+        before = bench.worktree.commit
+        change = await bench.snapshot(f"{self._run} {self.job.id}")
+        if change.commit != before:
+            await self.bundles.send(change.commit, change.base)
+        return change
+
+    async def report(self, event: Event) -> None:
+        self._reported = await self._log.report(event)
+
+    def new_key(self) -> str:
+        self._asked += 1
+        return f"{self.job.id}.{self.briefing.epoch}.{self._asked}"
+
+    async def reserve(self, call: Call) -> None:
+        """Return once the budget has room for the call."""
+        await self._ask(Reserve(self.briefing.epoch, call, self._reported))
+
+    async def count_tool_call(self) -> None:
+        await self._ask(UseTool(self.briefing.epoch, self.job.id, self.new_key(), self._reported))
+
+    async def _ask(self, ask: Reserve | UseTool) -> None:
+        if isinstance(await switchboard.ask(self.premises.bus, self._run, ask), LetGo):
+            raise Released

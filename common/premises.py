@@ -1,0 +1,122 @@
+"""What a role's process keeps between jobs. All of it can be rebuilt from the bus."""
+
+import asyncio
+import logging
+import socket
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from common import files, models, sandbox
+from common.bundles import Bundles
+from common.bus.connection import Bus
+from common.charter import Charter
+from common.home import home
+from common.mission import ModelSpec, SandboxSpec
+from common.threads import blocking
+from common.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+# A run that has sent no job for this long gives up its worktrees.
+IDLE_SECONDS = 600.0
+
+
+@dataclass(slots=True)
+class Site:
+    """One run's corner of this process."""
+
+    bundles: Bundles
+    workspace: Workspace
+    charter: Charter | None = None
+    version: int = 0
+    jobs: int = 0
+    last_used: float = field(default_factory=time.monotonic)
+
+
+def holder_name(role: str, pid: int) -> str:
+    return f"{role}-{socket.gethostname()}-{pid}"
+
+
+def worktrees_folder() -> Path:
+    folder = home() / "worktrees"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+def sweep() -> None:
+    """Remove the worktrees of processes that have died. A living one holds its lock."""
+    for mark in worktrees_folder().glob("*.lock"):
+        if held := files.lock(mark, wait=False):
+            with held:
+                files.remove(mark.with_suffix(""))
+                mark.unlink(missing_ok=True)
+
+
+class Grounds:
+    """A folder for one process's worktrees, which `sweep` removes if the process cannot."""
+
+    def __init__(self, owner: str) -> None:
+        self.folder = worktrees_folder() / owner
+        self._mark = self.folder.with_name(f"{owner}.lock")
+        # The lock is taken under another name, so that a sweep never finds it free.
+        draft = self.folder.with_name(f"{owner}.new")
+        self._held = files.lock(draft, wait=True)
+        draft.replace(self._mark)
+        files.remove(self.folder)
+
+    def close(self) -> None:
+        files.remove(self.folder)
+        self._mark.unlink(missing_ok=True)
+        assert self._held
+        self._held.close()
+
+
+class Premises:
+    def __init__(self, bus: Bus, holder: str) -> None:
+        self.bus, self.holder = bus, holder
+        # Until when each model that pushed back is left alone, by `time.monotonic`.
+        self.resting: dict[str, float] = {}
+        self._grounds = Grounds(holder)
+        self._sites: dict[str, Site] = {}
+        self._sandboxes: dict[tuple[SandboxSpec, bool], sandbox.Sandbox] = {}
+        self._models: dict[str, models.Model] = {}
+        self._loading = asyncio.Lock()
+
+    def site(self, run: str) -> Site:
+        if run not in self._sites:
+            bundles = Bundles(self.bus, run)
+            folder = self._grounds.folder / f"{run}-{time.monotonic_ns():x}"
+            self._sites[run] = Site(bundles, Workspace(bundles.cache, folder))
+        return self._sites[run]
+
+    async def sandbox(self, charter: Charter) -> sandbox.Sandbox:
+        spec, by_models = key = charter.mission.sandbox, bool(charter.mission.model_labels())
+        if key not in self._sandboxes:
+            async with self._loading:
+                if key not in self._sandboxes:
+                    chosen = await blocking(sandbox.choose, spec, log.warning, models=by_models)
+                    self._sandboxes[key] = chosen
+        return self._sandboxes[key]
+
+    async def model(self, spec: ModelSpec) -> models.Model:
+        key = repr(spec)
+        if key not in self._models:
+            async with self._loading:
+                if key not in self._models:
+                    self._models[key] = await models.connect(spec)
+        return self._models[key]
+
+    async def tidy(self) -> None:
+        for run, site in list(self._sites.items()):
+            if not site.jobs and time.monotonic() - site.last_used > IDLE_SECONDS:
+                del self._sites[run]
+                site.bundles.cache.close()
+                await blocking(site.workspace.close)
+
+    async def close(self) -> None:
+        for model in self._models.values():
+            await model.close()
+        for site in self._sites.values():
+            site.bundles.cache.close()
+        await blocking(self._grounds.close)
