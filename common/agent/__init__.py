@@ -1,0 +1,1 @@
+"""The agent loop that planners, workers and judges share."""

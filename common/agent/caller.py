@@ -1,0 +1,119 @@
+"""Gets one reply from a model: reserved before it is asked for, and stored before it is used."""
+
+import asyncio
+import random
+import time
+from dataclasses import dataclass
+
+from common.assignment import Assignment
+from common.bus.connection import Overtaken
+from common.errors import NightcrewError
+from common.events import Call, CallSettled
+from common.mission import Role
+from common.models import Model
+from common.models.conversation import Request
+from common.models.failure import ModelFailure
+from common.steps import Replied
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.5, 60.0
+# How long a model whose key was refused is passed over, in favour of its fallback.
+BAD_KEY_PAUSE = 3600.0
+
+
+@dataclass(frozen=True, slots=True)
+class Seat:
+    """Which model does a role's thinking."""
+
+    role: Role
+    model: str
+    fallback: str | None = None
+
+
+class Caller:
+    def __init__(self, assignment: Assignment, role: Role, models: list[Model]) -> None:
+        self._assignment, self._role, self._models = assignment, role, models
+
+    @classmethod
+    async def seated(cls, assignment: Assignment, seat: Seat) -> "Caller":
+        specs = (assignment.charter.mission.model(m) for m in (seat.model, seat.fallback) if m)
+        return cls(assignment, seat.role, [await assignment.premises.model(s) for s in specs])
+
+    @property
+    def room(self) -> int:
+        """The input tokens that fit, whichever of the models answers."""
+        return min(model.window - model.max_output for model in self._models)
+
+    def size(self, request: Request) -> int:
+        """At least as many tokens as the request has."""
+        return min(model.input_bound(request) for model in self._models)
+
+    async def consult(self, request: Request) -> Replied:
+        """Outages and rate limits are waited out here. The scheduler decides when to give up.
+
+        Raises `ModelFailure` if the request itself is at fault, and `NightcrewError` for a key.
+        """
+        resting, pause = self._assignment.premises.resting, FIRST_PAUSE
+        usable = list(self._models)
+        while True:
+            now = time.monotonic()
+            model = min(usable, key=lambda m: max(now, resting.get(repr(m.spec), 0)))
+            name = repr(model.spec)
+            if (wait := resting.get(name, 0) - now) > 0:
+                await asyncio.sleep(min(wait, LONGEST_PAUSE))
+                continue
+            try:
+                return await self._call(model, request)
+            except ModelFailure as failure:
+                if failure.kind in ("bad_request", "context"):
+                    raise
+                if failure.kind == "auth":
+                    if model is self._models[-1]:
+                        raise NightcrewError(str(failure)) from failure
+                    usable.remove(model)
+                    wait = BAD_KEY_PAUSE
+                elif failure.retry_after is not None:
+                    wait = max(failure.retry_after, pause / 4)
+                else:
+                    wait = pause * random.uniform(1, 1.5)
+                resting[name] = max(resting.get(name, 0), time.monotonic() + wait)
+                pause = min(pause * 2, LONGEST_PAUSE)
+
+    async def _call(self, model: Model, request: Request) -> Replied:
+        assignment, cost = self._assignment, model.worst_case(request)
+        job, name = assignment.job.id, model.spec.name
+        call = Call(assignment.new_key(), job, self._role, name, cost.tokens, cost.usd)
+        await assignment.reserve(call)
+        exchange = asyncio.ensure_future(self._exchange(model, request, call))
+        try:
+            return await asyncio.shield(exchange)
+        except asyncio.CancelledError:
+            # The reply is paid for either way, so a process that is leaving waits for it.
+            await asyncio.wait([exchange], timeout=assignment.grace)
+            exchange.cancel()
+            await asyncio.gather(exchange, return_exceptions=True)
+            raise
+
+    async def _exchange(self, model: Model, request: Request, call: Call) -> Replied:
+        try:
+            reply = await model.call(request)
+        except ModelFailure as failure:
+            await self._assignment.report(_settled(call, failure))
+            raise
+        settled = CallSettled(call.id, "answered", reply.usage, model.usd(reply.usage))
+        replied = Replied(reply, model.spec.name, settled)
+        try:
+            await self._assignment.transcript.append(replied)
+        except Overtaken:
+            # This holder was replaced meanwhile, but only it knows what the call really cost.
+            await self._assignment.report(settled)
+            raise
+        await self._assignment.report(settled)
+        return replied
+
+
+def _settled(call: Call, failure: ModelFailure) -> CallSettled:
+    if failure.maybe_billed:
+        return CallSettled(call.id, "lost", reason=str(failure))
+    if failure.kind in ("rate_limit", "outage"):
+        return CallSettled(call.id, failure.kind, reason=str(failure))
+    return CallSettled(call.id, "refused", reason=str(failure))

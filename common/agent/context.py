@@ -1,0 +1,86 @@
+"""What an agent remembers, as a fold over its transcript. A new holder rebuilds it the same way."""
+
+import re
+from collections import deque
+from collections.abc import Iterable
+
+from common.agent.prompt import bullets, joined, section
+from common.models.conversation import Reply, Say, ToolCall, Turn
+from common.steps import Observed, Opened, Ran, Replied, Said, Step, TakenOver
+from common.text import one_line
+
+# An agent is stuck when a cycle of up to this many calls has changed nothing this many times.
+LONGEST_CYCLE, REPEATS = 3, 4
+RECENT_CALLS = 3
+
+# Timings differ from run to run although nothing else does.
+_TIMING = re.compile(r"\d+\.\d+")
+
+
+class Context:
+    def __init__(self, topic: str, earlier: Iterable[Step]) -> None:
+        self.turns: list[Turn] = []
+        self.prompt: str | None = None
+        self.handoff = ""
+        self.commit: str | None = None
+        self.last_replied: Replied | None = None
+        self.unanswered: deque[ToolCall] = deque()
+        self.handing_off = False
+        self.succeeded: ToolCall | None = None
+        # Replies in a row with no tool call, or cut short; and times that it was told to go on.
+        self.idle = self.truncations = self.objections = 0
+        self.failures: dict[str, int] = {}
+        self.long_outputs = 0
+        self._recent: deque[str] = deque(maxlen=RECENT_CALLS)
+        self._effects: deque[int] = deque(maxlen=LONGEST_CYCLE * REPEATS)
+        ours = False
+        for step in earlier:
+            ours = step.topic == topic if isinstance(step, Opened) else ours
+            if ours:
+                self.take(step)
+            else:
+                self.long_outputs += isinstance(step, Observed) and step.whole is not None
+
+    def take(self, step: Step) -> None:
+        match step:
+            case Opened(prompt, handoff):
+                self.prompt, self.handoff, self.handing_off = prompt, handoff or "", False
+                carried = section("Your handoff from an earlier context", self.handoff)
+                self.turns = [Say(joined(prompt, carried))]
+            case Said(text, asks_for_handoff):
+                self.turns.append(Say(text))
+                self.handing_off = asks_for_handoff
+                self.objections += not asks_for_handoff and not self.truncations
+            case Replied(reply):
+                self.turns.append(reply)
+                self.last_replied = step
+                if not self.handing_off:
+                    self.unanswered = deque(reply.calls)
+                    self.idle = 0 if reply.calls else self.idle + (reply.stop != "truncated")
+                    self.truncations = self.truncations + 1 if reply.stop == "truncated" else 0
+            case Observed(result, commit, whole):
+                call = self.unanswered.popleft()
+                self.turns.append(result)
+                self.commit = commit
+                self.long_outputs += whole is not None
+                self.succeeded = None if result.failed else call
+                self.failures[call.name] = self.failures.get(call.name, 0) + result.failed
+                self._recent.append(f"{call.name} {one_line(call.arguments, 160)}")
+                seen = _TIMING.sub("", whole or result.text)
+                self._effects.append(hash((call.name, call.arguments, seen, commit)))
+            case Ran() | TakenOver():
+                pass
+
+    @property
+    def has_history(self) -> bool:
+        return any(isinstance(turn, Reply) for turn in self.turns)
+
+    def going_in_circles(self) -> bool:
+        effects = list(self._effects)
+        return any(
+            effects[-length * REPEATS :] == effects[-length:] * REPEATS
+            for length in range(1, len(effects) // REPEATS + 1)
+        )
+
+    def last_calls(self) -> str:
+        return "Your last calls were:\n" + bullets(list(self._recent)) if self._recent else ""

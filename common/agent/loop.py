@@ -1,0 +1,176 @@
+"""The agent loop: ask the model, do what it says, and store each step before the next.
+
+What to do next is always read off the stored steps, so a job that another holder began is
+continued by the same code that begins one.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from common.agent.caller import Caller
+from common.agent.context import Context
+from common.agent.prompt import describe_mission, instructions, joined
+from common.agent.tool import Tool, ToolError
+from common.agent.toolbox import read_output
+from common.assignment import Assignment
+from common.bench import Bench
+from common.models.conversation import Reply, Request, Say, ToolCall, ToolResult
+from common.models.failure import ModelFailure
+from common.steps import Observed, Opened, Said, Step
+from common.task import Cause, Rejection
+from common.text import clip, one_line
+
+# A context is replaced once this share of it is used, which leaves room to write the handoff.
+FULL = 0.75
+MAX_OUTPUT_BYTES = 12_000
+MAX_OBJECTIONS = MAX_TRUNCATIONS = 3
+MAX_REPAIRS = 5
+
+Objection = Callable[[], Awaitable[str | None]]
+
+
+class GaveUp(Exception):
+    """The agent will not get there."""
+
+    def __init__(self, cause: Cause, reason: str) -> None:
+        super().__init__(reason)
+        self.rejection = Rejection(cause, reason)
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    system: str
+    prompt: str
+    tools: Sequence[Tool[Any]]
+    # For an agent with no final tool: asked when it stops, for a reason why it is not done.
+    objection: Objection | None = None
+    topic: str = ""
+
+
+class Agent:
+    def __init__(self, assignment: Assignment, bench: Bench, caller: Caller, brief: Brief) -> None:
+        self._assignment, self._bench, self._caller, self._brief = assignment, bench, caller, brief
+        self._tools = {tool.name: tool for tool in (*brief.tools, read_output(assignment))}
+        self._final = next((tool for tool in brief.tools if tool.final), None)
+        self._shared = describe_mission(assignment.charter)
+        self._context = Context(brief.topic, assignment.earlier)
+
+    async def run(self) -> str:
+        """The arguments of the final tool's call or, with no such tool, the last reply's text."""
+        context = self._context
+        await self._pick_up()
+        while True:
+            last = context.turns[-1]
+            if self._final and context.succeeded and context.succeeded.name == self._final.name:
+                return context.succeeded.arguments
+            if context.unanswered:
+                await self._use(context.unanswered[0])
+            elif not isinstance(last, Reply):
+                await self._think()
+            elif context.handing_off:
+                await self._start_afresh(last.text)
+            elif (answer := await self._on_stop(last)) is not None:
+                return answer
+
+    async def _pick_up(self) -> None:
+        """Begin, or go back to the last stored step. What a command did after that is undone."""
+        context = self._context
+        if context.prompt is None:
+            await self._record(Opened(self._brief.prompt, topic=self._brief.topic))
+        if context.last_replied:
+            await self._assignment.report(context.last_replied.settled)
+        if context.commit and context.commit != self._bench.worktree.commit:
+            await self._assignment.fetch(context.commit)
+            await self._bench.restore(context.commit)
+
+    async def _think(self) -> None:
+        context, caller = self._context, self._caller
+        self._give_up_if_stuck()
+        size = caller.size(self._request())
+        if context.has_history and not context.handing_off and size > FULL * caller.room:
+            plea = instructions("common.agent", "handoff")
+            if caller.size(self._request(Say(plea))) > caller.room:
+                await self._start_afresh(context.handoff)
+                return
+            await self._record(Said(plea, asks_for_handoff=True))
+        try:
+            context.take(await caller.consult(self._request()))
+        except ModelFailure as failure:
+            if failure.kind != "context" or not context.has_history:
+                raise GaveUp("request", str(failure)) from failure
+            await self._start_afresh(context.handoff)
+
+    def _give_up_if_stuck(self) -> None:
+        context = self._context
+        if context.going_in_circles():
+            raise GaveUp("looping", "the model kept making the same calls, with the same results")
+        if context.truncations >= MAX_TRUNCATIONS:
+            raise GaveUp("looping", "the model's replies kept running past its max_output")
+        if self._final and context.failures.get(self._final.name, 0) >= MAX_REPAIRS:
+            last = context.turns[-1].text
+            raise GaveUp("looping", f"the model's answers stayed invalid: {one_line(last, 500)}")
+
+    async def _start_afresh(self, handoff: str) -> None:
+        note = joined(clip(handoff, self._caller.room // 8), self._context.last_calls())
+        # The prompt is the brief's and not the stored one, so that an edited mission takes effect.
+        await self._record(Opened(self._brief.prompt, note, self._brief.topic))
+
+    async def _use(self, call: ToolCall) -> None:
+        await self._assignment.count_tool_call()
+        try:
+            text, failed = await self._act(call), False
+        except ToolError as error:
+            text, failed = f"Error: {error}", True
+        assert self._context.last_replied
+        share = self._caller.room // 8 // len(self._context.last_replied.reply.calls)
+        whole = text.encode(errors="replace").decode()
+        shown = clip(whole, max(200, min(MAX_OUTPUT_BYTES, share)))
+        if cut := shown != whole:
+            number = self._context.long_outputs + 1
+            shown += f"\n[This is output {number}: read_output has its {len(whole)} characters.]"
+        change = await self._assignment.save(self._bench)
+        result = ToolResult(call.id, shown, failed)
+        await self._record(Observed(result, change.commit, whole if cut else None))
+
+    async def _act(self, call: ToolCall) -> str:
+        tool = self._tools.get(call.name)
+        if tool is None:
+            raise ToolError(f"There is no tool {call.name}. Use {', '.join(self._tools)}.")
+        return await tool.act(tool.parse(call.arguments), call)
+
+    async def _on_stop(self, reply: Reply) -> str | None:
+        """The agent's answer, or None once it has been told why it must go on."""
+        context = self._context
+        if reply.stop == "refused":
+            raise GaveUp("refusal", f"the model refused: {one_line(reply.text) or 'no reason'}")
+        if reply.stop == "truncated":
+            objection: str | None = instructions("common.agent", "truncated")
+        elif self._final:
+            # A model that cannot call tools may still write the arguments out.
+            written = reply.text[reply.text.find("{") : reply.text.rfind("}") + 1]
+            try:
+                await self._act(ToolCall("text", self._final.name, written))
+            except ToolError as error:
+                if context.objections >= MAX_OBJECTIONS - 1:
+                    reason = f"the model never called {self._final.name}: {one_line(reply.text)}"
+                    raise GaveUp("looping", reason) from None
+                objection = joined(str(error) if written else "", f"Call {self._final.name}.")
+            else:
+                return written
+        else:
+            # A model that answers an objection with words alone has nothing more to try.
+            listens = context.idle < 2 and context.objections < MAX_OBJECTIONS
+            objection = await self._brief.objection() if listens and self._brief.objection else None
+        if objection is None:
+            return reply.text
+        await self._record(Said(clip(objection, max(200, self._caller.room // 8))))
+        return None
+
+    def _request(self, *more: Say) -> Request:
+        specs = tuple(tool.spec for tool in self._tools.values())
+        return Request(self._brief.system, self._shared, (*self._context.turns, *more), specs)
+
+    async def _record(self, step: Step) -> None:
+        await self._assignment.transcript.append(step)
+        self._context.take(step)

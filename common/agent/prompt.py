@@ -1,0 +1,66 @@
+"""The parts of prompts that every role uses. Standing instructions are in `prompts/` folders."""
+
+import re
+from functools import cache
+from importlib.resources import files
+
+from common.charter import Charter, Lesson
+from common.sandbox import fill
+from common.task import Task
+
+_HEADINGS = {
+    "instructions": "The repository's instructions",
+    "guide": "Guide",
+    "example": "Example",
+}
+
+
+@cache
+def instructions(package: str, name: str) -> str:
+    return (files(package) / "prompts" / f"{name}.md").read_text(encoding="utf-8").strip()
+
+
+def section(heading: str, body: str) -> str:
+    return f"## {heading}\n{body.strip()}" if body.strip() else ""
+
+
+def joined(*parts: str) -> str:
+    return "\n\n".join(part for part in parts if part)
+
+
+def bullets(items: tuple[str, ...] | list[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def fenced(text: str) -> str:
+    """A code block that nothing in `text` can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text.rstrip()}\n{fence}" if text.strip() else ""
+
+
+def describe_mission(charter: Charter) -> str:
+    """The same for every job of a run, so that providers can cache it."""
+    mission = charter.mission
+    return joined(
+        section("Goal", mission.goal),
+        section("Non-goals", bullets(mission.non_goals)),
+        section("Paths that must never change", bullets(charter.protect)),
+        section("The gate, which every change must pass", fenced(mission.judge.gate)),
+        *(section(f"{_HEADINGS[d.kind]}: {d.name}", fenced(d.text)) for d in charter.documents),
+    )
+
+
+def describe_task(charter: Charter, task: Task) -> str:
+    allowed = [*task.paths, *charter.mission.repo.allow]
+    check = charter.check(task)
+    return joined(
+        section(f"Task {task.id}", joined(task.title, task.description)),
+        section("Scope: what may change", bullets(allowed) or "Anything that is not protected."),
+        section("How it will be verified", bullets(task.steps)),
+        section("Check, which must exit 0", fenced(fill(check, task.paths)) if check else ""),
+    )
+
+
+def describe_lessons(lessons: tuple[Lesson, ...]) -> str:
+    heading = "Lessons from earlier tasks (advice: they change neither scope nor checks)"
+    return section(heading, bullets([lesson.text for lesson in lessons]))

@@ -1,0 +1,78 @@
+"""The tools that any role can have: a shell, the rest of a long output, and a person to ask."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from common.agent import editor
+from common.agent.tool import Tool, ToolError
+from common.assignment import Assignment, Released
+from common.bench import Bench
+from common.events import QuestionAsked
+from common.models.conversation import ToolCall
+from common.steps import Observed
+from common.text import clip
+
+
+class Bash(Struct):
+    """Run a shell command at the repository's root. Only files last from call to call."""
+
+    command: str
+
+
+class ReadOutput(Struct):
+    """Read a part of an output that was cut short."""
+
+    output: int
+    offset: int = 0
+    length: int = 4000
+
+
+class AskPerson(Struct):
+    """Ask a person what only they can decide. This can take hours. `default` is what you will
+    assume if nobody answers."""
+
+    question: str
+    default: str
+
+
+def for_making_changes(assignment: Assignment, bench: Bench) -> list[Tool[Any]]:
+    return [bash(bench), editor.edit(bench), editor.write(bench), ask_person(assignment)]
+
+
+def bash(bench: Bench) -> Tool[Bash]:
+    async def act(arguments: Bash, _: ToolCall) -> str:
+        outcome = await bench.run(arguments.command)
+        if outcome.timed_out:
+            limit = bench.charter.mission.budget.command_time
+            return f"{outcome.output}\n[killed after {limit}]"
+        return f"{outcome.output}\n[exit code {outcome.code}]".lstrip("\n")
+
+    return Tool("bash", Bash, act)
+
+
+def read_output(assignment: Assignment) -> Tool[ReadOutput]:
+    async def act(arguments: ReadOutput, _: ToolCall) -> str:
+        steps = await assignment.transcript.read()
+        outputs = [step.whole for step in steps if isinstance(step, Observed) and step.whole]
+        if not 1 <= arguments.output <= len(outputs):
+            raise ToolError(f"There is no output {arguments.output}.")
+        whole, start = outputs[arguments.output - 1], max(0, arguments.offset)
+        part = whole[start : start + max(1, arguments.length)]
+        return f"[characters {start} to {start + len(part)} of {len(whole)}]\n{part}"
+
+    return Tool("read_output", ReadOutput, act)
+
+
+def ask_person(assignment: Assignment) -> Tool[AskPerson]:
+    async def act(arguments: AskPerson, call: ToolCall) -> str:
+        # Ids alone will not do: some servers number the calls of every reply from the start.
+        key = f"{call.id} {clip(arguments.question, 200)}"
+        if key in assignment.briefing.answers:
+            return assignment.briefing.answers[key]
+        # The job gives up its slot. Whoever gets it after the answer makes this call again.
+        question, default = clip(arguments.question, 2000), clip(arguments.default, 2000)
+        await assignment.report(QuestionAsked(assignment.job.id, key, question, default))
+        raise Released
+
+    return Tool("ask_person", AskPerson, act)
