@@ -22,7 +22,9 @@ def admit(state: State, ask: Ask) -> e.Event | None:
         case UseTool():
             posting = _held(state, ask.job, ask.epoch)
             if posting and ask.key not in posting.tools:
-                return refuse(state, posting, Spend(tool_calls=1)) or e.ToolGranted(ask.job, ask.key)
+                return refuse(state, posting, Spend(tool_calls=1)) or e.ToolGranted(
+                    ask.job, ask.key
+                )
     return None
 
 

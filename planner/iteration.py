@@ -43,9 +43,11 @@ def close(state: State) -> e.Event:
         return e.RunEnded("succeeded", None if state.board.cards else iteration.remark or None)
     output = audit.unmet.output if audit.unmet else ""
     if isinstance(audit.verdict, EndIteration) or not _could_plan_more(state, audit):
-        return e.RunEnded("failed", missing, output)
+        return e.RunEnded("incomplete", missing, output)
     if not iteration.gained:
-        return e.RunEnded("failed", f"{missing}; iteration {iteration.number} gained nothing", output)
+        return e.RunEnded(
+            "incomplete", f"{missing}; iteration {iteration.number} gained nothing", output
+        )
     if iteration.number >= mission.budget.iterations:
         reason = f"budget.iterations ({mission.budget.iterations}) is used up; {missing}"
         return e.RunStopped(e.Halt("budget", reason))

@@ -39,7 +39,9 @@ def remedy(state: State, card: Card) -> e.Event:
         return e.TaskRetried(card.id, rung)
     if about_the_work and _worth_replanning(state, card):
         account = notes.for_narrowing(card)
-        return e.JobIssued(PlanJob(state.docket.next_id(), card.iteration, card.task, notes=account))
+        return e.JobIssued(
+            PlanJob(state.docket.next_id(), card.iteration, card.task, notes=account)
+        )
     if rung + 1 < len(ladder):
         return e.TaskRetried(card.id, rung + 1)
     return failed

@@ -63,8 +63,8 @@ class Scheduler:
         self._replay = Replay()
         self._stirred = asyncio.Event()
         self._arrived: list[tuple[int, Entry]] = []
-        self._fresh_asks: list[Ask] = []
-        # Asks without an answer yet, and where the latest copy of each came from.
+        # Asks not admitted yet, and those not answered yet, with the address for each answer.
+        self._fresh_asks: dict[Ask, str] = {}
         self._open_asks: dict[Ask, str] = {}
 
     async def run(self, holder: str) -> None:
@@ -76,16 +76,17 @@ class Scheduler:
                 state = await self._turn(holder)
                 while state.going or not await self._may_rest():
                     await self._wait(reader)
-                    if self._fresh_asks or due(self._replay, time.time()):
+                    if self._admissible() or due(self._replay, time.time()):
                         await self._turn()
             finally:
                 reader.cancel()
 
     def _hear(self, ask: Ask, reply_to: str) -> None:
-        if ask not in self._open_asks:
-            self._fresh_asks.append(ask)
-            self._stirred.set()
-        self._open_asks[ask] = reply_to
+        (self._open_asks if ask in self._open_asks else self._fresh_asks)[ask] = reply_to
+        self._stirred.set()
+
+    def _admissible(self) -> list[Ask]:
+        return [ask for ask in self._fresh_asks if ask.after <= self._replay.position]
 
     async def _read(self) -> None:
         async with aclosing(self._log.follow(self._replay.position)) as entries:
@@ -109,24 +110,24 @@ class Scheduler:
             self._replay.position = sequence
 
     async def _turn(self, taking_over: str | None = None) -> State:
-        asks, self._fresh_asks = self._fresh_asks, []
-        admitted = list(self._open_asks)
+        asks = self._admissible()
+        self._open_asks |= {ask: self._fresh_asks.pop(ask) for ask in asks}
         entry = take_turn(self._replay, asks, time.time(), taking_over)
         self._replay.written = await self._log.decide(entry, self._replay.written)
         state = self._replay.state
         assert state
-        for ask in admitted:
-            if answer := desk.answer(state, ask):
-                await switchboard.reply(self._bus, self._run, self._open_asks.pop(ask), answer)
         await self._dispatch(state)
         return state
 
     async def _dispatch(self, state: State) -> None:
-        """After a takeover this posts every queued job again: the last scheduler may not have."""
         docket = state.docket
         if docket.to_recall:
             await switchboard.recall(self._bus, self._run, docket.to_recall[-10_000:])
             docket.to_recall.clear()
+        for ask in list(self._open_asks):
+            if answer := desk.answer(state, ask):
+                await switchboard.reply(self._bus, self._run, self._open_asks.pop(ask), answer)
+        # After a takeover this is every queued job: the last scheduler may not have posted it.
         tickets = [Ticket(self._run, p.ticket, p.job) for p in docket.to_publish.values()]
         docket.to_publish.clear()
         await asyncio.gather(*(queues.post(self._bus, ticket) for ticket in tickets))

@@ -43,7 +43,9 @@ def refuse(state: State, posting: Posting, cost: Spend) -> e.Event | None:
     card = state.card_of(posting)
     if card and (key := broken(budget.task, state.spent_on(card) + cost)):
         limit = amount(key, getattr(budget.task, key))
-        return e.TaskRejected(card.id, Rejection("budget", f"budget.task.{key} ({limit}) is used up"))
+        return e.TaskRejected(
+            card.id, Rejection("budget", f"budget.task.{key} ({limit}) is used up")
+        )
     if key := broken(budget, spent + cost):
         limit, used, more = (amount(key, getattr(of, key)) for of in (budget, spent, cost))
         shortfall = f"budget.{key} is {limit}: {used} is used, and the next call may take {more}"

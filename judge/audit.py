@@ -1,0 +1,33 @@
+"""The check of the branch against the goal, at the end of an iteration."""
+
+from common.agent.prompt import fenced, joined, section
+from common.assignment import Assignment
+from common.jobs import Audited, AuditJob
+from common.task import Change
+from common.text import clip
+from common.threads import blocking
+from judge.review import opinion, seat
+
+
+async def audit(assignment: Assignment, job: AuditJob) -> Audited:
+    mission, head = assignment.charter.mission, assignment.briefing.start
+    async with assignment.bench(head, "fresh") as bench:
+        unmet = None
+        if mission.done_when:
+            unmet = await bench.require("done_when command", "check", mission.done_when)
+        if not (job.review and mission.judge.model):
+            return Audited(unmet)
+
+        await bench.restore(head)
+        caller = await seat(assignment)
+        work = Change(assignment.charter.source.base, head)
+        stat = (await blocking(assignment.cache.diff, work, "--stat=120")).decode(errors="replace")
+        space = caller.room // 6
+        prompt = joined(
+            section(f"Tasks up to iteration {job.iteration}", clip(job.notes, space)),
+            section(f"What has changed since {work.base}", fenced(clip(stat, space))),
+            section("Not met", joined(unmet.reason, fenced(clip(unmet.output, space))))
+            if unmet
+            else "",
+        )
+        return Audited(unmet, await opinion(assignment, bench, caller, "audit", prompt))

@@ -1,0 +1,75 @@
+"""Stacks changes on the head, one commit each, and runs the gate on the result."""
+
+import time
+
+from msgspec.structs import replace
+
+from common.assignment import Assignment
+from common.bench import Bench
+from common.charter import Charter
+from common.git.cache import Cache
+from common.git.trees import Conflict, edited
+from common.jobs import Candidate, Gated, GateJob
+from common.task import Rejection
+from common.text import one_line
+from common.threads import blocking
+from common.workspace import Unprepared
+
+SUBJECT_LENGTH = 72
+
+
+async def gate(assignment: Assignment, job: GateJob) -> Gated:
+    for commit in (job.onto, *(candidate.change.commit for candidate in job.candidates)):
+        await assignment.fetch(commit)
+    stacked = await blocking(stack, assignment.cache, assignment.charter, job, int(time.time()))
+    if job.candidates and not stacked.commits:
+        return stacked
+
+    began = time.monotonic()
+    try:
+        async with assignment.bench(stacked.head, "fresh") as bench:
+            failure = await run_gate(bench)
+    except Unprepared as error:
+        # A change can break the set-up as surely as it can break a test.
+        failure = error.rejection
+    stacked = replace(stacked, seconds=time.monotonic() - began)
+    if failure:
+        return replace(stacked, passed=False, reason=failure.reason, output=failure.output)
+    await assignment.bundles.send(stacked.head, job.onto)
+    return stacked
+
+
+async def run_gate(bench: Bench) -> Rejection | None:
+    """Workers rely on the smoke test passing at the head, so it is part of the gate."""
+    charter = bench.charter
+    if charter.smoke and (failure := await bench.require("smoke test", "gate", charter.smoke)):
+        return failure
+    return await bench.require("gate", "gate", charter.mission.judge.gate)
+
+
+def stack(cache: Cache, charter: Charter, job: GateJob, now: int) -> Gated:
+    objects, head = cache.objects, job.onto
+    tree = objects.tree_of(head)
+    commits, conflicts, redundant = [], [], []
+    for candidate in job.candidates:
+        try:
+            merged = edited(objects, tree, cache.edits(candidate.change))
+        except Conflict:
+            conflicts.append(candidate.task)
+            continue
+        if merged == tree:
+            redundant.append(candidate.task)
+            continue
+        message = _message(charter, candidate)
+        tree, head = merged, objects.write_commit(merged, head, charter.source.author, now, message)
+        commits.append((candidate.task, head))
+    cache.mark_complete(head)
+    return Gated(True, head, tuple(commits), tuple(conflicts), tuple(redundant))
+
+
+def _message(charter: Charter, candidate: Candidate) -> str:
+    mission = charter.mission
+    subject = one_line(f"{mission.name}: {candidate.title}", SUBJECT_LENGTH)
+    return (
+        f"{subject}\n\n{one_line(mission.goal, 500)}\n\nNightcrew-Task: {one_line(candidate.task)}"
+    )

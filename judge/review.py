@@ -1,0 +1,100 @@
+"""Asks the review model for a verdict."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from common.agent import toolbox
+from common.agent.caller import Caller, Seat
+from common.agent.loop import Agent, Brief, GaveUp
+from common.agent.prompt import describe_task, fenced, instructions, joined, section
+from common.agent.tool import Tool
+from common.assignment import Assignment
+from common.bench import Bench
+from common.errors import NightcrewError
+from common.jobs import Accept, EndIteration, Retry, Verdict
+from common.models.conversation import ToolCall
+from common.task import Change, Rejection, Task
+from common.text import clip
+from common.threads import blocking
+
+REASON_BYTES = 2000
+
+
+class Opinion(Struct):
+    """Give your verdict. With retry, `paths` may name the files at fault."""
+
+    verdict: Literal["accept", "retry", "end_iteration"]
+    reason: str = ""
+    paths: tuple[str, ...] = ()
+
+
+async def _note(_: Opinion, __: ToolCall) -> str:
+    return "Noted."
+
+
+_VERDICT = Tool("verdict", Opinion, _note, final=True)
+
+
+async def review_change(
+    assignment: Assignment, bench: Bench, task: Task, change: Change
+) -> Verdict:
+    """A diff too large for one context is reviewed in parts, all of which must be accepted."""
+    caller = await seat(assignment)
+    diff = (await blocking(assignment.cache.diff, change)).decode(errors="replace")
+    parts = list(_parts(diff, caller.room // 2)) or ["The worker changed nothing."]
+    reasons = []
+    for number, part in enumerate(parts, 1):
+        heading = "The change" if len(parts) == 1 else f"The change, part {number} of {len(parts)}"
+        prompt = joined(describe_task(assignment.charter, task), section(heading, fenced(part)))
+        verdict = await opinion(assignment, bench, caller, "review", prompt)
+        if not isinstance(verdict, Accept):
+            return verdict
+        reasons.append(verdict.reason)
+    return Accept(reason=clip(" ".join(reasons), REASON_BYTES))
+
+
+async def seat(assignment: Assignment) -> Caller:
+    judge = assignment.charter.mission.judge
+    assert judge.model
+    return await Caller.seated(assignment, Seat("judge", judge.model, judge.fallback))
+
+
+async def opinion(
+    assignment: Assignment, bench: Bench, caller: Caller, duty: str, prompt: str
+) -> Verdict:
+    """No answer, or one that cannot be read, is never an acceptance."""
+    topic = hashlib.sha256(prompt.encode()).hexdigest()[:12]
+    brief = Brief(instructions("judge", duty), prompt, [toolbox.bash(bench), _VERDICT], topic=topic)
+    try:
+        given = _VERDICT.parse(await Agent(assignment, bench, caller, brief).run())
+    except GaveUp as error:
+        if error.rejection.cause == "request":
+            # The change is not at fault, so it waits for the judge's model to be put right.
+            raise NightcrewError(f"the judge's model: {error}") from error
+        return Retry(Rejection("review", f"no verdict could be had: {error}"))
+    reason = clip(given.reason, REASON_BYTES) or "no reason was given"
+    match given.verdict:
+        case "accept":
+            return Accept(reason=reason)
+        case "retry":
+            return Retry(Rejection("review", reason, suspects=given.paths[:1000]))
+        case "end_iteration":
+            return EndIteration(reason)
+
+
+def _parts(diff: str, limit: int) -> Iterator[str]:
+    """Pieces of at most `limit` bytes that add up to the diff, cut between lines if possible."""
+    data = diff.encode()
+    while data:
+        end = len(data)
+        if end > limit:
+            between_files = data.rfind(b"\ndiff --git ", limit // 2, limit)
+            end = max(between_files, 0) or max(data.rfind(b"\n", 0, limit), 0) or limit - 1
+            end += 1
+            while end < len(data) and data[end] & 0xC0 == 0x80:
+                end -= 1
+        yield data[:end].decode()
+        data = data[end:]

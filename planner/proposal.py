@@ -1,0 +1,51 @@
+"""Tasks as a model writes them, and what must hold before they become a plan."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from common.agent.prompt import bullets
+from common.agent.tool import ToolError
+from common.charter import Charter
+from common.task import Task
+from planner import validate
+
+MAX_TASKS = 2000
+PROBLEMS_SHOWN = 20
+
+
+class Proposed(Struct):
+    id: str
+    title: str
+    description: str = ""
+    paths: tuple[str, ...] = ()
+    check: str = ""
+    after: tuple[str, ...] = ()
+
+    def task(self) -> Task:
+        check = self.check.strip() or None
+        return Task(self.id, self.title, self.description, self.paths, check, self.after)
+
+
+def accepted(
+    tasks: Sequence[Task],
+    charter: Charter,
+    tracked: Sequence[str],
+    *,
+    within: tuple[str, ...] = (),
+    further: Sequence[str] = (),
+) -> tuple[Task, ...]:
+    """The tasks in their normal form. Otherwise, a `ToolError` that lists what to repair."""
+    problems = [*further, *validate.structure(tasks)]
+    if len(tasks) > MAX_TASKS:
+        problems.append(f"A plan has at most {MAX_TASKS} tasks.")
+    if not problems:
+        tasks, problems = validate.resolve(tasks, tracked)
+        allow = charter.mission.repo.allow
+        problems += validate.out_of_scope(
+            tasks, allow=allow, protect=charter.protect, within=within, tracked=tracked
+        )
+    if problems:
+        listed = bullets(problems[:PROBLEMS_SHOWN])
+        raise ToolError(f"This cannot be used. Repair it and submit all of it again.\n{listed}")
+    return tuple(tasks)

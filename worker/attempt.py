@@ -1,0 +1,69 @@
+"""One attempt at a task, by a command or by a model."""
+
+from common.agent import toolbox
+from common.agent.caller import Caller, Seat
+from common.agent.loop import Agent, Brief, GaveUp
+from common.agent.prompt import fenced, instructions, joined
+from common.assignment import Assignment
+from common.bench import Bench
+from common.jobs import Attempted, Failed, Result, WorkJob
+from common.scope import trespass
+from common.text import clip
+from common.threads import blocking
+from common.workspace import Unprepared
+from worker.briefing import brief
+
+HANDOFF_BYTES = 2000
+
+
+async def attempt(assignment: Assignment) -> Result:
+    job = assignment.job
+    assert isinstance(job, WorkJob)
+    rung = assignment.charter.mission.rung(job.rung)
+    async with assignment.bench(assignment.briefing.start, "warm") as bench:
+        await _smoke_test(bench)
+        if rung.model:
+            seat = Seat("worker", rung.model, rung.fallback)
+            return await _by_model(assignment, job, bench, await Caller.seated(assignment, seat))
+        assert rung.command
+        await brief(assignment, job, bench)
+        failure = await bench.require("command", "command", rung.command, job.task.paths)
+        change = await assignment.save(bench)
+        return Failed(failure, change) if failure else Attempted(change)
+
+
+async def _smoke_test(bench: Bench) -> None:
+    if smoke := bench.charter.smoke:
+        if failure := await bench.require("smoke test", "setup", smoke):
+            raise Unprepared(failure)
+        await bench.restore(bench.worktree.base)
+
+
+async def _by_model(assignment: Assignment, job: WorkJob, bench: Bench, caller: Caller) -> Result:
+    charter, task = assignment.charter, job.task
+
+    async def objection() -> str | None:
+        """Try what the judge will try, while the model can still put it right."""
+        change = await assignment.save(bench)
+        changed = await blocking(assignment.cache.changed, change)
+        if overstep := trespass(changed, task, charter.mission.repo.allow, charter.protect):
+            return f"Not done yet: you {overstep.reason}. Undo that."
+        if not (check := charter.check(task)):
+            return None
+        failure = await bench.require("check", "check", check, task.paths)
+        await bench.restore(change.commit)
+        return (
+            joined(f"Not done yet: {failure.reason}.", fenced(failure.output)) if failure else None
+        )
+
+    instructed = Brief(
+        instructions("worker", "worker"),
+        await brief(assignment, job, bench, caller.room),
+        toolbox.for_making_changes(assignment, bench),
+        objection,
+    )
+    try:
+        handoff = await Agent(assignment, bench, caller, instructed).run()
+    except GaveUp as error:
+        return Failed(error.rejection, await assignment.save(bench))
+    return Attempted(await assignment.save(bench), clip(handoff, HANDOFF_BYTES))

@@ -1,0 +1,55 @@
+"""What a worker is told about its task, whether it is a model or an outside program."""
+
+from common.agent.prompt import (
+    describe_lessons,
+    describe_mission,
+    describe_task,
+    fenced,
+    instructions,
+    joined,
+    section,
+)
+from common.assignment import Assignment
+from common.bench import Bench
+from common.jobs import WorkJob
+from common.task import Setback
+from common.text import clip
+from common.threads import blocking
+
+PATCH_VARIABLE = "NIGHTCREW_PREVIOUS_PATCH"
+EVIDENCE_BYTES = 12_000
+
+
+async def brief(assignment: Assignment, job: WorkJob, bench: Bench, room: int | None = None) -> str:
+    """The task's prompt. Commands find it, after the mission's part, in a file."""
+    charter, patch = assignment.charter, b""
+    latest = job.setbacks[-1] if job.setbacks else None
+    if latest and latest.change and not latest.change.empty:
+        await assignment.fetch(latest.change.commit)
+        patch = await blocking(assignment.cache.diff, latest.change, "--binary")
+        bench.leave_note(PATCH_VARIABLE, "previous.patch", patch)
+    space = EVIDENCE_BYTES if room is None else min(EVIDENCE_BYTES, room // 4)
+    prompt = joined(
+        clip(describe_lessons(assignment.briefing.lessons), space // 2),
+        section("What the tasks before this one reported", clip(job.notes, space // 2)),
+        describe_task(charter, job.task),
+        *(_refusal(setback, space // 2 // len(job.setbacks)) for setback in job.setbacks),
+        _earlier_change(patch, space // 2),
+        instructions("worker", "lesson") if job.setbacks else "",
+    )
+    bench.announce(job.task, job.attempt, joined(describe_mission(charter), prompt) + "\n")
+    return prompt
+
+
+def _refusal(setback: Setback, space: int) -> str:
+    rejection = setback.rejection
+    evidence = joined(rejection.reason, fenced(clip(rejection.output, space)))
+    return section(f"Attempt {setback.attempt} was refused", evidence)
+
+
+def _earlier_change(patch: bytes, space: int) -> str:
+    if not patch:
+        return ""
+    note = f'It is not in your files. To build on it, run `git apply "${PATCH_VARIABLE}"`.'
+    shown = fenced(clip(patch.decode(errors="replace"), space))
+    return section("The change that was last refused", joined(note, shown))
