@@ -1,0 +1,82 @@
+"""The result branch in the user's repository, kept as a view of the run's head."""
+
+import itertools
+
+from common import files
+from common.bundles import Bundles
+from common.errors import NightcrewError
+from common.git.command import GitError
+from common.git.repository import Repository
+from common.run.state import State
+from common.threads import blocking
+from nightcrew.local.folder import RunFolder
+
+
+class Branch:
+    def __init__(self, repository: Repository, folder: RunFolder, name: str) -> None:
+        self.repository, self.name = repository, name
+        # Where nightcrew last put the branch, and where it was about to. Anything else is a
+        # person's doing, and is never overwritten.
+        self._record = folder.path / "branch"
+
+    def is_ours(self) -> bool:
+        """Whether a run on this machine made the branch, whatever has happened to it since."""
+        return self._record.exists()
+
+    def require_free(self) -> None:
+        """Before a new run."""
+        taken = self.name if self.repository.branch(self.name) else None
+        if taken and self.is_ours():
+            raise NightcrewError(
+                f"The branch {taken} is from an earlier run. Use --fresh to set it aside."
+            )
+        if other := taken or self.repository.branch_in_the_way(self.name):
+            raise NightcrewError(
+                f"The branch {other} exists, and nightcrew did not make it. "
+                f"Give the mission another name, or move the branch: git branch -m {other} OTHER"
+            )
+
+    def set_aside(self) -> str | None:
+        """Before a fresh start: keep an earlier run's branch under another name."""
+        if not (self.is_ours() and self.repository.branch(self.name)):
+            return None
+        if where := self.repository.checked_out_at(self.name):
+            raise NightcrewError(
+                f"{self.name} is checked out in {where}. Switch away from it first."
+            )
+        names = (f"{self.name}.{number}" for number in itertools.count(1))
+        unused = next(name for name in names if not self.repository.branch(name))
+        self.repository.rename_branch(self.name, unused)
+        self._record.unlink()
+        return unused
+
+    async def follow(self, state: State, bundles: Bundles) -> str | None:
+        """Move the branch to the run's head. If it must be left alone, say why."""
+        if not state.landings or (state.ended and state.ended.status == "refused"):
+            return None
+        head, base = state.head, state.base
+        heads = [landing.head for landing in state.landings]
+        try:
+            current = await blocking(self.repository.branch, self.name)
+            if current == head:
+                return None
+            await bundles.fetch(head)
+            with bundles.scratch_file() as pack:
+                since = current if current in heads else base
+                await blocking(bundles.cache.pack, head, since, pack)
+                await blocking(self.repository.unpack, pack)
+            obstacle = await blocking(self._move, current, head)
+        except GitError as error:
+            obstacle = f"could not be moved ({error}). Put that right and run again"
+        return obstacle and f"The branch {self.name} {obstacle}. The result is commit {head}."
+
+    def _move(self, current: str | None, head: str) -> str | None:
+        ours = self._record.read_text().split() if self._record.exists() else []
+        if current and current not in ours:
+            return "was moved by someone else, so it is left alone. Rename it and run again"
+        if current and (where := self.repository.checked_out_at(self.name)):
+            return f"is checked out in {where}, so it is left alone. Switch away and run again"
+        files.replace_with(self._record, f"{current or ''} {head}".encode())
+        self.repository.move_branch(self.name, head, current)
+        files.replace_with(self._record, head.encode())
+        return None

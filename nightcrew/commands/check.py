@@ -1,0 +1,96 @@
+"""`nightcrew check`: the start of a run, with no bus, no model and no trace left."""
+
+import os
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from common import sandbox
+from common.errors import NightcrewError
+from common.git.cache import Cache
+from common.jobs import Failed
+from common.premises import Grounds, holder_name
+from common.task import Rejection
+from common.text import count, one_line, some
+from common.workspace import Unprepared, Workspace
+from judge.gate import run_gate
+from nightcrew.branch import Branch
+from nightcrew.local.folder import RunFolder
+from nightcrew.project import Project, open_project, require_keys
+from nightcrew.views import screen
+from planner.listing import list_tasks
+
+
+async def check(file: Path) -> None:
+    project = open_project(file)
+    mission = project.mission
+    require_keys(mission)
+    folder = RunFolder.of(project.repository, mission.name)
+    branch = Branch(project.repository, folder, mission.branch)
+    if not branch.is_ours():
+        branch.require_free()
+    for notice in project.notices:
+        screen.say(notice)
+    box = sandbox.choose(mission.sandbox, screen.say, models=bool(mission.model_labels()))
+    screen.show(
+        f"Mission {mission.name}: from {project.charter.source.base[:10]} to {mission.branch}"
+    )
+    for key, label in mission.model_labels().items():
+        screen.show(f"{key}: {mission.model(label).name}")
+    screen.show("\n  ".join([f"Sandbox: {box.kind}", *box.describe()]))
+    if carried := project.charter.source.carry:
+        screen.show(f"Carried from your checkout: {some(carried)}")
+    with (
+        closing(Grounds(holder_name("check", os.getpid()))) as grounds,
+        closing(_cache_of_base(project, grounds.folder / "cache")) as cache,
+    ):
+        workspace = Workspace(cache, grounds.folder / "worktrees")
+        try:
+            await _try_gate(project, workspace, box)
+            await _list(project, workspace, box, cache)
+        except Unprepared as error:
+            raise _refusal("repo.setup fails on the base", error.rejection) from None
+
+
+def _cache_of_base(project: Project, folder: Path) -> Cache:
+    cache, source = Cache(folder), project.charter.source
+    cache.cut_history_at(source.shallow)
+    with tempfile.TemporaryFile(buffering=0, dir=folder) as pack:
+        project.repository.pack(project.history, pack)
+        cache.unpack(source.base, pack, large=True)
+    return cache
+
+
+async def _try_gate(project: Project, workspace: Workspace, box: sandbox.Sandbox) -> None:
+    charter = project.charter
+    if charter.mission.planner.initialize:
+        screen.show("Gate: not tried. It must pass once the initializer has made the skeleton.")
+        return
+    async with workspace.bench(charter, box, charter.source.base, "fresh") as bench:
+        if failure := await run_gate(bench):
+            raise _refusal("The gate fails on the base, before any change", failure)
+    screen.show("Gate: passes on the base.")
+
+
+async def _list(project: Project, workspace: Workspace, box: sandbox.Sandbox, cache: Cache) -> None:
+    charter, base = project.charter, project.charter.source.base
+    if model := charter.mission.planner.model:
+        screen.show(f"Tasks: {model} plans them when the run starts.")
+        return
+    plan = await list_tasks(
+        charter, cache, base, lambda: workspace.bench(charter, box, base, "clean")
+    )
+    if isinstance(plan, Failed):
+        raise NightcrewError(f"{plan.rejection.reason}\n{plan.rejection.output}".rstrip())
+    screen.show(
+        f"Tasks: {count(len(plan.tasks), 'task')}" + (f"; {plan.remark}" if plan.remark else "")
+    )
+    for task in plan.tasks:
+        title = ", ".join(task.paths) if task.kind == "group" else task.title
+        after = f" (after {some(task.after)})" if task.after else ""
+        screen.show(f"  {task.id}  {one_line(title, 1000)}{after}")
+
+
+def _refusal(what: str, failure: Rejection) -> NightcrewError:
+    fix = "Make it pass there, or correct judge.gate, repo.setup or repo.carry."
+    return NightcrewError(f"{what}: {failure.reason}. {fix}\n{failure.output}".rstrip())

@@ -1,0 +1,45 @@
+"""How `run` and `submit` end: the summary, and the exit code."""
+
+import shlex
+from pathlib import Path
+
+from common.git.repository import Repository
+from common.run.state import State
+from common.task import Change
+from common.text import clip
+from nightcrew.session import Session
+from nightcrew.views import dossier, outlook, screen
+from nightcrew.views.closing import closing
+from nightcrew.views.summary import EXIT_CODES, summary
+
+PILOT_DIFF_BYTES = 6000
+
+
+def git_command(repository: Repository) -> str:
+    inside = Path.cwd().is_relative_to(repository.root)
+    return "git" if inside else f"git -C {shlex.quote(str(repository.root))}"
+
+
+async def announce(
+    session: Session, state: State, *, attended: bool, as_json: bool, slots: int = 1
+) -> int:
+    facts = summary(state, attended, session.obstacle)
+    if state.ended and state.ended.status == "refused":
+        screen.say(f"Error: {state.ended.reason}\n{state.ended.output}".rstrip())
+    else:
+        if state.stopped and state.stopped.kind == "pilot":
+            await _show_pilot(session, state, slots)
+        git = git_command(session.branch.repository)
+        screen.say("\n" + closing(state, attended, git, session.obstacle))
+    if as_json:
+        screen.show_json(facts)
+    return EXIT_CODES[facts["status"]]
+
+
+async def _show_pilot(session: Session, state: State, slots: int) -> None:
+    for card in state.board.cards.values():
+        change: Change | None = card.change
+        if change and not change.empty and any(c.id in (state.pilot or ()) for c in card.lineage()):
+            patch = clip(await dossier.diff(session.bundles, change), PILOT_DIFF_BYTES)
+            screen.say(f"\n== {card.id} ({card.label}): {card.task.title}\n{patch}")
+    screen.say("\n  ".join(["\nEstimate from the pilot:", *outlook.forecast(state, slots)]))

@@ -1,0 +1,134 @@
+"""The commands that only read: `status`, `show`, `logs` and `export`."""
+
+import difflib
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from common.bus.connection import BusDown
+from common.errors import NightcrewError
+from common.events import Event
+from common.git.repository import Repository
+from common.run.board import PLAN, Card
+from common.run.replay import Replay
+from common.run.state import State
+from common.text import one_line
+from nightcrew.commands.outcome import git_command
+from nightcrew.lookup import Opened, open_run
+from nightcrew.views import dossier, markdown, screen
+from nightcrew.views.closing import closing
+from nightcrew.views.narration import Line, doing, narrate
+from nightcrew.views.summary import summary
+
+T = TypeVar("T")
+
+JOBS_SHOWN = 20
+
+
+async def _read(name: str | None, nats: str | None, reader: Callable[[Opened], Awaitable[T]]) -> T:
+    """The result is printed after the store is free again, so that a pager holds up no run."""
+    if not nats:
+        # A run that ends takes its server with it, perhaps in the middle of this.
+        with suppress(BusDown):
+            async with open_run(name, nats) as opened:
+                return await reader(opened)
+    async with open_run(name, nats) as opened:
+        return await reader(opened)
+
+
+async def status(name: str | None, nats: str | None, as_json: bool) -> None:
+    async def reader(opened: Opened) -> tuple[Opened, State]:
+        return opened, await opened.state()
+
+    opened, state = await _read(name, nats, reader)
+    if as_json:
+        screen.show_json(summary(state, opened.attended))
+        return
+    git = "git"
+    if opened.folder:
+        with suppress(NightcrewError):
+            git = git_command(
+                Repository(Path(state.charter.source.checkout or opened.folder.git_dir))
+            )
+    screen.show(closing(state, opened.attended, git))
+    if opened.attended and (running := list(state.docket.running.values())[:JOBS_SHOWN]):
+        screen.show("\n  ".join(["\nNow:", *(one_line(doing(state, p.job)) for p in running)]))
+
+
+async def show(name: str | None, nats: str | None, subject: str) -> None:
+    async def reader(opened: Opened) -> list[str]:
+        state = await opened.state()
+        texts: AsyncIterator[str]
+        if subject == PLAN:
+            texts = dossier.of_plan(state, opened.log)
+        elif subject in state.docket.all and subject not in state.board.cards:
+            texts = dossier.of_job(state, opened.log, state.docket.all[subject])
+        else:
+            texts = dossier.of_task(state, opened.log, find_task(state, subject))
+        return [text async for text in texts]
+
+    screen.show("\n".join(await _read(name, nats, reader)).lstrip("\n"))
+
+
+async def logs(name: str | None, nats: str | None, task: str | None, follow: bool) -> None:
+    def wanted(line: Line, state: State) -> bool:
+        card = state.board.cards.get(line.task or "")
+        lineage = card.lineage() if card else []
+        return task is None or any(task == c.id or task in c.task.paths for c in lineage)
+
+    lines: list[str] = []
+
+    def listener(state: State, event: Event, at: float) -> None:
+        stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
+        lines.extend(f"{stamp} {line}" for line in narrate(state, event) if wanted(line, state))
+
+    def flush() -> None:
+        if lines:
+            screen.show("\n".join(lines))
+        lines.clear()
+
+    async def reader(opened: Opened) -> None:
+        lines.clear()
+        state = await opened.state(listener)
+        if task and (state.board.cards or not follow):
+            find_task(state, task)
+        if follow and opened.attended and state.going:
+            lines.clear()
+            replay = Replay(listener)
+            await opened.log.catch_up(replay)
+            flush()
+            with suppress(BusDown):
+                async with aclosing(opened.log.follow(replay.position)) as entries:
+                    async for sequence, entry in entries:
+                        replay.feed(sequence, entry)
+                        flush()
+                        if replay.state and not replay.state.going and not replay.holding:
+                            break
+
+    await _read(name, nats, reader)
+    flush()
+
+
+async def export(name: str | None, nats: str | None) -> None:
+    async def reader(opened: Opened) -> str:
+        decisions: list[tuple[float, Line]] = []
+
+        def listener(state: State, event: Event, at: float) -> None:
+            decisions.extend((at, x) for x in narrate(state, event) if x.weight == "decision")
+
+        return markdown.document(await opened.state(listener), opened.attended, decisions)
+
+    screen.show(await _read(name, nats, reader))
+
+
+def find_task(state: State, wanted: str) -> Card:
+    """By id, or else the newest task with this path."""
+    cards = state.board.cards
+    by_path = (card for card in reversed(cards.values()) if wanted in card.task.paths)
+    if card := cards.get(wanted) or next(by_path, None):
+        return card
+    nearest = difflib.get_close_matches(wanted, list(cards)[:10_000], n=1)
+    hint = f"Did you mean {nearest[0]}?" if nearest else f"`nightcrew show {PLAN}` lists them."
+    raise NightcrewError(f"The run {state.mission.name} has no task {wanted}. {hint}")

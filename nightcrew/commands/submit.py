@@ -1,0 +1,88 @@
+"""`nightcrew submit`: a run on a bus whose processes somebody else keeps running."""
+
+import asyncio
+import socket
+from pathlib import Path
+
+from common.bus import log as logs
+from common.bus import switchboard
+from common.bus.connection import Bus, connect
+from common.events import CancelRequested
+from common.run.state import State
+from nightcrew.commands.outcome import announce
+from nightcrew.local.folder import RunFolder
+from nightcrew.lookup import generations, stem_of
+from nightcrew.project import Project, open_project
+from nightcrew.session import Session
+from nightcrew.signals import until_signal
+from nightcrew.views import screen
+from nightcrew.views.progress import showing_progress
+from nightcrew.views.summary import EXIT_CODES
+
+PATIENCE_SECONDS = 300.0
+LONELY_SECONDS = 5.0
+
+
+def stem_on_shared_bus(project: Project) -> str:
+    return stem_of(project.mission.name, f"{socket.gethostname()}:{project.repository.git_dir}")
+
+
+async def submit(
+    file: Path, *, nats: str, wait: bool, as_json: bool, fresh: bool, pilot: int | None
+) -> int:
+    project = open_project(file)
+    folder = RunFolder.of(project.repository, project.mission.name)
+    folder.create(project.repository, project.mission.name)
+    async with connect(nats, patience=PATIENCE_SECONDS) as bus:
+        run, before = await _find(bus, project, fresh=fresh)
+        session = Session(bus, run, project, folder)
+        if fresh and (kept := session.branch.set_aside()):
+            screen.say(f"The earlier run's branch is kept as {kept}.")
+        if before and before.ended:
+            screen.say("This run has ended, so nothing was submitted. `--fresh` starts anew.")
+            state = await session.conclude(before)
+            return await announce(session, state, attended=True, as_json=as_json)
+
+        await session.begin(before, alone=False, pilot=pilot)
+        screen.say(f"Submitted {project.mission.name} to {bus.address} as {run}.")
+        left = False
+        if wait:
+            async with showing_progress(lambda: session.replay.state) as listener:
+                left = await until_signal(session.follow(listener), _mind_the_fleet(session))
+        if left or not wait:
+            screen.say(
+                "The run goes on. `nightcrew submit --wait` follows it and brings its branch."
+            )
+        code = await announce(session, await session.conclude(), attended=True, as_json=as_json)
+        return EXIT_CODES["interrupted"] if left else code
+
+
+async def _find(bus: Bus, project: Project, *, fresh: bool) -> tuple[str, State | None]:
+    """The run to resume and its state, or the id for a new one."""
+    stem = stem_on_shared_bus(project)
+    latest = max(generations(await logs.runs(bus), stem), default=0)
+    log = logs.Log(bus, f"{stem}-{latest}")
+    state = await log.load() if latest else None
+    if state and fresh and not state.ended:
+        await log.steer(CancelRequested())
+    if state is None or fresh or (state.ended and state.ended.status == "refused"):
+        return f"{stem}-{latest + 1}", None
+    return log.run, state
+
+
+async def _mind_the_fleet(session: Session) -> None:
+    """Say so once if a role is missing, as the wait would otherwise be silent. Never returns."""
+    told: set[str] = set()
+    while True:
+        await asyncio.sleep(LONELY_SECONDS)
+        state = session.replay.state
+        if not await switchboard.is_scheduled(session.log.bus, session.log.run):
+            missing = {"planner"}
+        elif state and not state.docket.running:
+            waiting = (queue for queue, depth in state.docket.depth.items() if depth)
+            missing = {{"plan": "planner", "work": "worker"}.get(q, "judge") for q in waiting}
+        else:
+            missing = set()
+        for role in missing - told:
+            screen.say(f"Waiting for a {role}. Start one with `nightcrew {role} --nats URL`.")
+        told |= missing

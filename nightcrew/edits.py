@@ -1,0 +1,59 @@
+"""What an edit of the mission means for a run that has begun."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from common.charter import Charter
+from common.events import MissionEdited
+from common.mission import PlannerSpec
+
+
+def reconcile(old: Charter, new: Charter) -> tuple[MissionEdited | None, list[str]]:
+    """The edits that take effect, and an explanation of each that cannot."""
+    mission, explanations = new.mission, []
+    if new.source.base != old.source.base:
+        explanations.append(
+            f"repo.base ({mission.repo.base}) is now {new.source.base[:10]}, but this run stays on "
+            f"{old.source.base[:10]}, where it began. `nightcrew rebase` takes the new base in."
+        )
+    mission = replace(mission, repo=replace(mission.repo, base=old.mission.repo.base))
+    if _source_of(mission.planner) != _source_of(old.mission.planner) or new.listed != old.listed:
+        explanations.append(
+            "The source of the tasks has changed, but this run keeps the tasks that it began "
+            "with. `nightcrew run --fresh` plans anew."
+        )
+        planner = replace(old.mission.planner, check=mission.planner.check)
+        models = {**old.mission.models, **mission.models}
+        mission = replace(mission, planner=planner, models=models)
+    source = replace(old.source, carry=new.source.carry)
+    edited = replace(old, mission=mission, source=source, documents=new.documents)
+
+    changes = list(_differences("", _plain(old.mission), _plain(mission)))
+    changes += ["the guides, examples or instructions"] * (edited.documents != old.documents)
+    changes += ["the carried paths"] * (source != old.source)
+    return MissionEdited(edited, tuple(changes)) if changes else None, explanations
+
+
+def _source_of(planner: PlannerSpec) -> object:
+    return planner.find, planner.glob, planner.file, planner.group, planner.initialize
+
+
+def _plain(value: msgspec.Struct) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(value))
+
+
+def _differences(key: str, old: Any, new: Any) -> Iterator[str]:
+    if old == new:
+        return
+    if all(isinstance(side, dict | None) for side in (old, new)):
+        old, new = old or {}, new or {}
+        for name in {**old, **new}:
+            yield from _differences(f"{key}.{name}".lstrip("."), old.get(name), new.get(name))
+    else:
+        before, after = (
+            "unset" if v is None else msgspec.json.encode(v).decode() for v in (old, new)
+        )
+        yield f"{key}: {before} -> {after}"

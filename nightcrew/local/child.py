@@ -1,0 +1,82 @@
+"""A process that cannot outlive this one, even if this one gets `kill -9`."""
+
+import asyncio
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+_PR_SET_PDEATHSIG = 1
+# Without Linux's help, a shell in the child's process group waits for our end of a pipe to close.
+_WATCHDOG = ("/bin/sh", "-c", 'exec 9<&0; { read _ <&9; kill -9 0; } & exec "$@"', "sh")
+_POLL_SECONDS = 0.02
+
+
+class Child:
+    def __init__(
+        self,
+        argv: Sequence[str | Path],
+        log: Path,
+        *,
+        env: Mapping[str, str] | None = None,
+        keep: Sequence[int] = (),
+        linux: bool = sys.platform == "linux",
+    ) -> None:
+        """Call this from the main thread: Linux ties the child to the thread that made it."""
+        self.log = log
+        with log.open("ab") as output:
+            self._process = subprocess.Popen(
+                argv if linux else [*_WATCHDOG, *argv],
+                stdin=subprocess.DEVNULL if linux else subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                cwd=log.parent,
+                env=env,
+                pass_fds=keep,
+                start_new_session=True,
+                preexec_fn=_die_with(os.getpid()) if linux else None,
+            )
+        self.pid = self._process.pid
+
+    def poll(self) -> int | None:
+        code = self._process.poll()
+        if code is not None and self._process.stdin:
+            self._process.stdin.close()
+        return code
+
+    async def wait(self, pause: float = _POLL_SECONDS) -> int:
+        while (code := self.poll()) is None:
+            await asyncio.sleep(pause)
+        return code
+
+    async def stop(self, seconds: float) -> None:
+        try:
+            self._process.terminate()
+            self._process.send_signal(signal.SIGCONT)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.wait(0.005), seconds)
+        finally:
+            self._process.kill()
+            self._process.wait()
+            self.poll()
+
+    def last_words(self) -> str:
+        with self.log.open("rb") as file:
+            file.seek(max(0, self.log.stat().st_size - 2000))
+            return "\n".join(file.read().decode(errors="replace").splitlines()[-8:])
+
+
+def _die_with(parent: int) -> Callable[[], None]:
+    # Looked up before the fork, so that the child takes no lock that another thread might hold.
+    prctl = ctypes.CDLL(None).prctl
+
+    def tie() -> None:
+        prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+        if os.getppid() != parent:
+            os._exit(1)
+
+    return tie

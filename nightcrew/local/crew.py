@@ -1,0 +1,98 @@
+"""The planner, worker and judge processes of a local run. Any that dies is started again."""
+
+import asyncio
+import os
+import sys
+import time
+from pathlib import Path
+
+from common import premises
+from common.bus.connection import TOKEN_VARIABLE
+from common.bus.log import Log
+from common.errors import NightcrewError
+from common.events import HolderLost
+from common.home import home
+from nightcrew.local.child import Child
+from nightcrew.local.folder import RunFolder
+from nightcrew.local.server import Server
+from nightcrew.views import screen
+
+# Short, since a person is waiting for Ctrl-C to take effect.
+DRAIN_SECONDS = 3.0
+MAX_FALSE_STARTS, FALSE_START_SECONDS = 5, 10.0
+WATCH_SECONDS = 0.1
+
+_ENTRY_POINT = Path(__file__).parent.parent / "__main__.py"
+
+
+class Crew:
+    def __init__(self, folder: RunFolder, server: Server, log: Log, workers: int) -> None:
+        self._folder, self._server, self._log, self._slots = folder, server, log, workers
+        self._children: dict[str, Child] = {}
+
+    async def keep_running(self) -> None:
+        """Never returns. Raises if something cannot be kept running."""
+        watchers = [
+            asyncio.create_task(self._keep_bus()),
+            *(asyncio.create_task(self._keep(role)) for role in ("planner", "judge", "worker")),
+        ]
+        try:
+            await asyncio.gather(*watchers)
+        finally:
+            for watcher in watchers:
+                watcher.cancel()
+
+    async def dismiss(self) -> None:
+        """The planner goes last, so that it records the jobs that the others hand back."""
+        try:
+            for roles in (("worker", "judge"), ("planner",)):
+                leaving = [self._children[role] for role in roles if role in self._children]
+                await asyncio.gather(*(child.stop(DRAIN_SECONDS + 5) for child in leaving))
+        finally:
+            await asyncio.gather(*(child.stop(0) for child in self._children.values()))
+            premises.sweep()
+
+    async def _keep(self, role: str) -> None:
+        false_starts = 0
+        while True:
+            began = time.monotonic()
+            child = self._children[role] = self._start(role)
+            code = await child.wait(WATCH_SECONDS)
+            by_itself = code > 0 and time.monotonic() - began < FALSE_START_SECONDS
+            false_starts = false_starts + 1 if by_itself else 0
+            if false_starts >= MAX_FALSE_STARTS:
+                raise NightcrewError(f"The {role} keeps failing to start:\n{child.last_words()}")
+            screen.say(f"The {role} process ended ({_how(code)}). Starting another.")
+            await self._log.report(HolderLost(premises.holder_name(role, child.pid)))
+
+    async def _keep_bus(self) -> None:
+        while True:
+            code = await self._server.child.wait(WATCH_SECONDS)
+            screen.say(f"nats-server ended ({_how(code)}). Starting another.")
+            for tries_left in reversed(range(MAX_FALSE_STARTS)):
+                try:
+                    await self._server.start()
+                    break
+                except NightcrewError:
+                    if not tries_left:
+                        raise
+                    await asyncio.sleep(WATCH_SECONDS)
+
+    def _start(self, role: str) -> Child:
+        address = self._server.address
+        options = [
+            "--nats",
+            address.url,
+            "--slots",
+            str(self._slots),
+            "--drain",
+            str(DRAIN_SECONDS),
+        ]
+        # The folder is no longer the user's, so a relative home would name another place.
+        env = {**os.environ, TOKEN_VARIABLE: address.token, "NIGHTCREW_HOME": str(home())}
+        log = self._folder.path / f"logs/{role}.log"
+        return Child([sys.executable, "-P", _ENTRY_POINT, role, *options], log, env=env)
+
+
+def _how(code: int) -> str:
+    return f"signal {-code}" if code < 0 else f"exit code {code}"

@@ -1,0 +1,93 @@
+"""A run's private nats-server: on loopback, on a free port, behind a token."""
+
+import asyncio
+import json
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from common import files, programs
+from common.errors import NightcrewError
+from common.record import Record
+from nightcrew.local.child import Child
+from nightcrew.local.folder import RunFolder
+from nightcrew.views import screen
+
+START_SECONDS = 60.0
+
+
+class Address(Record, frozen=True):
+    url: str
+    token: str
+
+
+def lock_store(folder: RunFolder) -> IO[bytes] | None:
+    """Two servers on one store would ruin it. The server inherits this lock, and keeps it."""
+    held = files.lock(folder.path / "bus.lock", wait=False)
+    if held:
+        (folder.path / "address").unlink(missing_ok=True)
+    return held
+
+
+def announced(folder: RunFolder) -> Address | None:
+    """Where the server of a run that is going can be reached."""
+    try:
+        return msgspec.json.decode((folder.path / "address").read_bytes(), type=Address)
+    except FileNotFoundError:
+        return None
+
+
+class Server:
+    address: Address
+    child: Child
+
+    def __init__(self, folder: RunFolder, held: IO[bytes]) -> None:
+        self._folder, self._held = folder, held
+        self._program = programs.nats_server(screen.say)
+        self._token, self._port = f"t{secrets.token_hex(16)}", -1
+
+    async def start(self) -> None:
+        """A restart keeps the port and the token, so that clients reconnect by themselves."""
+        path = self._folder.path
+        # The token is in a private file, since anyone can read a command line.
+        settings = f"listen: 127.0.0.1:{self._port}\nauthorization {{ token: {self._token} }}\n"
+        files.replace_with(path / "bus.conf", settings.encode())
+        for stale in path.glob("*.ports"):
+            stale.unlink()
+        argv: list[str | Path] = [self._program, "--config", path / "bus.conf", "--jetstream"]
+        argv += ["--store_dir", self._folder.store, "--ports_file_dir", path]
+        self.child = Child(argv, path / "logs/bus.log", env={}, keep=[self._held.fileno()])
+        deadline = time.monotonic() + START_SECONDS
+        while not (url := self._listening_at()):
+            if self.child.poll() is not None or time.monotonic() > deadline:
+                await self.child.stop(0)
+                raise NightcrewError(f"nats-server did not start:\n{self.child.last_words()}")
+            await asyncio.sleep(0.005)
+        self.address, self._port = Address(url, self._token), int(url.rpartition(":")[2])
+
+    def announce(self) -> None:
+        files.replace_with(self._folder.path / "address", msgspec.json.encode(self.address))
+
+    def _listening_at(self) -> str | None:
+        for ports in self._folder.path.glob("*.ports"):
+            try:
+                return str(json.loads(ports.read_bytes())["nats"][0])
+            except (ValueError, FileNotFoundError):
+                break  # It is still being written.
+        return None
+
+
+@asynccontextmanager
+async def serving(folder: RunFolder, held: IO[bytes]) -> AsyncIterator[Server]:
+    server = Server(folder, held)
+    await server.start()
+    try:
+        yield server
+    finally:
+        (folder.path / "address").unlink(missing_ok=True)
+        await server.child.stop(10)

@@ -1,0 +1,145 @@
+"""Finds the run that a command means, and opens its log, whether or not the run is going."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from common.bus import log as logs
+from common.bus.connection import Bus, BusDown, connect
+from common.errors import NightcrewError
+from common.git.repository import Repository
+from common.run.replay import Listener
+from common.run.state import State
+from common.text import some
+from nightcrew.inputs import mission_file
+from nightcrew.local import server
+from nightcrew.local.folder import RunFolder, slug
+from nightcrew.project import repository_of
+
+PATIENCE_SECONDS = 5.0
+STORE_SECONDS = 60.0
+_START_ONE = "Start one with `nightcrew run`."
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    log: logs.Log
+    # Whether processes are there to act on what is reported.
+    attended: bool
+    # Only for a run on this machine's own bus.
+    folder: RunFolder | None = None
+
+    async def state(self, listener: Listener | None = None) -> State:
+        if state := await self.log.load(listener):
+            return state
+        raise NightcrewError(f"The run has not started. {_START_ONE}")
+
+
+def generations(runs: list[str], stem: str) -> list[int]:
+    """On a shared bus a run's id is a stem, and a number that `--fresh` counts up."""
+    return sorted(int(run.rpartition("-")[2]) for run in runs if run.rpartition("-")[0] == stem)
+
+
+def stem_of(name: str, origin: str) -> str:
+    return f"{slug(name)}-{slug('', origin)[-8:]}"
+
+
+def here() -> tuple[Repository | None, str | None]:
+    """The repository and the run's name that the current folder suggests."""
+    file = Path("nightcrew.toml")
+    with suppress(NightcrewError):
+        mission = mission_file.load(file)
+        return repository_of(file, mission), mission.name
+    with suppress(NightcrewError):
+        return Repository(Path.cwd()), None
+    return None, None
+
+
+@asynccontextmanager
+async def open_run(name: str | None, nats: str | None) -> AsyncIterator[Opened]:
+    if nats:
+        async with connect(nats, patience=PATIENCE_SECONDS) as bus:
+            yield Opened(logs.Log(bus, await _on_bus(bus, name or here()[1])), attended=True)
+    else:
+        async with open_folder(_on_this_machine(name)) as opened:
+            yield opened
+
+
+@asynccontextmanager
+async def open_folder(folder: RunFolder) -> AsyncIterator[Opened]:
+    """Through the run's own server if it is going, and otherwise through one started for this."""
+    deadline = time.monotonic() + STORE_SECONDS
+    async with AsyncExitStack() as stack:
+        while True:
+            if held := server.lock_store(folder):
+                stack.enter_context(held)
+                own = (await stack.enter_async_context(server.serving(folder, held))).address
+                bus = await stack.enter_async_context(_connect(own))
+                break
+            if address := server.announced(folder):
+                with suppress(BusDown):
+                    bus = await stack.enter_async_context(_connect(address))
+                    break
+            if time.monotonic() > deadline:
+                raise NightcrewError(
+                    f"Another process has held {folder.store} for a minute. End it."
+                )
+            await asyncio.sleep(0.02)
+        run = next(iter(await logs.runs(bus)), None)
+        if run is None:
+            raise NightcrewError(f"The run {folder.name} has not started. {_START_ONE}")
+        yield Opened(logs.Log(bus, run), attended=held is None, folder=folder)
+
+
+@asynccontextmanager
+async def _connect(address: server.Address) -> AsyncIterator[Bus]:
+    async with connect(address.url, address.token, patience=PATIENCE_SECONDS) as bus:
+        yield bus
+
+
+def _on_this_machine(name: str | None) -> RunFolder:
+    repository, usual = here()
+    nearby = RunFolder.all(repository) if repository else []
+    if name is None:
+        # In a repository, never fall back on the run of another one: `cancel` comes here too.
+        candidates = nearby if repository else RunFolder.all()
+        if chosen := [folder for folder in candidates if folder.name == usual] or candidates:
+            return chosen[0]
+        raise NightcrewError(f"There is no run here yet. {_START_ONE}")
+    name = _name_in(name)
+    everywhere = RunFolder.all()
+    named = [f for f in nearby if f.name == name] or [f for f in everywhere if f.name == name]
+    if len(named) > 1:
+        places = some([str(folder.git_dir.parent) for folder in named])
+        raise NightcrewError(
+            f"Several repositories have a run {name}: {places}. Go to one of them."
+        )
+    if not named:
+        known = some(list(dict.fromkeys(folder.name for folder in nearby or everywhere)))
+        hint = f"The runs are: {known}." if known else _START_ONE
+        raise NightcrewError(f"There is no run named {name}. {hint}")
+    return named[0]
+
+
+def _name_in(argument: str) -> str:
+    """People pass the mission file where its name is asked for."""
+    path = Path(argument)
+    return mission_file.load(path).name if path.suffix == ".toml" and path.is_file() else argument
+
+
+async def _on_bus(bus: Bus, name: str | None) -> str:
+    runs = await logs.runs(bus)
+    if name in runs:
+        return name
+    prefix = f"{slug(_name_in(name))}-" if name else ""
+    stems = {run.rpartition("-")[0] for run in runs if run.startswith(prefix)}
+    newest = sorted(f"{stem}-{generations(runs, stem)[-1]}" for stem in stems)
+    if len(newest) == 1:
+        return newest[0]
+    if newest:
+        raise NightcrewError(f"Several runs on {bus.address} fit. Name one of: {some(newest, 20)}")
+    what = f"no run named {name}" if name else "no run"
+    raise NightcrewError(f"There is {what} on {bus.address}. Start one with `nightcrew submit`.")

@@ -1,0 +1,164 @@
+"""From a mission file to a charter: finds the repository, and reads what the mission names."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from common import models
+from common.charter import Charter, Document, Source
+from common.errors import NightcrewError
+from common.git.repository import Repository
+from common.home import home
+from common.mission import Mission
+from common.scope import literal, within
+from common.text import one_line, some
+from nightcrew.inputs import ceilings, mission_file, task_file, text_file
+
+# Every prompt carries the documents, so their size is paid for on every call.
+MAX_DOCUMENT_BYTES = 200_000
+MAX_INSTRUCTION_BYTES = 32_000
+_USUAL_CARRY = (".venv", "venv", "node_modules")
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    repository: Repository
+    charter: Charter
+    # The commits that travel with the base.
+    history: list[str]
+    # What the user should hear before a new run starts.
+    notices: tuple[str, ...]
+
+    @property
+    def mission(self) -> Mission:
+        return self.charter.mission
+
+
+def repository_of(file: Path, mission: Mission, *, update: bool = False) -> Repository:
+    if url := mission.repo.url:
+        nearby = file.parent / os.path.expanduser(url)
+        url = str(nearby.resolve()) if os.path.exists(nearby) else url
+        folder = home() / "clones" / hashlib.sha256(url.encode()).hexdigest()[:12]
+        return (
+            Repository.clone(url, folder) if update or not folder.exists() else Repository(folder)
+        )
+    return Repository((file.parent / os.path.expanduser(mission.repo.path or ".")).resolve())
+
+
+def open_project(file: Path) -> Project:
+    mission, default_budget = ceilings.with_ceiling(mission_file.load(file))
+    repository = repository_of(file, mission, update=True)
+    base = _base(repository, mission)
+    history, shallow = repository.recent_history(base)
+    source = Source(
+        base,
+        shallow,
+        None if repository.bare else _as_text(repository.root),
+        _carry(repository, mission, base),
+    )
+    listed = file.parent / mission.planner.file if mission.planner.file else None
+    inputs = [path.resolve() for path in (file, listed) if path]
+    own = [str(p.relative_to(repository.root)) for p in inputs if p.is_relative_to(repository.root)]
+    charter = Charter(
+        _for_other_hosts(mission, file.parent),
+        replace(source, author=repository.author() or source.author),
+        (*_instructions(repository, base), *_documents(file.parent, repository, mission)),
+        task_file.load(listed) if listed else (),
+        tuple(literal(path) for path in own if path == one_line(path, 4096)),
+    )
+    notices = [default_budget] if default_budget else []
+    unused = (*own, *source.carry)
+    if left_out := [
+        one_line(p) for p in repository.uncommitted() if not within(p.rstrip("/"), unused)
+    ]:
+        notices.append(
+            f"Warning: uncommitted changes are left out of the run: {some(left_out)}. "
+            "Commit them to include them."
+        )
+    return Project(repository, charter, history, tuple(notices))
+
+
+def require_keys(mission: Mission) -> None:
+    for label in mission.model_labels().values():
+        models.read_key(mission.model(label))
+
+
+def _base(repository: Repository, mission: Mission) -> str:
+    if base := repository.commit(mission.repo.base):
+        return base
+    if mission.repo.base == "HEAD":
+        raise NightcrewError(
+            f"{repository.root} has no commit yet. Commit your files or, to build from nothing, "
+            "run `git commit --allow-empty -m Start`."
+        )
+    raise NightcrewError(
+        f"repo.base is {mission.repo.base!r}, which names no commit in {repository.root}. "
+        "Give a branch, a tag or a commit id."
+    )
+
+
+def _as_text(path: Path) -> str:
+    try:
+        return str(path).encode().decode()
+    except UnicodeEncodeError:
+        raise NightcrewError(
+            f"The path {one_line(str(path))} is not UTF-8. Move the repository to one that is."
+        ) from None
+
+
+def _carry(repository: Repository, mission: Mission, base: str) -> tuple[str, ...]:
+    """Unless the mission says otherwise, worktrees see the dependencies that are installed."""
+    named = mission.repo.carry
+    wanted = (() if mission.repo.setup else _USUAL_CARRY) if named is None else named
+    present = tuple(name for name in wanted if (repository.root / name).exists())
+    if named and (missing := [name for name in named if name not in present]):
+        raise NightcrewError(
+            f"repo.carry names {some(missing)}, which {repository.root} does not have. "
+            "Create it there, or use repo.setup to make it in each worktree."
+        )
+    tracked = repository.tracked(base, present) if present else []
+    carried = tuple(n for n in present if not any(within(path, (n,)) for path in tracked))
+    if named and carried != named:
+        raise NightcrewError(
+            f"repo.carry covers tracked files, such as {tracked[0]}, and would hide changes to "
+            "them from the gate. Carry ignored paths only."
+        )
+    return carried
+
+
+def _for_other_hosts(mission: Mission, folder: Path) -> Mission:
+    """No path relative to the mission file, and no URL, which may hold a password."""
+
+    def absolute(paths: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(p if p.startswith("~") else os.path.abspath(folder / p) for p in paths)
+
+    box = mission.sandbox
+    return replace(
+        mission,
+        repo=replace(mission.repo, url=None, path=None),
+        sandbox=replace(box, read=absolute(box.read), write=absolute(box.write)),
+    )
+
+
+def _instructions(repository: Repository, base: str) -> list[Document]:
+    for name in ("AGENTS.md", "CLAUDE.md"):
+        if contents := repository.read(base, name):
+            text = contents[:MAX_INSTRUCTION_BYTES].decode("utf-8-sig", errors="replace")
+            rest = f"\n[Read {name} for the rest.]" * (len(contents) > MAX_INSTRUCTION_BYTES)
+            return [Document("instructions", name, text + rest)]
+    return []
+
+
+def _documents(folder: Path, repository: Repository, mission: Mission) -> list[Document]:
+    def read(name: str, key: str) -> str:
+        places = (folder / os.path.expanduser(name), repository.root / name)
+        path = next((place for place in places if place.exists()), places[0])
+        return text_file.read(path, f"file named in `{key}`", MAX_DOCUMENT_BYTES)
+
+    return [
+        *(Document("guide", name, read(name, "guides")) for name in mission.guides),
+        *(Document("example", name, read(name, "examples")) for name in mission.examples),
+    ]

@@ -1,0 +1,31 @@
+"""Turns Ctrl-C, SIGTERM and a closed terminal into an orderly end."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from typing import Any
+
+
+async def until_signal(*work: Coroutine[Any, Any, None]) -> bool:
+    """Run until one piece of work ends or a signal comes, and then cancel the rest.
+
+    True if it was a signal. A second one is not caught, so it ends the process at once.
+    """
+    loop, signalled = asyncio.get_running_loop(), asyncio.Event()
+    # A signal that was ignored on purpose, as under nohup, stays ignored.
+    hangup = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
+    caught = [signal.SIGINT, signal.SIGTERM, *hangup]
+    for number in caught:
+        loop.add_signal_handler(number, signalled.set)
+    tasks: list[asyncio.Task[Any]] = [asyncio.create_task(c) for c in (signalled.wait(), *work)]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for number in caught:
+            loop.remove_signal_handler(number)
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()
+    return signalled.is_set()

@@ -1,0 +1,1 @@
+"""A run's state, in the forms that people and programs read."""

@@ -1,0 +1,126 @@
+"""The summary in words: what needs a person first, then what was done, then how to review it."""
+
+import shlex
+from collections import defaultdict
+from textwrap import indent
+
+from common.jobs import Accept
+from common.run.board import PLAN, Card
+from common.run.phases import LABELS, UNFINISHED, Ended
+from common.run.state import ChangeApproval, PlanApproval, Question, State, Wait
+from common.text import count, dollars, duration, one_line, printable, some
+from nightcrew.views import outlook
+from nightcrew.views.narration import opinion
+from nightcrew.views.summary import evidence, status_of
+
+TASKS_PER_CAUSE = 10
+TASKS_WITH_OUTPUT, OUTPUT_LINES = 3, 8
+
+_TO_RESUME = {
+    "budget": "Raise that ceiling in the mission, then run again.",
+    "breaker": "Put the cause right, then run again.",
+    "environment": "Put that right, then run again.",
+    "pause": "Run again to resume.",
+    "person": "Once you have decided, run again.",
+    "pilot": "Run again without --pilot to do the rest. The pilot's work is kept.",
+}
+
+
+def closing(state: State, attended: bool, git: str = "git", obstacle: str | None = None) -> str:
+    """`git` is how to run git on the repository from where the reader is."""
+    status, reason = status_of(state, attended)
+    headline = f"Run {state.mission.name}: {status}" + (f". {_capital(reason)}" if reason else "")
+    parts = [f"{headline.rstrip('.')}." if "\n" not in headline else headline]
+    if state.ended and state.ended.output:
+        parts.append(_tail(state.ended.output, 20))
+    if needs := [*filter(None, [obstacle]), *needs_a_person(state)]:
+        parts.append("Needs you:\n" + indent("\n".join(needs), "  "))
+    parts.append("\n".join(_totals(state)))
+    if state.stopped:
+        parts.append(_TO_RESUME[state.stopped.kind])
+    elif status == "interrupted":
+        parts.append("Run again to continue.")
+    if state.head != state.base:
+        tip = state.head[:10] if obstacle else shlex.quote(state.mission.branch)
+        parts.append(f"Review the branch: {git} log -p {state.base[:10]}..{tip}")
+    return "\n\n".join(parts)
+
+
+def needs_a_person(state: State) -> list[str]:
+    lines = [_wait(state, subject, wait) for subject, wait in state.waits.items()]
+    audit = state.iteration.audit
+    doubted = audit and audit.verdict and not isinstance(audit.verdict, Accept)
+    if doubted and state.ended and state.ended.status == "succeeded":
+        assert audit
+        assert audit.verdict
+        lines.append(f"done_when is met, but the judge on the goal: {opinion(audit.verdict)}")
+    by_cause: defaultdict[tuple[str, str | None], list[Card]] = defaultdict(list)
+    for card in state.board.cards.values():
+        if isinstance(card.phase, Ended) and card.label in UNFINISHED:
+            by_cause[card.label, card.phase.cause].append(card)
+    for (label, cause), cards in sorted(by_cause.items(), key=lambda g: UNFINISHED.index(g[0][0])):
+        remedy = f", cause {cause} (nightcrew retry --cause {cause})" if cause else ""
+        lines.append(f"{count(len(cards), 'task')} {label}{remedy}:")
+        for position, card in enumerate(cards[:TASKS_PER_CAUSE]):
+            assert isinstance(card.phase, Ended)
+            why = one_line(card.phase.reason or "", 300)
+            lines.append(f"  {card.id}  {one_line(card.task.title, 100)}: {why}")
+            if position < TASKS_WITH_OUTPUT and (output := evidence(card)):
+                lines.append(indent(_tail(output, OUTPUT_LINES), "  "))
+        if len(cards) > TASKS_PER_CAUSE:
+            lines.append(f"  and {some([card.id for card in cards[TASKS_PER_CAUSE:]], 20)}")
+    if failed := next((cards for key, cards in by_cause.items() if key[0] == "failed"), None):
+        lines.append(f"See all of a task's evidence: nightcrew show {shlex.quote(failed[0].id)}")
+    return lines
+
+
+def task_counts(state: State) -> str:
+    counts = state.board.counts
+    return ", ".join(f"{counts[label]:,} {label}" for label in LABELS if counts[label]) or "none"
+
+
+def _wait(state: State, subject: str, wait: Wait) -> str:
+    name, limit = shlex.quote(subject), state.mission.budget.human_wait
+    match wait:
+        case PlanApproval(tasks=tasks):
+            text = f"The plan of {count(len(tasks), 'task')} waits for approval."
+            commands, default = f"nightcrew show {PLAN}, then nightcrew approve {PLAN}", "no"
+        case ChangeApproval(paths=paths):
+            text = f"{subject} waits for approval to change {some(paths)}."
+            commands, default = f"nightcrew show {name}, then nightcrew approve {name}", "no"
+        case Question():
+            text = f"{subject} asks: {one_line(wait.text, 1000)}"
+            commands, default = f"nightcrew answer {name} TEXT", one_line(wait.default)
+    deadline = f" (after {limit}, the answer is: {default})" if limit else ""
+    return f"{text}\n  {commands}{deadline}"
+
+
+def _totals(state: State) -> list[str]:
+    gates = count(len(state.merging.durations), "gate run")
+    lines = [f"Tasks: {task_counts(state)}. {gates}, {duration(state.elapsed)}."]
+    for (role, model), tally in state.ledger.tallies.items():
+        read = tally.input + tally.cache_read + tally.cache_write
+        line = (
+            f"{role.capitalize()} on {model}: {count(tally.calls, 'call')}, {read:,} tokens in "
+            f"({tally.cache_read:,} cached), {tally.output:,} out, {dollars(tally.usd)}"
+        )
+        if tally.lost_calls:
+            lost = count(tally.lost_calls, "lost call")
+            line += f"; {lost} counted at the worst case, {dollars(tally.lost_usd)}"
+        lines.append(line)
+    if spending := outlook.spending(state):
+        lines.append(f"Budget: {spending}.")
+    if state.stopped and state.stopped.kind == "budget":
+        lines += [outlook.progress(state), outlook.cost_to_finish(state)]
+    return lines
+
+
+def _tail(output: str, lines: int) -> str:
+    kept = [line[:200] for line in printable(output).splitlines() if line.strip()][-lines:]
+    return indent("\n".join(kept), "  | ")
+
+
+def _capital(text: str) -> str:
+    """A sentence's first letter, unless its first word is a key such as budget.usd."""
+    first = text.partition(" ")[0]
+    return text[0].upper() + text[1:] if first.isalpha() else text

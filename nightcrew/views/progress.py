@@ -1,0 +1,50 @@
+"""Shows a run as it goes: a live view on a terminal, and plain lines elsewhere."""
+
+import asyncio
+import sys
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from common.events import Event
+from common.run.replay import Listener
+from common.run.state import State
+from nightcrew.views import screen
+from nightcrew.views.narration import narrate
+
+FRAME_SECONDS = 0.2
+
+
+def _print_lines(state: State, event: Event, at: float) -> None:
+    for line in narrate(state, event):
+        if line.weight != "detail":
+            screen.say(f"{time.strftime('%H:%M:%S', time.localtime(at))} {line}")
+
+
+@asynccontextmanager
+async def showing_progress(current: Callable[[], State | None]) -> AsyncIterator[Listener]:
+    if not sys.stderr.isatty():
+        yield _print_lines
+        return
+
+    from rich.console import Console
+    from rich.live import Live
+
+    from nightcrew.views.live import Panel
+
+    # While it is on, `Live` puts whatever is written to stderr above itself.
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+
+        async def draw() -> None:
+            panel = Panel()
+            while True:
+                if state := current():
+                    live.update(panel.render(state, time.time(), console.height), refresh=True)
+                await asyncio.sleep(FRAME_SECONDS)
+
+        drawing = asyncio.create_task(draw())
+        try:
+            yield _print_lines
+        finally:
+            drawing.cancel()

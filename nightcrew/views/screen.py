@@ -1,0 +1,35 @@
+"""Writes to the terminal. Whatever text holds, it is shown as text and steers nothing."""
+
+import json
+import sys
+from typing import TextIO
+
+from common.text import printable
+
+
+def say(text: str) -> None:
+    """Progress, which goes to stderr."""
+    _write(sys.stderr, printable(text))
+
+
+def show(text: str) -> None:
+    """What a command was asked for, which goes to stdout."""
+    _write(sys.stdout, printable(text))
+
+
+def show_json(value: object) -> None:
+    _write(sys.stdout, json.dumps(value))
+
+
+def fail(message: str, as_json: bool) -> None:
+    say(f"Error: {message}")
+    if as_json:
+        from nightcrew.views.summary import refusal
+
+        show_json(refusal(printable(message)))
+
+
+def _write(stream: TextIO, text: str) -> None:
+    encoding = stream.encoding or "utf-8"
+    stream.write(text.encode(encoding, errors="replace").decode(encoding) + "\n")
+    stream.flush()

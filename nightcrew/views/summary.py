@@ -1,0 +1,118 @@
+"""The JSON summary of a run, and its exit code."""
+
+from typing import Any
+
+from common.run.board import Card
+from common.run.phases import Ended
+from common.run.state import Question, State
+from common.text import clip
+
+EXIT_CODES = {
+    "succeeded": 0,
+    "running": 0,
+    "incomplete": 1,
+    "cancelled": 1,
+    "refused": 2,
+    "stopped": 3,
+    "interrupted": 130,
+}
+OUTPUT_IN_REASON = 3000
+
+
+def status_of(state: State, attended: bool) -> tuple[str, str | None]:
+    if state.ended:
+        return state.ended.status, state.ended.reason
+    if state.stopped:
+        return "stopped", state.stopped.reason
+    if attended:
+        return "running", f"stopping: {state.halt.reason}" if state.halt else None
+    return "interrupted", "no process is working on it"
+
+
+def evidence(card: Card) -> str:
+    """The output that made a task fail."""
+    return card.setbacks[-1].rejection.output if card.label == "failed" and card.setbacks else ""
+
+
+def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[str, Any]:
+    status, reason = status_of(state, attended)
+    if obstacle and state.ended:
+        status, reason = "stopped", obstacle
+    if state.ended and state.ended.output:
+        reason = f"{reason}\n{clip(state.ended.output, OUTPUT_IN_REASON)}"
+    tallies, spent = state.ledger.tallies.values(), state.ledger.spent
+    return {
+        "run": state.mission.name,
+        "status": status,
+        "reason": reason,
+        "branch": state.mission.branch,
+        "base": state.base,
+        "head": state.head,
+        "tasks": [_task(card) for card in state.board.cards.values()],
+        "gate_runs": len(state.merging.durations),
+        "usage": {
+            "model_calls": round(spent.model_calls),
+            "input_tokens": sum(t.input + t.cache_read + t.cache_write for t in tallies),
+            "output_tokens": sum(t.output for t in tallies),
+            "usd": round(spent.usd, 8),
+            "tool_calls": round(spent.tool_calls),
+            "lost_calls": sum(t.lost_calls for t in tallies),
+            "by_role": [
+                {
+                    "role": role,
+                    "model": model,
+                    "model_calls": t.calls + t.lost_calls,
+                    "input_tokens": t.input + t.cache_read + t.cache_write,
+                    "cached_tokens": t.cache_read,
+                    "output_tokens": t.output,
+                    "usd": round(t.usd + t.lost_usd, 8),
+                }
+                for (role, model), t in state.ledger.tallies.items()
+            ],
+        },
+        "iterations": state.iteration.number,
+        "seconds": round(state.elapsed, 3),
+        "stopped_by": state.stopped and state.stopped.kind,
+        "waiting": [
+            {"subject": subject, "question": wait.text if isinstance(wait, Question) else None}
+            for subject, wait in state.waits.items()
+        ],
+    }
+
+
+def refusal(reason: str) -> dict[str, Any]:
+    """The same object for a command that failed before there was a run to describe."""
+    usage = {"model_calls": 0, "input_tokens": 0, "output_tokens": 0, "usd": 0.0}
+    unknown = dict.fromkeys(("run", "branch", "base", "head"))
+    return unknown | {
+        "status": "refused",
+        "reason": reason,
+        "tasks": [],
+        "gate_runs": 0,
+        "usage": usage,
+    }
+
+
+def _task(card: Card) -> dict[str, Any]:
+    ended = card.phase if isinstance(card.phase, Ended) else None
+    reason = ended and ended.reason
+    if output := evidence(card):
+        reason = f"{reason}\n{clip(output, OUTPUT_IN_REASON)}"
+    return {
+        "id": card.id,
+        "title": card.task.title,
+        "paths": list(card.task.paths),
+        "state": card.label,
+        "attempts": card.attempts,
+        "reason": reason,
+        "cause": ended and ended.cause,
+        "commit": card.commit,
+        "parent": card.parent and card.parent.id,
+        "verified": verified_by(card),
+    }
+
+
+def verified_by(card: Card) -> list[str]:
+    if card.label == "accepted":
+        return [*card.verified, "gate"]
+    return list(card.verified) if card.label == "skipped" else []
