@@ -72,6 +72,10 @@ class Started:
         self.pid = self.process.pid
 
     @property
+    def out(self):
+        return self._out.read_text(errors="replace")
+
+    @property
     def err(self):
         return self._err.read_text(errors="replace")
 
@@ -85,8 +89,8 @@ class Started:
 
     def finish(self, code=None):
         self.process.wait(timeout=170)
-        done = Done(self.process.returncode, self._out.read_text(), self.err)
-        assert 'Traceback (most recent call last):\n  File "' + str(BIN) not in done.err, done.err
+        done = Done(self.process.returncode, self.out, self.err)
+        assert "Traceback (most recent" not in done.err, done.err
         assert code in (None, done.code), f"exit code {done.code}:\n{done.err}"
         return done
 

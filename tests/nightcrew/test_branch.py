@@ -1,0 +1,53 @@
+from tests.project import wait_until
+
+
+def start_held(project):
+    project.numbered(1)
+    project.mission(worker={"command": f"{project.hold()}; sed -i s/old/new/ {{paths}}"})
+    run = project.start("run", "--json")
+    wait_until(lambda: project.git("branch", "--list", project.branch), "the branch")
+    return run
+
+
+def test_a_branch_that_is_checked_out_is_left_alone_until_it_is_free(project):
+    run = start_held(project)
+    project.git("switch", "--quiet", project.branch)
+    project.release()
+
+    done = run.finish(3)
+
+    assert "is checked out" in done.json["reason"]
+    assert project.on_branch("f01.txt") == "old"
+    assert project.git("status", "--porcelain", "-uno") == ""
+    project.git("switch", "--quiet", "main")
+    project.run()
+    assert project.on_branch("f01.txt") == "new"
+
+
+def test_a_branch_that_the_user_moved_is_not_overwritten(project):
+    run = start_held(project)
+    theirs = project.commit({"mine": ""})
+    project.git("branch", "--force", project.branch, theirs)
+    project.release()
+
+    done = run.finish(3)
+
+    assert "moved by someone else" in done.err
+    assert project.git("rev-parse", project.branch) == theirs
+    assert project.git("show", f"{done.json['head']}:f01.txt") == "new"
+
+
+def test_starting_afresh_keeps_the_earlier_branch_and_a_deleted_branch_comes_back(project):
+    project.numbered(1)
+    project.mission()
+    first = project.run().json["head"]
+    project.git("branch", "-D", project.branch)
+    project.git("gc", "--quiet", "--prune=now")
+    project.run()
+    assert project.git("rev-parse", project.branch) == first
+
+    project.mission(worker={"command": "echo other > {paths}"})
+    project.run("--fresh")
+
+    assert project.on_branch("f01.txt") == "other"
+    assert project.git("rev-parse", "nightcrew/job.1") == first
