@@ -49,6 +49,9 @@ async def review_change(
     for number, part in enumerate(parts, 1):
         heading = "The change" if len(parts) == 1 else f"The change, part {number} of {len(parts)}"
         prompt = joined(describe_task(assignment.charter, task), section(heading, fenced(part)))
+        # The reviewer of one part may have edited files, and the next must not judge those.
+        if bench.worktree.commit != change.commit:
+            await bench.restore(change.commit)
         verdict = await opinion(assignment, bench, caller, "review", prompt)
         if not isinstance(verdict, Accept):
             return verdict

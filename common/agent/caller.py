@@ -52,17 +52,17 @@ class Caller:
 
         Raises `ModelFailure` if the request itself is at fault, and `NightcrewError` for a key.
         """
-        resting, pause = self._assignment.premises.resting, FIRST_PAUSE
-        usable = list(self._models)
+        pause, usable = FIRST_PAUSE, list(self._models)
         while True:
-            now = time.monotonic()
-            model = min(usable, key=lambda m: max(now, resting.get(repr(m.spec), 0)))
-            name = repr(model.spec)
-            if (wait := resting.get(name, 0) - now) > 0:
+            model = min(usable, key=self._rest_left)
+            if wait := self._rest_left(model):
                 await asyncio.sleep(min(wait, LONGEST_PAUSE))
-                continue
+                # In a long wait it still asks now and then, to hear if the run has stopped.
+                if wait < LONGEST_PAUSE:
+                    continue
             try:
-                return await self._call(model, request)
+                if replied := await self._call(model, request, pause):
+                    return replied
             except ModelFailure as failure:
                 if failure.kind in ("bad_request", "context"):
                     raise
@@ -70,20 +70,29 @@ class Caller:
                     if model is self._models[-1]:
                         raise NightcrewError(str(failure)) from failure
                     usable.remove(model)
-                    wait = BAD_KEY_PAUSE
-                elif failure.retry_after is not None:
-                    wait = max(failure.retry_after, pause / 4)
-                else:
-                    wait = pause * random.uniform(1, 1.5)
-                resting[name] = max(resting.get(name, 0), time.monotonic() + wait)
+                    self._rest(model, BAD_KEY_PAUSE)
                 pause = min(pause * 2, LONGEST_PAUSE)
 
-    async def _call(self, model: Model, request: Request) -> Replied:
+    def _rest_left(self, model: Model) -> float:
+        until = self._assignment.premises.resting.get(repr(model.spec), 0.0)
+        return max(0.0, until - time.monotonic())
+
+    def _rest(self, model: Model, seconds: float) -> None:
+        """Keep every agent in this process away from the model."""
+        until = time.monotonic() + max(seconds, self._rest_left(model))
+        self._assignment.premises.resting[repr(model.spec)] = until
+
+    async def _call(self, model: Model, request: Request, pause: float) -> Replied | None:
+        """None if the model pushed back while this call waited for its turn."""
         assignment, cost = self._assignment, model.worst_case(request)
         job, name = assignment.job.id, model.spec.name
         call = Call(assignment.new_key(), job, self._role, name, cost.tokens, cost.usd)
         await assignment.reserve(call)
-        exchange = asyncio.ensure_future(self._exchange(model, request, call))
+        if self._rest_left(model):
+            reason = f"it was held back, since {name} needs a pause"
+            await assignment.report(CallSettled(call.id, "refused", reason=reason))
+            return None
+        exchange = asyncio.ensure_future(self._exchange(model, request, call, pause))
         try:
             return await asyncio.shield(exchange)
         except asyncio.CancelledError:
@@ -93,10 +102,14 @@ class Caller:
             await asyncio.gather(exchange, return_exceptions=True)
             raise
 
-    async def _exchange(self, model: Model, request: Request, call: Call) -> Replied:
+    async def _exchange(self, model: Model, request: Request, call: Call, pause: float) -> Replied:
         try:
             reply = await model.call(request)
         except ModelFailure as failure:
+            # Before the report, which lets the next call in line go.
+            if failure.kind in ("rate_limit", "outage"):
+                asked, guess = failure.retry_after, pause * random.uniform(1, 1.5)
+                self._rest(model, guess if asked is None else max(asked, pause / 4))
             await self._assignment.report(_settled(call, failure))
             raise
         settled = CallSettled(call.id, "answered", reply.usage, model.usd(reply.usage))

@@ -12,6 +12,8 @@ from common.text import one_line
 # An agent is stuck when a cycle of up to this many calls has changed nothing this many times.
 LONGEST_CYCLE, REPEATS = 3, 4
 RECENT_CALLS = 3
+# A context is replaced once this share of it is used, which leaves room to write the handoff.
+FULL = 0.75
 
 # Timings differ from run to run although nothing else does.
 _TIMING = re.compile(r"\d+\.\d+")
@@ -30,7 +32,8 @@ class Context:
         # Replies in a row with no tool call, or cut short; and times that it was told to go on.
         self.idle = self.truncations = self.objections = 0
         self.failures: dict[str, int] = {}
-        self.long_outputs = 0
+        # The outputs that were shown only in part.
+        self.long_outputs: list[str] = []
         self._recent: deque[str] = deque(maxlen=RECENT_CALLS)
         self._effects: deque[int] = deque(maxlen=LONGEST_CYCLE * REPEATS)
         ours = False
@@ -38,8 +41,6 @@ class Context:
             ours = step.topic == topic if isinstance(step, Opened) else ours
             if ours:
                 self.take(step)
-            else:
-                self.long_outputs += isinstance(step, Observed) and step.whole is not None
 
     def take(self, step: Step) -> None:
         match step:
@@ -62,7 +63,7 @@ class Context:
                 call = self.unanswered.popleft()
                 self.turns.append(result)
                 self.commit = commit
-                self.long_outputs += whole is not None
+                self.long_outputs += [whole] if whole else []
                 self.succeeded = None if result.failed else call
                 self.failures[call.name] = self.failures.get(call.name, 0) + result.failed
                 self._recent.append(f"{call.name} {one_line(call.arguments, 160)}")
@@ -74,6 +75,19 @@ class Context:
     @property
     def has_history(self) -> bool:
         return any(isinstance(turn, Reply) for turn in self.turns)
+
+    def was_cut_off(self, call: ToolCall) -> bool:
+        assert self.last_replied
+        reply = self.last_replied.reply
+        return reply.stop == "truncated" and call is reply.calls[-1]
+
+    def is_full(self, size: int, room: int) -> bool:
+        """Measured from the end of the prompt, as no handoff makes a long prompt any shorter."""
+        first = next((turn for turn in self.turns if isinstance(turn, Reply)), None)
+        if first is None:
+            return False
+        prompt = min(first.usage.all_input, room)
+        return size - prompt > FULL * (room - prompt)
 
     def going_in_circles(self) -> bool:
         effects = list(self._effects)

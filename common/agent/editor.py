@@ -76,21 +76,30 @@ def _edit(path: Path, arguments: Edit) -> str:
     if not old:
         raise ToolError("`old` is empty. To replace a whole file, use write.")
     # Models write plain newlines, whatever the file has.
-    if "\r\n" in text and "\r" not in old + new and ("\n" not in old or old not in text):
+    if "\r" not in old + new and _among_crlf(text, old):
         old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
     places = text.count(old)
     if places == 0:
         raise ToolError(f"`old` is not in {arguments.path}.{_nearest(text, old)}")
-    if places > 1 and not arguments.every:
+    # Places that overlap are counted as one, but are just as ambiguous.
+    if text.index(old) != text.rindex(old) and not arguments.every:
         raise ToolError(
-            f"`old` is in {arguments.path} {places} times. Give more of the lines around it, "
-            "or set `every`."
+            f"`old` is in {arguments.path} {max(places, 2)} times. Give more of the lines around "
+            "it, or set `every`."
         )
     _save(path, text.replace(old, new))
     line = text.count("\n", 0, text.index(old)) + 1
     return f"Edited {arguments.path} at line {line}" + (
         f" and {places - 1} more." if places > 1 else "."
     )
+
+
+def _among_crlf(text: str, old: str) -> bool:
+    """Whether the lines that `old` stands for end in CRLF. A file can hold both endings."""
+    if "\n" in old:
+        return old.replace("\n", "\r\n") in text
+    end = text.find("\n", max(text.find(old), 0))
+    return text[: (end if end >= 0 else text.rfind("\n")) + 1].endswith("\r\n")
 
 
 def _nearest(text: str, old: str) -> str:

@@ -4,6 +4,7 @@ What to do next is always read off the stored steps, so a job that another holde
 continued by the same code that begins one.
 """
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,11 +22,11 @@ from common.steps import Observed, Opened, Said, Step
 from common.task import Cause, Rejection
 from common.text import clip, one_line
 
-# A context is replaced once this share of it is used, which leaves room to write the handoff.
-FULL = 0.75
 MAX_OUTPUT_BYTES = 12_000
 MAX_OBJECTIONS = MAX_TRUNCATIONS = 3
 MAX_REPAIRS = 5
+
+_ONLY_JSON = re.compile(r"(?:```(?:json)?\s*)?(\{.*\})(?:\s*```)?", re.DOTALL)
 
 Objection = Callable[[], Awaitable[str | None]]
 
@@ -51,10 +52,11 @@ class Brief:
 class Agent:
     def __init__(self, assignment: Assignment, bench: Bench, caller: Caller, brief: Brief) -> None:
         self._assignment, self._bench, self._caller, self._brief = assignment, bench, caller, brief
-        self._tools = {tool.name: tool for tool in (*brief.tools, read_output(assignment))}
+        self._context = Context(brief.topic, assignment.earlier)
+        reader = read_output(self._context.long_outputs, self._space)
+        self._tools = {tool.name: tool for tool in (*brief.tools, reader)}
         self._final = next((tool for tool in brief.tools if tool.final), None)
         self._shared = describe_mission(assignment.charter)
-        self._context = Context(brief.topic, assignment.earlier)
 
     async def run(self) -> str:
         """The arguments of the final tool's call or, with no such tool, the last reply's text."""
@@ -69,7 +71,7 @@ class Agent:
             elif not isinstance(last, Reply):
                 await self._think()
             elif context.handing_off:
-                await self._start_afresh(last.text)
+                await self._start_afresh(last.text.strip() or context.handoff)
             elif (answer := await self._on_stop(last)) is not None:
                 return answer
 
@@ -87,8 +89,7 @@ class Agent:
     async def _think(self) -> None:
         context, caller = self._context, self._caller
         self._give_up_if_stuck()
-        size = caller.size(self._request())
-        if context.has_history and not context.handing_off and size > FULL * caller.room:
+        if not context.handing_off and context.is_full(caller.size(self._request()), caller.room):
             plea = instructions("common.agent", "handoff")
             if caller.size(self._request(Say(plea))) > caller.room:
                 await self._start_afresh(context.handoff)
@@ -103,13 +104,14 @@ class Agent:
 
     def _give_up_if_stuck(self) -> None:
         context = self._context
+        last = one_line(context.turns[-1].text, 500)
         if context.going_in_circles():
-            raise GaveUp("looping", "the model kept making the same calls, with the same results")
+            reason = f"the model kept making the same calls with the same results, lastly: {last}"
+            raise GaveUp("looping", reason)
         if context.truncations >= MAX_TRUNCATIONS:
             raise GaveUp("looping", "the model's replies kept running past its max_output")
         if self._final and context.failures.get(self._final.name, 0) >= MAX_REPAIRS:
-            last = context.turns[-1].text
-            raise GaveUp("looping", f"the model's answers stayed invalid: {one_line(last, 500)}")
+            raise GaveUp("looping", f"the model's answers stayed invalid: {last}")
 
     async def _start_afresh(self, handoff: str) -> None:
         note = joined(clip(handoff, self._caller.room // 8), self._context.last_calls())
@@ -119,19 +121,25 @@ class Agent:
     async def _use(self, call: ToolCall) -> None:
         await self._assignment.count_tool_call()
         try:
+            if self._context.was_cut_off(call):
+                raise ToolError(joined("Not run.", instructions("common.agent", "truncated")))
             text, failed = await self._act(call), False
         except ToolError as error:
             text, failed = f"Error: {error}", True
-        assert self._context.last_replied
-        share = self._caller.room // 8 // len(self._context.last_replied.reply.calls)
         whole = text.encode(errors="replace").decode()
-        shown = clip(whole, max(200, min(MAX_OUTPUT_BYTES, share)))
+        shown = clip(whole, self._space())
         if cut := shown != whole:
-            number = self._context.long_outputs + 1
+            number = len(self._context.long_outputs) + 1
             shown += f"\n[This is output {number}: read_output has its {len(whole)} characters.]"
         change = await self._assignment.save(self._bench)
         result = ToolResult(call.id, shown, failed)
         await self._record(Observed(result, change.commit, whole if cut else None))
+
+    def _space(self) -> int:
+        """The bytes that one result may take. The calls of a reply share a part of the window."""
+        assert self._context.last_replied
+        share = self._caller.room // 8 // len(self._context.last_replied.reply.calls)
+        return max(200, min(MAX_OUTPUT_BYTES, share))
 
     async def _act(self, call: ToolCall) -> str:
         tool = self._tools.get(call.name)
@@ -147,8 +155,9 @@ class Agent:
         if reply.stop == "truncated":
             objection: str | None = instructions("common.agent", "truncated")
         elif self._final:
-            # A model that cannot call tools may still write the arguments out.
-            written = reply.text[reply.text.find("{") : reply.text.rfind("}") + 1]
+            # A model that cannot call tools may still write the arguments out. Among other words
+            # they do not count: a judge may be quoting the very text that it objects to.
+            written = found[1] if (found := _ONLY_JSON.fullmatch(reply.text.strip())) else ""
             try:
                 await self._act(ToolCall("text", self._final.name, written))
             except ToolError as error:

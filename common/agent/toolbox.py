@@ -1,5 +1,6 @@
 """The tools that any role can have: a shell, the rest of a long output, and a person to ask."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -10,8 +11,9 @@ from common.assignment import Assignment, Released
 from common.bench import Bench
 from common.events import QuestionAsked
 from common.models.conversation import ToolCall
-from common.steps import Observed
 from common.text import clip
+
+_HEADING_BYTES = 60
 
 
 class Bash(Struct):
@@ -51,14 +53,15 @@ def bash(bench: Bench) -> Tool[Bash]:
     return Tool("bash", Bash, act)
 
 
-def read_output(assignment: Assignment) -> Tool[ReadOutput]:
+def read_output(outputs: Sequence[str], space: Callable[[], int]) -> Tool[ReadOutput]:
+    """A part is never larger than `space`, in bytes, or it would be cut short in its turn."""
+
     async def act(arguments: ReadOutput, _: ToolCall) -> str:
-        steps = await assignment.transcript.read()
-        outputs = [step.whole for step in steps if isinstance(step, Observed) and step.whole]
         if not 1 <= arguments.output <= len(outputs):
             raise ToolError(f"There is no output {arguments.output}.")
         whole, start = outputs[arguments.output - 1], max(0, arguments.offset)
         part = whole[start : start + max(1, arguments.length)]
+        part = part.encode()[: space() - _HEADING_BYTES].decode(errors="ignore")
         return f"[characters {start} to {start + len(part)} of {len(whole)}]\n{part}"
 
     return Tool("read_output", ReadOutput, act)
