@@ -1,0 +1,81 @@
+"""A provider that pushes back, fails or refuses the key. None of it costs a task an attempt."""
+
+import threading
+import time
+
+from tests.loopback import Fault, steps
+from tests.loopback.roles import DONE, bash, renew
+
+
+def test_a_rate_limit_is_waited_out_while_concurrency_backs_off_and_recovers(project, provider):
+    crowd, pause = 6, 1.0
+    burst, lock = threading.Barrier(crowd, timeout=60), threading.Lock()
+    together_again = threading.Barrier(crowd, timeout=60)
+    arrivals, limited = [], []
+
+    def script(seen):
+        with lock:
+            arrivals.append(time.monotonic())
+            number = len(arrivals)
+        if number <= crowd:
+            burst.wait()
+        # The first call after the pause is refused too, with the others in line behind it.
+        if number <= crowd + 1:
+            limited.append(time.monotonic())
+            return Fault(429, retry_after=pause)
+        if seen.step < 2:
+            return renew(seen) if seen.step == 0 else bash("true")
+        together_again.wait()
+        return DONE
+
+    project.numbered(crowd)
+    project.mission(worker={"model": project.model(provider, "m", script, "anthropic")})
+
+    done = project.run("--workers", crowd)
+
+    assert arrivals[crowd] >= limited[0] + pause
+    assert arrivals[crowd + 1] >= limited[crowd] + pause
+    assert {task["attempts"] for task in done.json["tasks"]} == {1}
+    assert done.json["usage"]["model_calls"] == 3 * crowd
+    assert not provider.refusals
+
+
+def test_a_fallback_continues_the_conversation_on_another_wire(project, provider):
+    project.numbered(1)
+    main = steps(bash("echo ne > f01.txt"), Fault(503, retry_after=60))
+    spare = steps(DONE, bash("sed -i s/e/ew/ f01.txt"), DONE)
+    project.mission(
+        worker={
+            "model": project.model(provider, "main", main, "responses", reasoning=True),
+            "fallback": project.model(provider, "spare", spare),
+        }
+    )
+
+    done = project.run()
+
+    assert [seen.model for seen in provider.requests] == ["main", "main", "spare", "spare"]
+    assert (project.on_branch("f01.txt"), done.tasks["t1"]["attempts"]) == ("new", 1)
+    assert not provider.refusals
+
+
+def test_a_bad_key_and_a_lasting_outage_each_stop_the_run_until_it_is_resumed(project, provider):
+    project.numbered(1)
+    down = steps(bash("echo new > f01.txt"), Fault(503, retry_after=0, message="Overloaded"))
+    project.mission(worker={"model": project.model(provider, "m", down)}, budget={"outage": "0.5s"})
+
+    refused = project.run(code=3, env={"TEST_KEY": "not-the-key"})
+
+    assert "TEST_KEY" in refused.json["reason"]
+    assert "not-the-key" not in refused.err + refused.out
+    assert [refusal.status for refusal in provider.refusals] == [401]
+
+    tripped = project.run(code=3).json
+
+    assert tripped["stopped_by"] == "breaker"
+    assert "Overloaded" in tripped["reason"]
+
+    provider.add("m", renew)
+    done = project.run()
+
+    assert (done.tasks["t1"]["attempts"], done.json["usage"]["model_calls"]) == (1, 2)
+    assert len(provider.refusals) == 1
