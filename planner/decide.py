@@ -63,8 +63,8 @@ def _start_tasks(state: State, now: float) -> e.Event | None:
     if state.iteration.cut:
         card = state.board.first(Ready) or state.board.first(Again)
         return e.TaskEnded(card.id, "cancelled", "the judge ended the iteration") if card else None
-    if state.pilot_size and state.pilot is None and not pilot.areas_ready(state):
-        return pilot.choose(state)
+    if state.pilot_size and state.pilot is None and (sample := pilot.choose(state)):
+        return sample
     card = _next_to_start(state)
     if card is None:
         return None
@@ -96,7 +96,7 @@ def _come_to_rest(state: State, now: float) -> e.Event | None:
         return None
     if state.halt:
         return e.RunStopped(state.halt)
-    if state.shortfall:
+    if state.shortfall and state.docket.parked:
         return e.RunStopped(e.Halt("budget", state.shortfall))
     if state.board.lane(Again):
         limit = state.mission.budget.retries
@@ -122,6 +122,7 @@ _RULES: tuple[Rule, ...] = (
     _remedy_rejections,
     _start_tasks,
     treasury.grant,
+    treasury.break_standstill,
     merge_queue.advance,
     _come_to_rest,
 )

@@ -76,7 +76,13 @@ def _unfinished(state: State) -> list[Card]:
     """A model's newer plan replaces its older ones. Any other list of tasks stands whole."""
     cards, planner = list(state.board.cards.values()), state.mission.planner
     if planner.model and not planner.initialize and cards:
-        cards = [card for card in cards if card.iteration == cards[-1].iteration]
+        newest = max(card.iteration for card in cards)
+        # No plan has made up for a task that a person reopened since.
+        cards = [
+            card
+            for card in cards
+            if any(max(other.iteration, other.reopened_in) >= newest for other in card.lineage())
+        ]
     return [card for card in cards if card.label in UNFINISHED]
 
 

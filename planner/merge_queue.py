@@ -58,7 +58,9 @@ def _worth_waiting(state: State, now: float) -> bool:
     oldest = state.board.first(Queued)
     assert oldest
     assert isinstance(oldest.phase, Queued)
-    if state.board.holds_up_others(oldest) and not state.docket.depth["work"]:
+    # Less than a batch is waiting, which bounds this search.
+    waiting = state.board.lane(Queued).values()
+    if not state.docket.depth["work"] and any(map(state.board.holds_up_others, waiting)):
         return False
     linger = min(MOST_LINGER, max(LEAST_LINGER, oldest.phase.since * LINGER_SHARE))
     return state.elapsed_at(now) - oldest.phase.since < linger

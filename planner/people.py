@@ -1,9 +1,8 @@
 """When a run turns to a person, and what it does when nobody comes."""
 
 from common import events as e
-from common.mission import seconds
 from common.run.board import PLAN
-from common.run.phases import Ready
+from common.run.budget import span
 from common.run.state import Question, State
 from common.text import some
 
@@ -12,7 +11,7 @@ def propose_plan(state: State, now: float) -> e.Event | None:
     """A plan is put to a person whole, once every planner that can start has answered."""
     if not state.unproposed or PLAN in state.waits or state.docket.active["plan"]:
         return None
-    if not state.sound or any(c.task.kind == "area" for c in state.board.lane(Ready).values()):
+    if not state.sound or state.board.makers_ready:
         return None
     return e.PlanProposed()
 
@@ -22,7 +21,7 @@ def apply_defaults(state: State, now: float) -> e.Event | None:
     if not limit or not state.waits:
         return None
     subject, oldest = next(iter(state.waits.items()))
-    if now - oldest.since < seconds(limit):
+    if now - oldest.since < span(limit):
         return None
     if isinstance(oldest, Question):
         return e.Answered(subject, oldest.default, by_default=True)

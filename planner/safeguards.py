@@ -2,7 +2,7 @@
 
 from common import events as e
 from common.jobs import Failed
-from common.mission import seconds
+from common.run.budget import span
 from common.run.state import State
 from common.task import KINDS, Rejection
 from common.text import duration
@@ -18,15 +18,15 @@ UNTRIED_PATIENCE = 20.0
 
 def keep_time(state: State, now: float) -> e.Event | None:
     budget = state.mission.budget
-    if budget.time and state.elapsed_at(now) >= seconds(budget.time):
+    if budget.time and state.elapsed_at(now) >= span(budget.time):
         if jobs := (*state.docket.running, *state.docket.queued):
             return e.JobsParked(jobs)
         return e.RunStopped(e.Halt("budget", f"budget.time ({budget.time}) is used up"))
     if budget.task.time:
-        limit = seconds(budget.task.time)
+        limit, elapsed = span(budget.task.time), state.elapsed_at(now)
         for posting in state.docket.running.values():
             card = state.card_of(posting)
-            if card and card.seconds + now - posting.since >= limit:
+            if card and card.seconds + posting.seconds + elapsed - posting.began >= limit:
                 reason = f"budget.task.time ({budget.task.time}) is used up"
                 return e.TaskRejected(card.id, Rejection("budget", reason))
     return None
@@ -48,7 +48,7 @@ def trip_breaker(state: State, now: float) -> e.Event | None:
     for role, outage in state.ledger.outages.items():
         tallies = state.ledger.tallies.items()
         has_answered = any(key[0] == role and tally.calls for key, tally in tallies)
-        patience = seconds(budget.outage)
+        patience = span(budget.outage)
         patience = patience if has_answered else min(patience, UNTRIED_PATIENCE)
         if outage.failures >= OUTAGE_FAILURES and now - outage.since >= patience:
             reason = (

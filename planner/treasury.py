@@ -15,10 +15,13 @@ from common.task import Rejection
 WARN_AT = 0.8
 # Until an attempt has finished, one is expected to cost this many worst cases of its first call.
 FIRST_GUESS = 3
+STANDSTILL_SECONDS = 60.0
 
 
 def grant(state: State, now: float) -> e.Event | None:
     ledger = state.ledger
+    if not ledger.waiting:
+        return None
     for call in sorted(ledger.waiting.values(), key=lambda call: _urgency(state, call)):
         posting, cost = state.docket.all[call.job], worst_case(call)
         if refusal := refuse(state, posting, cost):
@@ -33,6 +36,18 @@ def grant(state: State, now: float) -> e.Event | None:
         # Calls behind this one wait too: they would take what it is waiting for.
         return None if broken(state.mission.budget, needed) else e.CallGranted(call.id)
     return None
+
+
+def break_standstill(state: State, now: float) -> e.Event | None:
+    """Free one slot when calls have waited long with nothing moving.
+
+    They may be waiting for a job whose holder died, while that job waits for one of their slots.
+    """
+    waiting = state.ledger.waiting
+    if not waiting or state.elapsed_at(now) - state.calls_moved < STANDSTILL_SECONDS:
+        return None
+    job = max(waiting.values(), key=lambda call: _urgency(state, call)).job
+    return e.JobReturned(job, state.docket.all[job].epoch)
 
 
 def refuse(state: State, posting: Posting, cost: Spend) -> e.Event | None:
@@ -60,7 +75,9 @@ def out_of_retries(state: State) -> bool:
 
 def warn(state: State, now: float) -> e.Event | None:
     for key, (used, limit) in usage(state).items():
-        if used >= WARN_AT * limit and used > 0 and key not in state.warned:
+        # Every run has a first iteration, so beginning it is no news.
+        least = 1 if key == "iterations" else 0
+        if used >= WARN_AT * limit and used > least and key not in state.warned:
             return e.BudgetWarned(key)
     return None
 

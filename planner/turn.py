@@ -6,11 +6,10 @@ from common.asks import Ask
 from common.events import FORMAT, Entry, Event, SchedulerStarted
 from common.run.fold import apply
 from common.run.replay import Replay
+from common.run.state import CLOCK_ENTRY_SECONDS
 from planner.decide import decide
 from planner.desk import admit
 
-# An entry at least this often bounds the running time that a crash leaves uncounted.
-CLOCK_ENTRY_SECONDS = 60.0
 # Bounds the size of an entry, and the time for which a turn keeps the process busy.
 MAX_EVENTS = 500
 
@@ -19,7 +18,8 @@ def due(replay: Replay, now: float) -> bool:
     """Whether there is anything to write although nobody has asked for anything."""
     state = replay.state
     assert state
-    if replay.holding or now - state.now >= CLOCK_ENTRY_SECONDS:
+    # After the clock was set back, the run's own time stands still until an entry records that.
+    if replay.holding or not 0 <= now - state.now < CLOCK_ENTRY_SECONDS:
         return True
     return decide(state, now) is not None
 

@@ -1,13 +1,13 @@
 """All tasks of a run, and which of them may start. No move costs more with more tasks."""
 
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from common.run.locks import PathLocks
-from common.run.phases import DELIVERED, UNFINISHED, Ended, Phase, Ready, Waiting
+from common.run.phases import DELIVERED, UNFINISHED, Ended, Phase, Queued, Ready, Waiting
 from common.task import Change, Setback, Task
 
 # What `approve` calls the plan, so no task may have this id.
@@ -36,6 +36,11 @@ class Card:
     change: Change | None = None
     verified: tuple[str, ...] = ()
     commit: str | None = None
+    # The head at which the task was delivered, and the iteration in which it was last reopened.
+    delivered_at: str | None = None
+    reopened_in: int = 0
+    # A change that was ready to land, and goes back into the merge queue when its turn comes.
+    kept: Queued | None = None
     parts: list["Card"] = field(default_factory=list)
     # What has yet to be delivered, of the tasks that this one comes after and of its parts.
     unmet: set[str] = field(default_factory=set)
@@ -53,6 +58,18 @@ class Card:
         """This task, and the tasks that it was split from."""
         return [self, *(self.parent.lineage() if self.parent else ())]
 
+    def leaves(self) -> Iterator["Card"]:
+        """This task or, if it was split, the tasks that stand for it."""
+        if not self.parts:
+            yield self
+        for part in self.parts:
+            yield from part.leaves()
+
+    @property
+    def early(self) -> bool:
+        """Something that it comes after is not delivered. A part comes after what its whole did."""
+        return bool(self.unmet) or (self.parent is not None and self.parent.early)
+
 
 class Board:
     def __init__(self) -> None:
@@ -60,6 +77,9 @@ class Board:
         self.counts: Counter[str] = Counter()
         # Ordered dicts find their first item at once, however many were removed before it.
         self._lanes: defaultdict[type, OrderedDict[str, Card]] = defaultdict(OrderedDict)
+        # Areas and the skeleton make other tasks. These are the ones that are ready, or begun.
+        self.makers_ready: OrderedDict[str, Card] = OrderedDict()
+        self.makers_begun: set[str] = set()
         self._dependents: defaultdict[str, list[Card]] = defaultdict(list)
         self._locks = PathLocks()
 
@@ -80,6 +100,8 @@ class Board:
     def move(self, card: Card, phase: Phase) -> None:
         del self._lanes[type(card.phase)][card.id]
         self.counts[card.label] -= 1
+        self.makers_ready.pop(card.id, None)
+        self.makers_begun.discard(card.id)
         self._place(card, phase)
 
     def add(
@@ -115,9 +137,10 @@ class Board:
 
     def offer(self, card: Card) -> None:
         """Make a waiting task ready, if nothing holds it back any more."""
-        free = isinstance(card.phase, Waiting) and card.approved and not card.unmet
+        free = isinstance(card.phase, Waiting) and card.approved and not card.early
         if free and self._locks.acquire(card.id, card.task.paths):
-            self.move(card, Ready())
+            self.move(card, card.kept or Ready())
+            card.kept = None
 
     def end(self, card: Card, ended: Ended) -> None:
         self.move(card, ended)
@@ -133,12 +156,14 @@ class Board:
         for card in cards:
             self.end(card, Ended("cancelled", reason))
 
-    def reopen(self, cards: Iterable[Card]) -> None:
-        """Start these tasks over, and work out afresh what every unstarted task waits for."""
+    def reopen(self, cards: Sequence[Card], withdraw: Callable[[Card], None]) -> None:
+        """Make these tasks wait again, first in line, and work out afresh what each waits for.
+
+        A task in flight that comes after one of them is withdrawn, and waits too.
+        """
         blocked = [card for card in self.cards.values() if card.label == "blocked"]
         for card in (*cards, *blocked, *self._lanes[Ready].values()):
-            self._locks.release(card.id)
-            self.move(card, Waiting())
+            self._set_back(card)
         self._locks.forget_lines()
         delivered: set[str] = set()
         # Parts come after their parent on the board, so this order meets them first.
@@ -148,15 +173,29 @@ class Board:
                 delivered.add(card.id)
         for card in self.cards.values():
             card.unmet = set(card.task.after) - delivered
+            if card.early and not isinstance(card.phase, Waiting | Ended):
+                withdraw(card)
+                card.tries_on_rung = 0
+                card.kept = card.phase if isinstance(card.phase, Queued) else None
+                self._set_back(card)
         for card in [card for card in self.cards.values() if card.label in UNFINISHED]:
             self._pass_on(card, delivered=False)
-        for card in self.cards.values():
+        for card in dict.fromkeys((*cards, *self.cards.values())):
             self.offer(card)
+
+    def _set_back(self, card: Card) -> None:
+        self._locks.release(card.id)
+        self.move(card, Waiting())
 
     def _place(self, card: Card, phase: Phase) -> None:
         card.phase = phase
         self._lanes[type(phase)][card.id] = card
         self.counts[card.label] += 1
+        if card.task.kind in ("area", "skeleton"):
+            if isinstance(phase, Ready):
+                self.makers_ready[card.id] = card
+            elif not isinstance(phase, Waiting | Ended):
+                self.makers_begun.add(card.id)
 
     def _hand_on(self, paths: tuple[str, ...]) -> None:
         for waiter in self._locks.next_in_line(paths):
@@ -170,11 +209,14 @@ class Board:
             for dependent in self._dependents.get(card.id, ()):
                 if delivered and card.id in dependent.unmet:
                     dependent.unmet.remove(card.id)
-                    self.offer(dependent)
-                elif not delivered and isinstance(dependent.phase, Waiting):
-                    reason = f"it comes after {card.id}, which did not land"
-                    self.move(dependent, Ended("blocked", reason))
-                    todo.append(dependent)
+                    for leaf in () if dependent.unmet else dependent.leaves():
+                        self.offer(leaf)
+                elif not delivered:
+                    blocked = Ended("blocked", f"it comes after {card.id}, which did not land")
+                    for leaf in dependent.leaves():
+                        if isinstance(leaf.phase, Waiting):
+                            self.move(leaf, blocked)
+                            todo.append(leaf)
             if parent := card.parent:
                 if delivered:
                     parent.unmet_parts.discard(card.id)

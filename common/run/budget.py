@@ -1,9 +1,14 @@
 """Compares what a run uses with its ceilings."""
 
+from functools import lru_cache
+
 from common.mission import Ceilings, seconds
 from common.run.ledger import AMOUNTS, Spend
 from common.run.state import State
 from common.text import dollars, duration
+
+# The scheduler asks for the same few durations at every step.
+span = lru_cache(maxsize=256)(seconds)
 
 
 def broken(ceilings: Ceilings, spend: Spend) -> str | None:
@@ -17,12 +22,17 @@ def broken(ceilings: Ceilings, spend: Spend) -> str | None:
 
 def usage(state: State) -> dict[str, tuple[float, float]]:
     """What is used and what is allowed, for each ceiling that the mission sets."""
-    budget = state.mission.budget
-    pairs = {key: (getattr(state.ledger.spent, key), getattr(budget, key)) for key in AMOUNTS}
-    pairs["retries"] = state.retries, budget.retries
-    pairs["time"] = state.elapsed, seconds(budget.time) if budget.time else None
-    pairs["iterations"] = state.iteration.number, budget.iterations
-    return {key: pair for key, pair in pairs.items() if pair[1] is not None}
+    budget, spent = state.mission.budget, state.ledger.spent
+    rows = (
+        ("usd", spent.usd, budget.usd),
+        ("tokens", spent.tokens, budget.tokens),
+        ("model_calls", spent.model_calls, budget.model_calls),
+        ("tool_calls", spent.tool_calls, budget.tool_calls),
+        ("retries", state.retries, budget.retries),
+        ("time", state.elapsed, span(budget.time) if budget.time else None),
+        ("iterations", state.iteration.number, budget.iterations),
+    )
+    return {key: (used, limit) for key, used, limit in rows if limit is not None}
 
 
 def amount(key: str, value: float) -> str:

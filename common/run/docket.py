@@ -1,6 +1,7 @@
 """Every job of a run: whether it is on a queue, with a holder, parked or closed."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -19,9 +20,13 @@ class Posting:
     status: Status = "closed"
     ticket: int = 1
     epoch: int = 0
+    # Holders from this epoch on have had the present ticket.
+    ticket_epoch: int = 1
     claimed: JobClaimed | None = None
     start: str | None = None
     since: float = 0.0
+    # The run's elapsed time at the latest claim, and how long earlier claims lasted.
+    began: float = 0.0
     seconds: float = 0.0
     # Holders that died with this job since it last made progress.
     deaths: int = 0
@@ -38,7 +43,7 @@ class Posting:
 
 
 class Docket:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, elapsed: Callable[[], float]) -> None:
         self.all: dict[str, Posting] = {}
         self.queued: dict[str, Posting] = {}
         self.running: dict[str, Posting] = {}
@@ -48,7 +53,7 @@ class Docket:
         # What the scheduler has yet to tell the bus. Other readers of the log ignore both.
         self.to_publish: dict[str, Posting] = {}
         self.to_recall: list[tuple[str, int]] = []
-        self._ledger = ledger
+        self._ledger, self._elapsed = ledger, elapsed
 
     def next_id(self) -> str:
         return f"j{len(self.all) + 1}"
@@ -69,24 +74,25 @@ class Docket:
         posting.deaths += posting.status == "running"
         self._set(posting, "running")
         posting.epoch += 1
-        posting.claimed, posting.since = claimed, now
+        posting.claimed, posting.since, posting.began = claimed, now, self._elapsed()
         posting.start = posting.start or head
 
     def take_back(self, posting: Posting, status: Status) -> None:
         """Void the job's ticket, and stop whoever is working on it."""
         if posting.status == "running":
             self.to_recall.append((posting.id, posting.ticket))
-        posting.ticket += 1
+        posting.ticket, posting.ticket_epoch = posting.ticket + 1, posting.epoch + 1
         self._set(posting, status)
 
-    def finish(self, posting: Posting, result: Result, now: float) -> None:
+    def finish(self, posting: Posting, result: Result) -> None:
         posting.result = result
-        posting.seconds = now - posting.since if posting.claimed else 0.0
         self._set(posting, "closed")
 
     def _set(self, posting: Posting, status: Status) -> None:
         if posting.call:
             self._ledger.give_up(posting.call)
+        if posting.status == "running":
+            posting.seconds += self._elapsed() - posting.began
         self._file(posting, -1)
         posting.status = status
         posting.calls.clear()

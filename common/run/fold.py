@@ -1,7 +1,7 @@
 """`apply`: what each event does to a run's state."""
 
 from common import events as e
-from common.jobs import AuditJob, GateJob, Job, JudgeJob, PlanJob, WorkJob, task_of
+from common.jobs import AuditJob, GateJob, Job, JudgeJob, PlanJob, WorkJob
 from common.run import steering
 from common.run.board import PLAN
 from common.run.ledger import Spend
@@ -56,9 +56,13 @@ def apply(state: State, event: e.Event) -> bool:
             take_result(state, posting, event.result)
         case e.JobReturned():
             posting = docket.running.get(event.job)
-            if posting is None or posting.epoch != event.epoch:
+            if posting is None:
+                return False
+            # A holder in trouble takes its ticket off the queue, even from under a later holder.
+            if event.epoch < (posting.ticket_epoch if event.trouble else posting.epoch):
                 return False
             docket.take_back(posting, "parked" if event.trouble else "queued")
+            state.calls_moved = state.elapsed
             if event.trouble:
                 state.halt = state.halt or e.Halt("environment", event.trouble)
         case e.QuestionAsked():
@@ -66,7 +70,7 @@ def apply(state: State, event: e.Event) -> bool:
             if posting is None or event.key in posting.answers:
                 return False
             docket.take_back(posting, "parked")
-            state.waits[task_of(posting.job) or posting.id] = Question(
+            state.waits[state.subject_of(posting)] = Question(
                 state.now, event.job, event.key, event.question, event.default
             )
         case e.HolderLost():
@@ -86,12 +90,15 @@ def apply(state: State, event: e.Event) -> bool:
             posting.call = call.id
             posting.calls.add(call.id)
             state.ledger.waiting[call.id] = call
+            state.calls_moved = state.elapsed
         case e.CallGranted():
             state.ledger.grant(event.call)
+            state.calls_moved = state.elapsed
         case e.CallSettled():
             settled = state.ledger.settle(event, state.now)
             if settled is None:
                 return False
+            state.calls_moved = state.elapsed
             if event.ending == "answered":
                 docket.all[settled.job].deaths = 0
         case e.ToolGranted():

@@ -19,10 +19,20 @@ class Spend(Record, frozen=True):
     tool_calls: float = 0
 
     def __add__(self, other: "Spend") -> "Spend":
-        return Spend(*(getattr(self, key) + getattr(other, key) for key in AMOUNTS))
+        return Spend(
+            self.usd + other.usd,
+            self.tokens + other.tokens,
+            self.model_calls + other.model_calls,
+            self.tool_calls + other.tool_calls,
+        )
 
     def __mul__(self, factor: float) -> "Spend":
-        return Spend(*(getattr(self, key) * factor for key in AMOUNTS))
+        return Spend(
+            self.usd * factor,
+            self.tokens * factor,
+            self.model_calls * factor,
+            self.tool_calls * factor,
+        )
 
 
 def worst_case(call: Call) -> Spend:

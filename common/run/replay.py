@@ -41,11 +41,13 @@ class Replay:
 
     def begin(self, at: float, seen: int | None = None, *, taking_over: bool = False) -> State:
         """What comes before the decisions of a scheduler's entry: its clock and its reports."""
-        if self.state and not taking_over:
+        if self.state and taking_over:
+            # Time during which nobody scheduled the run does not count against it.
+            self.state.now = at
+        elif self.state:
             advance(self.state, at)
         self.release(seen)
         assert self.state
-        # Time during which nobody scheduled the run does not count against it.
         self.state.now = at
         return self.state
 

@@ -16,6 +16,7 @@ from common.jobs import (
     Failed,
     Gated,
     GateJob,
+    Job,
     JudgeJob,
     PlanJob,
     Planned,
@@ -23,7 +24,7 @@ from common.jobs import (
     Retry,
     WorkJob,
 )
-from common.run.board import Card
+from common.run.board import PLAN, Card
 from common.run.docket import Posting
 from common.run.phases import Ended, Queued, Ready, Rejected, Unapproved, Waiting, Worked
 from common.run.state import MAX_LESSONS, ChangeApproval, Landing, State, Streak
@@ -31,12 +32,14 @@ from common.task import KINDS, Rejection, Setback, Task
 from common.text import one_line
 
 _LESSON = re.compile(r"^\W*lesson\W*:\W*(.+)", re.IGNORECASE | re.MULTILINE)
+_UNCHANGED = Ended("skipped", "nothing needed changing")
+_REDUNDANT = Ended("skipped", "its change was there already")
 
 
 def take_result(state: State, posting: Posting, result: Result) -> None:
     job, card = posting.job, state.card_of(posting)
-    state.docket.finish(posting, result, state.now)
-    state.waits.pop(card.id if card else job.id, None)
+    state.docket.finish(posting, result)
+    state.waits.pop(state.subject_of(posting), None)
     if card:
         card.seconds += posting.seconds
     match job, result:
@@ -143,8 +146,7 @@ def _judged(
             card.verified = result.verified
             if job.change.empty:
                 state.streak = Streak()
-                state.board.end(card, Ended("skipped", "nothing needed changing"))
-                _after_delivery(state, card)
+                _deliver(state, card, job.change.base, _UNCHANGED)
             elif result.guarded:
                 state.board.move(card, Unapproved(job.change))
                 state.waits[card.id] = ChangeApproval(state.now, result.guarded)
@@ -155,16 +157,30 @@ def _judged(
             reject(state, card, rejection)
         case EndIteration(reason):
             state.verdicts["end_iteration"] += 1
-            state.iteration.cut = reason
-            unclaimed = [p for p in state.docket.open() if not p.epoch]
-            unstarted = [
-                *state.board.lane(Waiting).values(),
-                *(state.board.cards[p.job.task.id] for p in unclaimed if type(p.job) is WorkJob),
-            ]
-            for other in unstarted:
-                state.withdraw(other)
-            state.board.cancel(unstarted, "the judge ended the iteration")
+            _cut_iteration(state, reason)
             reject(state, card, Rejection("review", f"the judge ended the iteration: {reason}"))
+
+
+def _cut_iteration(state: State, reason: str) -> None:
+    state.iteration.cut = reason
+    unclaimed = (state.card_of(p) for p in state.docket.open() if not p.epoch and _is_new(p.job))
+    waiting = (card for card in state.board.lane(Waiting).values() if not card.kept)
+    unstarted = [card for card in (*waiting, *unclaimed) if card]
+    for card in unstarted:
+        state.withdraw(card)
+    state.board.cancel(unstarted, "the judge ended the iteration")
+    # No task is left that the plan's approval could release.
+    state.waits.pop(PLAN, None)
+    state.unproposed.clear()
+
+
+def _is_new(job: Job) -> bool:
+    """Whether the job would begin something, and not finish what is begun."""
+    match job:
+        case PlanJob(task=Task(kind="area")) | WorkJob():
+            return True
+        case _:
+            return False
 
 
 def _gated(state: State, job: GateJob, result: Gated) -> None:
@@ -183,16 +199,15 @@ def _gated(state: State, job: GateJob, result: Gated) -> None:
         merging.suspects = tuple(task for task in merging.suspects if task not in settled)
         merging.landed += len(stacked)
         if stacked:
-            state.landings.append(Landing(result.head, stacked))
-            state.proven = True
+            state.landings.append(Landing(result.head, stacked, state.gate_version))
             state.iteration.gained += len(stacked)
             state.streak = Streak()
         for task, commit in result.commits:
             cards[task].commit = commit
-            state.board.end(cards[task], Ended("accepted"))
-            _after_delivery(state, cards[task])
+            _deliver(state, cards[task], result.head, Ended("accepted"))
+        empty = {candidate.task for candidate in job.candidates if candidate.change.empty}
         for task in result.redundant:
-            state.board.end(cards[task], Ended("skipped", "its change was there already"))
+            _deliver(state, cards[task], result.head, _UNCHANGED if task in empty else _REDUNDANT)
         for task in result.conflicts:
             # The head moved under the change. That is nobody's failure, and costs no attempt.
             cards[task].attempts -= 1
@@ -204,11 +219,11 @@ def _gated_alone(state: State, job: GateJob, result: Gated) -> None:
     """The gate ran on the base, on a new base, or on the head after the gate was edited."""
     source, state.next_source = state.next_source, None
     if result.passed:
-        state.proven = True
         if source:
             _rebuild_on(state, source)
-        elif not state.landings:
-            state.landings.append(Landing(job.onto))
+        else:
+            last = state.landings.pop() if state.landings else Landing(job.onto)
+            state.landings.append(replace(last, gate=state.gate_version))
     elif not state.landings:
         reason = (
             f"The gate fails on the base, before any change: {result.reason}. "
@@ -222,22 +237,29 @@ def _gated_alone(state: State, job: GateJob, result: Gated) -> None:
 
 
 def _rebuild_on(state: State, source: Source) -> None:
-    """Send all that had landed through the merge queue again, ahead of what waits there."""
-    waiting = [(card, card.phase) for card in state.board.lane(Queued).values()]
-    for landing in state.landings:
-        for card in (state.board.cards[task] for task in landing.tasks):
-            assert card.change
-            card.commit = None
-            state.board.move(card, Queued(card.change, state.elapsed))
-    for card, phase in waiting:
-        state.board.move(card, phase)
-    state.board.reopen(())
+    """Send all that had landed through the merge queue again, each change in its turn."""
+    cards = state.board.cards
+    again = [cards[task] for landing in state.landings for task in landing.tasks]
+    # A task that added nothing may have relied on one that did, and others may come after it.
+    again += [
+        card
+        for card in cards.values()
+        if card.label == "skipped"
+        and card.change
+        and (not card.change.empty or any(other.task.after for other in card.lineage()))
+    ]
+    for card in again:
+        assert card.change
+        card.kept = Queued(card.change, state.elapsed)
+    state.reopen(again)
     state.charter = replace(state.charter, source=source)
     state.version += 1
-    state.landings = [Landing(source.base)]
+    state.landings = [Landing(source.base, gate=state.gate_version)]
 
 
-def _after_delivery(state: State, card: Card) -> None:
+def _deliver(state: State, card: Card, head: str, ended: Ended) -> None:
+    card.delivered_at = head
+    state.board.end(card, ended)
     if card.task.kind == "skeleton" and state.charter.scaffold and len(state.board.cards) == 1:
         add_plan(state, tuple(state.charter.scaffold.features))
     if card.setbacks and card.handoff and card.commit:

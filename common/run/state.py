@@ -8,13 +8,17 @@ from common.events import Halt, RunEnded
 from common.jobs import Audited, Gated, task_of
 from common.mission import Mission
 from common.record import Record
-from common.run.board import Board, Card
+from common.run.board import PLAN, Board, Card
 from common.run.docket import Docket, Posting
 from common.run.ledger import Ledger, Spend
-from common.run.phases import Busy, Queued
+from common.run.phases import Busy, Queued, Waiting
 from common.task import Rejection
 
 MAX_LESSONS = 20
+# A scheduler writes an entry at least this often. That bounds the running time that a crash
+# leaves uncounted, and shows a much longer gap to be a sleeping host or a clock that was set.
+CLOCK_ENTRY_SECONDS = 60.0
+LONGEST_GAP = 2 * CLOCK_ENTRY_SECONDS
 
 
 class PlanApproval(Record, frozen=True):
@@ -43,6 +47,8 @@ class Landing(Record, frozen=True):
 
     head: str
     tasks: tuple[str, ...] = ()
+    # The version of the gate that it passed.
+    gate: int = 1
 
 
 @dataclass(slots=True)
@@ -90,13 +96,12 @@ class State:
         self.elapsed = 0.0
         self.board = Board()
         self.ledger = Ledger()
-        self.docket = Docket(self.ledger)
+        self.docket = Docket(self.ledger, lambda: self.elapsed)
         self.merging = Merging()
         self.iteration = Iteration()
         self.past_iterations: list[Iteration] = []
         self.landings: list[Landing] = []
-        # Whether the head has passed the gate as the mission now defines it.
-        self.proven = False
+        self.gate_version = 1
         self.next_source: Source | None = None
         self.waits: dict[str, Wait] = {}
         self.unproposed: list[str] = []
@@ -107,6 +112,8 @@ class State:
         self.streak = Streak()
         # The total cost of the attempts by models that have finished, and their number.
         self.attempt_costs = (Spend(), 0)
+        # The elapsed time at which a call last joined the line, left it, or settled.
+        self.calls_moved = 0.0
         self.pilot_size: int | None = None
         self.pilot: tuple[str, ...] | None = None
         self.warned: set[str] = set()
@@ -129,6 +136,11 @@ class State:
         return self.landings[-1].head if self.landings else self.base
 
     @property
+    def proven(self) -> bool:
+        """Whether the head has passed the gate as the mission now defines it."""
+        return bool(self.landings) and self.landings[-1].gate == self.gate_version
+
+    @property
     def sound(self) -> bool:
         """Whether work may build on the head. Before a skeleton lands there is no gate to pass."""
         return self.proven or (self.mission.planner.initialize and not self.landings)
@@ -138,11 +150,17 @@ class State:
         return not (self.ended or self.stopped)
 
     def elapsed_at(self, now: float) -> float:
-        return self.elapsed + (max(0.0, now - self.now) if self.going else 0.0)
+        gap = min(now - self.now, LONGEST_GAP)
+        return self.elapsed + gap if gap > 0 and self.going else self.elapsed
 
     def card_of(self, posting: Posting) -> Card | None:
         task = task_of(posting.job)
         return None if task is None else self.board.cards[task]
+
+    def subject_of(self, posting: Posting) -> str:
+        """The name under which a job's question waits. A task may be named like a job."""
+        taken = posting.id in self.board.cards
+        return task_of(posting.job) or (f"job {posting.id}" if taken else posting.id)
 
     def spent_on(self, card: Card) -> Spend:
         return sum((self.ledger.by_job.get(job, Spend()) for job in card.jobs), Spend())
@@ -154,6 +172,20 @@ class State:
             self.docket.take_back(self.docket.all[card.phase.job], "closed")
         elif isinstance(card.phase, Queued):
             self.withdraw_gate()
+
+    def reopen(self, cards: list[Card]) -> None:
+        for card in cards:
+            self.withdraw(card)
+            card.commit = card.delivered_at = None
+            card.reopened_in = self.iteration.number
+        self.board.reopen(cards, self.withdraw)
+        plan = self.waits.get(PLAN)
+        proposed = set(plan.tasks if isinstance(plan, PlanApproval) else ())
+        self.unproposed = [
+            card.id
+            for card in self.board.lane(Waiting).values()
+            if not card.approved and card.id not in proposed
+        ]
 
     def withdraw_gate(self) -> None:
         if self.merging.job:

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from common.charter import Charter, Source
 from common.events import Answered, Resumed, Ruled
+from common.jobs import JudgeJob
 from common.run.board import Card
 from common.run.phases import UNFINISHED, Busy, Ended, Queued, Unapproved
 from common.run.results import reject
@@ -37,7 +38,7 @@ def edit(state: State, charter: Charter) -> bool:
     source = replace(state.charter.source, carry=charter.source.carry)
     charter = replace(charter, source=source, scaffold=state.charter.scaffold)
     if gate(charter) != gate(state.charter):
-        state.proven = False
+        state.gate_version += 1
         state.withdraw_gate()
     if charter.mission.budget != state.mission.budget:
         state.warned.clear()
@@ -60,20 +61,20 @@ def roll_back(state: State, head: str) -> bool:
     if head not in heads[:-1]:
         return False
     kept = heads.index(head) + 1
-    undone = {task for landing in state.landings[kept:] for task in landing.tasks}
     gone = set(heads[kept:])
     del state.landings[kept:]
     state.withdraw_gate()
 
     def built_on_what_is_gone(card: Card) -> bool:
-        if isinstance(card.phase, Ended) and card.label != "skipped":
-            return False
-        if isinstance(card.phase, Busy) and state.docket.all[card.phase.job].start in gone:
-            return True
+        if isinstance(card.phase, Ended):
+            return card.delivered_at in gone
+        if isinstance(card.phase, Busy):
+            posting = state.docket.all[card.phase.job]
+            if posting.start in gone and not isinstance(posting.job, JudgeJob):
+                return True
         return card.change is not None and card.change.base in gone
 
-    cards = state.board.cards.values()
-    _start_over(state, [c for c in cards if c.id in undone or built_on_what_is_gone(c)])
+    _start_over(state, [c for c in state.board.cards.values() if built_on_what_is_gone(c)])
     return True
 
 
@@ -118,8 +119,10 @@ def answer(state: State, answered: Answered) -> bool:
         return False
     posting = state.docket.all[question.job]
     posting.answers[question.key] = answered.text
-    state.docket.take_back(posting, "queued")
     _stop_waiting(state, answered.subject)
+    # A run that stays stopped has no scheduler to serve a holder. Resuming it queues the job.
+    if state.going:
+        state.docket.take_back(posting, "queued")
     return True
 
 
@@ -131,16 +134,9 @@ def _stop_waiting(state: State, subject: str) -> None:
 
 def _start_over(state: State, cards: list[Card]) -> None:
     for card in cards:
-        state.withdraw(card)
         card.rung = card.tries_on_rung = card.retries = 0
-        card.narrowed, card.change, card.commit = False, None, None
-    state.board.reopen(cards)
-    proposed = {t for w in state.waits.values() if isinstance(w, PlanApproval) for t in w.tasks}
-    state.unproposed = [
-        card.id
-        for card in state.board.cards.values()
-        if not card.approved and card.label == "waiting" and card.id not in proposed
-    ]
+        card.narrowed, card.change, card.kept = False, None, None
+    state.reopen(cards)
     _reopen_run(state)
 
 
@@ -149,6 +145,7 @@ def _reopen_run(state: State) -> None:
         state.ended, state.iteration.gained = None, 0
     state.iteration.cut = None
     state.streak = Streak()
+    state.ledger.outages.clear()
     _forget_audit(state)
 
 
