@@ -1,0 +1,29 @@
+import tempfile
+
+import pytest
+
+from common.git.cache import Cache
+from common.git.repository import Repository
+
+
+@pytest.fixture
+def cache(tmp_path):
+    cache = Cache(tmp_path / "cache")
+    yield cache
+    cache.close()
+
+
+@pytest.fixture
+def base(project, cache):
+    """Commit these files, bring them into the cache, and return the commit."""
+
+    def base(files):
+        commit, repository = project.commit(files), Repository(project.root)
+        history, shallow = repository.recent_history(commit)
+        cache.cut_history_at(shallow)
+        with tempfile.TemporaryFile(buffering=0) as pack:
+            repository.pack(history, pack)
+            cache.unpack(commit, pack, large=True)
+        return commit
+
+    return base
