@@ -1,0 +1,131 @@
+"""The user: meddles while the run goes, sees to each stop, and may reopen a run that has ended."""
+
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from common import events as e
+from common.charter import Charter, Source
+from common.mission import Budget, seconds
+from common.run.ledger import AMOUNTS
+from common.run.phases import UNFINISHED
+from common.run.state import Question, State
+from tests.simulation.repository import BASE, GATE, STRICT_GATE, Patch
+
+if TYPE_CHECKING:
+    from tests.simulation.world import World
+
+
+class Person:
+    def __init__(self, world: "World") -> None:
+        self._world, self._random = world, world.random
+        self.charter = Charter(world.scenario.mission, Source(BASE))
+        self._reopenings = world.random.choice((0, 0, 1, 3))
+
+    def start(self) -> None:
+        world, random = self._world, self._random
+        pilot = random.randint(1, 3) if world.scenario.chance(0.15) else None
+        world.steer(e.RunStarted(self.charter), e.Resumed(alone=True, pilot=pilot))
+        for _ in range(random.choice((0, 0, 2, 6))):
+            world.kernel.later(1 + random.random() * random.choice((30, 120)), self._meddle)
+
+    def attend(self, state: State) -> bool:
+        """The scheduler is at rest. False if the person has no more use for the run."""
+        if state.stopped:
+            self._world.kernel.later(self._random.random() * 20, self._see_to, state.stopped)
+        elif self._reopenings:
+            self._reopenings -= 1
+            self._random.choice((self._retry, self._roll_back, self._rebase))(state)
+            self._world.steer(e.Resumed())
+        else:
+            return False
+        return True
+
+    def _see_to(self, halt: e.Halt) -> None:
+        world, state = self._world, self._world.referee.state
+        if state.stopped != halt:
+            return
+        if halt.kind == "person" and state.waits:
+            self._reply(state)
+            return
+        if halt.kind == "budget" and world.scenario.chance(0.9):
+            self._edit(budget=_raised(self.charter.mission.budget, halt.reason))
+        elif halt.kind == "environment" and self.charter.mission.judge.gate != GATE:
+            self._switch_gate(state)
+        self._resume(state, keep_pilot=halt.kind != "pilot")
+
+    def _meddle(self) -> None:
+        actions = (
+            *(self._pause, self._restart, self._retry, self._reply, self._reply, self._edit_ladder),
+            *(self._roll_back, self._roll_back, self._rebase, self._rebase, self._switch_gate),
+            *(self._set_clock, self._cancel, self._resume),
+        )
+        if state := self._world.referee.replay.state:
+            self._random.choice(actions)(state)
+
+    def _resume(self, state: State, *, keep_pilot: bool = True) -> None:
+        pilot = state.pilot_size if keep_pilot else None
+        self._world.steer(e.Resumed(alone=self._world.scenario.chance(0.5), pilot=pilot))
+
+    def _restart(self, state: State) -> None:
+        self._world.kill_everything()
+        self._resume(state)
+
+    def _pause(self, state: State) -> None:
+        self._world.excuses.add("pause")
+        self._world.steer(e.PauseRequested())
+
+    def _cancel(self, state: State) -> None:
+        self._world.excuses.add("cancel")
+        self._world.steer(e.CancelRequested())
+
+    def _set_clock(self, state: State) -> None:
+        self._world.kernel.skew += self._random.choice((-500, -5, 30, 100_000))
+
+    def _retry(self, state: State) -> None:
+        cards = [card for card in state.board.cards.values() if card.label in UNFINISHED]
+        chosen = (card.id for card in cards if self._world.scenario.chance(0.7))
+        self._world.steer(e.RetryRequested(tuple(chosen)))
+
+    def _roll_back(self, state: State) -> None:
+        if state.landings:
+            self._world.steer(e.RolledBack(self._random.choice(state.landings).head))
+
+    def _rebase(self, state: State) -> None:
+        flaw = self._random.choice(("", "", "shared", "cat", "twin", "bad"))
+        base = self._world.repository.commit(BASE, Patch("", frozenset({flaw})))
+        self._world.excuses.add("environment")
+        self._world.steer(e.BaseMoved(Source(base)))
+
+    def _reply(self, state: State) -> None:
+        if not state.waits:
+            return
+        subject, wait = self._random.choice(list(state.waits.items()))
+        if isinstance(wait, Question):
+            self._world.steer(e.Answered(subject, "the first"))
+        else:
+            self._world.steer(e.Ruled(subject, self._world.scenario.chance(0.85)))
+
+    def _switch_gate(self, state: State) -> None:
+        judge = self.charter.mission.judge
+        self._world.excuses.add("environment")
+        self._edit(judge=replace(judge, gate=STRICT_GATE if judge.gate == GATE else GATE))
+
+    def _edit_ladder(self, state: State) -> None:
+        ladder = self.charter.mission.worker
+        self._edit(worker=ladder[:1] if len(ladder) > 1 else ladder * 2)
+
+    def _edit(self, **changes: object) -> None:
+        self.charter = replace(self.charter, mission=replace(self.charter.mission, **changes))
+        self._world.steer(e.MissionEdited(self.charter, tuple(changes)))
+
+
+def _raised(budget: Budget, reason: str) -> Budget:
+    """Only the ceiling that the stop names, so that a wrong reason leaves the run stuck."""
+    key = reason.split()[0].removeprefix("budget.")
+    if key == "time":
+        assert budget.time
+        return replace(budget, time=f"{seconds(budget.time) * 3}s")
+    step = {"usd": 0.2, "tokens": 2000}.get(key, 2)
+    assert key in (*AMOUNTS, "retries", "iterations")
+    return replace(budget, **{key: getattr(budget, key) * 2 + step})

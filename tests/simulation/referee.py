@@ -1,0 +1,189 @@
+"""Reads the log as any other process would, and holds each step against the world's own record."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from common import events as e
+from common.jobs import PlanJob, WorkJob, queue_of
+from common.mission import seconds
+from common.run.board import Card
+from common.run.ledger import AMOUNTS
+from common.run.phases import DELIVERED, UNFINISHED, Busy, Ended, Waiting
+from common.run.replay import Replay
+from common.run.state import State
+from tests.simulation.kernel import require
+from tests.simulation.scenario import HARMLESS
+
+if TYPE_CHECKING:
+    from tests.simulation.world import World
+
+# Events that move no task and no head, and make up much of a log.
+_QUIET = (e.CallRequested, e.CallGranted, e.CallSettled, e.ToolGranted, e.SchedulerStarted)
+
+
+class Referee:
+    state: State
+
+    def __init__(self, world: "World") -> None:
+        self._world = world
+        self.replay = Replay(self._heard)
+        self.heard: Counter[str] = Counter()
+        self._finished: set[str] = set()
+        self._head: str | None = None
+        self._halt: e.Halt | None = None
+        self._branch: list[str] = []
+        self._moved = False
+
+    def read(self, sequence: int, entry: e.Entry) -> None:
+        self.replay.feed(sequence, entry)
+        if self._moved:
+            self._moved = False
+            self._check_paths()
+            self._recount()
+
+    def _heard(self, state: State, event: e.Event, at: float) -> None:
+        self.state = state
+        self.heard[type(event).__name__] += 1
+        self._world.progressed = self._world.kernel.now
+        if isinstance(event, _QUIET):
+            return
+        self._moved = True
+        if state.landings and state.head != self._head:
+            self._check_head()
+        match event:
+            case e.JobFinished(job):
+                require(job not in self._finished, "once", f"{job} finished twice")
+                self._finished.add(job)
+            case e.JobIssued(job):
+                self._check_start(job.id)
+            case e.JobClaimed(job):
+                require(job not in self._finished, "once", f"{job} is claimed after its end")
+                self._check_start(job)
+            case e.Ruled(approved=False):
+                self._world.excuses.add("denied")
+            case e.RunHalted(halt):
+                self._halt = halt
+                require(state.streak.length or self._world.provider_failures, "reason", halt)
+            case e.RunStopped(halt):
+                require(self._is_true(halt), "reason", halt)
+            case e.RunEnded():
+                self._check_end(event)
+
+    def _check_head(self) -> None:
+        state, repository = self.state, self._world.repository
+        self._head, before = state.head, self._branch
+        require(any(head == state.head for head, _ in repository.passed), "gated", state.head)
+        self._branch = branch = repository.tasks_on(state.head)
+        require(len(set(branch)) == len(branch), "twice", branch)
+        for task in branch:
+            if task not in before:
+                self._check_after(state.board.cards[task])
+
+    def _check_start(self, job_id: str) -> None:
+        job = self.state.docket.all[job_id].job
+        if isinstance(job, WorkJob | PlanJob) and job.task:
+            card = self.state.board.cards[job.task.id]
+            require(card.id not in self._branch, "twice", f"{card.id} is worked on after landing")
+            require(card.approved, "approval", card.id)
+            self._check_after(card)
+
+    def _check_after(self, card: Card) -> None:
+        for whole in card.lineage():
+            for task in whole.task.after:
+                landed = self._landed(self.state.board.cards[task])
+                require(landed, "after", f"{card.id} goes before {task}")
+
+    def _landed(self, card: Card) -> bool:
+        if card.parts:
+            return all(map(self._landed, card.parts))
+        return card.id in self._branch or card.label == "skipped"
+
+    def _check_paths(self) -> None:
+        held: list[str] = []
+        for card in self.state.board.cards.values():
+            if not isinstance(card.phase, Waiting | Ended):
+                own = [path + "/" for path in card.task.paths]
+                for path in own:
+                    for other in held:
+                        if path.startswith(other) or other.startswith(path):
+                            require(False, "overlap", f"{card.id} wants {path} beside {other}")
+                held += own
+
+    def _recount(self) -> None:
+        state = self.state
+        board, docket, budget = state.board, state.docket, state.mission.budget
+        counts, depth, active = dict(board.counts), dict(docket.depth), dict(docket.active)
+        for card in board.cards.values():
+            phase = card.phase
+            counts[phase.label] -= 1
+            on_branch = (phase.label == "accepted") == (card.id in self._branch)
+            busy = not isinstance(phase, Busy) or docket.all[phase.job].status != "closed"
+            require(on_branch and busy and card.id in board.lane(type(phase)), "recount", card.id)
+        for posting in docket.open():
+            queue = queue_of(posting.job)
+            depth[queue] -= posting.status == "queued"
+            active[queue] -= posting.status != "parked"
+        left = (*counts.values(), *depth.values(), *active.values())
+        require(not any(left), "recount", (counts, depth, active))
+        ledger = state.ledger
+        require(ledger.reserved.tokens == sum(c.tokens for c in ledger.out.values()), "recount")
+        require(state.going or not (docket.queued or docket.running), "rest", "a job is out")
+        require(budget.retries is None or state.retries <= budget.retries, "bill", "retries")
+        require(state.iteration.number <= budget.iterations, "bill", "iterations")
+
+    def _is_true(self, halt: e.Halt) -> bool:
+        state, budget = self.state, self.state.mission.budget
+        match halt.kind, halt.reason.split()[0].removeprefix("budget."):
+            case "budget", "time":
+                # No more than has truly passed, give or take what each setting of a clock adds.
+                real = self._world.kernel.now + 1000
+                return bool(budget.time and seconds(budget.time) <= state.elapsed <= real)
+            case "budget", "retries":
+                return budget.retries is not None and state.retries >= budget.retries
+            case "budget", "iterations":
+                return state.iteration.number >= budget.iterations
+            case "budget", key:
+                return key in AMOUNTS and bool(state.docket.parked)
+            case "person", _:
+                return any(map(self._needs_a_person, state.waits))
+            case "pilot", _:
+                return state.pilot is not None
+            case "breaker", _:
+                return halt == self._halt
+            case kind, _:
+                return kind in self._world.excuses
+
+    def _needs_a_person(self, subject: str) -> bool:
+        card = self.state.board.cards.get(subject)
+        return card is None or not isinstance(card.phase, Ended)
+
+    def _check_end(self, ended: e.RunEnded) -> None:
+        state, world = self.state, self._world
+        if ended.status == "succeeded":
+            gated = (state.head, state.mission.judge.gate) in world.repository.passed
+            require(gated, "gated", "the run succeeded on a head that its gate never saw")
+        for card in state.board.cards.values():
+            assert isinstance(card.phase, Ended)
+            if card.label in UNFINISHED:
+                require(self._excused(card, card.phase), "landed", (card.id, card.phase))
+                reopened = card.reopened_in == state.iteration.number
+                replanned = state.mission.planner.model and not reopened
+                forgiven = state.mission.done_when or replanned
+                require(ended.status != "succeeded" or forgiven, "reason", f"{card.id} is left")
+            elif card.label in DELIVERED and card.change and not card.change.empty:
+                patch = world.repository.commits[card.change.commit].patches[-1]
+                head = world.repository.commits[state.head]
+                present = patch in head.patches or ("twin" in patch.flaws and head.having("twin"))
+                require(present, "landed", f"the change of {card.id} is not on the branch")
+
+    def _excused(self, card: Card, ended: Ended) -> bool:
+        """Whether anything in the world accounts for a task not landing."""
+        cards, world = self.state.board.cards, self._world
+        if ended.outcome == "blocked":
+            before = (cards[task] for whole in card.lineage() for task in whole.task.after)
+            return not all(map(self._landed, before))
+        if ended.outcome == "cancelled":
+            return bool(world.excuses & {"cancel", "denied", "cut", "plan"})
+        if ended.cause == "budget":
+            return self.state.mission.budget.task != type(self.state.mission.budget.task)()
+        return ended.cause in world.excuses or not world.scenario.flaws(card.task) <= HARMLESS

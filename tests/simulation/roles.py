@@ -1,0 +1,93 @@
+"""What planners, workers and judges answer, given the flaws that the scenario has dealt."""
+
+from typing import TYPE_CHECKING
+
+from common import jobs as j
+from common.charter import Charter, Scaffold
+from common.task import Cause, Change, Rejection
+from tests.simulation.kernel import Steps
+from tests.simulation.repository import Patch
+
+if TYPE_CHECKING:
+    from tests.simulation.holder import Holder
+
+
+def handle(holder: "Holder") -> Steps[j.Result]:
+    charter = holder.briefing.charter
+    assert charter
+    match job := holder.job:
+        case j.PlanJob():
+            return (yield from _plan(holder, job, charter))
+        case j.WorkJob():
+            return (yield from _work(holder, job, charter))
+        case j.JudgeJob():
+            return (yield from _judge(holder, job, charter))
+        case j.AuditJob():
+            return (yield from _audit(holder, job, charter))
+        case j.GateJob():
+            yield from holder.work(6)
+            return holder.world.repository.gate(job, charter.mission.judge.gate)
+
+
+def _plan(holder: "Holder", job: j.PlanJob, charter: Charter) -> Steps[j.Result]:
+    scenario = holder.world.scenario
+    yield from holder.work(2)
+    if model := charter.mission.planner.model:
+        yield from holder.think("planner", model, 2, asks=scenario.chance(0.1))
+    if scenario.chance(0.02):
+        holder.world.excuses.add("plan")
+        return j.Failed(Rejection("plan", "no usable plan"))
+    return j.Planned(scenario.plan(job))
+
+
+def _work(holder: "Holder", job: j.WorkJob, charter: Charter) -> Steps[j.Result]:
+    scenario, start = holder.world.scenario, holder.briefing.start
+    flaws, skeleton = scenario.flaws(job.task), job.task.kind == "skeleton"
+    yield from holder.work(8)
+    if "setup" in flaws:
+        return j.Failed(Rejection("setup", "the set-up failed"))
+    if skeleton:
+        yield from holder.think("planner", "large", 2, asks="asks" in flaws)
+    elif model := charter.mission.rung(job.rung).model:
+        steps = 1 + int(job.id[1:]) % 3
+        yield from holder.think("worker", model, steps, asks="asks" in flaws)
+    if flaws == {"noop"} and not skeleton:
+        return j.Attempted(Change(start, start))
+    change = Change(start, holder.world.repository.commit(start, Patch(job.task.id, flaws)))
+    if "command" in flaws:
+        causes: tuple[Cause, ...] = ("command", "timeout", "looping", "request", "refusal")
+        return j.Failed(Rejection(holder.world.random.choice(causes), "it failed"), change)
+    if skeleton:
+        features = scenario.graph(holder.world.random.randint(1, 5))
+        return j.Attempted(change, scaffold=Scaffold("smoke", features))
+    return j.Attempted(change, "Lesson: read first." if job.setbacks else "Done.")
+
+
+def _judge(holder: "Holder", job: j.JudgeJob, charter: Charter) -> Steps[j.Result]:
+    scenario, mission = holder.world.scenario, charter.mission
+    flaws = scenario.flaws(job.task)
+    yield from holder.work(2)
+    for flaw, until in (("check", 1000), ("once", 1), ("hard", 3)):
+        if flaw in flaws and job.attempt <= until:
+            suspects = scenario.blamed(job.task, flaw) if scenario.chance(0.5) else ()
+            return j.Retry(Rejection("check", "the check failed", suspects=suspects))
+    if model := mission.judge.model:
+        yield from holder.think("judge", model, 1)
+        if "drift" in flaws:
+            holder.world.excuses.add("cut")
+            return j.EndIteration("the plan is wrong")
+    guarded = "guarded" in flaws and mission.approval.paths
+    return j.Accept(("check",), guarded=("guarded",) if guarded else ())
+
+
+def _audit(holder: "Holder", job: j.AuditJob, charter: Charter) -> Steps[j.Result]:
+    world, mission = holder.world, charter.mission
+    yield from holder.work(2)
+    short = len(world.repository.tasks_on(holder.briefing.start)) < 4
+    unmet = Rejection("check", "done_when failed") if mission.done_when and short else None
+    if not (job.review and mission.judge.model):
+        return j.Audited(unmet)
+    yield from holder.think("judge", mission.judge.model, 1)
+    more = j.Retry(Rejection("review", "more to do"))
+    verdicts: tuple[j.Verdict, ...] = (j.Accept(), j.Accept(), more, j.EndIteration("adrift"))
+    return j.Audited(unmet, world.random.choice(verdicts))

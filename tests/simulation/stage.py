@@ -1,0 +1,96 @@
+"""The real core with no world around it, for tests that script each step themselves."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from common import events as e
+from common.asks import Ask, Claim
+from common.charter import Charter, Source
+from common.jobs import Accept, Attempted, GateJob, JudgeJob, PlanJob, Planned, Result, WorkJob
+from common.mission import JudgeSpec, Mission, PlannerSpec, Rung
+from common.run.phases import Busy
+from common.run.replay import Replay
+from common.task import Change, Task
+from planner.turn import due, take_turn
+from tests.simulation.repository import BASE, GATE, Patch, Repository
+
+
+def charter(**keys: Any) -> Charter:
+    usual = {
+        "planner": PlannerSpec(file="tasks.json"),
+        "worker": (Rung(command="fix"),),
+        "judge": JudgeSpec(GATE),
+    }
+    return Charter(Mission("staged", "Arrive.", **(usual | keys)), Source(BASE))
+
+
+def task(name: str, *paths: str, **fields: Any) -> Task:
+    return Task(name, name, paths=paths, **fields)
+
+
+class Stage:
+    def __init__(self, tasks: Iterable[Task] = (), pilot: int | None = None, **keys: Any) -> None:
+        """A run whose base has passed the gate and whose plan is `tasks`."""
+        self.replay, self.repository, self.now = Replay(), Repository(), 0.0
+        self.events: list[e.Event] = []
+        started = (e.RunStarted(charter(**keys)), e.Resumed(pilot=pilot))
+        self.replay.feed(1, e.Entry(e.FORMAT, 0.0, started))
+        self.state = self.replay.begin(0.0)
+        self.turn()
+        self.gate()
+        for posting in self.state.docket.open():
+            if isinstance(posting.job, PlanJob):
+                self.report(e.JobFinished(posting.id, Planned(tuple(tasks))))
+
+    def turn(self, *asks: Ask) -> None:
+        self.events += take_turn(self.replay, asks, self.now).events
+        while due(self.replay, self.now):
+            self.events += take_turn(self.replay, (), self.now).events
+
+    def report(self, *events: e.Event) -> None:
+        self.replay.feed(self.replay.position + 1, e.Entry(e.FORMAT, self.now, events))
+        self.turn()
+
+    def wait(self, seconds: float) -> None:
+        self.now += seconds
+        if due(self.replay, self.now):
+            self.turn()
+
+    def label(self, name: str) -> str:
+        return self.state.board.cards[name].label
+
+    def job(self, name: str) -> str:
+        phase = self.state.board.cards[name].phase
+        assert isinstance(phase, Busy), f"{name} has no job out: {phase}"
+        return phase.job
+
+    def claim(self, job: str) -> int:
+        """The new holder's epoch."""
+        posting = self.state.docket.all[job]
+        self.turn(Claim(f"claim {posting.epoch}", job, posting.ticket, "holder", 1, 0))
+        return posting.epoch
+
+    def finish(self, name: str, result: Result) -> None:
+        self.report(e.JobFinished(self.job(name), result))
+
+    def work(self, name: str, *flaws: str) -> None:
+        """Take a task through its worker and its judge."""
+        assert isinstance(self.state.docket.all[self.job(name)].job, WorkJob)
+        start = self.state.head
+        commit = self.repository.commit(start, Patch(name, frozenset(flaws)))
+        self.finish(name, Attempted(Change(start, commit)))
+        assert isinstance(self.state.docket.all[self.job(name)].job, JudgeJob)
+        self.finish(name, Accept())
+
+    def gate(self) -> None:
+        """Answer gate jobs for as long as there are any."""
+        while self.state.merging.job:
+            job = self.state.docket.all[self.state.merging.job].job
+            assert isinstance(job, GateJob)
+            gated = self.repository.gate(job, self.state.mission.judge.gate)
+            self.report(e.JobFinished(job.id, gated))
+
+    def land(self, name: str, *flaws: str) -> None:
+        self.work(name, *flaws)
+        self.wait(60)
+        self.gate()

@@ -1,0 +1,135 @@
+"""Whole runs keep every invariant, and the simulation notices when the core is made to lie."""
+
+from collections import Counter
+from typing import get_args
+
+import pytest
+from msgspec.structs import replace
+
+from common import events as e
+from common.run import locks, results
+from common.run.board import Board, Card
+from common.run.ledger import Spend
+from common.run.phases import Ready
+from common.run.replay import Replay
+from common.task import Rejection
+from planner import decide, desk, merge_queue, treasury
+from tests.simulation.kernel import Violation
+from tests.simulation.world import World
+
+SEEDS = 400
+
+
+def test_seeded_runs_keep_every_invariant_and_meet_every_event():
+    heard = Counter()
+    for seed in range(SEEDS):
+        world = World(seed)
+        try:
+            assert world.run().ended
+        except Exception as error:
+            error.add_note(f"python -m tests.simulation --first {seed} --runs 1 --log")
+            raise
+        heard += world.referee.heard
+    assert set(heard) == {event.__name__ for event in get_args(e.Event)}
+
+
+def test_a_seed_gives_the_same_log_every_time():
+    first, second = World(11), World(11)
+    first.run()
+    second.run()
+    assert first.log.entries == second.log.entries
+
+
+def land_a_failed_batch(patch):
+    real = results._gated
+    patch(results, "_gated", lambda s, job, result: real(s, job, replace(result, passed=True)))
+
+
+def redo_a_landed_task(patch):
+    patch(results, "_deliver", lambda state, card, *_: state.board.move(card, Ready()))
+
+
+def let_a_finished_job_be_claimed(patch):
+    real = desk._claimable
+
+    def claimable(state, claim):
+        posting = state.docket.all[claim.job]
+        return posting if posting.result else real(state, claim)
+
+    patch(desk, "_claimable", claimable)
+
+
+def take_calls_to_be_free(patch):
+    patch(treasury, "worst_case", lambda call: Spend())
+
+
+def forget_that_folders_hold_files(patch):
+    patch(locks, "folders_above", lambda path: ())
+
+
+def ignore_after(patch):
+    patch(Card, "early", False)
+
+
+def count_a_move_twice(patch):
+    real = Board.move
+
+    def move(board, card, phase):
+        real(board, card, phase)
+        board.counts["held"] += phase.label == "held"
+
+    patch(Board, "move", move)
+
+
+def read_the_clock_in_the_scheduler(patch):
+    real = Replay.begin
+
+    def begin(replay, at, seen=None, *, taking_over=False):
+        return real(replay, at + (seen is None) / 1000, seen, taking_over=taking_over)
+
+    patch(Replay, "begin", begin)
+
+
+def wait_for_a_dead_holders_call(patch):
+    patch(decide, "_RULES", [r for r in decide._RULES if r is not treasury.break_standstill])
+
+
+def blame_the_first_of_a_failed_batch(patch):
+    def blame(state, now):
+        suspects = state.merging.suspects
+        return e.TaskRejected(suspects[0], Rejection("gate", "it failed")) if suspects else None
+
+    rules = list(decide._RULES)
+    rules.insert(rules.index(merge_queue.advance), blame)
+    patch(decide, "_RULES", rules)
+
+
+def run_out_of_retries_early(patch):
+    patch(treasury, "out_of_retries", lambda state: state.retries > 0)
+
+
+@pytest.mark.parametrize(
+    ("plant", "invariant"),
+    [
+        (land_a_failed_batch, "gated"),
+        (redo_a_landed_task, "twice"),
+        (let_a_finished_job_be_claimed, "once"),
+        (take_calls_to_be_free, "bill"),
+        (forget_that_folders_hold_files, "overlap"),
+        (ignore_after, "after"),
+        (count_a_move_twice, "recount"),
+        (read_the_clock_in_the_scheduler, "replay"),
+        (wait_for_a_dead_holders_call, "ends"),
+        (blame_the_first_of_a_failed_batch, "landed"),
+        (run_out_of_retries_early, "reason"),
+    ],
+)
+def test_a_planted_bug_breaks_its_invariant(monkeypatch, plant, invariant):
+    def run_seeds():
+        for seed in range(10 * SEEDS):
+            World(seed).run()
+
+    plant(monkeypatch.setattr)
+    with pytest.raises(Violation) as caught:
+        run_seeds()
+    assert caught.value.invariant == invariant
