@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from common.charter import Charter, Source
 from common.events import Answered, Resumed, Ruled
-from common.jobs import JudgeJob
+from common.jobs import JudgeJob, WorkJob
 from common.run.board import Card
-from common.run.phases import UNFINISHED, Busy, Ended, Queued, Unapproved
+from common.run.phases import UNFINISHED, Busy, Ended, Queued, Ready, Unapproved
 from common.run.results import reject
 from common.run.state import ChangeApproval, PlanApproval, Question, State, Streak
 from common.task import Rejection
@@ -21,6 +21,8 @@ def resume(state: State, resumed: Resumed) -> bool:
     state.lessons = list(resumed.lessons)
     if resumed.pilot != state.pilot_size:
         state.pilot_size, state.pilot = resumed.pilot, None
+        if resumed.pilot:
+            _withdraw_unbegun(state)
     asking = {wait.job for wait in state.waits.values() if isinstance(wait, Question)}
     stranded = state.docket.open() if resumed.alone else list(state.docket.parked.values())
     # Half-done jobs go first, so that what has been paid for is finished first.
@@ -28,6 +30,16 @@ def resume(state: State, resumed: Resumed) -> bool:
         if posting.id not in asking:
             state.docket.take_back(posting, "queued")
     return True
+
+
+def _withdraw_unbegun(state: State) -> None:
+    """Every task that can start is published at once, which would leave a pilot no choice."""
+    for posting in state.docket.open():
+        card = state.card_of(posting)
+        if card and isinstance(posting.job, WorkJob) and card.attempts == 1 and not posting.epoch:
+            state.withdraw(card)
+            card.attempts = card.tries_on_rung = 0
+            state.board.move(card, Ready())
 
 
 def edit(state: State, charter: Charter) -> bool:

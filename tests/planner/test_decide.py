@@ -23,6 +23,14 @@ def test_a_pilot_lets_the_skeleton_have_another_attempt():
     assert stage.label("skeleton") == "working"
 
 
+def test_a_pilot_asked_for_on_resuming_holds_back_the_tasks_not_yet_begun():
+    stage = Stage(task(f"t{n}") for n in range(20))
+    stage.claim(stage.job("t0"))
+    stage.report(e.Resumed(alone=True, pilot=2))
+    assert stage.label("t0") == "working"
+    assert stage.state.board.counts["working"] == 3
+
+
 def test_the_first_iteration_draws_no_warning_about_iterations():
     assert not Stage([task("a")], budget=Budget(iterations=1)).state.warned
 

@@ -25,14 +25,14 @@ class Kernel:
         self.now = 0.0
         # How far the hosts' clocks are from true time.
         self.skew = 1_000_000.0
-        self._agenda: list[tuple[float, int, Callable[..., None], tuple[Any, ...]]] = []
+        self._agenda: list[tuple[float, int, Callable[..., object], tuple[Any, ...]]] = []
         self._order = count()
 
     @property
     def clock(self) -> float:
         return self.now + self.skew
 
-    def later(self, delay: float, action: Callable[..., None], *arguments: Any) -> None:
+    def later(self, delay: float, action: Callable[..., object], *arguments: Any) -> None:
         heappush(self._agenda, (self.now + delay, next(self._order), action, arguments))
 
     def step(self) -> None:

@@ -69,7 +69,7 @@ class Person:
 
     def _restart(self, state: State) -> None:
         self._world.kill_everything()
-        self._resume(state)
+        self._world.steer(e.Resumed(alone=True, pilot=self._random.choice((None, None, 2))))
 
     def _pause(self, state: State) -> None:
         self._world.excuses.add("pause")

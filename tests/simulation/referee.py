@@ -68,6 +68,8 @@ class Referee:
                 require(self._is_true(halt), "reason", halt)
             case e.RunEnded():
                 self._check_end(event)
+            case _:
+                pass
 
     def _check_head(self) -> None:
         state, repository = self.state, self._world.repository

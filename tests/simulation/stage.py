@@ -16,7 +16,7 @@ from tests.simulation.repository import BASE, GATE, Patch, Repository
 
 
 def charter(**keys: Any) -> Charter:
-    usual = {
+    usual: dict[str, Any] = {
         "planner": PlannerSpec(file="tasks.json"),
         "worker": (Rung(command="fix"),),
         "judge": JudgeSpec(GATE),
