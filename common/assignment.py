@@ -32,7 +32,7 @@ class Assignment:
         self.earlier: list[Step] = []
         # How long a model call that is out may still take, once the job has been cancelled.
         self.grace = 0.0
-        self._run, self._site = ticket.run, premises.site(ticket.run)
+        self.run, self._site = ticket.run, premises.site(ticket.run)
         self.bundles, self.cache = self._site.bundles, self._site.bundles.cache
         self._log = Log(premises.bus, ticket.run)
         self._reported = self._asked = 0
@@ -52,7 +52,7 @@ class Assignment:
     async def save(self, bench: Bench) -> Change:
         """Store what the worktree holds, where any other process can get it."""
         before = bench.worktree.commit
-        change = await bench.snapshot(f"{self._run} {self.job.id}")
+        change = await bench.snapshot(f"{self.run} {self.job.id}")
         if change.commit != before:
             await self.bundles.send(change.commit, change.base)
         return change
@@ -72,5 +72,5 @@ class Assignment:
         await self._ask(UseTool(self.briefing.epoch, self.job.id, self.new_key(), self._reported))
 
     async def _ask(self, ask: Reserve | UseTool) -> None:
-        if isinstance(await switchboard.ask(self.premises.bus, self._run, ask), LetGo):
+        if isinstance(await switchboard.ask(self.premises.bus, self.run, ask), LetGo):
             raise Released

@@ -1,16 +1,21 @@
 """A bench: a worktree, ready for one job, in which commands run sandboxed."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from common.charter import Charter
 from common.git.worktree import Worktree
+from common.masking import known_secrets
 from common.mission import seconds
 from common.sandbox import Outcome, Place, Sandbox, fill
 from common.steps import Ran
 from common.task import EVIDENCE_BYTES, Cause, Change, Rejection, Task
 from common.text import clip, one_line
 from common.threads import blocking
+from common.vetting import vet_files
 
 Recorder = Callable[[Ran], Awaitable[None]]
 
@@ -28,6 +33,8 @@ class Bench:
         self.charter, self.worktree = charter, worktree
         self._sandbox, self._place, self._notes, self._record = sandbox, place, notes, record
         self._env: dict[str, str] = {}
+        named = (spec.api_key_env for spec in charter.mission.models.values())
+        self._secrets = known_secrets(tuple(filter(None, named)))
 
     def announce(self, task: Task, attempt: int, prompt: str) -> None:
         """Tell the commands that follow which task they serve."""
@@ -42,7 +49,7 @@ class Bench:
     async def run(
         self, command: str, *, network: bool = False, keep_stdout: bool = False
     ) -> Outcome:
-        return await self._sandbox.run(
+        outcome = await self._sandbox.run(
             command,
             self._place,
             time_limit=seconds(self.charter.mission.budget.command_time),
@@ -50,6 +57,14 @@ class Bench:
             network=network,
             keep_stdout=keep_stdout,
         )
+        return replace(outcome, output=self._secrets.mask(outcome.output))
+
+    async def perform(self, purpose: str, command: str, *, network: bool = False) -> Outcome:
+        """Run one of the mission's commands, for the record."""
+        outcome = await self.run(command, network=network)
+        if self._record:
+            await self._record(Ran(purpose, command, outcome.code, outcome.output, outcome.seconds))
+        return outcome
 
     async def require(
         self,
@@ -60,11 +75,9 @@ class Bench:
         *,
         network: bool = False,
     ) -> Rejection | None:
-        """Run one of the mission's commands for the record. None means that it passed."""
+        """`perform` a command that has to pass. None means that it did."""
         filled = fill(command, paths)
-        outcome = await self.run(filled, network=network)
-        if self._record:
-            await self._record(Ran(purpose, filled, outcome.code, outcome.output, outcome.seconds))
+        outcome = await self.perform(purpose, filled, network=network)
         return None if outcome.ok else self.rejection(purpose, cause, filled, outcome)
 
     def rejection(self, purpose: str, cause: Cause, command: str, outcome: Outcome) -> Rejection:
@@ -72,11 +85,22 @@ class Bench:
         if outcome.timed_out:
             how = f"ran past budget.command_time ({self.charter.mission.budget.command_time})"
             cause = "timeout" if cause == "command" else cause
-        reason = f"the {purpose} `{one_line(command, 120)}` {how}"
-        return Rejection(cause, reason, clip(outcome.output, EVIDENCE_BYTES))
+        return Rejection(
+            cause, f"the {purpose} `{one_line(command, 120)}` {how}", self.evidence(outcome)
+        )
+
+    @staticmethod
+    def evidence(outcome: Outcome) -> str:
+        return clip(outcome.output, EVIDENCE_BYTES)
 
     async def snapshot(self, label: str) -> Change:
-        return Change(self.worktree.base, await blocking(self.worktree.snapshot, label))
+        """Raises `Refused` if the worktree holds what must not be stored."""
+        vet = partial(vet_files, self.worktree, self._secrets)
+        return Change(self.worktree.base, await blocking(self.worktree.snapshot, label, vet))
 
     async def restore(self, commit: str) -> None:
         await blocking(self.worktree.restore, commit)
+
+    async def start_over(self) -> None:
+        """Undo all that commands have done to the worktree since set-up."""
+        await blocking(self.worktree.reset, self.worktree.base, keep_ignored=False)

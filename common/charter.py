@@ -71,3 +71,11 @@ class Charter(Record, frozen=True):
         if task.kind == "skeleton":
             return self.smoke
         return task.check or self.mission.planner.check
+
+    def proof(self, task: Task) -> str | None:
+        """A feature's own check, which must fail before the change as well as pass after it.
+
+        A user's plain task is exempt, since the check of a refactoring passes on both sides.
+        """
+        feature = task.kind == "feature" and (task.steps or self.mission.planner.model)
+        return task.check if feature else None

@@ -142,6 +142,8 @@ class Gated(Tagged, frozen=True):
     seconds: float | None = None
     reason: str = ""
     output: str = ""
+    # The tests that failed, as far as they can be named. On a pass, the base's known failures.
+    failing: tuple[str, ...] = ()
 
 
 class Audited(Tagged, frozen=True):

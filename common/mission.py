@@ -95,6 +95,10 @@ class JudgeSpec(Section, frozen=True):
     gate: Text
     model: Text | None = None
     fallback: Text | None = None
+    junit: Text | None = None
+    known_failures: bool = False
+    # Tests that may be deleted or skipped, and files of the gate's that may be edited.
+    relax: tuple[Text, ...] = ()
 
 
 class Ceilings(Section, frozen=True):

@@ -17,9 +17,8 @@ from common.errors import NightcrewError
 from common.events import JobFinished, JobReturned
 from common.jobs import Failed, Queue, Result
 from common.premises import Premises
-from common.task import Rejection
+from common.task import Refused, Rejection
 from common.text import one_line
-from common.workspace import Unprepared
 
 log = logging.getLogger(__name__)
 
@@ -135,7 +134,7 @@ class Runner:
             return JobFinished(job, await self._handler(assignment))
         except (Released, Overtaken):
             raise
-        except Unprepared as error:
+        except Refused as error:
             return JobFinished(job, Failed(error.rejection))
         except (NightcrewError, OSError) as error:
             return JobReturned(job, epoch, f"{self._premises.holder}: {one_line(str(error), 2000)}")

@@ -47,6 +47,9 @@ Cause = Literal[
     "plan",
     "scope",
     "protected",
+    "gaming",
+    "secret",
+    "oversize",
     "denied",
     "budget",
     "request",
@@ -67,6 +70,9 @@ KINDS: dict[Cause, Kind] = {
     "plan": "judgement",
     "scope": "permission",
     "protected": "permission",
+    "gaming": "permission",
+    "secret": "permission",
+    "oversize": "permission",
     "denied": "permission",
     "budget": "permission",
     "request": "provider",
@@ -83,6 +89,14 @@ class Rejection(Record, frozen=True):
     output: str = ""
     # The paths at fault, if the judge can tell.
     suspects: tuple[str, ...] = ()
+
+
+class Refused(Exception):
+    """Ends a job at once, with a rejection as its result."""
+
+    def __init__(self, rejection: Rejection) -> None:
+        super().__init__(rejection.reason)
+        self.rejection = rejection
 
 
 class Setback(Record, frozen=True):

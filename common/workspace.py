@@ -15,7 +15,7 @@ from common.git.cache import Cache
 from common.git.command import GitError
 from common.git.worktree import Worktree
 from common.sandbox import Place, Sandbox
-from common.task import Change, Rejection
+from common.task import Change, Refused, Rejection
 from common.threads import blocking
 
 # How much of what earlier jobs left in ignored files may stay:
@@ -47,12 +47,8 @@ _MANIFESTS = [
 ]
 
 
-class Unprepared(Exception):
+class Unprepared(Refused):
     """The worktree could not be made ready, so the job must not start in it."""
-
-    def __init__(self, rejection: Rejection) -> None:
-        super().__init__(rejection.reason)
-        self.rejection = rejection
 
 
 @dataclass(slots=True)

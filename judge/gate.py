@@ -5,15 +5,15 @@ import time
 from msgspec.structs import replace
 
 from common.assignment import Assignment
-from common.bench import Bench
 from common.charter import Charter
 from common.git.cache import Cache
 from common.git.trees import Conflict, edited
 from common.jobs import Candidate, Gated, GateJob
-from common.task import Rejection
 from common.text import one_line
 from common.threads import blocking
 from common.workspace import Unprepared
+from judge.standards import keep_standard, standard_at
+from judge.trial import NAMES_KEPT, Trial, run_gate
 
 SUBJECT_LENGTH = 72
 
@@ -25,26 +25,21 @@ async def gate(assignment: Assignment, job: GateJob) -> Gated:
     if job.candidates and not stacked.commits:
         return stacked
 
+    before = await standard_at(assignment, job.onto) if job.candidates else None
     began = time.monotonic()
     try:
         async with assignment.bench(stacked.head, "fresh") as bench:
-            failure = await run_gate(bench)
+            failure, failing, standard = await run_gate(bench, before)
     except Unprepared as error:
         # A change can break the set-up as surely as it can break a test.
-        failure = error.rejection
-    stacked = replace(stacked, seconds=time.monotonic() - began)
+        failure, failing, standard = Trial(error.rejection)
+    gated = replace(stacked, seconds=time.monotonic() - began, failing=failing)
     if failure:
-        return replace(stacked, passed=False, reason=failure.reason, output=failure.output)
-    await assignment.bundles.send(stacked.head, job.onto)
-    return stacked
-
-
-async def run_gate(bench: Bench) -> Rejection | None:
-    """Workers rely on the smoke test passing at the head, so it is part of the gate."""
-    charter = bench.charter
-    if charter.smoke and (failure := await bench.require("smoke test", "gate", charter.smoke)):
-        return failure
-    return await bench.require("gate", "gate", charter.mission.judge.gate)
+        return replace(gated, passed=False, reason=failure.reason, output=failure.output)
+    await assignment.bundles.send(gated.head, job.onto)
+    if standard:
+        await keep_standard(assignment, gated.head, standard)
+    return replace(gated, failing=standard.known[:NAMES_KEPT]) if standard else gated
 
 
 def stack(cache: Cache, charter: Charter, job: GateJob, now: int) -> Gated:

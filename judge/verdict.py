@@ -1,57 +1,102 @@
 """The verdict on one change. Cheap tests come first, and a model can only add a refusal."""
 
+import os
 from typing import Literal
 
 from common.agent.prompt import describe_mission, describe_task, joined
 from common.assignment import Assignment
 from common.bench import Bench
+from common.git.trees import Edit, edited
 from common.jobs import Accept, JudgeJob, Retry, Verdict
-from common.scope import patterns, trespass
+from common.scope import patterns
 from common.task import Rejection
-from common.text import one_line
+from common.text import one_line, some
 from common.threads import blocking
+from judge.fair_play import inspect
 from judge.review import review_change
+from judge.standards import standard_at
+from judge.trial import run_gate
 
 
 async def verdict(assignment: Assignment, job: JudgeJob) -> Verdict:
     charter, task, change = assignment.charter, job.task, job.change
     mission, check = charter.mission, charter.check(task)
     await assignment.fetch(change.commit)
-    changed = await blocking(assignment.cache.changed, change)
-    # The skeleton is what brings the scaffold's protected files into being.
-    protect = (
-        (*mission.repo.protect, *charter.sealed) if task.kind == "skeleton" else charter.protect
-    )
-    if overstep := trespass(changed, task, mission.repo.allow, protect):
-        return Retry(overstep)
+    edits = await blocking(assignment.cache.edits, change)
+    finding = await blocking(inspect, assignment.cache, charter, task, edits)
+    if finding.rejection:
+        return Retry(finding.rejection)
 
     # An unchanged tree needs a reviewer only where no check can say that it is right as it is.
-    unproven = change.empty and not check
-    reviewed = bool(mission.judge.model) and (not change.empty or (unproven and job.by_model))
-    if unproven and not reviewed and (job.retried or task.steps):
+    in_doubt = change.empty and (not check or bool(task.steps))
+    reviewed = bool(mission.judge.model) and (not change.empty or (in_doubt and job.by_model))
+    if in_doubt and not (check or reviewed) and (job.retried or task.steps):
         return Retry(Rejection("unchanged", "the attempt changed nothing"))
+    if finding.gate_edits and (cheat := await _needs_edits(assignment, job, finding.gate_edits)):
+        return Retry(cheat)
+    if not change.empty and (idle := await _proves_nothing(assignment, job)):
+        return Retry(idle)
 
     verified: list[Literal["check", "review"]] = []
     reason = ""
     if check or reviewed:
         async with assignment.bench(change.commit, "clean") as bench:
-            prompt = joined(describe_mission(charter), describe_task(charter, task))
-            bench.announce(task, job.attempt, prompt)
             if check:
-                if failure := await bench.require("check", "check", check, task.paths):
+                # A check that fails is run again before the change is blamed.
+                if await _check(bench, job, check) and (
+                    failure := await _recheck(bench, job, check)
+                ):
                     return Retry(failure)
                 verified.append("check")
             if reviewed:
-                opinion = await _reviewed(assignment, job, bench)
+                # The reviewer sees the change itself, and not what the check did to the files.
+                await bench.restore(change.commit)
+                opinion = await review_change(assignment, bench, task, change)
                 if not isinstance(opinion, Accept):
                     return opinion
                 verified.append("review")
                 reason = opinion.reason
-    guarded = (one_line(p) for p in changed if patterns(mission.approval.paths).match_file(p))
-    return Accept(tuple(verified), reason, tuple(guarded))
+    changed, guards = (os.fsdecode(edit.path) for edit in edits), patterns(mission.approval.paths)
+    return Accept(
+        tuple(verified), reason, tuple(one_line(p) for p in changed if guards.match_file(p))
+    )
 
 
-async def _reviewed(assignment: Assignment, job: JudgeJob, bench: Bench) -> Verdict:
-    # The reviewer sees the change itself, and not whatever the check did to the files.
-    await bench.restore(job.change.commit)
-    return await review_change(assignment, bench, job.task, job.change)
+async def _check(bench: Bench, job: JudgeJob, check: str) -> Rejection | None:
+    prompt = joined(describe_mission(bench.charter), describe_task(bench.charter, job.task))
+    bench.announce(job.task, job.attempt, prompt)
+    return await bench.require("check", "check", check, job.task.paths)
+
+
+async def _recheck(bench: Bench, job: JudgeJob, check: str) -> Rejection | None:
+    await bench.start_over()
+    return await _check(bench, job, check)
+
+
+async def _proves_nothing(assignment: Assignment, job: JudgeJob) -> Rejection | None:
+    if check := assignment.charter.proof(job.task):
+        async with assignment.bench(job.change.base, "clean") as bench:
+            if not await _check(bench, job, check):
+                return Rejection("check", "its check passes without the change, so proves nothing")
+    return None
+
+
+async def _needs_edits(
+    assignment: Assignment, job: JudgeJob, gate_edits: tuple[Edit, ...]
+) -> Rejection | None:
+    """Run the gate as it was before, on the rest of the change."""
+    objects, change = assignment.cache.objects, job.change
+    undo = [Edit(edit.path, edit.new, edit.old) for edit in gate_edits]
+    tree = await blocking(edited, objects, objects.tree_of(change.commit), undo)
+    commit = objects.write_commit(tree, change.base, assignment.charter.source.author, 0, job.id)
+    assignment.cache.mark_complete(commit)
+    async with assignment.bench(commit, "fresh") as bench:
+        failure = (await run_gate(bench, await standard_at(assignment, change.base))).failure
+    if failure is None:
+        return None
+    names = some([one_line(os.fsdecode(edit.path)) for edit in gate_edits])
+    reason = (
+        f"without its edit of the gate's own configuration ({names}), {failure.reason}. "
+        "If that edit is meant, name the file in judge.relax"
+    )
+    return Rejection("gaming", reason, failure.output)

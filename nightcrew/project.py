@@ -53,11 +53,12 @@ def open_project(file: Path) -> Project:
     repository = repository_of(file, mission, update=True)
     base = _base(repository, mission)
     history, shallow = repository.recent_history(base)
+    submodules, absent = _submodules(repository, base)
     source = Source(
         base,
         shallow,
         None if repository.bare else _as_text(repository.root),
-        _carry(repository, mission, base),
+        (*_carry(repository, mission, base), *submodules),
     )
     listed = file.parent / mission.planner.file if mission.planner.file else None
     inputs = [path.resolve() for path in (file, listed) if path]
@@ -70,6 +71,13 @@ def open_project(file: Path) -> Project:
         tuple(literal(path) for path in own if path == one_line(path, 4096)),
     )
     notices = [default_budget] if default_budget else []
+    if absent:
+        notices.append(
+            f"Warning: submodules that are not checked out as the base has them are empty in "
+            f"worktrees: {some(absent)}. If the gate needs them, run `git submodule update --init`."
+        )
+    if repository.uses_lfs(base):
+        notices.append("Warning: files in Git LFS are pointers in worktrees, not their contents.")
     unused = (*own, *source.carry)
     if left_out := [
         one_line(p) for p in repository.uncommitted() if not within(p.rstrip("/"), unused)
@@ -127,6 +135,17 @@ def _carry(repository: Repository, mission: Mission, base: str) -> tuple[str, ..
             "them from the gate. Carry ignored paths only."
         )
     return carried
+
+
+def _submodules(repository: Repository, base: str) -> tuple[list[str], list[str]]:
+    """Those that can be carried in, read-only, and those that cannot."""
+    usable, absent = list[str](), list[str]()
+    for path, commit in repository.submodules(base).items():
+        folder = repository.root / path
+        inner = Repository(folder) if (folder / ".git").exists() else None
+        exact = inner and inner.commit("HEAD") == commit and not inner.uncommitted()
+        (usable if exact and path == one_line(path, 4096) else absent).append(one_line(path, 4096))
+    return usable, absent
 
 
 def _for_other_hosts(mission: Mission, folder: Path) -> Mission:

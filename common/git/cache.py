@@ -71,6 +71,10 @@ class Cache:
         command = ("diff-tree", "-r", "-M", *(options or ("--patch",)), change.base, change.commit)
         return self._git("-c", "core.quotePath=false", *command)
 
+    def contents(self, commit: str, path: str) -> bytes:
+        """A file's contents, which are empty if there is no such file."""
+        return self._git("cat-file", "blob", f"{commit}:{path}", fine=(0, 128))
+
     def tracked(self, commit: str) -> list[str]:
         return names(self._git("ls-tree", "-r", "-z", "--name-only", commit))
 
@@ -79,6 +83,10 @@ class Cache:
             self._objects.close()
 
     def _git(
-        self, *args: str, feed: bytes | IO[bytes] = b"", into: IO[bytes] | None = None
+        self,
+        *args: str,
+        feed: bytes | IO[bytes] = b"",
+        into: IO[bytes] | None = None,
+        fine: tuple[int, ...] = (0,),
     ) -> bytes:
-        return git(*args, env=self._env, cwd=self.path, feed=feed, into=into)
+        return git(*args, env=self._env, cwd=self.path, feed=feed, into=into, fine=fine)

@@ -62,6 +62,16 @@ class Repository:
         options = ("-r", "-z", "--full-tree", "--name-only")
         return names(self._git("--literal-pathspecs", "ls-tree", *options, commit, "--", *below))
 
+    def submodules(self, commit: str) -> dict[str, str]:
+        """The commit that each submodule should be at, by its path."""
+        if self.read(commit, ".gitmodules") is None:
+            return {}
+        rows = (row.split("\t", 1) for row in names(self._git("ls-tree", "-r", "-z", commit)))
+        return {path: entry.split()[2] for entry, path in rows if entry.startswith("160000")}
+
+    def uses_lfs(self, commit: str) -> bool:
+        return b"filter=lfs" in (self.read(commit, ".gitattributes") or b"")
+
     def read(self, commit: str, path: str) -> bytes | None:
         """A tracked file's contents. Links are followed within the repository only."""
         asked = os.fsencode(f"{commit}:{path}\n")

@@ -7,6 +7,8 @@ own `git diff`, `log` and `commit`; it borrows the cache's objects, and nothing 
 
 import os
 import shutil
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from common import files
@@ -20,6 +22,8 @@ _SNAPSHOT_AUTHOR = "nightcrew <nightcrew@localhost>"
 _GUEST_CONFIG = """\
 [core]
 	quotePath = false
+[diff]
+	ignoreSubmodules = all
 [user]
 	name = nightcrew
 	email = nightcrew@localhost
@@ -31,7 +35,7 @@ _GUEST_CONFIG = """\
 class Worktree:
     def __init__(self, cache: Cache, folder: Path, ignored: tuple[str, ...] = ()) -> None:
         self.root = folder / "tree"
-        self._cache, self._own = cache, folder / "git"
+        self.cache, self._own = cache, folder / "git"
         self._ignored = ignored
         self._kept: list[str] = []
         self._env = private(self._own) | {
@@ -56,25 +60,35 @@ class Worktree:
         used = bool(self.commit)
         self._git("read-tree", "--reset", "-u", commit)
         self._now_at(commit)
+        # Git leaves an empty folder for a submodule, where the sandbox may need to put a link.
+        for name in self._ignored:
+            if os.path.realpath(self.root / name) == str(self.root / name):
+                with suppress(OSError):
+                    (self.root / name).rmdir()
         if used and keep_ignored:
             self._git("clean", "-ffdq")
         elif used:
             self._git("clean", "-ffdqx", *(f"--exclude={pattern}" for pattern in self._kept))
 
-    def snapshot(self, label: str) -> str:
-        """All that the worktree holds, as one commit on the base, or the base if they are equal."""
+    def snapshot(self, label: str, vet: Callable[[list[str]], None] | None = None) -> str:
+        """All that the worktree holds, as one commit on the base, or the base if they are equal.
+
+        `vet` gets the new and edited paths first, and can raise to keep them out of git.
+        """
         gone, present = self._dirty()
         if not gone and not present:
             return self.commit
+        if vet:
+            vet(present)
         for flags, paths in ((["--force-remove"], gone), (["--add", "--replace"], present)):
             if paths:
                 listing = b"".join(os.fsencode(path) + b"\0" for path in paths)
                 self._git("update-index", *flags, "-z", "--stdin", feed=listing)
-        tree, objects = bytes.fromhex(self._git("write-tree").decode()), self._cache.objects
+        tree, objects = bytes.fromhex(self._git("write-tree").decode()), self.cache.objects
         if tree == objects.tree_of(self.base):
             return self._now_at(self.base)
         commit = objects.write_commit(tree, self.base, _SNAPSHOT_AUTHOR, 0, label)
-        self._cache.mark_complete(commit)
+        self.cache.mark_complete(commit)
         return self._now_at(commit)
 
     def keep_untracked(self) -> None:
@@ -115,8 +129,8 @@ class Worktree:
             (guest / folder).mkdir(parents=True)
         (guest / "HEAD").write_text(f"{self.base}\n")
         (guest / "config").write_text(_GUEST_CONFIG)
-        (guest / "objects/info/alternates").write_bytes(bytes(self._cache.path / "objects") + b"\n")
-        if shallow := self._cache.shallow():
+        (guest / "objects/info/alternates").write_bytes(bytes(self.cache.path / "objects") + b"\n")
+        if shallow := self.cache.shallow():
             (guest / "shallow").write_bytes(shallow)
         for name in ("index", "info/exclude"):
             shutil.copy2(self._own / name, guest / name)

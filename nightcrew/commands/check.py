@@ -13,7 +13,8 @@ from common.premises import Grounds, holder_name
 from common.task import Rejection
 from common.text import count, one_line, some
 from common.workspace import Unprepared, Workspace
-from judge.gate import run_gate
+from judge.sabotage import sabotage
+from judge.trial import run_gate
 from nightcrew.branch import Branch
 from nightcrew.local.folder import RunFolder
 from nightcrew.project import Project, open_project, require_keys
@@ -67,9 +68,23 @@ async def _try_gate(project: Project, workspace: Workspace, box: sandbox.Sandbox
         screen.show("Gate: not tried. It must pass once the initializer has made the skeleton.")
         return
     async with workspace.bench(charter, box, charter.source.base, "fresh") as bench:
-        if failure := await run_gate(bench):
-            raise _refusal("The gate fails on the base, before any change", failure)
-    screen.show("Gate: passes on the base.")
+        trial = await run_gate(bench)
+        if trial.failure:
+            raise _refusal("The gate fails on the base, before any change", trial.failure)
+        screen.show("Gate: passes on the base.")
+        if standard := trial.standard:
+            known = f" Known failures: {some(standard.known)}." if standard.known else ""
+            screen.show(f"  Its report has {count(len(standard.passing), 'passing test')}.{known}")
+        await bench.start_over()
+        broken = sabotage(bench.worktree.root, project.repository.tracked(charter.source.base))
+        if broken and (await run_gate(bench, standard)).failure:
+            screen.show(f"  It can fail: it does with {count(broken, 'file')} broken on purpose.")
+        elif broken:
+            screen.show(
+                f"  Warning: it cannot be shown to fail. It still passes with "
+                f"{count(broken, 'file')} broken on purpose, so it would accept anything. "
+                "Make sure that it tests the code in its own folder, and not an installed copy."
+            )
 
 
 async def _list(project: Project, workspace: Workspace, box: sandbox.Sandbox, cache: Cache) -> None:

@@ -10,6 +10,7 @@ from common import scope
 from common.errors import NightcrewError
 from common.mission import JudgeSpec, Mission, ModelSpec, PlannerSpec, Rung, seconds
 from common.models import check_options
+from judge.junit import report_pattern
 from nightcrew.inputs.flaw import Flaw, Where, dotted, nearest, quoted
 from planner.validate import normal
 
@@ -45,7 +46,27 @@ def checked(mission: Mission) -> Mission:
         protect=_patterns(("repo", "protect"), repo.protect),
     )
     approved = _patterns(("approval", "paths"), mission.approval.paths)
-    return replace(mission, repo=repo, approval=replace(mission.approval, paths=approved))
+    approval = replace(mission.approval, paths=approved)
+    return replace(mission, repo=repo, approval=approval, judge=_checked_judge(mission.judge))
+
+
+def _checked_judge(judge: JudgeSpec) -> JudgeSpec:
+    if judge.junit and (
+        normal(judge.junit) is None or re.search(r"[^/]\*\*|\*\*[^/]", judge.junit)
+    ):
+        raise Flaw(
+            ("judge", "junit"),
+            f"judge.junit is {quoted(judge.junit)}, which is not a path or a glob inside the "
+            'repository. Write it like "report.xml" or "target/**/TEST-*.xml".',
+        )
+    judge = replace(judge, junit=judge.junit and normal(judge.junit))
+    if judge.known_failures and not report_pattern(judge):
+        raise Flaw(
+            ("judge", "known_failures"),
+            "judge.known_failures needs a JUnit report to tell tests apart. Have the gate write "
+            "one, as pytest does with --junitxml=report.xml, and name it in judge.junit.",
+        )
+    return replace(judge, relax=_patterns(("judge", "relax"), judge.relax))
 
 
 def _check_name(name: str) -> None:

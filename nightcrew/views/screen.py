@@ -4,6 +4,7 @@ import json
 import sys
 from typing import TextIO
 
+from common.masking import known_secrets
 from common.text import printable
 
 
@@ -30,6 +31,7 @@ def fail(message: str, as_json: bool) -> None:
 
 
 def _write(stream: TextIO, text: str) -> None:
+    text = known_secrets().mask(text)
     encoding = stream.encoding or "utf-8"
     stream.write(text.encode(encoding, errors="replace").decode(encoding) + "\n")
     stream.flush()

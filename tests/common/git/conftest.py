@@ -7,8 +7,8 @@ from common.git.repository import Repository
 
 
 @pytest.fixture
-def cache(tmp_path):
-    cache = Cache(tmp_path / "cache")
+def cache(project):
+    cache = Cache(project.folder / "cache")
     yield cache
     cache.close()
 

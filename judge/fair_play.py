@@ -1,0 +1,69 @@
+"""Looks at what a change touches, for ways of getting green without doing the task."""
+
+import os
+from typing import NamedTuple
+
+from common.charter import Charter
+from common.git.cache import Cache
+from common.git.objects import Entry
+from common.git.trees import Edit
+from common.scope import patterns, trespass, within
+from common.task import Rejection, Task
+from common.text import one_line, some
+from judge.gate_files import GateFiles
+from judge.weakening import Revision, holds_tests, weakening
+
+_LINK, _SUBMODULE = b"120000", b"160000"
+_ALLOW_IT = "If that is meant, name it in judge.relax"
+
+
+class Finding(NamedTuple):
+    rejection: Rejection | None = None
+    # Edits of the gate's own files that the user made part of the task. The change must not
+    # depend on them to pass.
+    gate_edits: tuple[Edit, ...] = ()
+
+
+def inspect(cache: Cache, charter: Charter, task: Task, edits: list[Edit]) -> Finding:
+    mission, changed = charter.mission, {os.fsdecode(edit.path): edit for edit in edits}
+    # The skeleton is what brings the gate's files and the scaffold's protected ones into being.
+    founding = task.kind == "skeleton"
+    protect = (*mission.repo.protect, *charter.sealed) if founding else charter.protect
+
+    def text(entry: Entry | None) -> str:
+        readable = entry and entry.mode != _SUBMODULE
+        return cache.objects.read(entry.sha).decode(errors="replace") if entry and readable else ""
+
+    if overstep := trespass(changed, task, mission.repo.allow, protect):
+        return Finding(overstep)
+    for path, edit in changed.items():
+        if edit.new and edit.new.mode == _SUBMODULE:
+            return Finding(Rejection("scope", f"moved the submodule {one_line(path)}"))
+        if edit.new and edit.new.mode == _LINK:
+            target = os.path.normpath(os.path.join(os.path.dirname(path), text(edit.new)))
+            outside = target.split("/")[0] in ("", "..", ".git")
+            if outside or trespass([target], task, mission.repo.allow, protect):
+                reason = f"made {one_line(path)} a link to {one_line(target)}, outside its scope"
+                return Finding(Rejection("scope", reason))
+    if founding:
+        return Finding()
+
+    relaxed = patterns(mission.judge.relax)
+    watched = {path: edit for path, edit in changed.items() if not relaxed.match_file(path)}
+    tests = (Revision(p, text(e.old), text(e.new)) for p, e in watched.items() if holds_tests(p))
+    if how := weakening(tests):
+        return Finding(Rejection("gaming", f"the change {one_line(how, 400)}. {_ALLOW_IT}"))
+
+    commands = (mission.judge.gate, charter.smoke, charter.check(task), mission.done_when)
+    gate = GateFiles(filter(None, commands))
+    touched = {
+        path: edit
+        for path, edit in watched.items()
+        if gate.concerns(path) and gate.edited(path, text(edit.old), text(edit.new))
+    }
+    # A model's plan grants nothing, so only paths that the user chose count as asked for.
+    asked_for = () if mission.planner.model else task.paths
+    if unasked := [one_line(path) for path in touched if not within(path, asked_for)]:
+        reason = f"the change edits the gate's own configuration: {some(unasked)}. {_ALLOW_IT}"
+        return Finding(Rejection("gaming", reason, suspects=tuple(unasked)))
+    return Finding(gate_edits=tuple(touched.values()))
