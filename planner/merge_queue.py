@@ -3,8 +3,8 @@
 The gate is slow, so this is group testing. Changes are stacked on the head and gated together.
 A batch that fails is bisected from the front: a first half that passes lands, which leaves the
 second half known to fail without another run; a first half that fails sends the second back to
-the queue. The last suspect standing is the culprit, and the output that convicts it came from
-exactly the head plus that change.
+the queue. The last suspect standing is gated once more, in case the failure was a flake. If it
+fails again it is the culprit, convicted by the output of exactly the head plus that change.
 """
 
 import math
@@ -27,12 +27,12 @@ def advance(state: State, now: float) -> e.Event | None:
     merging, queue = state.merging, state.board.lane(Queued)
     if merging.job or not queue or not state.sound or _gate_is_off(state):
         return None
-    if len(merging.suspects) == 1:
+    if len(merging.suspects) == 1 and merging.confirmed:
         assert merging.failure
         rejection = Rejection("gate", merging.failure.reason, merging.failure.output)
         return e.TaskRejected(merging.suspects[0], rejection)
     if merging.suspects:
-        batch = [queue[task] for task in merging.suspects[: len(merging.suspects) // 2]]
+        batch = [queue[task] for task in merging.suspects[: len(merging.suspects) // 2 or 1]]
     elif len(queue) >= batch_size(state) or not _worth_waiting(state, now):
         batch = list(islice(queue.values(), batch_size(state)))
     else:

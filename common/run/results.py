@@ -193,9 +193,12 @@ def _gated(state: State, job: GateJob, result: Gated) -> None:
         _gated_alone(state, job, result)
     elif not result.passed:
         # What conflicted may have done so with the culprit, so it keeps its place in the queue.
+        merging.confirmed = stacked == merging.suspects
         merging.suspects, merging.failure = stacked, result
     else:
         settled = {candidate.task for candidate in job.candidates}
+        if merging.suspects and settled.issuperset(merging.suspects):
+            _note_flake(state, merging.failure)
         merging.suspects = tuple(task for task in merging.suspects if task not in settled)
         merging.landed += len(stacked)
         if stacked:
@@ -217,23 +220,38 @@ def _gated(state: State, job: GateJob, result: Gated) -> None:
 
 def _gated_alone(state: State, job: GateJob, result: Gated) -> None:
     """The gate ran on the base, on a new base, or on the head after the gate was edited."""
+    merging = state.merging
+    doubt = merging.doubt if merging.doubt and merging.doubt.head == result.head else None
+    merging.doubt = None if result.passed or doubt else result
+    if merging.doubt:
+        return
     source, state.next_source = state.next_source, None
     if result.passed:
+        _note_flake(state, doubt)
+        merging.known_failures = result.failing
         if source:
             _rebuild_on(state, source)
         else:
             last = state.landings.pop() if state.landings else Landing(job.onto)
             state.landings.append(replace(last, gate=state.gate_version))
     elif not state.landings:
-        reason = (
-            f"The gate fails on the base, before any change: {result.reason}. "
-            "Make it pass there, or correct judge.gate, repo.setup or repo.carry."
-        )
-        end_run(state, RunEnded("refused", reason, result.output))
+        end_run(state, RunEnded("refused", red_base(result.reason, result.failing), result.output))
     else:
         where = "the new base, so the run keeps its old one" if source else "the branch as it is"
         reason = f"the gate fails on {where}: {result.reason}\n{result.output}"
         state.halt = Halt("environment", reason)
+
+
+def red_base(reason: str, failing: tuple[str, ...]) -> str:
+    return (
+        f"The gate fails on the base, before any change: {reason}. "
+        "Make it pass there, or correct judge.gate, repo.setup or repo.carry."
+    ) + " To accept tests that fail already, set judge.known_failures." * bool(failing)
+
+
+def _note_flake(state: State, failure: Gated | None) -> None:
+    if failure:
+        state.merging.flaky |= dict.fromkeys(failure.failing or [f"unnamed ({failure.reason})"])
 
 
 def _rebuild_on(state: State, source: Source) -> None:

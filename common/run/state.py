@@ -60,6 +60,13 @@ class Merging:
     # These changes, stacked on the head in this order, make a tree that failed with `failure`.
     suspects: tuple[str, ...] = ()
     failure: Gated | None = None
+    # Whether that tree has failed twice. Nothing is blamed on one failure, as suites are flaky.
+    confirmed: bool = False
+    # A first failure of the gate on a commit by itself.
+    doubt: Gated | None = None
+    # Tests that failed on a tree and then passed on it, and those that failed on the base.
+    flaky: dict[str, None] = field(default_factory=dict)
+    known_failures: tuple[str, ...] = ()
     landed: int = 0
     culprits: int = 0
     durations: list[float] = field(default_factory=list)
@@ -190,4 +197,4 @@ class State:
     def withdraw_gate(self) -> None:
         if self.merging.job:
             self.docket.take_back(self.docket.all[self.merging.job], "closed")
-        self.merging.job, self.merging.suspects = None, ()
+        self.merging.job, self.merging.suspects, self.merging.doubt = None, (), None

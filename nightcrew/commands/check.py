@@ -10,6 +10,7 @@ from common.errors import NightcrewError
 from common.git.cache import Cache
 from common.jobs import Failed
 from common.premises import Grounds, holder_name
+from common.run.results import red_base
 from common.task import Rejection
 from common.text import count, one_line, some
 from common.workspace import Unprepared, Workspace
@@ -50,7 +51,7 @@ async def check(file: Path) -> None:
             await _try_gate(project, workspace, box)
             await _list(project, workspace, box, cache)
         except Unprepared as error:
-            raise _refusal("repo.setup fails on the base", error.rejection) from None
+            raise _refusal(error.rejection) from None
 
 
 def _cache_of_base(project: Project, folder: Path) -> Cache:
@@ -68,10 +69,15 @@ async def _try_gate(project: Project, workspace: Workspace, box: sandbox.Sandbox
         screen.show("Gate: not tried. It must pass once the initializer has made the skeleton.")
         return
     async with workspace.bench(charter, box, charter.source.base, "fresh") as bench:
-        trial = await run_gate(bench)
+        trial = first = await run_gate(bench)
+        if first.failure:
+            await bench.start_over()
+            trial = await run_gate(bench)
         if trial.failure:
-            raise _refusal("The gate fails on the base, before any change", trial.failure)
+            raise _refusal(trial.failure, trial.failing)
         screen.show("Gate: passes on the base.")
+        if first.failure:
+            screen.show(f"  Warning: it is flaky: {some(first.failing) or first.failure.reason}")
         if standard := trial.standard:
             known = f" Known failures: {some(standard.known)}." if standard.known else ""
             screen.show(f"  Its report has {count(len(standard.passing), 'passing test')}.{known}")
@@ -106,6 +112,5 @@ async def _list(project: Project, workspace: Workspace, box: sandbox.Sandbox, ca
         screen.show(f"  {task.id}  {one_line(title, 1000)}{after}")
 
 
-def _refusal(what: str, failure: Rejection) -> NightcrewError:
-    fix = "Make it pass there, or correct judge.gate, repo.setup or repo.carry."
-    return NightcrewError(f"{what}: {failure.reason}. {fix}\n{failure.output}".rstrip())
+def _refusal(failure: Rejection, failing: tuple[str, ...] = ()) -> NightcrewError:
+    return NightcrewError(f"{red_base(failure.reason, failing)}\n{failure.output}".rstrip())

@@ -69,6 +69,11 @@ async def rebase(file: Path, nats: str | None) -> None:
         if source.base == state.base:
             screen.say(f"The run is on {source.base[:10]} already.")
             return
+        if state.mission.planner.initialize:
+            raise NightcrewError(
+                "A run that builds from nothing has no base that passes its gate. "
+                f"Once it has ended, rebase {state.mission.branch} with git."
+            )
         if not state.landings:
             raise NightcrewError("Nothing has passed the gate yet. Use `nightcrew run --fresh`.")
         await send_base(project, Bundles(opened.log.bus, opened.log.run))

@@ -69,6 +69,8 @@ def needs_a_person(state: State) -> list[str]:
                 lines.append(indent(_tail(output, OUTPUT_LINES), "  "))
         if len(cards) > TASKS_PER_CAUSE:
             lines.append(f"  and {some([card.id for card in cards[TASKS_PER_CAUSE:]], 20)}")
+    if flaky := list(state.merging.flaky):
+        lines.append(f"Flaky tests, which failed and then passed on one tree: {some(flaky, 20)}")
     if failed := next((cards for key, cards in by_cause.items() if key[0] == "failed"), None):
         lines.append(f"See all of a task's evidence: nightcrew show {shlex.quote(failed[0].id)}")
     return lines
@@ -98,6 +100,8 @@ def _wait(state: State, subject: str, wait: Wait) -> str:
 def _totals(state: State) -> list[str]:
     gates = count(len(state.merging.durations), "gate run")
     lines = [f"Tasks: {task_counts(state)}. {gates}, {duration(state.elapsed)}."]
+    if known := state.merging.known_failures:
+        lines.append(f"Accepted as failing on the base already: {some(known)}.")
     for (role, model), tally in state.ledger.tallies.items():
         read = tally.input + tally.cache_read + tally.cache_write
         line = (

@@ -70,6 +70,8 @@ def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[s
                 for (role, model), t in state.ledger.tallies.items()
             ],
         },
+        "flaky": list(state.merging.flaky),
+        "known_failures": list(state.merging.known_failures),
         "iterations": state.iteration.number,
         "seconds": round(state.elapsed, 3),
         "stopped_by": state.stopped and state.stopped.kind,
