@@ -69,7 +69,8 @@ class Runner:
             key = ticket.run, ticket.job.id, ticket.number
             if held := self._held.get(key):
                 # Redelivered because this process was slow, or posted twice. The work goes on.
-                if delivery.sequence != held.delivery.sequence:
+                # A second copy may go only once the first is known to be the one that counts.
+                if held.assignment and delivery.sequence != held.delivery.sequence:
                     await delivery.done()
                 free.release()
                 continue

@@ -8,8 +8,9 @@ import msgspec
 import nats.errors
 from nats.aio.msg import Msg
 
-from common.asks import Answer, Ask
+from common.asks import Answer, Ask, LetGo
 from common.bus.connection import Bus
+from common.bus.log import Log
 from common.bus.objects import pack, unpack
 
 ASK_SECONDS = 3.0
@@ -22,12 +23,15 @@ _recalls = msgspec.json.Decoder(list[tuple[str, int]])
 
 
 async def ask(bus: Bus, run: str, question: Ask) -> Answer:
-    """Ask until a scheduler answers."""
+    """Ask until a scheduler answers, or the run turns out to be at rest."""
     data, pause = msgspec.json.encode(question), 0.01
     while True:
         try:
             message = await bus.client.request(f"nightcrew.ask.{run}", data, timeout=ASK_SECONDS)
         except (nats.errors.Error, TimeoutError):
+            # A run comes to rest only with every ticket void, and no scheduler will say so.
+            if not await Log(bus, run).wake_mark():
+                return LetGo(obsolete=True)
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.5)
         else:

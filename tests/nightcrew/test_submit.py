@@ -65,6 +65,23 @@ def test_frozen_processes_are_replaced_and_do_no_harm_when_they_wake(project, ur
     assert all(p.process.poll() is None and "Traceback" not in p.err for p in frozen)
 
 
+def test_the_jobs_of_a_cancelled_run_hold_up_no_other_run(project, url):
+    project.numbered(8)
+    project.mission()
+    for role in ("planner", "judge"):
+        hire(project, url, role)
+    cancelled = project.start("submit", "--nats", url, "--wait")
+    cancelled.wait_for("the gate passes")
+    cancelled.wait_for("planned 8 tasks")
+    project.cli("cancel", "--nats", url)
+    cancelled.finish(1)
+
+    hire(project, url, "worker")
+    project.mission(name="next")
+
+    assert len(project.cli("submit", "--nats", url, "--wait", "--json").paths("accepted")) == 8
+
+
 def test_a_gate_that_fails_on_the_base_is_refused_through_the_bus_too(project, url):
     project.numbered(1)
     project.mission(judge={"gate": "test -e needed"})
