@@ -4,6 +4,7 @@ What to do next is always read off the stored steps, so a job that another holde
 continued by the same code that begins one.
 """
 
+import json
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -164,16 +165,17 @@ class Agent:
                 if context.objections >= MAX_OBJECTIONS - 1:
                     reason = f"the model never called {self._final.name}: {one_line(reply.text)}"
                     raise GaveUp("looping", reason) from None
-                objection = joined(str(error) if written else "", f"Call {self._final.name}.")
+                objection = joined(str(error) if written else "", _demand(self._final))
             else:
                 return written
         else:
             # A model that answers an objection with words alone has nothing more to try.
             listens = context.idle < 2 and context.objections < MAX_OBJECTIONS
             objection = await self._brief.objection() if listens and self._brief.objection else None
+            objection = objection and clip(objection, max(200, self._caller.room // 8))
         if objection is None:
             return reply.text
-        await self._record(Said(clip(objection, max(200, self._caller.room // 8))))
+        await self._record(Said(objection))
         return None
 
     def _request(self, *more: Say) -> Request:
@@ -183,3 +185,9 @@ class Agent:
     async def _record(self, step: Step) -> None:
         await self._assignment.transcript.append(step)
         self._context.take(step)
+
+
+def _demand(tool: Tool[Any]) -> str:
+    """With the schema, since a server whose chat template knows no tools drops them silently."""
+    schema = json.dumps(tool.spec.schema, separators=(",", ":"))
+    return instructions("common.agent", "conclude").format(tool=tool.name, schema=schema)

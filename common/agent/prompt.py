@@ -53,8 +53,10 @@ def describe_mission(charter: Charter) -> str:
 def describe_task(charter: Charter, task: Task) -> str:
     allowed = [*task.paths, *charter.mission.repo.allow]
     check = charter.check(task)
+    # The title of a task that `find` or `glob` made is only its paths.
+    duty = "Do all that the goal asks for in these paths." if task.kind == "group" else ""
     return joined(
-        section(f"Task {task.id}", joined(task.title, task.description)),
+        section(f"Task {task.id}", joined(task.title, task.description or duty)),
         section("Scope: what may change", bullets(allowed) or "Anything that is not protected."),
         section("How it will be verified", bullets(task.steps)),
         section("Check, which must exit 0", fenced(fill(check, task.paths)) if check else ""),

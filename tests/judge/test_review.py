@@ -15,7 +15,7 @@ def reviewed_by(project, provider, script, **served):
 def test_only_a_clear_acceptance_lands_and_never_one_that_the_check_refused(project, provider):
     scripts = {
         "called": steps(bash("echo tampered > called.txt"), verdict("accept")),
-        "written": steps(say('```json\n{"verdict": "accept"}\n```')),
+        "written": steps(say("I have no tools."), say('```json\n{"verdict": "accept"}\n```')),
         "repaired": steps(raw_call("verdict", '{"verdict": "fine"}'), verdict("accept")),
         "refused": steps(verdict("retry", "It shouts.")),
         "vague": steps(say("Looks good to me, accept.")),
@@ -41,6 +41,7 @@ def test_only_a_clear_acceptance_lands_and_never_one_that_the_check_refused(proj
     assert project.on_branch("called.txt") == "new"
     assert done.tasks["called"]["verified"] == ["check", "review", "gate"]
     assert "It shouts." in done.tasks["refused"]["reason"]
+    assert '"end_iteration"' in about(provider.requests, "written")[1].last
     assert not about(provider.requests, "unchecked")
     assert not provider.refusals
 
