@@ -1,0 +1,55 @@
+"""How much of a run's input the loopback server counts as read from its prompt cache.
+
+By default a small run. The figures in docs/agents.md come from:
+
+    NIGHTCREW_TEST_FULL_SIZE=1 pytest -s tests/optional/test_cache_share.py
+"""
+
+import itertools
+import os
+
+import pytest
+
+from tests.loopback.roles import DONE, about, bash, scope_of
+
+FULL_SIZE = bool(os.environ.get("NIGHTCREW_TEST_FULL_SIZE"))
+TASKS, STEPS = 50 if FULL_SIZE else 2, 20
+# The server caches no shorter prefix, and on OpenAI's wires only whole chunks.
+MINIMUM, CHUNK = 1024, 128
+
+
+def worker(seen):
+    """Reads 30 lines of its file at each step, and changes one line at every fourth."""
+    if seen.step == STEPS:
+        return DONE
+    path, first = scope_of(seen)[0], seen.step * 30 + 1
+    change = f"sed -i {first}s/old/new/ {path}; " if seen.step % 4 == 3 else ""
+    return bash(f"{change}sed -n {first},{first + 29}p {path}")
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("instructions", [0, 4000] if FULL_SIZE else [4000])
+@pytest.mark.parametrize("wire", ["anthropic", "responses"])
+def test_each_request_reads_all_it_can_from_the_cache(project, provider, wire, instructions):
+    text = "".join(f"    total_{n} = old_client.fetch({n})\n" for n in range(STEPS * 30))
+    files = {f"f{number}.txt": text for number in range(TASKS)}
+    if instructions:
+        files["AGENTS.md"] = "Keep the lines tidy\n" * (instructions // 20)
+    project.commit(files)
+    project.mission(worker={"model": project.model(provider, "m", worker, wire)})
+
+    run = project.start("run", "--workers", 4 if FULL_SIZE else 1)
+    run.process.wait()
+    run.finish(0)
+
+    usage = provider.usage
+    print(f"{wire}, AGENTS.md of {instructions} bytes: {usage.cache_read / usage.all_input:.1%}")
+    assert len(provider.requests) == TASKS * (STEPS + 1)
+    for number in range(1, TASKS + 1):
+        for before, seen in itertools.pairwise(about(provider.requests, f"t{number}")):
+            if before.usage.all_input >= MINIMUM:
+                assert seen.usage.cache_read > before.usage.all_input - CHUNK
+    if instructions:
+        assert about(provider.requests, f"t{TASKS}")[0].usage.cache_read >= MINIMUM
+        assert usage.cache_read >= 0.9 * usage.all_input
+    assert not provider.refusals
