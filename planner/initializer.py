@@ -16,7 +16,7 @@ from common.scope import patterns
 from common.text import clip
 from common.threads import blocking
 from planner.model_plan import planner_seat
-from planner.proposal import Proposed, accepted
+from planner.proposal import Proposed, accepted, require_failing_checks
 
 
 class Feature(Proposed):
@@ -97,5 +97,7 @@ async def _try_out(assignment: Assignment, bench: Bench, scaffold: Scaffold) -> 
                 failure := await bench.require(purpose, "check", command, network=online)
             ):
                 raise ToolError(joined(f"{failure.reason}.", fenced(failure.output)))
+        await bench.restore(change.commit)
+        await require_failing_checks(bench, scaffold.features)
     finally:
         await bench.restore(change.commit)

@@ -23,7 +23,7 @@ from common.models.conversation import ToolCall
 from common.task import Rejection, Task
 from common.text import clip
 from common.threads import blocking
-from planner.proposal import Proposed, accepted
+from planner.proposal import Proposed, accepted, require_failing_checks
 
 
 class Entry(Proposed):
@@ -60,7 +60,11 @@ async def plan_with_model(assignment: Assignment, job: PlanJob) -> Planned | Fai
             )
 
         async def submit(plan: Plan, _: ToolCall) -> str:
-            return f"Accepted {len(tasks_of(plan))} tasks."
+            tasks = tasks_of(plan)
+            # Whatever the planner tried out in its worktree is not where workers will start.
+            await bench.restore(head)
+            await require_failing_checks(bench, tasks[: len(plan.tasks)])
+            return f"Accepted {len(tasks)} tasks."
 
         tool = Tool("submit_plan", Plan, submit, final=True)
         brief = Brief(

@@ -6,7 +6,9 @@ from msgspec import Struct
 
 from common.agent.prompt import bullets
 from common.agent.tool import ToolError
+from common.bench import Bench
 from common.charter import Charter
+from common.sandbox import fill
 from common.task import Task
 from planner import validate
 
@@ -45,7 +47,30 @@ def accepted(
         problems += validate.out_of_scope(
             tasks, allow=allow, protect=charter.protect, within=within, tracked=tracked
         )
+    _hand_back(problems)
+    return tuple(tasks)
+
+
+async def require_failing_checks(bench: Bench, tasks: Sequence[Task]) -> None:
+    """A check that passes before its task is done would prove nothing about it."""
+    problems, commit = [], bench.worktree.commit
+    passes: dict[str, bool] = {}
+    for task in tasks:
+        if task.check and task.kind == "feature":
+            command = fill(task.check, task.paths)
+            if command not in passes:
+                bench.announce(task, 1, "")
+                passes[command] = (await bench.run(command)).ok
+                await bench.restore(commit)
+            if passes[command]:
+                problems.append(
+                    f"The check of {task.id} passes already. Give one that fails until the task "
+                    "is done, or none, or drop the task if it is not needed."
+                )
+    _hand_back(problems)
+
+
+def _hand_back(problems: list[str]) -> None:
     if problems:
         listed = bullets(problems[:PROBLEMS_SHOWN])
         raise ToolError(f"This cannot be used. Repair it and submit all of it again.\n{listed}")
-    return tuple(tasks)

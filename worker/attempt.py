@@ -22,6 +22,8 @@ async def attempt(assignment: Assignment) -> Result:
     rung = assignment.charter.mission.rung(job.rung)
     async with assignment.bench(assignment.briefing.start, "warm") as bench:
         await _smoke_test(bench)
+        if await _done_by_others(job, bench):
+            return Attempted(await assignment.save(bench))
         if rung.model:
             seat = Seat("worker", rung.model, rung.fallback)
             return await _by_model(assignment, job, bench, await Caller.seated(assignment, seat))
@@ -37,6 +39,17 @@ async def _smoke_test(bench: Bench) -> None:
         if failure := await bench.require("smoke test", "setup", smoke):
             raise Unprepared(failure)
         await bench.restore(bench.worktree.base)
+
+
+async def _done_by_others(job: WorkJob, bench: Bench) -> bool:
+    """A model's plan was accepted only with checks that failed then."""
+    check = bench.charter.proof(job.task)
+    if not (check and bench.charter.mission.planner.model):
+        return False
+    bench.announce(job.task, job.attempt, "")
+    failure = await bench.require("check, before any change,", "check", check, job.task.paths)
+    await bench.restore(bench.worktree.base)
+    return failure is None
 
 
 async def _by_model(assignment: Assignment, job: WorkJob, bench: Bench, caller: Caller) -> Result:
@@ -61,6 +74,7 @@ async def _by_model(assignment: Assignment, job: WorkJob, bench: Bench, caller: 
         await brief(assignment, job, bench, caller.room),
         toolbox.for_making_changes(assignment, bench),
         objection,
+        method=instructions("worker", "method"),
     )
     try:
         handoff = await Agent(assignment, bench, caller, instructed).run()

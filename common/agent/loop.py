@@ -23,6 +23,7 @@ from common.steps import Observed, Opened, Said, Step
 from common.task import Cause, Rejection
 from common.text import clip, one_line
 
+ROOM_FOR_ADVICE = 16_000
 MAX_OUTPUT_BYTES = 12_000
 MAX_OBJECTIONS = MAX_TRUNCATIONS = 3
 MAX_REPAIRS = 5
@@ -48,6 +49,8 @@ class Brief:
     # For an agent with no final tool: asked when it stops, for a reason why it is not done.
     objection: Objection | None = None
     topic: str = ""
+    # Advice that is worth its tokens only where the window is not tight.
+    method: str = ""
 
 
 class Agent:
@@ -57,6 +60,8 @@ class Agent:
         reader = read_output(self._context.long_outputs, self._space)
         self._tools = {tool.name: tool for tool in (*brief.tools, reader)}
         self._final = next((tool for tool in brief.tools if tool.final), None)
+        advice = (instructions("common.agent", "sandbox"), brief.method)
+        self._system = joined(brief.system, *(advice if caller.room >= ROOM_FOR_ADVICE else ()))
         self._shared = describe_mission(assignment.charter)
 
     async def run(self) -> str:
@@ -180,7 +185,7 @@ class Agent:
 
     def _request(self, *more: Say) -> Request:
         specs = tuple(tool.spec for tool in self._tools.values())
-        return Request(self._brief.system, self._shared, (*self._context.turns, *more), specs)
+        return Request(self._system, self._shared, (*self._context.turns, *more), specs)
 
     async def _record(self, step: Step) -> None:
         await self._assignment.transcript.append(step)

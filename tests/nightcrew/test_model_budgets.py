@@ -61,7 +61,12 @@ def test_the_warning_at_80_percent_and_a_pilot_say_what_finishing_would_cost(pro
     project.numbered(6)
     worker = {
         "model": project.model(
-            provider, "m", diligent(project), price=(100.0, 100.0), table={"max_output": 100}
+            provider,
+            "m",
+            diligent(project),
+            price=(100.0, 100.0),
+            cache_minimum=10**6,
+            table={"max_output": 100},
         )
     }
     project.mission(worker=worker, budget={"usd": 100, "model_calls": 6 * (STEPS + 1)})

@@ -28,14 +28,10 @@ def worker(seen):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("instructions", [0, 4000] if FULL_SIZE else [4000])
 @pytest.mark.parametrize("wire", ["anthropic", "responses"])
-def test_each_request_reads_all_it_can_from_the_cache(project, provider, wire, instructions):
+def test_each_request_reads_all_it_can_from_the_cache(project, provider, wire):
     text = "".join(f"    total_{n} = old_client.fetch({n})\n" for n in range(STEPS * 30))
-    files = {f"f{number}.txt": text for number in range(TASKS)}
-    if instructions:
-        files["AGENTS.md"] = "Keep the lines tidy\n" * (instructions // 20)
-    project.commit(files)
+    project.commit({f"f{number}.txt": text for number in range(TASKS)})
     project.mission(worker={"model": project.model(provider, "m", worker, wire)})
 
     run = project.start("run", "--workers", 4 if FULL_SIZE else 1)
@@ -43,13 +39,12 @@ def test_each_request_reads_all_it_can_from_the_cache(project, provider, wire, i
     run.finish(0)
 
     usage = provider.usage
-    print(f"{wire}, AGENTS.md of {instructions} bytes: {usage.cache_read / usage.all_input:.1%}")
+    print(f"{wire}: {usage.cache_read / usage.all_input:.1%}")
     assert len(provider.requests) == TASKS * (STEPS + 1)
     for number in range(1, TASKS + 1):
         for before, seen in itertools.pairwise(about(provider.requests, f"t{number}")):
             if before.usage.all_input >= MINIMUM:
                 assert seen.usage.cache_read > before.usage.all_input - CHUNK
-    if instructions:
-        assert about(provider.requests, f"t{TASKS}")[0].usage.cache_read >= MINIMUM
-        assert usage.cache_read >= 0.9 * usage.all_input
+    assert about(provider.requests, f"t{TASKS}")[0].usage.cache_read >= MINIMUM
+    assert usage.cache_read >= 0.9 * usage.all_input
     assert not provider.refusals
