@@ -47,7 +47,7 @@ def trip_breaker(state: State, now: float) -> e.Event | None:
             return e.RunHalted(e.Halt("breaker", reason))
     for role, outage in state.ledger.outages.items():
         tallies = state.ledger.tallies.items()
-        has_answered = any(key[0] == role and tally.calls for key, tally in tallies)
+        has_answered = outage.reachable or any(k[0] == role and t.calls for k, t in tallies)
         patience = span(budget.outage)
         patience = patience if has_answered else min(patience, UNTRIED_PATIENCE)
         if outage.failures >= OUTAGE_FAILURES and now - outage.since >= patience:

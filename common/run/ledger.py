@@ -60,6 +60,8 @@ class Outage:
     since: float
     failures: int = 0
     reason: str = ""
+    # A rate limit shows that the provider is there, and that the mission names it rightly.
+    reachable: bool = False
 
 
 class Ledger:
@@ -134,7 +136,7 @@ class Ledger:
                 self.throttle[call.model] += 1
         elif settled.ending != "refused":
             self.throttle[call.model] = max(1, (self.out_by_model[call.model] + 1) // 2)
-            if settled.ending != "rate_limit":
-                outage = self.outages.setdefault(call.role, Outage(at))
-                outage.failures += 1
-                outage.reason = settled.reason
+            outage = self.outages.setdefault(call.role, Outage(at))
+            outage.failures += 1
+            outage.reason = settled.reason
+            outage.reachable |= settled.ending == "rate_limit"
