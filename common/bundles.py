@@ -16,14 +16,10 @@ from common.home import home
 from common.threads import blocking
 
 
-def cache_of(run: str) -> Cache:
-    return Cache(home() / "caches" / run)
-
-
 class Bundles:
     def __init__(self, bus: Bus, run: str) -> None:
         self._bus, self._run = bus, run
-        self.cache = cache_of(run)
+        self.cache = Cache(home() / "caches" / run)
         self._fetching = asyncio.Lock()
 
     async def send(self, commit: str, since: str) -> None:

@@ -7,6 +7,18 @@ import stat
 from pathlib import Path
 from typing import IO
 
+from common.errors import NightcrewError
+
+LEAST_FREE_BYTES = 16_000_000
+
+
+def require_space(path: Path) -> None:
+    """On a full disk commands fail, and their tasks would take the blame."""
+    if (free := shutil.disk_usage(path).free) < LEAST_FREE_BYTES:
+        raise NightcrewError(
+            f"The disk that holds {path} is full ({free / 1e6:.0f} MB free). Free some space there."
+        )
+
 
 def remove(path: Path) -> None:
     """Delete a file or a tree without following links, whatever its permissions."""

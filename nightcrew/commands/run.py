@@ -3,14 +3,16 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, nullcontext
 from pathlib import Path
 from typing import IO
 
 from common import files, premises, sandbox
-from common.bundles import cache_of
+from common.bus import log as logs
 from common.bus.connection import connect
 from common.errors import NightcrewError
+from common.events import Halt
+from common.home import home
 from common.run.state import State
 from nightcrew.branch import Branch
 from nightcrew.commands.outcome import announce
@@ -39,50 +41,49 @@ async def run(
     pilot: int | None,
 ) -> int:
     project = open_project(file)
-    name = project.mission.name
-    folder = RunFolder.of(project.repository, name)
-    run_id = f"{stem_of(name, str(project.repository.git_dir))}-1"
-    folder.create(project.repository, name)
-    with ExitStack() as stack:
-        busy = f"The run {name} is going already. Follow it with `nightcrew logs --follow`."
-        stack.enter_context(
-            await _take(lambda: files.lock(folder.path / "run.lock", wait=False), 1, busy)
-        )
-        stuck = f"Another process has held {folder.store} for a minute. End it."
-        held = stack.enter_context(
-            await _take(lambda: server.lock_store(folder), STORE_SECONDS, stuck)
-        )
+    premises.sweep()
+    files.require_space(home())
+    folder = RunFolder.of(project.repository, project.mission.name)
+    folder.create(project.repository, project.mission.name)
+    async with AsyncExitStack() as stack:
+        held = await _own(folder, stack)
         if fresh:
             _require_means(project)
             _set_aside(project, folder)
-        unstarted = not folder.store.exists()
-        try:
-            async with (
-                server.serving(folder, held) as private,
-                connect(
-                    private.address.url, private.address.token, patience=PATIENCE_SECONDS
-                ) as bus,
-            ):
-                session = Session(bus, run_id, project, folder)
-                before = await session.log.load()
-                if before and before.ended:
-                    state = await _already_over(session, project, before)
-                else:
-                    _require_means(project)
-                    with _metrics(metrics_port, session):
-                        await session.begin(before, alone=True, pilot=pilot)
-                        unstarted = False
-                        private.announce()
-                        await _work(session, Crew(folder, private, session.log, workers))
-                        state = await session.conclude()
-                unstarted = state.ended is not None and state.ended.status == "refused"
-                return await announce(
-                    session, state, attended=False, as_json=as_json, slots=workers
-                )
-        finally:
-            if unstarted:
-                files.remove(folder.store)
-                files.remove(cache_of(run_id).path)
+        # What is left of a run that never began would only be in the way of the next try.
+        litter = stack.enter_context(ExitStack())
+        if not folder.store.exists():
+            litter.callback(files.remove, folder.store)
+        private = await stack.enter_async_context(server.serving(folder, held))
+        url, token = private.address.url, private.address.token
+        bus = await stack.enter_async_context(connect(url, token, patience=PATIENCE_SECONDS))
+        new_id = f"{stem_of(project.mission.name, str(project.repository.git_dir))}-1"
+        session = Session(bus, next(iter(await logs.runs(bus)), new_id), project, folder)
+
+        before = await session.log.load()
+        if before and before.ended:
+            state = await _already_over(session, project, before)
+        else:
+            _require_means(project)
+            stack.enter_context(_metrics(metrics_port, session))
+            await session.begin(before, alone=True, pilot=pilot)
+            litter.pop_all()
+            private.announce()
+            state = await _work(session, Crew(folder, private, session.log, workers))
+        if state.ended and state.ended.status == "refused":
+            litter.callback(files.remove, folder.store)
+            litter.callback(files.remove, session.bundles.cache.path)
+        return await announce(session, state, attended=False, as_json=as_json, slots=workers)
+
+
+async def _own(folder: RunFolder, stack: AsyncExitStack) -> IO[bytes]:
+    """Become the run's only supervisor, and return the lock on its store."""
+    busy = f"The run {folder.name} is going already. Follow it with `nightcrew logs --follow`."
+    stuck = f"Another process has held {folder.store} for a minute. End it."
+    stack.enter_context(
+        await _take(lambda: files.lock(folder.path / "run.lock", wait=False), 1, busy)
+    )
+    return stack.enter_context(await _take(lambda: server.lock_store(folder), STORE_SECONDS, stuck))
 
 
 async def _take(attempt: Callable[[], IO[bytes] | None], seconds: float, refusal: str) -> IO[bytes]:
@@ -131,11 +132,19 @@ def _metrics(port: int | None, session: Session) -> AbstractContextManager[None]
     return serving_metrics(port, lambda: session.replay.state)
 
 
-async def _work(session: Session, crew: Crew) -> None:
-    premises.sweep()
+async def _work(session: Session, crew: Crew) -> State:
     try:
-        async with showing_progress(lambda: session.replay.state) as listener:
-            if await until_signal(crew.keep_running(), session.follow(listener)):
-                screen.say("Stopping. What is finished is kept.")
-    finally:
-        await crew.dismiss()
+        try:
+            async with showing_progress(lambda: session.replay.state) as listener:
+                if await until_signal(crew.keep_running(), session.follow(listener)):
+                    screen.say("Stopping. What is finished is kept.")
+        finally:
+            await crew.dismiss()
+        return await session.conclude()
+    except (NightcrewError, OSError) as error:
+        # The log may be what cannot be written, so this stop is told and not recorded.
+        state = session.replay.state
+        if state is None:
+            raise
+        state.stopped = Halt("environment", str(error))
+        return state
