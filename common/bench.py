@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from common.charter import Charter
+from common.files import require_space
 from common.git.worktree import Worktree
 from common.masking import known_secrets
 from common.mission import seconds
@@ -57,6 +58,8 @@ class Bench:
             network=network,
             keep_stdout=keep_stdout,
         )
+        if not outcome.ok:
+            require_space(self.worktree.root)
         return replace(outcome, output=self._secrets.mask(outcome.output))
 
     async def perform(self, purpose: str, command: str, *, network: bool = False) -> Outcome:

@@ -136,6 +136,14 @@ class Bus:
                 with suppress(nats.errors.Error):
                     await subscription.unsubscribe()
 
+    async def works(self) -> bool:
+        """Whether JetStream answers now. A server turns it off for good when a write fails."""
+        try:
+            await self.js.stream_info(LOG)
+        except (nats.errors.Error, TimeoutError):
+            return False
+        return True
+
     async def _probe(self) -> None:
         await self.client.flush(timeout=1)
 

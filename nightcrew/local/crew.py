@@ -11,6 +11,7 @@ from common.bus.connection import TOKEN_VARIABLE
 from common.bus.log import Log
 from common.errors import NightcrewError
 from common.events import HolderLost
+from common.files import require_space
 from common.home import home
 from nightcrew.local.child import Child
 from nightcrew.local.folder import RunFolder
@@ -21,6 +22,7 @@ from nightcrew.views import screen
 DRAIN_SECONDS = 3.0
 MAX_FALSE_STARTS, FALSE_START_SECONDS = 5, 10.0
 WATCH_SECONDS = 0.1
+USELESS_SECONDS = 20.0
 
 _ENTRY_POINT = Path(__file__).parent.parent / "__main__.py"
 
@@ -34,6 +36,8 @@ class Crew:
         """Never returns. Raises if something cannot be kept running."""
         watchers = [
             asyncio.create_task(self._keep_bus()),
+            asyncio.create_task(self._mind_disk()),
+            asyncio.create_task(self._mind_bus()),
             *(asyncio.create_task(self._keep(role)) for role in ("planner", "judge", "worker")),
         ]
         try:
@@ -77,6 +81,22 @@ class Crew:
                     if not tries_left:
                         raise
                     await asyncio.sleep(WATCH_SECONDS)
+
+    async def _mind_disk(self) -> None:
+        while True:
+            require_space(home())
+            await asyncio.sleep(WATCH_SECONDS)
+
+    async def _mind_bus(self) -> None:
+        """A server that is alive but useless is ended, so that it is replaced like any other."""
+        while True:
+            began = time.monotonic()
+            while not await self._log.bus.works():
+                if time.monotonic() - began > USELESS_SECONDS:
+                    await self._server.child.stop(0)
+                    break
+                await asyncio.sleep(1)
+            await asyncio.sleep(2)
 
     def _start(self, role: str) -> Child:
         address = self._server.address
