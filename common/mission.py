@@ -132,6 +132,8 @@ class SandboxSpec(Section, frozen=True):
     read: tuple[Text, ...] = ()
     write: tuple[Text, ...] = ()
     env: tuple[Text, ...] = ()
+    memory_mb: Count | None = None  # default: three quarters of the machine's
+    processes: Count = 4096
 
 
 class Mission(Section, frozen=True):

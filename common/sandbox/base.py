@@ -11,13 +11,14 @@ from typing import ClassVar, Protocol
 
 from common.errors import NightcrewError
 from common.mission import SandboxSpec
-from common.sandbox import environment
+from common.sandbox import environment, tmpfs
 from common.sandbox.fixture import Fixture
+from common.sandbox.limits import Limits, Watch
 from common.sandbox.outcome import Outcome, SandboxBroken
 from common.sandbox.place import Place
 from common.sandbox.process import supervise
 from common.sandbox.toolchains import Toolchains
-from common.sandbox.view import View
+from common.sandbox.view import Access, View
 
 SHELL = "/bin/sh"
 
@@ -38,14 +39,18 @@ class Layout(Protocol):
 
 class Sandbox(ABC):
     kind: ClassVar[str]
+    # The machine's folders that this kind leaves writable, whatever the mission says.
+    _left_open: ClassVar[tuple[Path, ...]] = ()
 
     def __init__(self, spec: SandboxSpec) -> None:
         self._spec = spec
+        self._limits = Limits.of(spec)
         self._tools = Toolchains()
         self._inherited = self._tools.variables | environment.inherited(spec.env)
         self._network_settings = environment.network_settings()
         self._view = lru_cache(16)(View.of_host(spec, self._tools).with_checkout)
         self._layout = lru_cache(1024)(self._lay_out_place)
+        self._in_memory = lru_cache(1024)(self._memory_backed)
 
     def describe(self) -> list[str]:
         """What is in force and what it leaves open, in plain sentences."""
@@ -54,7 +59,7 @@ class Sandbox(ABC):
         return [
             *self._describe(),
             *(f"Commands may also {verb} {', '.join(names)}." for verb, names in extras if names),
-            "Memory, disk space and the number of processes are not limited.",
+            self._limits.describe(),
         ]
 
     async def run(
@@ -78,7 +83,8 @@ class Sandbox(ABC):
                 for folder in (place.home, place.temp):
                     Fixture(str(place.scratch), (folder.name,), "folder").impose()
                 shell, script = _shell(command, place, undo)
-                layout = self._layout(_present(place, script))
+                present = _present(place, script)
+                layout = self._layout(present)
                 if not network:
                     self._lend_caches(place, undo)
                 variables = {
@@ -89,8 +95,9 @@ class Sandbox(ABC):
                     **env,
                 }
                 argv = [*layout.enter(network, undo), *shell]
+                watch = Watch(self._limits, self._in_memory(present))
                 return await supervise(
-                    argv, variables, time_limit=time_limit, keep_stdout=keep_stdout
+                    argv, variables, watch, time_limit=time_limit, keep_stdout=keep_stdout
                 )
         except OSError as error:
             raise SandboxBroken(f"The sandbox did not start: {error}") from error
@@ -108,6 +115,11 @@ class Sandbox(ABC):
         return self._lay_out(
             Place(place.worktree.resolve(), place.scratch.resolve(), checkout), view
         )
+
+    def _memory_backed(self, place: Place) -> tuple[str, ...]:
+        shown = self._view(place.checkout, place.carry).access
+        named = (path for path, access in shown.items() if access is Access.WRITE)
+        return tmpfs.among([place.worktree, place.scratch, *named, *self._left_open])
 
     def _lend_caches(self, place: Place, undo: ExitStack) -> None:
         for name, cache in self._tools.caches.items():

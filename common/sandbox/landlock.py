@@ -9,7 +9,7 @@ from pathlib import Path
 from common.mission import SandboxSpec
 from common.sandbox import launcher
 from common.sandbox.base import Layout, Sandbox
-from common.sandbox.launch import Launch
+from common.sandbox.launch import PYTHON_STARTUP, Launch
 from common.sandbox.outcome import SandboxBroken
 from common.sandbox.place import Place
 from common.sandbox.view import Access, View
@@ -17,18 +17,21 @@ from common.sandbox.view import Access, View
 # The first version cannot let a file move between folders, which builds and git depend on.
 _OLDEST_ABI = 2
 
+_SHARED_MEMORY = Path("/dev/shm")  # POSIX semaphores, and so Python's multiprocessing
 _DEVICES = ("null", "zero", "full", "random", "urandom")
 _MACHINE_FACTS = ("cpuinfo", "meminfo", "stat", "loadavg", "uptime", "version", "sys/vm")
 _FIXED_RULES = (
     "landlock",
     *(f"w/dev/{name}" for name in _DEVICES),
     *(f"r/proc/{name}" for name in _MACHINE_FACTS),
-    "s/dev/shm",  # POSIX semaphores, and so Python's multiprocessing
+    f"r{PYTHON_STARTUP}",
+    f"s{_SHARED_MEMORY}",
 )
 
 
 class Landlock(Sandbox):
     kind = "landlock"
+    _left_open = (_SHARED_MEMORY,)
 
     def __init__(self, spec: SandboxSpec) -> None:
         if sys.platform != "linux" or os.uname().machine not in launcher.MACHINES:
@@ -59,8 +62,8 @@ class Landlock(Sandbox):
             if online
             else "They have no network and no loopback, except in repo.setup. Tests that listen "
             "on a port need sandbox.network = true.",
-            "The worktree is not at your checkout's path, so an editable install of the checkout "
-            "fails to import. Point the gate at the worktree, as with PYTHONPATH=src.",
+            "The worktree is not at your checkout's path, so links into the checkout, such as "
+            "npm workspaces, fail. Python's editable installs are led to the worktree.",
             "Landlock does not stop them from learning whether a file exists, or from changing "
             "the permissions and times of any file that you own.",
             *(f"On this kernel they can {gap}." for abi, gap in gaps.items() if self._abi < abi),
@@ -73,7 +76,7 @@ class Landlock(Sandbox):
             if access is not Access.HIDDEN:
                 letter = "w" if access is Access.WRITE else "r"
                 rules += (letter + part for part in _without(str(path), [*map(str, hidden)]))
-        return Launch(place, view, self._inherited["PATH"], rules)
+        return Launch(place, view, self._inherited, rules)
 
 
 def _without(path: str, hidden: list[str]) -> Iterator[str]:

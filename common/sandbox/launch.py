@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,17 +13,28 @@ from common.sandbox.view import Access, View, enclosing
 # Isolated, so that neither the worktree nor a PYTHON variable can put code into the launcher.
 _LAUNCHER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")))
 
+PYTHON_STARTUP = Path(__file__).resolve().with_name("startup")
+
 
 class Launch:
-    def __init__(self, place: Place, view: View, search_path: str, rules: Sequence[str]) -> None:
+    def __init__(
+        self, place: Place, view: View, inherited: Mapping[str, str], rules: Sequence[str]
+    ) -> None:
         self._start = [*_LAUNCHER, str(place.worktree), *rules]
         inside = _shown_in_checkout(place, view)
         self._links = [
             Fixture(str(place.worktree), path.parts, "link", str(target))
             for path, target in inside.items()
         ]
-        entries = (_redirect(entry, place, view) for entry in search_path.split(os.pathsep))
+        entries = (_redirect(entry, place, view) for entry in inherited["PATH"].split(os.pathsep))
         self.variables = {"TMPDIR": str(place.temp), "PATH": os.pathsep.join(entries)}
+        if place.checkout:
+            modules = filter(None, (str(PYTHON_STARTUP), inherited.get("PYTHONPATH")))
+            self.variables |= {
+                "PYTHONPATH": os.pathsep.join(modules),
+                "NIGHTCREW_CHECKOUT": str(place.checkout),
+                "NIGHTCREW_WORKTREE": str(place.worktree),
+            }
 
     def enter(self, network: bool, undo: ExitStack) -> list[str]:
         # The links go again after each command: a pattern such as `.venv/` does not ignore one.

@@ -1,4 +1,4 @@
-"""Runs one supervised process tree to its end, on the event loop and with no thread.
+"""Runs one supervised process tree to its end, on the event loop.
 
 The process that we start is a supervisor (bubblewrap or the launcher). It exits only when the
 whole tree is dead, and kills the tree if we die. Its stdin is one end of a socket pair:
@@ -21,6 +21,7 @@ from contextlib import ExitStack, suppress
 
 from common.errors import NightcrewError
 from common.sandbox.excerpt import Excerpt
+from common.sandbox.limits import Watch
 from common.sandbox.outcome import Outcome, SandboxBroken
 
 STDOUT_LIMIT = 64 * 1024 * 1024
@@ -33,11 +34,16 @@ _CREDENTIALS = struct.Struct("iII")
 
 
 async def supervise(
-    argv: Sequence[str], env: Mapping[str, str], *, time_limit: float, keep_stdout: bool
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    watch: Watch,
+    *,
+    time_limit: float,
+    keep_stdout: bool,
 ) -> Outcome:
     began = time.monotonic()
     output, stdout = Excerpt(), bytearray()
-    timed_out = False
+    timed_out, excess = False, ""
 
     with ExitStack() as resources:
         tree = _Tree(resources)
@@ -49,15 +55,21 @@ async def supervise(
                 tree.kill()
 
         tree.start(argv, env, output.add, keep if keep_stdout else None)
+        watching = asyncio.create_task(tree.hold_to(watch))
         try:
             async with asyncio.timeout(time_limit):
                 await tree.ended()
         except TimeoutError:
             timed_out = True
         finally:
+            watching.cancel()
             code = await tree.reap()
 
-    if not (tree.started or timed_out):
+    if watching.done() and not watching.cancelled():
+        excess = watching.result()
+        output.add(f"\nnightcrew killed this command: {excess}\n".encode())
+    killed = timed_out or bool(excess)
+    if not (tree.started or killed):
         cause = output.text().strip() or f"{argv[0]} exited with code {code}"
         raise SandboxBroken(f"The sandbox did not start: {cause}")
     if len(stdout) > STDOUT_LIMIT:
@@ -65,7 +77,7 @@ async def supervise(
             f"The command printed more than {STDOUT_LIMIT >> 20} MB. Make it print less."
         )
     seconds = time.monotonic() - began
-    return Outcome(_KILLED if timed_out else code, output.text(), timed_out, seconds, bytes(stdout))
+    return Outcome(_KILLED if killed else code, output.text(), timed_out, seconds, bytes(stdout))
 
 
 class _Tree:
@@ -102,6 +114,16 @@ class _Tree:
                 stderr=stderr,
                 start_new_session=True,
             )
+
+    async def hold_to(self, watch: Watch) -> str:
+        """Kill the tree once it is over a limit, and say which."""
+        try:
+            excess = await watch.excess(self._supervisor.pid)
+        except Exception:
+            self.kill()  # It must not go on unwatched.
+            raise
+        self.kill()
+        return excess
 
     async def ended(self) -> None:
         await self._closed.wait()

@@ -1,6 +1,7 @@
-"""No sandbox: only the scrubbed environment, the time limit and the end of the process tree."""
+"""No sandbox: only the scrubbed environment, the limits and the end of the process tree."""
 
 import sys
+from pathlib import Path
 
 from common.sandbox.base import Layout, Sandbox
 from common.sandbox.launch import Launch
@@ -10,6 +11,7 @@ from common.sandbox.view import View
 
 class Unconfined(Sandbox):
     kind = "none"
+    _left_open = (Path("/"),)
 
     def _describe(self) -> list[str]:
         return [
@@ -19,9 +21,10 @@ class Unconfined(Sandbox):
             "Their processes are killed when they end."
             if sys.platform == "linux"
             else "Their processes are killed when they end, except those that left the group.",
-            "An editable install still imports your checkout, so a gate can pass without seeing "
-            "the change. Point the gate at the worktree, as with PYTHONPATH=src.",
+            "Python's editable installs are led to the worktree, unless a command replaces "
+            "PYTHONPATH. Other links, such as npm workspaces, still lead to your checkout, so a "
+            "gate can pass without seeing the change.",
         ]
 
     def _lay_out(self, place: Place, view: View) -> Layout:
-        return Launch(place, view, self._inherited["PATH"], rules=())
+        return Launch(place, view, self._inherited, rules=())

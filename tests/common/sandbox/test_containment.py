@@ -160,9 +160,7 @@ async def test_ordinary_test_suites_find_what_they_need(make, kind, place):
 
 
 @pytest.mark.parametrize("carried", [True, False])
-async def test_an_editable_install_never_leads_to_the_checkout(
-    make, kind, place, put_on_path, carried
-):
+async def test_an_editable_install_never_leads_to_the_checkout(make, place, put_on_path, carried):
     venv.create(place.checkout / ".venv", symlinks=True)
     site = next(place.checkout.glob(".venv/lib/*/site-packages"))
     write(site / "project.pth", str(place.checkout / "src"))
@@ -174,7 +172,7 @@ async def test_an_editable_install_never_leads_to_the_checkout(
         put_on_path(place.checkout / ".venv/bin")
     command = f"{'.venv/bin/' if carried else ''}python -c 'import project'"
     outcome = await make().run(command, place, time_limit=30)
-    assert ("new" if kind == "bubblewrap" else "No module named 'project'") in outcome.output
+    assert outcome.output == "new\n"
 
 
 async def test_toolchains_in_the_home_work_and_expose_nothing_else(

@@ -1,0 +1,91 @@
+"""Holds a running command to its limits on memory and processes.
+
+The kernel's own limits do not serve. Runtimes reserve far more address space than they use,
+RLIMIT_NPROC ignores root, and few users may make a cgroup. So the tree is watched.
+"""
+
+import asyncio
+import os
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self
+
+from msgspec import Struct
+
+from common.mission import SandboxSpec
+from common.sandbox import census
+from common.sandbox.tmpfs import Stored
+
+_PAUSE = 0.2
+# A large tree is slow to count. It is then counted less often, to leave it most of the core.
+_PAUSE_PER_LOOK = 10
+_LONGEST_PAUSE = 1.0
+
+
+class Limits(Struct, frozen=True):
+    memory_mb: int
+    processes: int
+
+    @classmethod
+    def of(cls, spec: SandboxSpec) -> Self:
+        machine_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+        return cls(spec.memory_mb or machine_mb * 3 // 4, spec.processes)
+
+    def describe(self) -> str:
+        if sys.platform != "linux":
+            return "Memory, disk space and the number of processes are not limited."
+        return (
+            f"A command is killed above {self.memory_mb:,} MB of memory (sandbox.memory_mb) or "
+            f"{self.processes:,} processes and threads (sandbox.processes). It can exceed them "
+            f"between two looks, {_PAUSE:g} to {_LONGEST_PAUSE:g} s apart. "
+            "Disk space is not limited."
+        )
+
+
+class Watch:
+    """One command's. `shared` names the machine's memory-backed folders that it can write to."""
+
+    def __init__(self, limits: Limits, shared: Iterable[str]) -> None:
+        self._limits, self._stored = limits, Stored(shared)
+
+    async def excess(self, supervisor: int) -> str:
+        """Wait until the tree is over a limit, and say which."""
+        await asyncio.sleep(_PAUSE)
+        # A thread of its own: a look must neither hold up heartbeats nor queue behind git.
+        thread = ThreadPoolExecutor(1, "watch")
+        try:
+            while True:
+                began = time.monotonic()
+                if excess := await asyncio.wrap_future(thread.submit(self._look, supervisor)):
+                    return excess
+                earned = (time.monotonic() - began) * _PAUSE_PER_LOOK
+                await asyncio.sleep(min(max(_PAUSE, earned), _LONGEST_PAUSE))
+        finally:
+            thread.shutdown(wait=False)
+
+    def _look(self, supervisor: int) -> str | None:
+        limits, tree, threads = self._limits, [], 0
+        for member in census.descendants(supervisor):
+            tree.append(member)
+            threads += member.threads
+            if threads > limits.processes:
+                return (
+                    f"it had more than {limits.processes:,} processes and threads. "
+                    "If it needs them, raise sandbox.processes."
+                )
+        stored = self._stored.by(supervisor, [member.pid for member in tree])
+        most = limits.memory_mb << 20
+        # The quick sum never falls short, so the slow one is needed only to confirm it.
+        if _memory(tree, stored) > most and _memory([*map(census.fair_share, tree)], stored) > most:
+            return (
+                f"it used more than {limits.memory_mb:,} MB of memory, counting files in "
+                "memory-backed folders. If it needs that, raise sandbox.memory_mb."
+            )
+        return None
+
+
+def _memory(tree: Sequence[census.Member], stored: int) -> int:
+    # Mapped shared memory is mostly those same files, and must not count twice.
+    return sum(m.private for m in tree) + max(stored, sum(m.mapped for m in tree))
