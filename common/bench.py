@@ -1,6 +1,7 @@
 """A bench: a worktree, ready for one job, in which commands run sandboxed."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -8,12 +9,13 @@ from msgspec.structs import replace
 
 from common.charter import Charter
 from common.files import require_space
+from common.git.command import GitError
 from common.git.worktree import Worktree
 from common.masking import known_secrets
 from common.mission import seconds
 from common.sandbox import Outcome, Place, Sandbox, fill
 from common.steps import Ran
-from common.task import EVIDENCE_BYTES, Cause, Change, Rejection, Task
+from common.task import EVIDENCE_BYTES, Cause, Change, Refused, Rejection, Task
 from common.text import clip, one_line
 from common.threads import blocking
 from common.vetting import vet_files
@@ -97,13 +99,27 @@ class Bench:
         return clip(outcome.output, EVIDENCE_BYTES)
 
     async def snapshot(self, label: str) -> Change:
-        """Raises `Refused` if the worktree holds what must not be stored."""
+        """Raises `Refused` if the worktree holds what must not or cannot be stored."""
         vet = partial(vet_files, self.worktree, self._secrets)
-        return Change(self.worktree.base, await blocking(self.worktree.snapshot, label, vet))
+        with self._blaming_the_job():
+            return Change(self.worktree.base, await blocking(self.worktree.snapshot, label, vet))
 
     async def restore(self, commit: str) -> None:
-        await blocking(self.worktree.restore, commit)
+        with self._blaming_the_job():
+            await blocking(self.worktree.restore, commit)
 
     async def start_over(self) -> None:
         """Undo all that commands have done to the worktree since set-up."""
-        await blocking(self.worktree.reset, self.worktree.base, keep_ignored=False)
+        with self._blaming_the_job():
+            await blocking(self.worktree.reset, self.worktree.base, keep_ignored=False)
+
+    @contextmanager
+    def _blaming_the_job(self) -> Iterator[None]:
+        """Files that git cannot handle are one job's doing, and must not stop the whole run."""
+        try:
+            yield
+        except (GitError, OSError) as error:
+            require_space(self._notes)
+            problem = str(error).rpartition(f"{self.worktree.root}: ")[2]
+            reason = f"git cannot handle the files: {one_line(self._secrets.mask(problem), 400)}"
+            raise Refused(Rejection("unstorable", reason)) from error

@@ -23,7 +23,7 @@ def vet_files(worktree: Worktree, secrets: Secrets, paths: list[str]) -> None:
             f"the change is too large: {len(sizes):,} files of {total / 1e6:,.0f} MB, the largest "
             f"being {one_line(secrets.mask(largest))}. {_IGNORE_IT}"
         )
-        raise Refused(Rejection("oversize", reason))
+        raise Refused(Rejection("unstorable", reason))
     for path in paths if secrets.names else ():
         file = worktree.root / path
         if file.is_symlink():

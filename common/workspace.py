@@ -123,7 +123,6 @@ class Workspace:
             slot = _Slot(folder, Worktree(self._cache, folder, carry), carry)
             return self._reset(slot, commit, setup, readiness)
         except GitError as error:
-            files.require_space(self._folder)
             files.remove(folder)
             raise Unprepared(Rejection("setup", f"no worktree could be made: {error}")) from error
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from common.errors import NightcrewError
+from common.files import require_space
 
 # These say how to reach a remote or find the user's settings. All others say where to work.
 _HARMLESS = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_CONFIG", "GIT_EXEC_PATH", "GIT_CEILING")
@@ -63,6 +64,7 @@ def git(
         start_new_session=True,
     )
     if done.returncode not in fine:
+        require_space(cwd)
         problem = done.stderr.decode(errors="replace").strip()
         raise GitError(f"git {os.fsdecode(args[0])} failed in {cwd}: {problem}")
     return done.stdout or b""

@@ -50,5 +50,7 @@ def test_check_says_whether_the_gate_can_fail(project):
     project.mission(judge={"gate": GATE})
     assert "It can fail" in project.cli("check").out
 
-    project.mission(judge={"gate": f"{PYTEST} || true"})
-    assert "it would accept anything" in project.cli("check").out
+    project.mission(judge={"gate": f"{PYTEST} || true"}, worker={"command": "absent {paths}"})
+    warned = project.cli("check").out
+    assert "it would accept anything" in warned
+    assert "program absent is not found" in warned
