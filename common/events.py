@@ -81,6 +81,7 @@ class Ruled(Tagged, frozen=True):
     subject: str
     approved: bool
     reason: str = ""
+    by_default: bool = False
 
 
 class Answered(Tagged, frozen=True):

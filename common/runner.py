@@ -138,7 +138,9 @@ class Runner:
         except Refused as error:
             return JobFinished(job, Failed(error.rejection))
         except (NightcrewError, OSError) as error:
-            return JobReturned(job, epoch, f"{self._premises.holder}: {one_line(str(error), 2000)}")
+            return JobReturned(
+                job, epoch, f"{one_line(str(error), 2000)} [{self._premises.holder}]"
+            )
         except Exception as error:
             # A fault in nightcrew costs this job, and not the others in the process.
             log.exception("job %s crashed", job)

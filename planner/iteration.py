@@ -32,7 +32,9 @@ def plan(state: State, now: float) -> e.Event | None:
 def close(state: State) -> e.Event:
     """Every task has ended. Check the goal, then end the run or plan again."""
     iteration, mission = state.iteration, state.mission
-    review = bool(mission.judge.model) and state.head != state.base and not iteration.cut
+    # A planner's word that there is nothing to do needs checking as much as a change does.
+    claimed = state.head != state.base or bool(mission.planner.model)
+    review = bool(mission.judge.model) and claimed and not (iteration.cut or iteration.sent_back)
     if iteration.audit is None and (mission.done_when or review):
         account = notes.for_audit(state) if review else ""
         return e.JobIssued(AuditJob(state.docket.next_id(), iteration.number, review, account))
@@ -44,7 +46,7 @@ def close(state: State) -> e.Event:
     output = audit.unmet.output if audit.unmet else ""
     if isinstance(audit.verdict, EndIteration) or not _could_plan_more(state, audit):
         return e.RunEnded("incomplete", missing, output)
-    if not iteration.gained:
+    if not (iteration.gained or iteration.sent_back):
         return e.RunEnded(
             "incomplete", f"{missing}; iteration {iteration.number} gained nothing", output
         )

@@ -25,7 +25,9 @@ def apply_defaults(state: State, now: float) -> e.Event | None:
         return None
     if isinstance(oldest, Question):
         return e.Answered(subject, oldest.default, by_default=True)
-    return e.Ruled(subject, approved=False, reason=f"nobody answered within {limit}")
+    return e.Ruled(
+        subject, approved=False, reason=f"nobody answered within {limit}", by_default=True
+    )
 
 
 def stop_or_wait(state: State) -> e.Event | None:

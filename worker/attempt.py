@@ -1,19 +1,33 @@
 """One attempt at a task, by a command or by a model."""
 
+from msgspec import Struct
+
 from common.agent import toolbox
 from common.agent.caller import Caller, Seat
 from common.agent.loop import Agent, Brief, GaveUp
 from common.agent.prompt import fenced, instructions, joined
+from common.agent.tool import Tool
 from common.assignment import Assignment
 from common.bench import Bench
 from common.jobs import Attempted, Failed, Result, WorkJob
+from common.models.conversation import ToolCall
 from common.scope import trespass
-from common.text import clip
+from common.text import clip, one_line
 from common.threads import blocking
 from common.workspace import Unprepared
 from worker.briefing import brief
 
 HANDOFF_BYTES = 2000
+
+
+class GiveUp(Struct):
+    """End this attempt as failed, because the task cannot be done here."""
+
+    reason: str
+
+
+async def _give_up(arguments: GiveUp, _: ToolCall) -> str:
+    raise GaveUp("refusal", f"the model gave up: {one_line(arguments.reason, 600)}")
 
 
 async def attempt(assignment: Assignment) -> Result:
@@ -72,7 +86,7 @@ async def _by_model(assignment: Assignment, job: WorkJob, bench: Bench, caller: 
     instructed = Brief(
         instructions("worker", "worker"),
         await brief(assignment, job, bench, caller.room),
-        toolbox.for_making_changes(assignment, bench),
+        [*toolbox.for_making_changes(assignment, bench), Tool("give_up", GiveUp, _give_up)],
         objection,
         method=instructions("worker", "method"),
     )

@@ -81,6 +81,8 @@ class Iteration:
     gained: int = 0
     # Why a judge ended it early.
     cut: str | None = None
+    # A person refused its plan and said why, which is something to plan again from.
+    sent_back: bool = False
     audit_job: str | None = None
     audit: Audited | None = None
 

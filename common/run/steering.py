@@ -61,6 +61,12 @@ def edit(state: State, charter: Charter) -> bool:
 
 
 def retry(state: State, tasks: tuple[str, ...]) -> bool:
+    """With no tasks, reopen a run that ended short of its goal, to check or plan again."""
+    if not tasks and state.ended and state.ended.status in ("incomplete", "cancelled"):
+        gained = state.iteration.gained
+        _reopen_run(state)
+        state.iteration.gained = gained
+        return True
     known = (state.board.cards[task] for task in tasks if task in state.board.cards)
     cards = [card for card in known if card.label in UNFINISHED]
     if cards:
@@ -111,6 +117,7 @@ def rule(state: State, ruled: Ruled) -> bool:
             else:
                 unended = [card for card in cards if not isinstance(card.phase, Ended)]
                 state.board.cancel(unended, f"the plan was {reason}")
+                state.iteration.sent_back = bool(ruled.reason) and not ruled.by_default
         case ChangeApproval():
             card = state.board.cards[ruled.subject]
             assert isinstance(card.phase, Unapproved)

@@ -60,6 +60,7 @@ def needs_a_person(state: State) -> list[str]:
             by_cause[card.label, card.phase.cause].append(card)
     for (label, cause), cards in sorted(by_cause.items(), key=lambda g: UNFINISHED.index(g[0][0])):
         remedy = f", cause {cause} (nightcrew retry --cause {cause})" if cause else ""
+        remedy = " (nightcrew retry)" if label == "cancelled" else remedy
         lines.append(f"{count(len(cards), 'task')} {label}{remedy}:")
         for position, card in enumerate(cards[:TASKS_PER_CAUSE]):
             assert isinstance(card.phase, Ended)
@@ -69,6 +70,11 @@ def needs_a_person(state: State) -> list[str]:
                 lines.append(indent(_tail(output, OUTPUT_LINES), "  "))
         if len(cards) > TASKS_PER_CAUSE:
             lines.append(f"  and {some([card.id for card in cards[TASKS_PER_CAUSE:]], 20)}")
+    cards = list(state.board.cards.values())
+    if unverified := [c for c in cards if c.label == "skipped" and c.handoff and not c.verified]:
+        what = count(len(unverified), "task")
+        lines.append(f"{what} that a model left unchanged, with no check or reviewer to agree:")
+        lines += (f"  {c.id}  {one_line(c.handoff, 300)}" for c in unverified[:TASKS_PER_CAUSE])
     if flaky := list(state.merging.flaky):
         lines.append(f"Flaky tests, which failed and then passed on one tree: {some(flaky, 20)}")
     if failed := next((cards for key, cards in by_cause.items() if key[0] == "failed"), None):

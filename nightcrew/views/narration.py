@@ -37,7 +37,7 @@ def narrate(state: State, event: e.Event) -> Iterator[Line]:
             verb = "pause" if isinstance(event, e.PauseRequested) else "cancel"
             yield Line(f"a person asked to {verb} the run", "decision")
         case e.RetryRequested(tasks):
-            yield Line(f"a person reopened {some(tasks)}", "decision")
+            yield Line(f"a person reopened {some(tasks) or 'the run'}", "decision")
         case e.RolledBack(head):
             yield Line(f"a person rolled the branch back to {head[:10]}", "decision")
         case e.BaseMoved(source):

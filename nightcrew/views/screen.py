@@ -25,9 +25,9 @@ def show_json(value: object) -> None:
 def fail(message: str, as_json: bool) -> None:
     say(f"Error: {message}")
     if as_json:
-        from nightcrew.views.summary import refusal
+        from nightcrew.views.summary import without_a_run
 
-        show_json(refusal(printable(message)))
+        show_json(without_a_run("refused", printable(message)))
 
 
 def _write(stream: TextIO, text: str) -> None:

@@ -82,12 +82,12 @@ def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[s
     }
 
 
-def refusal(reason: str) -> dict[str, Any]:
-    """The same object for a command that failed before there was a run to describe."""
+def without_a_run(status: str, reason: str) -> dict[str, Any]:
+    """The same object for a command that ended before there was a run to describe."""
     usage = {"model_calls": 0, "input_tokens": 0, "output_tokens": 0, "usd": 0.0}
     unknown = dict.fromkeys(("run", "branch", "base", "head"))
     return unknown | {
-        "status": "refused",
+        "status": status,
         "reason": reason,
         "tasks": [],
         "gate_runs": 0,

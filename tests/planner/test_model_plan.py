@@ -194,3 +194,37 @@ def test_the_audit_ends_a_run_that(project, provider, second, finding, reason):
     assert done.json["iterations"] == 2
     assert "Half is missing." in about(provider.requests, None, "planner")[1].prompt
     assert not provider.refusals
+
+
+def test_a_plan_is_made_again_after_a_vacuous_check_and_after_a_persons_reason(project, provider):
+    project.commit({"a.txt": "old\n", "b.txt": "old\n"})
+
+    def planner(seen):
+        if "leave a alone" in seen.prompt:
+            return plan(entry("b", check="grep -q new b.txt"))
+        return plan(entry("a", check="grep -q new a.txt" if seen.step else "true"))
+
+    project.mission(
+        planner={"model": project.model(provider, "p", planner)}, approval={"plan": True}
+    )
+    project.run(code=3)
+    assert "The check of a passes already" in provider.requests[1].last
+
+    project.cli("approve", "--deny", "--reason", "leave a alone")
+    assert project.run(code=3).states == {"a": "cancelled", "b": "waiting"}
+    project.cli("approve")
+
+    assert project.run().paths("accepted") == ["b.txt"]
+
+
+def test_an_empty_plan_is_no_success_unless_the_judge_agrees(project, provider):
+    project.numbered(1)
+    project.mission(
+        planner={"model": project.model(provider, "p", steps(plan()))},
+        judge={
+            "gate": "true",
+            "model": project.model(provider, "j", steps(verdict("retry", "It still says old."))),
+        },
+    )
+
+    assert "It still says old." in project.run(code=1).json["reason"]

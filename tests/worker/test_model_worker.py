@@ -164,3 +164,19 @@ def test_a_lesson_reaches_later_tasks_and_runs_until_it_is_deleted(project, prov
     project.cli("lessons", "--delete", listed.split()[0])
     assert attempts("third") == [2, 1]
     assert not provider.refusals
+
+
+def test_a_model_that_gives_up_fails_and_one_that_only_stops_is_quoted(project, provider):
+    project.numbered(2)
+    scripts = {
+        "t1": steps(call("give_up", reason="The library is missing.")),
+        "t2": steps(say("I saw nothing to change.")),
+    }
+    project.mission(worker={"model": project.model(provider, "m", by_task(scripts))})
+
+    done = project.run(code=1)
+
+    assert done.states == {"t1": "failed", "t2": "skipped"}
+    assert "The library is missing." in done.tasks["t1"]["reason"]
+    assert "I saw nothing to change." in done.err.partition("Needs you:")[2]
+    assert len(provider.requests) == 2
