@@ -7,8 +7,10 @@ import sys
 def main() -> None:
     _guard_import_path()
 
-    from nightcrew.cli import cli
-
+    try:
+        from nightcrew.cli import cli
+    except KeyboardInterrupt:
+        sys.exit(130)
     cli(prog_name="nightcrew")
 
 

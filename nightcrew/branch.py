@@ -47,8 +47,13 @@ class Branch:
         names = (f"{self.name}.{number}" for number in itertools.count(1))
         unused = next(name for name in names if not self.repository.branch(name))
         self.repository.rename_branch(self.name, unused)
-        self._record.unlink()
+        self._record.replace(self._record.with_suffix(".earlier"))
         return unused
+
+    def put_back(self, kept: str) -> None:
+        """Undo `set_aside`."""
+        self.repository.rename_branch(kept, self.name)
+        self._record.with_suffix(".earlier").replace(self._record)
 
     async def follow(self, state: State, bundles: Bundles) -> str | None:
         """Move the branch to the run's head. If it must be left alone, say why."""

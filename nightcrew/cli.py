@@ -37,8 +37,6 @@ def _finish(work: Coroutine[Any, Any, int | None], as_json: bool = False) -> NoR
 
     try:
         code = asyncio.run(work) or 0
-    except KeyboardInterrupt:
-        code = 130
     except BrokenPipeError:
         raise  # Click ends quietly on this, as a command before `| head` should.
     except (NightcrewError, OSError) as error:
@@ -47,7 +45,20 @@ def _finish(work: Coroutine[Any, Any, int | None], as_json: bool = False) -> NoR
     sys.exit(code)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Click would turn Ctrl-C into exit code 1, which here means that a run has ended."""
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            if "--json" in sys.argv:
+                from nightcrew.views import screen, summary
+
+                screen.show_json(summary.without_a_run("interrupted", "interrupted at the start"))
+            sys.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="nightcrew")
 def cli() -> None:
     """Planners, workers and judges that finish coding goals too big for one agent."""

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from common.charter import Charter
 from common.events import MissionEdited
 from common.mission import PlannerSpec
+from common.run.state import State
 
 
-def reconcile(old: Charter, new: Charter) -> tuple[MissionEdited | None, list[str]]:
+def reconcile(state: State, new: Charter) -> tuple[MissionEdited | None, list[str]]:
     """The edits that take effect, and an explanation of each that cannot."""
-    mission, explanations = new.mission, []
-    if new.source.base != old.source.base:
+    old, mission, explanations = state.charter, new.mission, []
+    if new.source.base != (state.next_source or old.source).base:
         explanations.append(
             f"repo.base ({mission.repo.base}) is now {new.source.base[:10]}, but this run stays on "
             f"{old.source.base[:10]}, where it began. `nightcrew rebase` takes the new base in."
@@ -35,6 +36,18 @@ def reconcile(old: Charter, new: Charter) -> tuple[MissionEdited | None, list[st
     changes += ["the guides, examples or instructions"] * (edited.documents != old.documents)
     changes += ["the carried paths"] * (source != old.source)
     return MissionEdited(edited, tuple(changes)) if changes else None, explanations
+
+
+def overtaken_by_edits(state: State, new: Charter) -> bool:
+    """Whether a run's success says nothing about the mission as it is now, and holds no work.
+
+    Otherwise a typing error in `find` would go on succeeding after it was corrected.
+    """
+    succeeded = state.ended is not None and state.ended.status == "succeeded"
+    empty = state.head == state.base and not state.ledger.spent.model_calls
+    return (
+        succeeded and empty and (new.mission, new.listed) != (state.mission, state.charter.listed)
+    )
 
 
 def _source_of(planner: PlannerSpec) -> object:

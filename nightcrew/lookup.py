@@ -17,7 +17,7 @@ from common.text import some
 from nightcrew.inputs import mission_file
 from nightcrew.local import server
 from nightcrew.local.folder import RunFolder, slug
-from nightcrew.project import repository_of
+from nightcrew.project import nearest, repository_of
 
 PATIENCE_SECONDS = 5.0
 STORE_SECONDS = 60.0
@@ -49,7 +49,7 @@ def stem_of(name: str, origin: str) -> str:
 
 def here() -> tuple[Repository | None, str | None]:
     """The repository and the run's name that the current folder suggests."""
-    file = Path("nightcrew.toml")
+    file = nearest(Path("nightcrew.toml"))
     with suppress(NightcrewError):
         mission = mission_file.load(file)
         return repository_of(file, mission), mission.name
@@ -59,12 +59,14 @@ def here() -> tuple[Repository | None, str | None]:
 
 
 @asynccontextmanager
-async def open_run(name: str | None, nats: str | None) -> AsyncIterator[Opened]:
+async def open_run(
+    name: str | None, nats: str | None, *, steering: bool = False
+) -> AsyncIterator[Opened]:
     if nats:
         async with connect(nats, patience=PATIENCE_SECONDS) as bus:
             yield Opened(logs.Log(bus, await _on_bus(bus, name or here()[1])), attended=True)
     else:
-        async with open_folder(_on_this_machine(name)) as opened:
+        async with open_folder(_on_this_machine(name, steering)) as opened:
             yield opened
 
 
@@ -100,15 +102,21 @@ async def _connect(address: server.Address) -> AsyncIterator[Bus]:
         yield bus
 
 
-def _on_this_machine(name: str | None) -> RunFolder:
+def _on_this_machine(name: str | None, steering: bool) -> RunFolder:
     repository, usual = here()
     nearby = RunFolder.all(repository) if repository else []
     if name is None:
-        # In a repository, never fall back on the run of another one: `cancel` comes here too.
         candidates = nearby if repository else RunFolder.all()
-        if chosen := [folder for folder in candidates if folder.name == usual] or candidates:
-            return chosen[0]
-        raise NightcrewError(f"There is no run here yet. {_START_ONE}")
+        if not candidates:
+            raise NightcrewError(f"There is no run here yet. {_START_ONE}")
+        if own := [folder for folder in candidates if folder.name == usual]:
+            return own[0]
+        # Showing the latest run does no harm if it is the wrong one. Cancelling it does.
+        if not steering or (usual is None and len(candidates) == 1):
+            return candidates[0]
+        known = some([folder.name for folder in candidates])
+        which = f"The run {usual} has not started" if usual else "Several runs could be meant"
+        raise NightcrewError(f"{which}. Name one of: {known}.")
     name = _name_in(name)
     everywhere = RunFolder.all()
     named = [f for f in nearby if f.name == name] or [f for f in everywhere if f.name == name]

@@ -49,6 +49,7 @@ def repository_of(file: Path, mission: Mission, *, update: bool = False) -> Repo
 
 
 def open_project(file: Path) -> Project:
+    file = nearest(file)
     mission, default_budget = ceilings.with_ceiling(mission_file.load(file))
     repository = repository_of(file, mission, update=True)
     base = _base(repository, mission)
@@ -90,8 +91,24 @@ def open_project(file: Path) -> Project:
 
 
 def require_keys(mission: Mission) -> None:
+    missing = []
     for label in mission.model_labels().values():
-        models.read_key(mission.model(label))
+        try:
+            models.read_key(mission.model(label))
+        except NightcrewError as error:
+            missing.append(str(error))
+    if missing:
+        raise NightcrewError("\n".join(dict.fromkeys(missing)))
+
+
+def nearest(file: Path) -> Path:
+    """A mission file that is named without a folder may lie above, within the repository."""
+    if file.parent == Path() and not file.exists():
+        for folder in (Path.cwd(), *Path.cwd().parents):
+            if (folder / ".git").exists():
+                above = (p / file for p in Path.cwd().parents if p.is_relative_to(folder))
+                return next((path for path in above if path.exists()), file)
+    return file
 
 
 def _base(repository: Repository, mission: Mission) -> str:

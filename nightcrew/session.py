@@ -48,7 +48,7 @@ class Session:
         else:
             self.bundles.cache.cut_history_at(before.charter.source.shallow)
             self._memory.learn(before.learned)
-            edited, explanations = reconcile(before.charter, project.charter)
+            edited, explanations = reconcile(before, project.charter)
             for explanation in explanations:
                 screen.say(explanation)
             events += [edited] if edited else []

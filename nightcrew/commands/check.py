@@ -1,19 +1,21 @@
 """`nightcrew check`: the start of a run, with no bus, no model and no trace left."""
 
 import os
+import re
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
 from common import sandbox
+from common.bench import Bench
 from common.errors import NightcrewError
 from common.git.cache import Cache
 from common.jobs import Failed
 from common.premises import Grounds, holder_name
 from common.run.results import red_base
-from common.task import Rejection
+from common.task import Refused, Rejection
 from common.text import count, one_line, some
-from common.workspace import Unprepared, Workspace
+from common.workspace import Workspace
 from judge.sabotage import sabotage
 from judge.trial import run_gate
 from nightcrew.branch import Branch
@@ -50,7 +52,7 @@ async def check(file: Path) -> None:
         try:
             await _try_gate(project, workspace, box)
             await _list(project, workspace, box, cache)
-        except Unprepared as error:
+        except Refused as error:
             raise _refusal(error.rejection) from None
 
 
@@ -69,6 +71,7 @@ async def _try_gate(project: Project, workspace: Workspace, box: sandbox.Sandbox
         screen.show("Gate: not tried. It must pass once the initializer has made the skeleton.")
         return
     async with workspace.bench(charter, box, charter.source.base, "fresh") as bench:
+        await _look_for_workers(bench)
         trial = first = await run_gate(bench)
         if first.failure:
             await bench.start_over()
@@ -91,6 +94,13 @@ async def _try_gate(project: Project, workspace: Workspace, box: sandbox.Sandbox
                 f"{count(broken, 'file')} broken on purpose, so it would accept anything. "
                 "Make sure that it tests the code in its own folder, and not an installed copy."
             )
+
+
+async def _look_for_workers(bench: Bench) -> None:
+    for rung in bench.charter.mission.worker:
+        program = re.match(r"\s*([\w./-]+)(\s|$)", rung.command or "")
+        if program and not (await bench.run(f"command -v {program[1]}")).ok:
+            screen.show(f"Warning: the worker's program {program[1]} is not found in the sandbox.")
 
 
 async def _list(project: Project, workspace: Workspace, box: sandbox.Sandbox, cache: Cache) -> None:

@@ -10,7 +10,7 @@ from common.text import count, some
 from nightcrew.branch import Branch
 from nightcrew.commands.steer import confirm
 from nightcrew.local.folder import RunFolder
-from nightcrew.lookup import open_folder, open_run
+from nightcrew.lookup import here, open_folder, open_run
 from nightcrew.project import open_project
 from nightcrew.session import send_base
 from nightcrew.views import screen
@@ -19,7 +19,7 @@ LEAST_DIGITS = 4
 
 
 async def rollback(name: str | None, nats: str | None, commit: str | None) -> None:
-    async with open_run(name, nats) as opened:
+    async with open_run(name, nats, steering=commit is not None) as opened:
         state = await opened.state()
         listing = "\n".join(
             f"  {landing.head[:10]}  {some(landing.tasks, 8) or 'the base'}"
@@ -30,6 +30,8 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
                 f"States that passed the gate, newest first, with what each added:\n{listing}"
             )
             return
+        repository = here()[0]
+        commit = (repository and repository.commit(commit)) or commit
         heads = [landing.head for landing in state.landings]
         matches = [
             head for head in heads if head.startswith(commit) and len(commit) >= LEAST_DIGITS

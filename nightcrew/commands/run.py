@@ -16,7 +16,7 @@ from common.home import home
 from common.run.state import State
 from nightcrew.branch import Branch
 from nightcrew.commands.outcome import announce
-from nightcrew.edits import reconcile
+from nightcrew.edits import overtaken_by_edits, reconcile
 from nightcrew.local import server
 from nightcrew.local.crew import Crew
 from nightcrew.local.folder import RunFolder
@@ -47,11 +47,10 @@ async def run(
     folder.create(project.repository, project.mission.name)
     async with AsyncExitStack() as stack:
         held = await _own(folder, stack)
-        if fresh:
-            _require_means(project)
-            _set_aside(project, folder)
-        # What is left of a run that never began would only be in the way of the next try.
+        # A run that never begins leaves all as it was, an earlier run included.
         litter = stack.enter_context(ExitStack())
+        if fresh:
+            _set_aside(project, folder, litter)
         if not folder.store.exists():
             litter.callback(files.remove, folder.store)
         private = await stack.enter_async_context(server.serving(folder, held))
@@ -60,17 +59,29 @@ async def run(
         new_id = f"{stem_of(project.mission.name, str(project.repository.git_dir))}-1"
         session = Session(bus, next(iter(await logs.runs(bus)), new_id), project, folder)
 
-        before = await session.log.load()
+        before, undo = await session.log.load(), ExitStack()
+        if before and overtaken_by_edits(before, project.charter):
+            screen.say("The earlier run found nothing to do, so the edited mission starts anew.")
+            await stack.aclose()
+            return await run(
+                file,
+                workers=workers,
+                metrics_port=metrics_port,
+                as_json=as_json,
+                fresh=True,
+                pilot=pilot,
+            )
         if before and before.ended:
             state = await _already_over(session, project, before)
         else:
             _require_means(project)
             stack.enter_context(_metrics(metrics_port, session))
             await session.begin(before, alone=True, pilot=pilot)
-            litter.pop_all()
+            undo = litter.pop_all()
             private.announce()
             state = await _work(session, Crew(folder, private, session.log, workers))
         if state.ended and state.ended.status == "refused":
+            litter.push(undo)
             litter.callback(files.remove, folder.store)
             litter.callback(files.remove, session.bundles.cache.path)
         return await announce(session, state, attended=False, as_json=as_json, slots=workers)
@@ -102,13 +113,15 @@ def _require_means(project: Project) -> None:
     sandbox.choose(mission.sandbox, screen.say, models=bool(mission.model_labels()))
 
 
-def _set_aside(project: Project, folder: RunFolder) -> None:
+def _set_aside(project: Project, folder: RunFolder, undo: ExitStack) -> None:
     branch = Branch(project.repository, folder, project.mission.branch)
     if kept := branch.set_aside():
         screen.say(f"The earlier run's branch is kept as {kept}.")
+        undo.callback(branch.put_back, kept)
     branch.require_free()
     if folder.store.exists():
-        screen.say(f"The earlier run's log is kept in {folder.set_aside()}.")
+        undo.callback(screen.say, "The earlier run is back as it was.")
+        undo.callback(folder.set_aside().rename, folder.store)
 
 
 async def _already_over(session: Session, project: Project, state: State) -> State:
@@ -116,7 +129,7 @@ async def _already_over(session: Session, project: Project, state: State) -> Sta
         "This run has ended, so nothing was done. `nightcrew retry` reopens tasks that did not "
         "land, and `nightcrew run --fresh` starts anew."
     )
-    edited, explanations = reconcile(state.charter, project.charter)
+    edited, explanations = reconcile(state, project.charter)
     for note in explanations + ["The edits to the mission apply once it is reopened."] * bool(
         edited
     ):

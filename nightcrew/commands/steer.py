@@ -15,11 +15,11 @@ def confirm(opened: Opened, state: State, what: str) -> None:
     """Say what was recorded, and what it takes for the run to act on it."""
     resumes_itself = opened.attended and (not state.stopped or state.stopped.kind == "person")
     command = "nightcrew run" if opened.folder else "nightcrew submit"
-    screen.say(what if resumes_itself else f"{what} `{command}` continues the run.")
+    screen.say(what if resumes_itself else f"{what} The next `{command}` acts on it.")
 
 
 async def pause(name: str | None, nats: str | None) -> None:
-    async with open_run(name, nats) as opened:
+    async with open_run(name, nats, steering=True) as opened:
         state = await opened.state()
         if not (state.going and opened.attended):
             screen.say(f"The run {state.mission.name} is not going, so there is nothing to pause.")
@@ -29,7 +29,7 @@ async def pause(name: str | None, nats: str | None) -> None:
 
 
 async def cancel(name: str | None, nats: str | None) -> None:
-    async with open_run(name, nats) as opened:
+    async with open_run(name, nats, steering=True) as opened:
         state = await opened.state()
         if state.ended:
             screen.say(f"The run {state.mission.name} has ended already.")
@@ -43,7 +43,7 @@ async def retry(
 ) -> None:
     if cause is not None and cause not in KINDS:
         raise NightcrewError(f"There is no cause {cause}. The causes are: {', '.join(KINDS)}.")
-    async with open_run(name, nats) as opened:
+    async with open_run(name, nats, steering=True) as opened:
         state = await opened.state()
         named = [find_task(state, task) for task in tasks]
         for card in named:
@@ -60,6 +60,11 @@ async def retry(
             and cause in (None, card.phase.cause)
             and (not named or any(other in named for other in card.lineage()))
         )
+        short_of_the_goal = state.ended and state.ended.status in ("incomplete", "cancelled")
+        if not chosen and short_of_the_goal and not (tasks or cause):
+            await opened.log.steer(e.RetryRequested(()))
+            confirm(opened, state, "No task failed, so the run is reopened to try for its goal.")
+            return
         if not chosen:
             screen.say(
                 f"No task failed{f' with the cause {cause}' if cause else ''}. Nothing to retry."
@@ -78,7 +83,7 @@ async def approve(
     deny: bool,
     reason: str,
 ) -> None:
-    async with open_run(name, nats) as opened:
+    async with open_run(name, nats, steering=True) as opened:
         state = await opened.state()
         waiting = [s for s, wait in state.waits.items() if not isinstance(wait, Question)]
         if not waiting:
@@ -92,7 +97,7 @@ async def approve(
 
 
 async def answer(name: str | None, nats: str | None, subject: str, text: str) -> None:
-    async with open_run(name, nats) as opened:
+    async with open_run(name, nats, steering=True) as opened:
         state = await opened.state()
         asking = [s for s, wait in state.waits.items() if isinstance(wait, Question)]
         if subject not in asking:

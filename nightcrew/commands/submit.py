@@ -10,6 +10,7 @@ from common.bus.connection import Bus, connect
 from common.events import CancelRequested
 from common.run.state import State
 from nightcrew.commands.outcome import announce
+from nightcrew.edits import overtaken_by_edits
 from nightcrew.local.folder import RunFolder
 from nightcrew.lookup import generations, stem_of
 from nightcrew.project import Project, open_project
@@ -65,6 +66,8 @@ async def _find(bus: Bus, project: Project, *, fresh: bool) -> tuple[str, State 
     state = await log.load() if latest else None
     if state and fresh and not state.ended:
         await log.steer(CancelRequested())
+    if state and overtaken_by_edits(state, project.charter):
+        screen.say("The earlier run found nothing to do. `--fresh` tries the edited mission.")
     if state is None or fresh or (state.ended and state.ended.status == "refused"):
         return f"{stem}-{latest + 1}", None
     return log.run, state

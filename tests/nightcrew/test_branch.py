@@ -51,3 +51,16 @@ def test_starting_afresh_keeps_the_earlier_branch_and_a_deleted_branch_comes_bac
 
     assert project.on_branch("f01.txt") == "other"
     assert project.git("rev-parse", "nightcrew/job.1") == first
+
+
+def test_a_fresh_start_that_is_refused_leaves_the_earlier_run_as_it_was(project):
+    project.numbered(1)
+    project.mission()
+    earlier = project.run().json
+    project.mission(judge={"gate": "false"})
+
+    project.run("--fresh", code=2)
+
+    assert project.status().json == earlier
+    assert project.git("branch", "--list", "nightcrew/*").split() == [project.branch]
+    assert project.git("rev-parse", project.branch) == earlier["head"]

@@ -74,7 +74,7 @@ def test_odd_paths_are_just_paths(tmp_path):
     project.close()
 
 
-def test_a_find_that_matches_nothing_says_so(project):
+def test_a_find_that_matches_nothing_says_so_and_can_be_corrected(project):
     project.numbered(1)
     project.mission(planner={"find": "git grep -l absent"})
 
@@ -82,6 +82,10 @@ def test_a_find_that_matches_nothing_says_so(project):
 
     assert "planner.find matched nothing" in done.err
     assert (done.json["status"], done.json["tasks"]) == ("succeeded", [])
+
+    project.mission(planner={"find": "git grep -l old"})
+    (project.root / "below").mkdir()
+    assert project.run(cwd=project.root / "below").states == {"t1": "accepted"}
 
 
 def test_a_task_file_orders_tasks_and_blocks_what_follows_a_failure(project):

@@ -127,7 +127,7 @@ def test_rollback_goes_to_a_gated_state_and_reopens_the_tasks_after_it(project):
     assert first[:10] in project.cli("rollback").out
     assert "not a state that passed" in project.cli("rollback", "abcdef0", code=2).err
 
-    project.cli("rollback", first[:8])
+    project.cli("rollback", f"{project.branch}~1")
 
     assert project.git("rev-parse", project.branch) == first
     project.run()
@@ -145,6 +145,7 @@ def test_rebase_redoes_only_the_tasks_that_no_longer_apply(project):
 
     assert (done.json["base"], project.git("merge-base", "main", project.branch)) == (moved, moved)
     assert done.states == {"t1": "accepted", "t2": "accepted", "t3": "skipped"}
+    assert "nightcrew rebase" not in done.err
     assert (project.on_branch("f01.txt"), project.on_branch("f02.txt")) == (
         "new",
         "new, and edited",
@@ -180,3 +181,25 @@ def test_a_ceiling_stops_the_run_until_it_is_raised(project, key, low, high):
     project.release()
     project.mission(worker=worker, budget={key: high})
     assert project.run().states == {"t1": "accepted"}
+
+
+def test_a_run_that_missed_its_goal_with_no_failed_task_is_reopened_and_redoes_nothing(project):
+    project.numbered(1)
+    project.mission(done_when="grep -q neww f01.txt", worker=traced(project))
+    project.run(code=1)
+    project.mission(done_when="grep -q new f01.txt", worker=traced(project))
+
+    project.cli("retry")
+
+    assert project.run().json["status"] == "succeeded"
+    assert len(project.trace()) == 1
+
+
+def test_steering_never_guesses_at_another_run(project):
+    project.numbered(2)
+    project.mission(name="one")
+    project.run("--pilot", 1, code=3)
+    project.mission(name="two")
+
+    assert "two has not started. Name one of: one" in project.cli("cancel", code=2).err
+    assert project.cli("status", "one", "--json").json["status"] == "stopped"
