@@ -11,7 +11,9 @@ import pytest
 
 from common.sandbox import census
 
-pytestmark = pytest.mark.parametrize("kind", ["bubblewrap", "landlock", "none"])
+every_kind = pytest.mark.parametrize("kind", ["bubblewrap", "landlock", "none"])
+# How a process is measured does not depend on the kind.
+one_kind = pytest.mark.parametrize("kind", ["bubblewrap"])
 
 MB = 1 << 20
 SEVERAL_LOOKS = 0.5
@@ -34,30 +36,36 @@ def shared_memory():
     path.unlink(missing_ok=True)
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "for n in 1 2 3; do (setsid " + python(f"a = b'x' * {25 * MB}") + " &); done; sleep 60",
-        python(f"a = mmap.mmap(-1, {80 * MB})\nfor _ in range(80): a.write(bytes({MB}))"),
-        python(f"a = os.memfd_create('a')\nfor _ in range(80): os.write(a, bytes({MB}))"),
-    ],
-    ids=["daemons together", "shared mapping", "memfd"],
-)
-async def test_a_command_over_its_memory_is_killed(make, place, command):
+@every_kind
+async def test_a_command_over_its_memory_is_killed_and_its_daemons_count(make, place):
+    daemon = python(f"a = b'x' * {25 * MB}")
+    command = f"for n in 1 2 3; do (setsid {daemon} &); done; sleep 60"
     assert await killed_for("memory_mb", make(memory_mb=60), place, command)
 
 
+@one_kind
+@pytest.mark.parametrize(
+    "opened", [f"mmap.mmap(-1, {80 * MB})", "open(os.memfd_create('a'), 'wb')"]
+)
+async def test_shared_memory_in_no_folder_counts(make, place, opened):
+    command = python(f"a = {opened}\nfor _ in range(80): a.write(bytes({MB}))")
+    assert await killed_for("memory_mb", make(memory_mb=60), place, command)
+
+
+@every_kind
 async def test_files_in_dev_shm_count_as_memory(make, place, shared_memory):
     command = f"head -c {80 * MB} /dev/zero > {shared_memory}; sleep 60"
     assert await killed_for("memory_mb", make(memory_mb=60), place, command)
 
 
+@every_kind
 async def test_files_in_a_named_memory_backed_folder_count_too(make, place):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         command = f"head -c {80 * MB} /dev/zero > {folder}/file; sleep 60"
         assert await killed_for("memory_mb", make(memory_mb=60, write=(folder,)), place, command)
 
 
+@every_kind
 async def test_what_others_put_in_dev_shm_does_not_count(make, place, shared_memory):
     command = f"touch up; until [ -e go ]; do sleep 0.02; done; sleep {SEVERAL_LOOKS}"
     running = asyncio.create_task(make(memory_mb=20).run(command, place, time_limit=20))
@@ -68,6 +76,7 @@ async def test_what_others_put_in_dev_shm_does_not_count(make, place, shared_mem
     assert (await running).ok
 
 
+@one_kind
 async def test_reserved_space_is_free_and_forked_pages_count_once(make, place):
     code = f"a = mmap.mmap(-1, {1000 * MB}); b = b'x' * {30 * MB}; os.fork(); os.fork()"
     outcome = await make(memory_mb=60).run(python(code, SEVERAL_LOOKS), place, time_limit=20)
@@ -75,6 +84,7 @@ async def test_reserved_space_is_free_and_forked_pages_count_once(make, place):
 
 
 @pytest.mark.parametrize("listed", [True, False], ids=["children listed", "by parent"])
+@every_kind
 async def test_a_command_with_too_many_processes_is_killed(make, place, monkeypatch, listed):
     if not listed:
         monkeypatch.setattr(census, "_lists_children", lambda: False)
@@ -82,11 +92,13 @@ async def test_a_command_with_too_many_processes_is_killed(make, place, monkeypa
     assert await killed_for("processes", make(processes=10), place, command)
 
 
+@one_kind
 async def test_threads_count_as_processes(make, place):
     code = "for _ in range(20): threading.Thread(target=time.sleep, args=[60]).start()"
     assert await killed_for("processes", make(processes=10), place, python(code))
 
 
+@one_kind
 async def test_runtimes_that_reserve_gigabytes_run_under_a_small_limit(make, place, lacking):
     shutil.which("node") or lacking("node is not installed")
     command = "node -e 'new WebAssembly.Memory({initial: 1}); setTimeout(_ => 0, 400)'"
@@ -94,6 +106,7 @@ async def test_runtimes_that_reserve_gigabytes_run_under_a_small_limit(make, pla
     assert outcome.ok, outcome.output
 
 
+@one_kind
 def test_the_description_states_the_limits(make):
     text = make(memory_mb=1234, processes=56).describe()[-1]
     assert "1,234 MB of memory (sandbox.memory_mb) or 56 processes" in text
