@@ -49,6 +49,8 @@ class Candidate(Record, frozen=True):
     task: str
     title: str
     change: Change
+    # Set if the base has moved since the change was judged, so that its check is run again.
+    recheck: Task | None = None
 
 
 class GateJob(Tagged, frozen=True):

@@ -41,7 +41,6 @@ def trespass(
     own = frozenset(task.paths)
     outside = [p for p in changed if not within(p, own) and not patterns(allow).match_file(p)]
     if outside:
-        return Rejection(
-            "scope", f"changed paths outside its scope: {some([one_line(p) for p in outside])}"
-        )
+        listed = some([one_line(path) for path in outside])
+        return Rejection("scope", f"changed paths outside its scope and repo.allow: {listed}")
     return None

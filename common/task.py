@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from common.record import Record
 
 # How much of a command's output travels in the log. The job's transcript keeps the rest.
@@ -22,6 +24,11 @@ class Task(Record, frozen=True):
     kind: Literal["feature", "group", "area", "skeleton"] = "feature"
     # The list that the task came from says that it already passes.
     done: bool = False
+
+    def worded_as(self, other: "Task") -> "Task":
+        """With all of `other` that can change once a task is scheduled."""
+        words = {key: getattr(other, key) for key in ("title", "description", "check", "steps")}
+        return replace(self, **words)
 
 
 class Change(Record, frozen=True):

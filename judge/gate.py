@@ -4,6 +4,7 @@ import time
 
 from msgspec.structs import replace
 
+from common.agent.prompt import describe_task
 from common.assignment import Assignment
 from common.charter import Charter
 from common.git.cache import Cache
@@ -21,7 +22,10 @@ SUBJECT_LENGTH = 72
 async def gate(assignment: Assignment, job: GateJob) -> Gated:
     for commit in (job.onto, *(candidate.change.commit for candidate in job.candidates)):
         await assignment.fetch(commit)
-    stacked = await blocking(stack, assignment.cache, assignment.charter, job, int(time.time()))
+    outdated = [c.task for c in job.candidates if not await _still_holds(assignment, job, c)]
+    current = replace(job, candidates=tuple(c for c in job.candidates if c.task not in outdated))
+    stacked = await blocking(stack, assignment.cache, assignment.charter, current, int(time.time()))
+    stacked = replace(stacked, conflicts=(*outdated, *stacked.conflicts))
     if job.candidates and not stacked.commits:
         return stacked
 
@@ -40,6 +44,24 @@ async def gate(assignment: Assignment, job: GateJob) -> Gated:
     if standard:
         await keep_standard(assignment, gated.head, standard)
     return replace(gated, failing=standard.known[:NAMES_KEPT]) if standard else gated
+
+
+async def _still_holds(assignment: Assignment, job: GateJob, candidate: Candidate) -> bool:
+    """A change can apply cleanly to a new base and yet no longer do its task there."""
+    charter, task = assignment.charter, candidate.recheck
+    if task is None or not (check := charter.check(task)):
+        return True
+    alone = await blocking(
+        stack, assignment.cache, charter, replace(job, candidates=(candidate,)), 0
+    )
+    if alone.conflicts:
+        return True  # Stacking finds that out too.
+    try:
+        async with assignment.bench(alone.head, "clean") as bench:
+            bench.announce(task, 1, describe_task(charter, task))
+            return await bench.require("check", "check", check, task.paths) is None
+    except Unprepared:
+        return False
 
 
 def stack(cache: Cache, charter: Charter, job: GateJob, now: int) -> Gated:

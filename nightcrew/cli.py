@@ -51,11 +51,18 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            if "--json" in sys.argv:
-                from nightcrew.views import screen, summary
-
-                screen.show_json(summary.without_a_run("interrupted", "interrupted at the start"))
+            _keep_json_promise("interrupted", "interrupted at the start")
             sys.exit(130)
+        except click.UsageError as error:
+            _keep_json_promise("refused", error.format_message())
+            raise
+
+
+def _keep_json_promise(status: str, reason: str) -> None:
+    if "--json" in sys.argv:
+        from nightcrew.views import screen, summary
+
+        screen.show_json(summary.without_a_run(status, reason))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

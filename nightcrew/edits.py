@@ -15,13 +15,22 @@ from common.run.state import State
 def reconcile(state: State, new: Charter) -> tuple[MissionEdited | None, list[str]]:
     """The edits that take effect, and an explanation of each that cannot."""
     old, mission, explanations = state.charter, new.mission, []
-    if new.source.base != (state.next_source or old.source).base:
+    # With the result branch checked out, HEAD is the run's own work and no new base.
+    ours = [landing.head for landing in state.landings]
+    if new.source.base not in ((state.next_source or old.source).base, *ours):
         explanations.append(
             f"repo.base ({mission.repo.base}) is now {new.source.base[:10]}, but this run stays on "
             f"{old.source.base[:10]}, where it began. `nightcrew rebase` takes the new base in."
         )
     mission = replace(mission, repo=replace(mission.repo, base=old.mission.repo.base))
-    if _source_of(mission.planner) != _source_of(old.mission.planner) or new.listed != old.listed:
+    # An id that was not written down may have moved to another task, but its paths would show it.
+    now = {(task.id, task.paths): task for task in new.listed}
+    aligned = len(new.listed) == len(old.listed)
+    listed = tuple(
+        task.worded_as(now.get((task.id, task.paths), task)) if aligned else task
+        for task in old.listed
+    )
+    if _source_of(mission.planner) != _source_of(old.mission.planner) or new.listed != listed:
         explanations.append(
             "The source of the tasks has changed, but this run keeps the tasks that it began "
             "with. `nightcrew run --fresh` plans anew."
@@ -30,10 +39,11 @@ def reconcile(state: State, new: Charter) -> tuple[MissionEdited | None, list[st
         models = {**old.mission.models, **mission.models}
         mission = replace(mission, planner=planner, models=models)
     source = replace(old.source, carry=new.source.carry)
-    edited = replace(old, mission=mission, source=source, documents=new.documents)
+    edited = replace(old, mission=mission, source=source, documents=new.documents, listed=listed)
 
     changes = list(_differences("", _plain(old.mission), _plain(mission)))
     changes += ["the guides, examples or instructions"] * (edited.documents != old.documents)
+    changes += ["the words or checks in the task file"] * (listed != old.listed)
     changes += ["the carried paths"] * (source != old.source)
     return MissionEdited(edited, tuple(changes)) if changes else None, explanations
 

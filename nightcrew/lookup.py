@@ -47,9 +47,9 @@ def stem_of(name: str, origin: str) -> str:
     return f"{slug(name)}-{slug('', origin)[-8:]}"
 
 
-def here() -> tuple[Repository | None, str | None]:
-    """The repository and the run's name that the current folder suggests."""
-    file = nearest(Path("nightcrew.toml"))
+def here(file: Path = Path("nightcrew.toml")) -> tuple[Repository | None, str | None]:
+    """The repository and the run's name that a mission file, or else this folder, suggests."""
+    file = nearest(file)
     with suppress(NightcrewError):
         mission = mission_file.load(file)
         return repository_of(file, mission), mission.name
@@ -103,7 +103,10 @@ async def _connect(address: server.Address) -> AsyncIterator[Bus]:
 
 
 def _on_this_machine(name: str | None, steering: bool) -> RunFolder:
-    repository, usual = here()
+    if name and _name_in(name) != name:
+        (repository, usual), name, steering = here(Path(name)), None, True
+    else:
+        repository, usual = here()
     nearby = RunFolder.all(repository) if repository else []
     if name is None:
         candidates = nearby if repository else RunFolder.all()
@@ -117,7 +120,6 @@ def _on_this_machine(name: str | None, steering: bool) -> RunFolder:
         known = some([folder.name for folder in candidates])
         which = f"The run {usual} has not started" if usual else "Several runs could be meant"
         raise NightcrewError(f"{which}. Name one of: {known}.")
-    name = _name_in(name)
     everywhere = RunFolder.all()
     named = [f for f in nearby if f.name == name] or [f for f in everywhere if f.name == name]
     if len(named) > 1:

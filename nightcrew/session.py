@@ -6,6 +6,7 @@ from contextlib import aclosing
 from common.bundles import Bundles
 from common.bus.connection import Bus
 from common.bus.log import Log
+from common.errors import NightcrewError
 from common.events import Event, Resumed, RunStarted
 from common.run.replay import Listener, Replay
 from common.run.state import State
@@ -35,6 +36,16 @@ class Session:
         self.obstacle: str | None = None
         self._project, self._memory = project, Memory(project.repository)
         self._resumed_at = 0
+
+    async def load(self) -> State | None:
+        """The run as it stands, if it exists."""
+        state, repository = await self.log.load(), self._project.repository
+        if state and not repository.commit(state.base):
+            raise NightcrewError(
+                f"The run {state.mission.name} began on commit {state.base[:10]}, which "
+                f"{repository.root} does not have. Use --fresh to start one for this repository."
+            )
+        return state
 
     async def begin(self, before: State | None, *, alone: bool, pilot: int | None) -> None:
         """`before` is the state that the log had, if the run exists."""

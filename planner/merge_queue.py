@@ -37,7 +37,8 @@ def advance(state: State, now: float) -> e.Event | None:
         batch = list(islice(queue.values(), batch_size(state)))
     else:
         return None
-    return e.JobIssued(GateJob(state.docket.next_id(), state.head, tuple(map(_candidate, batch))))
+    candidates = tuple(_candidate(state, card) for card in batch)
+    return e.JobIssued(GateJob(state.docket.next_id(), state.head, candidates))
 
 
 def batch_size(state: State) -> int:
@@ -66,6 +67,8 @@ def _worth_waiting(state: State, now: float) -> bool:
     return state.elapsed_at(now) - oldest.phase.since < linger
 
 
-def _candidate(card: Card) -> Candidate:
+def _candidate(state: State, card: Card) -> Candidate:
     assert isinstance(card.phase, Queued)
-    return Candidate(card.id, card.task.title, card.phase.change)
+    change = card.phase.change
+    recheck = card.task if change.base in state.former_heads else None
+    return Candidate(card.id, card.task.title, change, recheck)

@@ -49,7 +49,7 @@ def take_result(state: State, posting: Posting, result: Result) -> None:
             state.iteration.planned, state.iteration.remark = True, result.remark
             add_plan(state, result.tasks)
         case PlanJob(), Failed(rejection):
-            unspent = state.iteration.number == 1 and not state.mission.planner.model
+            unspent = not state.board.cards and not state.mission.planner.model
             end_run(
                 state,
                 RunEnded(
@@ -258,13 +258,17 @@ def _rebuild_on(state: State, source: Source) -> None:
     """Send all that had landed through the merge queue again, each change in its turn."""
     cards = state.board.cards
     again = [cards[task] for landing in state.landings for task in landing.tasks]
-    # A task that added nothing may have relied on one that did, and others may come after it.
+    # A task that added nothing may have relied on one that did, or fail its check by now.
     again += [
         card
         for card in cards.values()
         if card.label == "skipped"
         and card.change
-        and (not card.change.empty or any(other.task.after for other in card.lineage()))
+        and (
+            not card.change.empty
+            or state.charter.check(card.task)
+            or any(other.task.after for other in card.lineage())
+        )
     ]
     for card in again:
         assert card.change
@@ -272,7 +276,11 @@ def _rebuild_on(state: State, source: Source) -> None:
     state.reopen(again)
     state.charter = replace(state.charter, source=source)
     state.version += 1
+    state.former_heads.update(landing.head for landing in state.landings)
     state.landings = [Landing(source.base, gate=state.gate_version)]
+    # The new base may have paths that the search would have found.
+    if state.iteration.planned and (state.mission.planner.find or state.mission.planner.glob):
+        state.iteration.planned, state.iteration.plan_job = False, None
 
 
 def _deliver(state: State, card: Card, head: str, ended: Ended) -> None:

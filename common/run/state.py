@@ -112,6 +112,8 @@ class State:
         self.landings: list[Landing] = []
         self.gate_version = 1
         self.next_source: Source | None = None
+        # The heads that the branch had on earlier bases.
+        self.former_heads: set[str] = set()
         self.waits: dict[str, Wait] = {}
         self.unproposed: list[str] = []
         self.lessons: list[Lesson] = []

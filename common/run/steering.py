@@ -6,10 +6,10 @@ from common.charter import Charter, Source
 from common.events import Answered, Resumed, Ruled
 from common.jobs import JudgeJob, WorkJob
 from common.run.board import Card
-from common.run.phases import UNFINISHED, Busy, Ended, Queued, Ready, Unapproved
+from common.run.phases import DELIVERED, UNFINISHED, Busy, Ended, Queued, Ready, Unapproved
 from common.run.results import reject
 from common.run.state import ChangeApproval, PlanApproval, Question, State, Streak
-from common.task import Rejection
+from common.task import Rejection, Task
 
 
 def resume(state: State, resumed: Resumed) -> bool:
@@ -54,10 +54,24 @@ def edit(state: State, charter: Charter) -> bool:
         state.withdraw_gate()
     if charter.mission.budget != state.mission.budget:
         state.warned.clear()
+    if charter.listed != state.charter.listed:
+        _reword(state, charter.listed)
+    if state.stopped and state.stopped.kind == "pilot":
+        # Another pilot is wanted for the edited mission, and takes a new sample.
+        state.pilot = None
     state.charter = charter
     state.version += 1
     _forget_audit(state)
     return True
+
+
+def _reword(state: State, listed: tuple[Task, ...]) -> None:
+    """Tasks that have not been delivered take the words and the check that their file has now."""
+    by_id = {task.id: task for task in listed}
+    for card in state.board.cards.values():
+        if (task := by_id.get(card.lineage()[-1].id)) and card.label not in DELIVERED:
+            title = card.task.title if card.parent else task.title
+            card.task = replace(card.task.worded_as(task), title=title)
 
 
 def retry(state: State, tasks: tuple[str, ...]) -> bool:

@@ -71,6 +71,11 @@ async def rebase(file: Path, nats: str | None) -> None:
         if source.base == state.base:
             screen.say(f"The run is on {source.base[:10]} already.")
             return
+        if any(landing.head == source.base for landing in state.landings):
+            raise NightcrewError(
+                f"repo.base names the run's own work, on {state.mission.branch}. "
+                "Switch to the branch that has moved on."
+            )
         if state.mission.planner.initialize:
             raise NightcrewError(
                 "A run that builds from nothing has no base that passes its gate. "

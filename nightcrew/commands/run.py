@@ -59,7 +59,7 @@ async def run(
         new_id = f"{stem_of(project.mission.name, str(project.repository.git_dir))}-1"
         session = Session(bus, next(iter(await logs.runs(bus)), new_id), project, folder)
 
-        before, undo = await session.log.load(), ExitStack()
+        before, undo = await session.load(), ExitStack()
         if before and overtaken_by_edits(before, project.charter):
             screen.say("The earlier run found nothing to do, so the edited mission starts anew.")
             await stack.aclose()

@@ -2,6 +2,7 @@
 
 from common import events as e
 from common.errors import NightcrewError
+from common.run.board import PLAN
 from common.run.phases import UNFINISHED, Ended
 from common.run.state import Question, State
 from common.task import KINDS
@@ -89,7 +90,9 @@ async def approve(
         if not waiting:
             raise NightcrewError(f"Nothing in {state.mission.name} waits for approval.")
         unnamed = not subjects and (everything or len(waiting) == 1)
-        chosen = waiting if unnamed else list(subjects)
+        chosen = (
+            waiting if unnamed else [s if s == PLAN else find_task(state, s).id for s in subjects]
+        )
         if not chosen or not set(chosen) <= set(waiting):
             raise NightcrewError(f"Name what waits for approval, or use --all: {some(waiting, 20)}")
         await opened.log.steer(*(e.Ruled(s, not deny, printable(reason)) for s in chosen))

@@ -8,7 +8,6 @@ from common.bus import log as logs
 from common.bus import switchboard
 from common.bus.connection import Bus, connect
 from common.events import CancelRequested
-from common.run.state import State
 from nightcrew.commands.outcome import announce
 from nightcrew.edits import overtaken_by_edits
 from nightcrew.local.folder import RunFolder
@@ -35,8 +34,9 @@ async def submit(
     folder = RunFolder.of(project.repository, project.mission.name)
     folder.create(project.repository, project.mission.name)
     async with connect(nats, patience=PATIENCE_SECONDS) as bus:
-        run, before = await _find(bus, project, fresh=fresh)
+        run = await _find(bus, project, fresh=fresh)
         session = Session(bus, run, project, folder)
+        before = await session.load()
         if fresh and (kept := session.branch.set_aside()):
             screen.say(f"The earlier run's branch is kept as {kept}.")
         if before and before.ended:
@@ -58,8 +58,8 @@ async def submit(
         return EXIT_CODES["interrupted"] if left else code
 
 
-async def _find(bus: Bus, project: Project, *, fresh: bool) -> tuple[str, State | None]:
-    """The run to resume and its state, or the id for a new one."""
+async def _find(bus: Bus, project: Project, *, fresh: bool) -> str:
+    """The id of the run to resume, or of a new one."""
     stem = stem_on_shared_bus(project)
     latest = max(generations(await logs.runs(bus), stem), default=0)
     log = logs.Log(bus, f"{stem}-{latest}")
@@ -69,8 +69,8 @@ async def _find(bus: Bus, project: Project, *, fresh: bool) -> tuple[str, State 
     if state and overtaken_by_edits(state, project.charter):
         screen.say("The earlier run found nothing to do. `--fresh` tries the edited mission.")
     if state is None or fresh or (state.ended and state.ended.status == "refused"):
-        return f"{stem}-{latest + 1}", None
-    return log.run, state
+        return f"{stem}-{latest + 1}"
+    return log.run
 
 
 async def _mind_the_fleet(session: Session) -> None:

@@ -51,6 +51,12 @@ def checked(mission: Mission) -> Mission:
 
 
 def _checked_judge(judge: JudgeSpec) -> JudgeSpec:
+    if re.search(r"(?<![$\\])\{paths\}", judge.gate):
+        raise Flaw(
+            ("judge", "gate"),
+            "judge.gate has {paths}, but the gate runs on the whole tree. "
+            "Put a command for one task's paths in planner.check.",
+        )
     if judge.junit and (
         normal(judge.junit) is None or re.search(r"[^/]\*\*|\*\*[^/]", judge.junit)
     ):

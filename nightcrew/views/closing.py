@@ -1,5 +1,6 @@
 """The summary in words: what needs a person first, then what was done, then how to review it."""
 
+import re
 import shlex
 from collections import defaultdict
 from textwrap import indent
@@ -29,6 +30,8 @@ _TO_RESUME = {
 def closing(state: State, attended: bool, git: str = "git", obstacle: str | None = None) -> str:
     """`git` is how to run git on the repository from where the reader is."""
     status, reason = status_of(state, attended)
+    if obstacle and state.ended:
+        status, reason = "stopped", "the work is over, but the branch could not be moved"
     headline = f"Run {state.mission.name}: {status}" + (f". {_capital(reason)}" if reason else "")
     parts = [f"{headline.rstrip('.')}." if "\n" not in headline else headline]
     if state.ended and state.ended.output:
@@ -84,7 +87,13 @@ def needs_a_person(state: State) -> list[str]:
 
 def task_counts(state: State) -> str:
     counts = state.board.counts
-    return ", ".join(f"{counts[label]:,} {label}" for label in LABELS if counts[label]) or "none"
+    named = (f"{counts[label]:,} {label}" for label in LABELS if counts[label])
+    text = ", ".join(named) or "none"
+    return (
+        text
+        if state.going
+        else re.sub("planning|working|judging|merging", r"paused in \g<0>", text)
+    )
 
 
 def _wait(state: State, subject: str, wait: Wait) -> str:

@@ -164,7 +164,7 @@ def _gated(state: State, job: j.GateJob, result: j.Gated) -> Iterator[Line]:
         for task in result.redundant:
             yield Line("skipped: its change was there already", task=task)
         for task in result.conflicts:
-            yield Line("conflicts with the new head, and is done again there", task=task)
+            yield Line("no longer fits the head, and is done again there", task=task)
 
 
 def _split(card: Card) -> Line:

@@ -39,7 +39,7 @@ def cost_to_finish(state: State) -> str:
     if not state.mission.model_labels():
         return "Finishing costs no money: this mission uses no model."
     if not left:
-        return "No planned task is left to cost. Another iteration may plan more."
+        return "What finishing would cost is unknown until there is a plan for the rest."
     paid = sum(_total(state, card, "usd") for card in left)
     if not sample:
         return (
@@ -63,6 +63,7 @@ def cost_to_finish(state: State) -> str:
 def forecast(state: State, slots: int) -> list[str]:
     """For a pilot. Ranges are 95% intervals, and assume that the rest is like the sample."""
     sample, left = _sample(state)
+    sample = [card for card in sample if card.id in (state.pilot or ())]
     if not sample:
         return ["No task of the pilot has ended, so there is nothing to estimate from."]
     landed = sum(all(part.label in DELIVERED for part in _leaves(card)) for card in sample)

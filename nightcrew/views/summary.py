@@ -26,7 +26,7 @@ def status_of(state: State, attended: bool) -> tuple[str, str | None]:
         return "stopped", state.stopped.reason
     if attended:
         return "running", f"stopping: {state.halt.reason}" if state.halt else None
-    return "interrupted", "no process is working on it"
+    return "interrupted", "it waits for `nightcrew run`"
 
 
 def evidence(card: Card) -> str:

@@ -50,6 +50,7 @@ CASES = {
     "failing find": ({"planner": {"find": "echo $((1+1))bad >&2; exit 1"}}, ["find", "2bad"]),
     "silent find": ({"planner": {"find": "false"}}, ["planner.find failed"]),
     "find outside": ({"planner": {"find": "echo ../x"}}, ["outside the repository"]),
+    "paths in the gate": ({"judge": {"gate": "lint {paths}"}}, ["line 5", "planner.check"]),
     "missing guide": ({"guides": ["HOW.md"]}, ["HOW.md"]),
     "tracked carry": ({"repo": {"carry": ["f01.txt"]}}, ["repo.carry", "tracked"]),
     "cycle": (cycle, ["a -> b -> a"]),
@@ -86,6 +87,10 @@ def test_a_run_that_was_refused_starts_cleanly_once_the_cause_is_put_right(proje
     project.commit({"needed": ""})
 
     assert project.run().states == {"t1": "accepted"}
+
+
+def test_a_wrong_option_still_gives_one_json_object(project):
+    assert "--workers" in project.run("--workers", 0, code=2).json["reason"]
 
 
 def test_an_unreachable_bus_gets_one_line_without_its_password(project):

@@ -1,3 +1,5 @@
+import shutil
+
 from tests.project import wait_until
 
 
@@ -17,6 +19,7 @@ def test_a_branch_that_is_checked_out_is_left_alone_until_it_is_free(project):
     done = run.finish(3)
 
     assert "is checked out" in done.json["reason"]
+    assert "Run job: stopped" in done.err
     assert project.on_branch("f01.txt") == "old"
     assert project.git("status", "--porcelain", "-uno") == ""
     project.git("switch", "--quiet", "main")
@@ -64,3 +67,16 @@ def test_a_fresh_start_that_is_refused_leaves_the_earlier_run_as_it_was(project)
     assert project.status().json == earlier
     assert project.git("branch", "--list", "nightcrew/*").split() == [project.branch]
     assert project.git("rev-parse", project.branch) == earlier["head"]
+
+
+def test_another_repository_at_the_same_path_does_not_inherit_the_run(project):
+    project.numbered(1)
+    project.mission()
+    project.run()
+    shutil.rmtree(project.root / ".git")
+    project.git("init", "--quiet", "--initial-branch=main")
+    project.commit({"other.txt": "old\n"})
+
+    assert "--fresh" in project.run(code=2).err
+    assert project.git("branch", "--list", project.branch) == ""
+    assert len(project.run("--fresh").paths("accepted")) == 2

@@ -153,6 +153,43 @@ def test_rebase_redoes_only_the_tasks_that_no_longer_apply(project):
     assert sorted(project.trace()) == ["f01.txt", "f02.txt", "f02.txt", "f03.txt"]
 
 
+def test_rebase_checks_each_task_again_and_finds_new_paths(project):
+    long = "old\n" + "filler\n" * 20
+    project.commit({"grows.txt": long, "same.txt": long, "was_fine.txt": "new\n"})
+    project.mission(
+        planner={"glob": "*.txt", "check": "! grep old {paths}"}, worker=traced(project)
+    )
+    project.run()
+    project.commit({"grows.txt": long + "old\n", "was_fine.txt": "old\n", "added.txt": "old\n"})
+
+    project.cli("rebase")
+    project.run()
+
+    assert project.git("grep", "old", project.branch, check=False) == ""
+    assert sorted(project.trace()[3:]) == ["added.txt", "grows.txt", "was_fine.txt"]
+
+
+def test_a_check_that_is_corrected_in_the_task_file_applies_on_retry(project):
+    project.numbered(1)
+    task = {"title": "A", "paths": ["f01.txt"]}
+    project.mission(planner=project.task_file(task | {"check": "grep neww f01.txt"}))
+    project.run(code=1)
+    project.task_file(task | {"check": "grep new f01.txt"})
+
+    project.cli("retry")
+
+    assert "source of the tasks has changed" not in project.run().err
+
+
+def test_a_pilot_after_an_edit_takes_a_new_sample(project):
+    project.numbered(5)
+    project.mission(worker={"command": "false"})
+    assert "Success rate: 0 of 2" in project.run("--pilot", 2, code=3).err
+    project.mission()
+
+    assert "Success rate: 2 of 2" in project.run("--pilot", 2, code=3).err
+
+
 def test_like_failures_trip_the_breaker_and_a_corrected_mission_resumes(project):
     project.numbered(30)
     project.mission(worker={"command": "codemodd {paths}"}, budget={"breaker": 4})
