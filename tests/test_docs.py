@@ -38,3 +38,17 @@ def test_the_manual_names_every_key_command_and_cause():
         if not re.search(rf"(`|`nightcrew |^nightcrew |^|[\[.{{] ?){name}\b", MANUAL, re.MULTILINE)
     }
     assert not missing
+
+
+def test_every_test_and_page_that_the_manual_names_exists():
+    suite = "\n".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
+    tests = re.findall(r"`(test_\w+)`", MANUAL)
+    assert tests
+    assert not [name for name in tests if f"def {name}(" not in suite]
+    assert not [path for path in re.findall(r"\btests/[\w/]+\.py", MANUAL) if _absent(path)]
+    assert not [page for page in re.findall(r"\]\((\w+\.md)", MANUAL) if _absent(f"docs/{page}")]
+
+
+def _absent(path):
+    in_an_example = path in ("tests/test_a.py", "tests/test_api.py")
+    return not (in_an_example or (ROOT / path).exists())

@@ -75,7 +75,7 @@ def test_every_sort_of_bad_reply_is_handled_and_reasoning_goes_back(project, pro
     assert all("cut off at the output limit" in text for text in heard["cut"][1:3])
     assert "not valid" in heard["garbled"][1]
     assert "no tool teleport" in heard["garbled"][2]
-    assert "outside its scope: scratch" in heard["stray"][2]
+    assert "outside its scope and repo.allow: scratch" in heard["stray"][2]
     assert (len(heard["repeats"]), len(heard["invalid"]), len(heard["refuses"])) == (8, 1, 1)
     assert "Not on my watch" in done.tasks["refuses"]["reason"]
     assert "temperature is not supported" in done.tasks["invalid"]["reason"]
