@@ -99,7 +99,7 @@ def disturbed(folder, seed, most_kills):
 def _strike(project, run, chance, blows):
     victim, roll = chance.choice(VICTIMS), chance.random()
     if roll < 0.15:
-        run.kill(*chance.sample(list(run.children()), chance.randint(0, 1)), "run")
+        run.kill(*[name for name in run.children() if chance.random() < 0.3], "run")
         run.process.wait()
         blows.update(["kill", "kill run"])
         return project.start("run", "--json")

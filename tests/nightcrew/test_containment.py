@@ -105,7 +105,6 @@ def test_a_runaway_command_costs_only_its_own_task(project, kind):
     commit_tasks(
         project,
         flood=f"dd if=/dev/zero bs=1M count=2048 && touch {project.shared}/printed; exit 1",
-        hang="for n in 1 2 3 4 5; do setsid sleep 600 & done; wait",
         stdin="read answer",
         glutton="""/usr/bin/python3 -c 'import time; a = b"x" * (150 << 20); time.sleep(600)'""",
         swarm="for n in $(seq 60); do sleep 600 & done; wait",
@@ -113,7 +112,6 @@ def test_a_runaway_command_costs_only_its_own_task(project, kind):
     )
     project.mission(
         worker={"command": WORKER},
-        budget={"command_time": "8s"},
         sandbox={"kind": kind, "write": [str(project.shared)], "memory_mb": 100, "processes": 40},
     )
     started = project.start("run", "--json", "--workers", "6")
@@ -129,7 +127,6 @@ def test_a_runaway_command_costs_only_its_own_task(project, kind):
     tasks = {task["paths"][0]: json.dumps(task) for task in done.json["tasks"]}
     for name, cause in {
         "flood": "exited with 1",
-        "hang": "budget.command_time",
         "stdin": "exited with 1",
         "glutton": "sandbox.memory_mb",
         "swarm": "sandbox.processes",

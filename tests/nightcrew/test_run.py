@@ -7,6 +7,7 @@ import subprocess
 import urllib.request
 from contextlib import suppress
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.project import BIN, Project, wait_until
@@ -133,11 +134,14 @@ def test_a_ladder_gives_the_next_rung_only_what_the_first_could_not_do(project):
     assert project.trace() == ["hard.txt"]
 
 
-def test_a_command_that_hangs_is_killed_with_its_children_and_costs_only_its_task(project):
+@pytest.mark.parametrize("kind", ["bubblewrap", "landlock"])
+def test_a_command_that_hangs_is_killed_with_its_children_and_costs_only_its_task(project, kind):
     project.numbered(2)
     hang = "case {paths} in f01.txt) setsid sleep 1000 & sleep 1000;; esac"
     project.mission(
-        worker={"command": f"{hang}; sed -i s/old/new/ {{paths}}"}, budget={"command_time": "2s"}
+        worker={"command": f"{hang}; sed -i s/old/new/ {{paths}}"},
+        budget={"command_time": "3s"},
+        sandbox={"kind": kind},
     )
 
     done = project.run(code=1)
