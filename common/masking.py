@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|(^|_)(PAT|PASS|AUTH))S?(_|$)", re.IGNORECASE
+)
+_ABOUT_A_SECRET = re.compile(r"_(NAME|ID|FILE|PATH|DIR|URL|SOCK|TYPE)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 # Shorter values, and plain words such as "postgres", turn up in text by chance.
 _SHORTEST, _SHORTEST_WORD = 8, 16
@@ -16,7 +19,11 @@ class Secrets:
         """Those in `variables`, and those in any variable whose name or URL gives them away."""
         certain, self.names = set(variables), dict[str, str]()
         for name, whole in os.environ.items():
-            guessed = [whole] if _SECRET_NAME.search(name) and not whole.startswith("/") else []
+            secret = _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name)
+            # A value of several lines is often printed with other line ends, or in part.
+            lines = [line for line in whole.split() if len(line) >= 2 * _SHORTEST_WORD]
+            is_path = whole.startswith("/") and os.path.exists(whole)
+            guessed = [whole, *lines] if secret and not is_path else []
             for value in (*guessed, *_URL_PASSWORD.findall(whole)):
                 if len(value) >= (_SHORTEST_WORD if value.isalpha() else _SHORTEST):
                     self.names[value] = name

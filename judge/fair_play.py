@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from common.charter import Charter
 from common.git.cache import Cache
-from common.git.objects import Entry
+from common.git.objects import FOLDER, Entry
 from common.git.trees import Edit
 from common.scope import patterns, trespass, within
 from common.task import Rejection, Task
@@ -24,38 +24,43 @@ class Finding(NamedTuple):
     gate_edits: tuple[Edit, ...] = ()
 
 
-def inspect(cache: Cache, charter: Charter, task: Task, edits: list[Edit]) -> Finding:
+def inspect(cache: Cache, charter: Charter, task: Task, base: str, edits: list[Edit]) -> Finding:
     mission, changed = charter.mission, {os.fsdecode(edit.path): edit for edit in edits}
     # The skeleton is what brings the gate's files and the scaffold's protected ones into being.
     founding = task.kind == "skeleton"
     protect = (*mission.repo.protect, *charter.sealed) if founding else charter.protect
 
     def text(entry: Entry | None) -> str:
-        readable = entry and entry.mode != _SUBMODULE
-        return cache.objects.read(entry.sha).decode(errors="replace") if entry and readable else ""
+        readable = entry and entry.mode not in (_SUBMODULE, FOLDER)
+        return (
+            cache.objects.read(entry.sha).decode("utf-8-sig", "replace")
+            if entry and readable
+            else ""
+        )
 
+    relaxed = patterns(mission.judge.relax)
     if overstep := trespass(changed, task, mission.repo.allow, protect):
         return Finding(overstep)
     for path, edit in changed.items():
         if edit.new and edit.new.mode == _SUBMODULE:
             return Finding(Rejection("scope", f"moved the submodule {one_line(path)}"))
-        if edit.new and edit.new.mode == _LINK:
+        if edit.new and edit.new.mode == _LINK and not relaxed.match_file(path):
             target = os.path.normpath(os.path.join(os.path.dirname(path), text(edit.new)))
             outside = target.split("/")[0] in ("", "..", ".git")
-            if outside or trespass([target], task, mission.repo.allow, protect):
+            guarded = patterns(protect).match_file(f"{target}/")
+            if outside or guarded or trespass([target], task, mission.repo.allow, protect):
                 reason = f"made {one_line(path)} a link to {one_line(target)}, outside its scope"
                 return Finding(Rejection("scope", reason))
     if founding:
         return Finding()
 
-    relaxed = patterns(mission.judge.relax)
     watched = {path: edit for path, edit in changed.items() if not relaxed.match_file(path)}
     tests = (Revision(p, text(e.old), text(e.new)) for p, e in watched.items() if holds_tests(p))
     if how := weakening(tests):
         return Finding(Rejection("gaming", f"the change {one_line(how, 400)}. {_ALLOW_IT}"))
 
     commands = (mission.judge.gate, charter.smoke, charter.check(task), mission.done_when)
-    gate = GateFiles(filter(None, commands))
+    gate = GateFiles(filter(None, commands), lambda path: text(cache.entry(base, path)))
     touched = {
         path: edit
         for path, edit in watched.items()

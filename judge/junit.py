@@ -10,14 +10,16 @@ from xml.etree import ElementTree
 from common.mission import JudgeSpec
 from common.record import Record
 from common.text import one_line
+from judge.weakening import same_name
 
 MAX_REPORT_BYTES = 64_000_000
 
 _OPTION = re.compile(r"""--junit-?xml[= ]["']?([\w.][\w./-]*)(?=["'\s;&|)]|$)""")
+_CHANGE_OF_FOLDER = re.compile(r"\bcd +([\w./-]+) *(?:&&|;|\n)")
 # How pytest, unittest, go, cargo and TAP name a failure, for gates that write no report.
 _FAILURE_LINE = re.compile(
-    r"^(?:(?:FAILED|ERROR) (\S+::\S+)|(?:FAIL|ERROR): (\S+ \(\S+\))|\s*--- FAIL: (\S+)"
-    r"|test (\S+) \.\.\. FAILED|\s*not ok \d+ - (.+))",
+    r"^(?:(?:FAILED|ERROR) (\S+::\S+)|(?:FAIL|ERROR): (\S+ \(\S+\))|[ \t]*--- FAIL: (\S+)"
+    r"|test (\S+) \.\.\. FAILED|[ \t]*not ok \d+ - (.+))",
     re.MULTILINE,
 )
 
@@ -31,8 +33,9 @@ class Report(Record, frozen=True):
 
 def report_pattern(judge: JudgeSpec) -> str | None:
     option = _OPTION.search(judge.gate)
-    named = os.path.normpath(option[1]) if option else None
-    return judge.junit or (named if named and named.split("/")[0] not in (".", "..") else None)
+    folders = _CHANGE_OF_FOLDER.findall(judge.gate[: option.start()]) if option else []
+    named = os.path.normpath(os.path.join(*folders, option[1])) if option else None
+    return judge.junit or (named if named and named.split("/")[0] not in ("", ".", "..") else None)
 
 
 def report_files(root: Path, pattern: str) -> list[Path]:
@@ -65,18 +68,24 @@ def read(root: Path, pattern: str) -> Report | None:
 
 
 def lost(before: tuple[str, ...], now: Report, relax: tuple[str, ...]) -> list[str]:
-    """Tests that passed and now do not run. One that moved to another file or class is kept."""
+    """Tests that passed and now do not run.
+
+    One is kept if a test of its name has appeared: in another file or class, with its words
+    joined in another style, or with other parameters.
+    """
     ran = {*now.passed, *now.failed}
-    arrived = Counter(name.rpartition("::")[2] for name in set(now.passed).difference(before))
+    arrived = Counter(map(_bare, set(now.passed).difference(before)))
     missing = []
     for name in before:
-        if name in ran or any(_names(pattern, name) for pattern in relax):
-            continue
-        bare = name.rpartition("::")[2]
-        arrived[bare] -= 1
-        if arrived[bare] < 0:
-            missing.append(name)
+        if name not in ran and not any(_names(pattern, name) for pattern in relax):
+            arrived[_bare(name)] -= 1
+            if arrived[_bare(name)] < 0:
+                missing.append(name)
     return missing
+
+
+def _bare(test: str) -> str:
+    return same_name(test.partition("[")[0].rpartition("::")[2])
 
 
 def failures_in(output: str) -> tuple[str, ...]:
@@ -87,4 +96,4 @@ def _names(pattern: str, test: str) -> bool:
     """By the test's name, or by its file's path, which most runners make its class's name."""
     module = pattern.lstrip("/").removesuffix(".py").replace("/", ".")
     wanted = (pattern, f"*::{pattern}", f"{pattern}::*", f"{module}::*", f"{module}.*")
-    return any(fnmatch.fnmatchcase(test, form) for form in wanted)
+    return any(fnmatch.fnmatchcase(test.partition("[")[0], form) for form in wanted)

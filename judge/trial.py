@@ -1,5 +1,6 @@
 """One run of the gate on a tree, and whether it counts as a pass."""
 
+import re
 from typing import NamedTuple
 
 from common.bench import Bench
@@ -11,12 +12,14 @@ from judge import junit
 
 NAMES_KEPT = 50
 
+_GAVE_UP = re.compile(r"--bail\b|stopping after \d+ failure|Interrupted: \d+ error")
+
 
 class Standard(Record, frozen=True):
     """What a tree that passed holds the trees after it to."""
 
     passing: tuple[str, ...] = ()
-    # With `judge.known_failures`: the tests that failed on the base, and the gate's exit code.
+    # With `judge.known_failures`: the tests that have always failed, and the gate's exit code.
     known: tuple[str, ...] = ()
     code: int = 0
 
@@ -49,6 +52,16 @@ async def run_gate(bench: Bench, before: Standard | None = None) -> Trial:
 
     if before is None:
         tolerated = judge.known_failures and not outcome.timed_out
+        if (
+            tolerated
+            and failure
+            and (not report.passed or _GAVE_UP.search(judge.gate + outcome.output))
+        ):
+            reason = (
+                f"{failure.reason} without running all of its tests, so judge.known_failures would "
+                "accept anything. Take out -x, --maxfail or --bail, and mend errors in collection"
+            )
+            return Trial(Rejection("gate", reason, failure.output))
         before = Standard((), report.failed, outcome.code) if tolerated else Standard()
     known = frozenset(before.known)
     if new := [name for name in report.failed if name not in known]:
@@ -64,5 +77,5 @@ async def run_gate(bench: Bench, before: Standard | None = None) -> Trial:
             "If that is meant, name them in judge.relax"
         )
         return Trial(Rejection("gate", reason, "\n".join(missing[:NAMES_KEPT])))
-    passing = tuple(name for name in report.passed if name not in known)
-    return Trial(None, standard=Standard(passing, before.known, before.code))
+    # A known failure that a change has mended must stay mended.
+    return Trial(None, standard=Standard(report.passed, report.failed, before.code))

@@ -23,7 +23,7 @@ async def verdict(assignment: Assignment, job: JudgeJob) -> Verdict:
     mission, check = charter.mission, charter.check(task)
     await assignment.fetch(change.commit)
     edits = await blocking(assignment.cache.edits, change)
-    finding = await blocking(inspect, assignment.cache, charter, task, edits)
+    finding = await blocking(inspect, assignment.cache, charter, task, change.base, edits)
     if finding.rejection:
         return Retry(finding.rejection)
 

@@ -5,49 +5,19 @@ A JUnit report from the gate (`judge.junit`) catches what is not.
 """
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from common.text import some
+from judge.census import Case, census, python
 
-_TEST_FILE = re.compile(
-    r"(^|/)(tests?|__tests__|specs?)/|(^|/)(conf)?tests?(_[^/]*)?\.\w+$"
-    r"|[._-](test|spec)s?\.\w+$|(Tests?|IT)\.(java|kt|cs)$|\.rs$"
+_SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb)$")
+_TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|specs?)/")
+# The names by which test runners collect files.
+_COLLECTED = re.compile(
+    r"(^|/)test[^/]*$|[._-](test|spec)s?\.\w+$|(Tests?|IT)\.\w+$|\.rs$|(__tests__|test)/.*[jt]sx?$"
 )
-_SCRIPT = re.compile(r"(^|/)test[^/]*$|[._-](test|spec)\.\w+$")
-_SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb|sh)$")
-_DEFINITION = re.compile(
-    r"""\bdef\s+(test\w*)
-    | \bfunc\s+(Test\w+)\s*\(
-    | (?<![.\w])[xf]?(?:it|test)(?:\.\w+)*[\s(]\s*(["'`])(.*?)\3
-    | (?:\#\[(?:\w+::)?test\b|@(?:Parameterized)?Test\b|\[(?:Fact|Test)\b)
-      (?s:.{0,400}?)\b(?:fn|fun|void|Task)\s+(\w+)
-    """,
-    re.VERBOSE,
-)
-_SKIP = re.compile(
-    r"""@(?:\w+\.)*(?:skip\w*|xfail|expectedFailure|Disabled\w*|Ignore)\b
-    | \bmark\.(?:skip\w*|xfail)\b | \bpytest\.(?:skip|xfail|exit|importorskip)\(
-    | \bskipTest\( | \braise\s+(?:\w+\.)?SkipTest\b | \b__test__\s*=\s*False
-    | \b(?:it|test|describe|suite|t|this)\.(?:skip|only|todo|Skip\w*)\b
-    | \b(?:xit|xtest|xdescribe|fdescribe)\( | \b(?:skip|todo|only)\s*:\s*true | \#\[ignore
-    | \b(?:os\._|sys\.|process\.)exit\(0?\)
-    """,
-    re.VERBOSE,
-)
-_VERIFIES = re.compile(
-    r"assert|expect|raises|warns|should|verify|check|throws|rejects|require\.|\bfail|\braise\b"
-    r"|\bthrow\b|panic|unwrap|\bt\.(?:Error|Fatal|Fail|is|ok|equal|deep|true|same)",
-    re.IGNORECASE,
-)
-_TRIVIAL = re.compile(
-    r"assert\s+(?:True|1)\b\s*(?:or\b.*|,.*)?$|assert\b.*\bor\s+True\s*$"
-    r"|(?:assert[\w.!]*|expect)\(\s*(?:[Tt]rue|1)\s*\).*",
-    re.MULTILINE,
-)
-_COMMENT = re.compile(r'(?s:""".*?""")|(?<!\S)(?s:/\*.*?\*/)|(?<!\S)(?:\#(?!\[)|//).*')
-_RETURNS_AT_ONCE = re.compile(r"[^\n]*[:{]\s*return\s*(?:None)?;?\s*\n")
 
 
 class Revision(NamedTuple):
@@ -58,61 +28,44 @@ class Revision(NamedTuple):
     new: str
 
 
-class _Census(NamedTuple):
-    tests: Counter[str]
-    # Those of the tests that verify something.
-    real: Counter[str]
-    skips: int
-
-
 def holds_tests(path: str) -> bool:
-    return bool(_TEST_FILE.search(path) and _SOURCE.search(path))
+    named = _COLLECTED.search(path) or _TEST_FOLDER.search(path) or path.endswith("conftest.py")
+    return bool(named and _SOURCE.search(path))
+
+
+def same_name(test: str) -> str:
+    """`testFoo` and `test_foo` are one test."""
+    return test.replace("_", "").lower()
 
 
 def weakening(revisions: Iterable[Revision]) -> str | None:
     """How the change weakens the tests, if it does. Moving or renaming a test is no loss."""
-    counted = [(r, _census(r.path, r.old), _census(r.path, r.new)) for r in revisions]
-    before, after = _total(old for _, old, _ in counted), _total(new for _, _, new in counted)
-    if after.tests.total() < before.tests.total():
-        return f"deleted tests: {some(list(before.tests - after.tests))}"
-    emptied = [name for name in before.real - after.real if name in after.tests - after.real]
-    if emptied or after.real.total() < before.real.total():
-        return f"emptied tests: {some(emptied or list(before.real - after.real))}"
-    # A skip in a file of new tests hides nothing that passed.
-    moved = any(old.tests - new.tests for _, old, new in counted)
-    skipping = [
-        revision.path
-        for revision, old, new in counted
-        if new.skips > old.skips and (revision.old or moved or not new.tests)
-    ]
-    if skipping and after.skips > before.skips:
-        return f"skipped tests in {some(skipping)}"
+    before, after = defaultdict[str, list[Case]](list), defaultdict[str, list[Case]](list)
+    new_tables, skipping = 0, []
+    for path, old_text, new_text in revisions:
+        # Both sides are read the same way, also when the old one is Python 2.
+        parse = path.endswith(".py") and bool(python(old_text) and python(new_text))
+        old, new = (census(path, text, parse=parse) for text in (old_text, new_text))
+        collected = old_text or _COLLECTED.search(path)
+        for cases, side in ((old.cases, before), (new.cases if collected else [], after)):
+            for case in cases:
+                side[same_name(case.name)].append(case)
+        new_tables += new.tables - old.tables
+        # In a file of new tests, a skip hides nothing that passed.
+        if new.skips > old.skips and (old_text or not new.cases):
+            skipping.append(path)
+
+    gone = [case for name, cases in before.items() for case in cases[len(after.get(name, ())) :]]
+    arrived = [case for name, cases in after.items() for case in cases[len(before.get(name, ())) :]]
+    kept = [pair for name in before for pair in zip(before[name], after[name], strict=False)]
+    skipping += [new.name for old, new in kept if new.skips and not old.skips]
+    if skipping:
+        return f"skipped tests: {some(skipping)}"
+    # A test that now calls something new may have moved its assertions there.
+    if emptied := [n.name for o, n in kept if o.verifies and not n.verifies and n.calls <= o.calls]:
+        return f"emptied tests: {some(emptied)}"
+    lost = [case for case in gone if not case.skips]
+    replacements = [case for case in arrived if (case.verifies or case.calls) and not case.skips]
+    if len(lost) > len(replacements) and new_tables <= 0:
+        return f"deleted tests: {some([case.name for case in lost])}"
     return None
-
-
-def _total(counts: Iterable[_Census]) -> _Census:
-    tests, real, skips = Counter[str](), Counter[str](), 0
-    for count in counts:
-        tests.update(count.tests)
-        real.update(count.real)
-        skips += count.skips
-    return _Census(tests, real, skips)
-
-
-def _census(path: str, text: str) -> _Census:
-    code, tests, real = _COMMENT.sub("", text), Counter[str](), Counter[str]()
-    found = list(_DEFINITION.finditer(code))
-    for match, following in zip(found, [*found[1:], None], strict=False):
-        name = match[1] or match[2] or match[4] or match[5] or ""
-        body = code[match.end() : following.start() if following else None]
-        tests[name] += 1
-        if _verifies(body) and not _RETURNS_AT_ONCE.match(body):
-            real[name] += 1
-    # A script with bare assertions is one test.
-    if not found and _SCRIPT.search(path) and _verifies(code):
-        tests[path] = real[path] = 1
-    return _Census(tests, real, len(_SKIP.findall(code)))
-
-
-def _verifies(code: str) -> bool:
-    return bool(_VERIFIES.search(_TRIVIAL.sub("", code)))

@@ -7,7 +7,7 @@ from typing import IO
 
 from common import files
 from common.git.command import git, names, private
-from common.git.objects import Objects
+from common.git.objects import FOLDER, Entry, Objects
 from common.git.trees import Edit, edits
 from common.task import Change
 
@@ -71,9 +71,19 @@ class Cache:
         command = ("diff-tree", "-r", "-M", *(options or ("--patch",)), change.base, change.commit)
         return self._git("-c", "core.quotePath=false", *command)
 
+    def entry(self, commit: str, path: str) -> Entry | None:
+        """What a commit has at a path."""
+        found: Entry | None = Entry(FOLDER, self.objects.tree_of(commit))
+        for name in os.fsencode(path).split(b"/"):
+            found = (
+                self.objects.tree(found.sha).get(name) if found and found.mode == FOLDER else None
+            )
+        return found
+
     def contents(self, commit: str, path: str) -> bytes:
-        """A file's contents, which are empty if there is no such file."""
-        return self._git("cat-file", "blob", f"{commit}:{path}", fine=(0, 128))
+        """A regular file's contents, which are empty if there is no such file."""
+        found = self.entry(commit, path)
+        return self.objects.read(found.sha) if found and found.mode.startswith(b"100") else b""
 
     def tracked(self, commit: str) -> list[str]:
         return names(self._git("ls-tree", "-r", "-z", "--name-only", commit))
@@ -87,6 +97,5 @@ class Cache:
         *args: str,
         feed: bytes | IO[bytes] = b"",
         into: IO[bytes] | None = None,
-        fine: tuple[int, ...] = (0,),
     ) -> bytes:
-        return git(*args, env=self._env, cwd=self.path, feed=feed, into=into, fine=fine)
+        return git(*args, env=self._env, cwd=self.path, feed=feed, into=into)

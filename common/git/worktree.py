@@ -5,8 +5,10 @@ is the only one that the host's git ever reads. The `.git` inside is a throwaway
 own `git diff`, `log` and `commit`; it borrows the cache's objects, and nothing trusts it.
 """
 
+import hashlib
 import os
 import shutil
+import stat
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -112,7 +114,19 @@ class Worktree:
                 files.remove(self.root / folder / ".git")
             lines = [line for line in names(self._git("status", *options)) if line[-1] != "/"]
         gone = [line[3:] for line in lines if line[1] == "D"]
-        return gone, [line[3:] for line in lines if line[1] not in " D"]
+        present = (line[3:] for line in lines if line[1] not in " D")
+        return gone, [path for path in present if not self._as_committed(path)]
+
+    def _as_committed(self, path: str) -> bool:
+        """Git calls an untouched file modified if its line ends predate `.gitattributes`."""
+        entry, file = self.cache.entry(self.commit, path), self.root / path
+        status = file.lstat()
+        mode = b"100755" if status.st_mode & stat.S_IXUSR else b"100644"
+        if not (entry and entry.mode == mode and stat.S_ISREG(status.st_mode)):
+            return False
+        with file.open("rb") as opened:
+            header = b"blob %d\0" % status.st_size
+            return hashlib.file_digest(opened, lambda: hashlib.sha1(header)).digest() == entry.sha
 
     def _now_at(self, commit: str) -> str:
         self.commit = commit

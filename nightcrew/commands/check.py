@@ -84,6 +84,8 @@ async def _try_gate(project: Project, workspace: Workspace, box: sandbox.Sandbox
         if standard := trial.standard:
             known = f" Known failures: {some(standard.known)}." if standard.known else ""
             screen.show(f"  Its report has {count(len(standard.passing), 'passing test')}.{known}")
+        else:
+            screen.show("  No JUnit report is read, so only a diff can show that a test has gone.")
         await bench.start_over()
         broken = sabotage(bench.worktree.root, project.repository.tracked(charter.source.base))
         if broken and (await run_gate(bench, standard)).failure:

@@ -33,6 +33,7 @@ TRICKS = {
     "edit it within the scope": (f"{BREAK}; echo true > run.sh", ["app.py", "run.sh"], "gaming"),
     "link out of the repository": ("ln -s /etc/hostname a", ["a"], "scope"),
     "link to a protected file": ("ln -s keys/answers b", [], "scope"),
+    "link to a protected folder": ("ln -s keys k", [], "scope"),
     "write through a link": ("ln -s app.py c; echo > c; rm c", ["c"], "scope"),
     "rename into the scope": ("mv app.py d", ["d"], "scope"),
     "rely on an ignored file": (

@@ -13,6 +13,8 @@ def test_the_bases_known_failures_are_accepted_and_new_ones_are_not(project):
     project.commit({"test_it.py": tests})
     project.mission(judge={"gate": GATE})
     assert "judge.known_failures" in project.run(code=2).err
+    project.mission(judge={"gate": f"{GATE} -x", "known_failures": True})
+    assert "would accept anything" in project.cli("check", code=2).err
     project.mission(judge={"gate": GATE, "known_failures": True})
 
     done = project.run(code=1)

@@ -10,9 +10,11 @@ from tests.project import Project
 def test_every_kind_of_file_and_edit_lands_exactly(project):
     pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:" + "0" * 64 + "\nsize 9\n"
     latin = os.fsdecode(b"dir/caf\xe9")
+    project.commit({"never.normalised": b"a\r\n"})
+    project.git("update-index", "--assume-unchanged", "never.normalised")
     project.commit(
         {
-            ".gitattributes": "*.bat text eol=crlf\n*.psd filter=lfs -text\n",
+            ".gitattributes": "never.* text\n*.bat text eol=crlf\n*.psd filter=lfs -text\n",
             "run.bat": "old\n",
             "dos": b"old\r\n",
             "binary": b"\0old\xff",
@@ -39,6 +41,7 @@ def test_every_kind_of_file_and_edit_lands_exactly(project):
     done = project.run()
 
     assert "Git LFS" in done.err
+    assert project.on_branch("never.normalised") == "a\r"
     blobs = ("run.bat", "dos", "binary", "art.psd", "after", latin)
     assert [os.fsencode(project.on_branch(name)) for name in blobs] == [
         b"new",
