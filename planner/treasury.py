@@ -42,11 +42,12 @@ def break_standstill(state: State, now: float) -> e.Event | None:
     """Free one slot when calls have waited long with nothing moving.
 
     They may be waiting for a job whose holder died, while that job waits for one of their slots.
+    The call that has waited longest gives way, so that in time every queue gets a slot back.
     """
     waiting = state.ledger.waiting
     if not waiting or state.elapsed_at(now) - state.calls_moved < STANDSTILL_SECONDS:
         return None
-    job = max(waiting.values(), key=lambda call: _urgency(state, call)).job
+    job = next(iter(waiting.values())).job
     return e.JobReturned(job, state.docket.all[job].epoch)
 
 

@@ -99,8 +99,8 @@ def apply(state: State, event: e.Event) -> bool:
             if settled is None:
                 return False
             state.calls_moved = state.elapsed
-            if event.ending == "answered":
-                docket.all[settled.job].deaths = 0
+            # Its holder outlived a call, even if the provider was down.
+            docket.all[settled.job].deaths = 0
         case e.ToolGranted():
             docket.all[event.job].tools.add(event.key)
             state.ledger.charge(event.job, Spend(tool_calls=1))

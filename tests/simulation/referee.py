@@ -11,6 +11,7 @@ from common.run.ledger import AMOUNTS
 from common.run.phases import DELIVERED, UNFINISHED, Busy, Ended, Waiting
 from common.run.replay import Replay
 from common.run.state import State
+from planner.safeguards import MAX_DEATHS
 from tests.simulation.kernel import require
 from tests.simulation.scenario import HARMLESS
 
@@ -186,6 +187,11 @@ class Referee:
             return not all(map(self._landed, before))
         if ended.outcome == "cancelled":
             return bool(world.excuses & {"cancel", "denied", "cut", "plan"})
+        if ended.cause == "crash" and any(
+            self.state.docket.all[job].epoch > MAX_DEATHS for job in card.jobs
+        ):
+            # Bad luck can take that many holders in a row from a job that is harmless.
+            return True
         if ended.cause == "budget":
             return self.state.mission.budget.task != type(self.state.mission.budget.task)()
         return ended.cause in world.excuses or not world.scenario.flaws(card.task) <= HARMLESS

@@ -33,6 +33,10 @@ def test_seeded_runs_keep_every_invariant_and_meet_every_event():
     assert set(heard) == {event.__name__ for event in get_args(e.Event)}
 
 
+def test_a_standstill_in_one_queue_is_not_prolonged_by_freeing_slots_in_another():
+    assert World(19488).run().ended
+
+
 def test_a_seed_gives_the_same_log_every_time():
     first, second = World(11), World(11)
     first.run()
