@@ -36,8 +36,7 @@ class Bench:
         self.charter, self.worktree = charter, worktree
         self._sandbox, self._place, self._notes, self._record = sandbox, place, notes, record
         self._env: dict[str, str] = {}
-        named = (spec.api_key_env for spec in charter.mission.models.values())
-        self._secrets = known_secrets(tuple(filter(None, named)))
+        self.secrets = known_secrets(charter.mission.key_variables())
 
     def announce(self, task: Task, attempt: int, prompt: str) -> None:
         """Tell the commands that follow which task they serve."""
@@ -62,7 +61,7 @@ class Bench:
         )
         if not outcome.ok:
             require_space(self.worktree.root)
-        return replace(outcome, output=self._secrets.mask(outcome.output))
+        return replace(outcome, output=self.secrets.mask(outcome.output))
 
     async def perform(self, purpose: str, command: str, *, network: bool = False) -> Outcome:
         """Run one of the mission's commands, for the record."""
@@ -100,7 +99,7 @@ class Bench:
 
     async def snapshot(self, label: str) -> Change:
         """Raises `Refused` if the worktree holds what must not or cannot be stored."""
-        vet = partial(vet_files, self.worktree, self._secrets)
+        vet = partial(vet_files, self.worktree, self.secrets)
         with self._blaming_the_job():
             return Change(self.worktree.base, await blocking(self.worktree.snapshot, label, vet))
 
@@ -121,5 +120,5 @@ class Bench:
         except (GitError, OSError) as error:
             require_space(self._notes)
             problem = str(error).rpartition(f"{self.worktree.root}: ")[2]
-            reason = f"git cannot handle the files: {one_line(self._secrets.mask(problem), 400)}"
+            reason = f"git cannot handle the files: {one_line(self.secrets.mask(problem), 400)}"
             raise Refused(Rejection("unstorable", reason)) from error

@@ -175,6 +175,9 @@ class Mission(Section, frozen=True):
             if label
         }
 
+    def key_variables(self) -> tuple[str, ...]:
+        return tuple(spec.api_key_env for spec in self.models.values() if spec.api_key_env)
+
     def model(self, label: str) -> ModelSpec:
         """The model behind a name from `[models]` or a short form like "anthropic:NAME"."""
         if label in self.models:

@@ -1,6 +1,7 @@
 """Asks the review model for a verdict."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -14,6 +15,7 @@ from common.agent.tool import Tool
 from common.assignment import Assignment
 from common.bench import Bench
 from common.errors import NightcrewError
+from common.git.cache import Cache
 from common.jobs import Accept, EndIteration, Retry, Verdict
 from common.models.conversation import ToolCall
 from common.task import Change, Rejection, Task
@@ -21,6 +23,11 @@ from common.text import clip
 from common.threads import blocking
 
 REASON_BYTES = 2000
+
+_HIDDEN_SOURCE = re.compile(
+    rb'^Binary files .*\.(py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb|php|sh|c|cc|cpp|h)"? differ$',
+    re.MULTILINE,
+)
 
 
 class Opinion(Struct):
@@ -43,7 +50,7 @@ async def review_change(
 ) -> Verdict:
     """A diff too large for one context is reviewed in parts, all of which must be accepted."""
     caller = await seat(assignment)
-    diff = (await blocking(assignment.cache.diff, change)).decode(errors="replace")
+    diff = bench.secrets.mask(await blocking(_whole_diff, assignment.cache, change))
     parts = list(_parts(diff, caller.room // 2)) or ["The worker changed nothing."]
     reasons = []
     for number, part in enumerate(parts, 1):
@@ -86,6 +93,14 @@ async def opinion(
             return Retry(Rejection("review", reason, suspects=given.paths[:1000]))
         case "end_iteration":
             return EndIteration(reason)
+
+
+def _whole_diff(cache: Cache, change: Change) -> str:
+    """One NUL in a comment makes git call a source file binary, and show nothing of it."""
+    diff = cache.diff(change)
+    if _HIDDEN_SOURCE.search(diff):
+        diff = cache.diff(change, "--patch", "--text")
+    return diff.decode(errors="replace").replace("\0", "")
 
 
 def _parts(diff: str, limit: int) -> Iterator[str]:

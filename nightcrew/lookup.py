@@ -78,12 +78,13 @@ async def open_folder(folder: RunFolder) -> AsyncIterator[Opened]:
         while True:
             if held := server.lock_store(folder):
                 stack.enter_context(held)
-                own = (await stack.enter_async_context(server.serving(folder, held))).address
-                bus = await stack.enter_async_context(_connect(own))
+                own = await stack.enter_async_context(server.serving(folder, held))
+                bus = await stack.enter_async_context(own.connected(PATIENCE_SECONDS))
                 break
             if address := server.announced(folder):
                 with suppress(BusDown):
-                    bus = await stack.enter_async_context(_connect(address))
+                    link = connect(address.url, address.token, patience=PATIENCE_SECONDS)
+                    bus = await stack.enter_async_context(link)
                     break
             if time.monotonic() > deadline:
                 raise NightcrewError(
@@ -94,12 +95,6 @@ async def open_folder(folder: RunFolder) -> AsyncIterator[Opened]:
         if run is None:
             raise NightcrewError(f"The run {folder.name} has not started. {_START_ONE}")
         yield Opened(logs.Log(bus, run), attended=held is None, folder=folder)
-
-
-@asynccontextmanager
-async def _connect(address: server.Address) -> AsyncIterator[Bus]:
-    async with connect(address.url, address.token, patience=PATIENCE_SECONDS) as bus:
-        yield bus
 
 
 def _on_this_machine(name: str | None, steering: bool) -> RunFolder:

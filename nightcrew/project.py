@@ -12,15 +12,16 @@ from common.charter import Charter, Document, Source
 from common.errors import NightcrewError
 from common.git.repository import Repository
 from common.home import home
+from common.masking import known_secrets
 from common.mission import Mission
 from common.scope import literal, within
 from common.text import one_line, some
 from nightcrew.inputs import ceilings, mission_file, task_file, text_file
+from nightcrew.inputs.survey import Survey
 
 # Every prompt carries the documents, so their size is paid for on every call.
 MAX_DOCUMENT_BYTES = 200_000
 MAX_INSTRUCTION_BYTES = 32_000
-_USUAL_CARRY = (".venv", "venv", "node_modules")
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,10 +65,12 @@ def open_project(file: Path) -> Project:
     listed = file.parent / mission.planner.file if mission.planner.file else None
     inputs = [path.resolve() for path in (file, listed) if path]
     own = [str(p.relative_to(repository.root)) for p in inputs if p.is_relative_to(repository.root)]
+    documents = (*_instructions(repository, base), *_documents(file.parent, repository, mission))
+    mask = known_secrets(mission.key_variables()).mask
     charter = Charter(
         _for_other_hosts(mission, file.parent),
         replace(source, author=repository.author() or source.author),
-        (*_instructions(repository, base), *_documents(file.parent, repository, mission)),
+        tuple(replace(document, text=mask(document.text)) for document in documents),
         task_file.load(listed) if listed else (),
         tuple(literal(path) for path in own if path == one_line(path, 4096)),
     )
@@ -136,22 +139,22 @@ def _as_text(path: Path) -> str:
 
 def _carry(repository: Repository, mission: Mission, base: str) -> tuple[str, ...]:
     """Unless the mission says otherwise, worktrees see the dependencies that are installed."""
-    named = mission.repo.carry
-    wanted = (() if mission.repo.setup else _USUAL_CARRY) if named is None else named
-    present = tuple(name for name in wanted if (repository.root / name).exists())
-    if named and (missing := [name for name in named if name not in present]):
+    named, root = mission.repo.carry, repository.root
+    if named is None:
+        return (
+            () if mission.repo.setup else tuple(Survey(root, repository.tracked(base)).installed())
+        )
+    if missing := [name for name in named if not (root / name).exists()]:
         raise NightcrewError(
-            f"repo.carry names {some(missing)}, which {repository.root} does not have. "
+            f"repo.carry names {some(missing)}, which {root} does not have. "
             "Create it there, or use repo.setup to make it in each worktree."
         )
-    tracked = repository.tracked(base, present) if present else []
-    carried = tuple(n for n in present if not any(within(path, (n,)) for path in tracked))
-    if named and carried != named:
+    if tracked := named and repository.tracked(base, named):
         raise NightcrewError(
             f"repo.carry covers tracked files, such as {tracked[0]}, and would hide changes to "
             "them from the gate. Carry ignored paths only."
         )
-    return carried
+    return named
 
 
 def _submodules(repository: Repository, base: str) -> tuple[list[str], list[str]]:

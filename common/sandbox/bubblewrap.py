@@ -21,6 +21,7 @@ _ISOLATION = ("--unshare-all", "--as-pid-1", "--die-with-parent", "--new-session
 _INIT = (SHELL, "-c", 'echo >&0 || exit; exec </dev/null; "$@"; exit', "sh")
 
 _TEMP = Path("/tmp")
+_BUILD_CACHES = (".cache", ".tmp", ".vite", ".vite-temp", ".vitest")
 
 
 class Bubblewrap(Sandbox):
@@ -66,6 +67,8 @@ class _Mounts:
         mounts = _mounts(place, view)
         root = _root(place, mounts)
         mounts[root] = _Mount("worktree", "--bind", str(place.worktree))
+        for path in [path for path in mounts if _wants_writing(path, root, mounts[path])]:
+            mounts |= _linked_entries(path, mounts.pop(path))
         for path, target in view.links.items():
             mounts.setdefault(path, _Mount("host", "--symlink", target, "link"))
 
@@ -122,6 +125,25 @@ def _mount(path: Path, access: Access) -> _Mount:
         case Access.HIDDEN:
             # A device on a mount that forbids devices cannot be opened.
             return _Mount("host", "--ro-bind", os.devnull, shape)
+
+
+def _wants_writing(path: Path, root: Path, mount: _Mount) -> bool:
+    """Vite, and so Vitest, cannot start without making folders in `node_modules`."""
+    carried = path.name == "node_modules" and path.is_relative_to(root) and mount.content == "host"
+    return carried and any(os.path.exists(path / name) for name in ("vite", "vitest"))
+
+
+def _linked_entries(path: Path, mount: _Mount) -> dict[Path, _Mount]:
+    """A folder of the worktree's own, with a link to each entry of the read-only one."""
+    inner = path / ".carried" / path.name
+    entries = [entry for entry in path.iterdir() if entry.name not in _BUILD_CACHES]
+    # A link among these leads to a package of the repository, and must do so from here.
+    scoped = [part for entry in entries if entry.name[0] == "@" for part in entry.glob("*")]
+    mounts = {inner: mount}
+    for entry in (*(entry for entry in entries if entry.name[0] != "@"), *scoped):
+        target = os.readlink(entry) if entry.is_symlink() else inner / entry.relative_to(path)
+        mounts[entry] = _Mount("host", "--symlink", str(target), "link")
+    return mounts
 
 
 def _root(place: Place, mounts: dict[Path, _Mount]) -> Path:

@@ -9,7 +9,6 @@ from typing import IO
 
 from common import files, premises, sandbox
 from common.bus import log as logs
-from common.bus.connection import connect
 from common.errors import NightcrewError
 from common.events import Halt
 from common.home import home
@@ -54,8 +53,7 @@ async def run(
         if not folder.store.exists():
             litter.callback(files.remove, folder.store)
         private = await stack.enter_async_context(server.serving(folder, held))
-        url, token = private.address.url, private.address.token
-        bus = await stack.enter_async_context(connect(url, token, patience=PATIENCE_SECONDS))
+        bus = await stack.enter_async_context(private.connected(PATIENCE_SECONDS))
         new_id = f"{stem_of(project.mission.name, str(project.repository.git_dir))}-1"
         session = Session(bus, next(iter(await logs.runs(bus)), new_id), project, folder)
 

@@ -63,12 +63,12 @@ class Survey:
 
     def installed(self) -> list[str]:
         """Folders of dependencies that the checkout has and a fresh worktree would lack."""
-        return [
-            name
-            for name in (".venv", "venv", "node_modules")
-            if os.path.isdir(self._root / name)
-            and not any(path.partition("/")[0] == name for path in self._tracked)
-        ]
+        beside = (
+            p.removesuffix("package.json") for p in self._tracked if p.endswith("/package.json")
+        )
+        usual = (".venv", "venv", "node_modules", *(f"{folder}node_modules" for folder in beside))
+        present = [name for name in usual if os.path.isdir(self._root / name)]
+        return [n for n in present if not any(p.startswith(f"{n}/") for p in self._tracked)]
 
     def suite(self) -> Suite | None:
         """The main language's tests, else a Makefile's, else those of any other language."""

@@ -70,6 +70,10 @@ class Child:
             return "\n".join(file.read().decode(errors="replace").splitlines()[-8:])
 
 
+def how(code: int) -> str:
+    return f"signal {-code}" if code < 0 else f"exit code {code}"
+
+
 def _die_with(parent: int) -> Callable[[], None]:
     # Looked up before the fork, so that the child takes no lock that another thread might hold.
     prctl = ctypes.CDLL(None).prctl

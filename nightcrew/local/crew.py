@@ -13,15 +13,14 @@ from common.errors import NightcrewError
 from common.events import HolderLost
 from common.files import require_space
 from common.home import home
-from nightcrew.local.child import Child
+from nightcrew.local.child import Child, how
 from nightcrew.local.folder import RunFolder
-from nightcrew.local.server import Server
+from nightcrew.local.server import MAX_FALSE_STARTS, WATCH_SECONDS, Server
 from nightcrew.views import screen
 
 # Short, since a person is waiting for Ctrl-C to take effect.
 DRAIN_SECONDS = 3.0
-MAX_FALSE_STARTS, FALSE_START_SECONDS = 5, 10.0
-WATCH_SECONDS = 0.1
+FALSE_START_SECONDS = 10.0
 USELESS_SECONDS = 20.0
 
 _ENTRY_POINT = Path(__file__).parent.parent / "__main__.py"
@@ -35,7 +34,7 @@ class Crew:
     async def keep_running(self) -> None:
         """Never returns. Raises if something cannot be kept running."""
         watchers = [
-            asyncio.create_task(self._keep_bus()),
+            asyncio.shield(self._server.keeper),
             asyncio.create_task(self._mind_disk()),
             asyncio.create_task(self._mind_bus()),
             *(asyncio.create_task(self._keep(role)) for role in ("planner", "judge", "worker")),
@@ -66,21 +65,8 @@ class Crew:
             false_starts = false_starts + 1 if by_itself else 0
             if false_starts >= MAX_FALSE_STARTS:
                 raise NightcrewError(f"The {role} keeps failing to start:\n{child.last_words()}")
-            screen.say(f"The {role} process ended ({_how(code)}). Starting another.")
+            screen.say(f"The {role} process ended ({how(code)}). Starting another.")
             await self._log.report(HolderLost(premises.holder_name(role, child.pid)))
-
-    async def _keep_bus(self) -> None:
-        while True:
-            code = await self._server.child.wait(WATCH_SECONDS)
-            screen.say(f"nats-server ended ({_how(code)}). Starting another.")
-            for tries_left in reversed(range(MAX_FALSE_STARTS)):
-                try:
-                    await self._server.start()
-                    break
-                except NightcrewError:
-                    if not tries_left:
-                        raise
-                    await asyncio.sleep(WATCH_SECONDS)
 
     async def _mind_disk(self) -> None:
         while True:
@@ -112,7 +98,3 @@ class Crew:
         env = {**os.environ, TOKEN_VARIABLE: address.token, "NIGHTCREW_HOME": str(home())}
         log = self._folder.path / f"logs/{role}.log"
         return Child([sys.executable, "-P", _ENTRY_POINT, role, *options], log, env=env)
-
-
-def _how(code: int) -> str:
-    return f"signal {-code}" if code < 0 else f"exit code {code}"

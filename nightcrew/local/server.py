@@ -5,20 +5,23 @@ import json
 import secrets
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import IO
 
 import msgspec
 
 from common import files, programs
+from common.bus.connection import Bus, BusDown, connect
 from common.errors import NightcrewError
 from common.record import Record
-from nightcrew.local.child import Child
+from nightcrew.local.child import Child, how
 from nightcrew.local.folder import RunFolder
 from nightcrew.views import screen
 
 START_SECONDS = 60.0
+MAX_FALSE_STARTS = 5
+WATCH_SECONDS = 0.1
 
 
 class Address(Record, frozen=True):
@@ -45,6 +48,8 @@ def announced(folder: RunFolder) -> Address | None:
 class Server:
     address: Address
     child: Child
+    # Starts it again whenever it ends, and raises if that cannot be done.
+    keeper: "asyncio.Task[None]"
 
     def __init__(self, folder: RunFolder, held: IO[bytes]) -> None:
         self._folder, self._held = folder, held
@@ -53,6 +58,37 @@ class Server:
 
     async def start(self) -> None:
         """A restart keeps the port and the token, so that clients reconnect by themselves."""
+        for tries_left in reversed(range(MAX_FALSE_STARTS)):
+            try:
+                await self._start_once()
+                return
+            except NightcrewError:
+                if not tries_left:
+                    raise
+                await asyncio.sleep(WATCH_SECONDS)
+
+    async def keep_running(self) -> None:
+        while True:
+            code = await self.child.wait(WATCH_SECONDS)
+            screen.say(f"nats-server ended ({how(code)}). Starting another.")
+            await self.start()
+
+    @asynccontextmanager
+    async def connected(self, patience: float) -> AsyncIterator[Bus]:
+        async with AsyncExitStack() as stack:
+            for tries_left in reversed(range(MAX_FALSE_STARTS)):
+                try:
+                    link = connect(self.address.url, self.address.token, patience=patience)
+                    bus = await stack.enter_async_context(link)
+                    break
+                except BusDown:
+                    # It may have died just now, and is then on its way back.
+                    if not tries_left:
+                        raise
+                    await asyncio.sleep(WATCH_SECONDS)
+            yield bus
+
+    async def _start_once(self) -> None:
         path = self._folder.path
         # The token is in a private file, since anyone can read a command line.
         settings = f"listen: 127.0.0.1:{self._port}\nauthorization {{ token: {self._token} }}\n"
@@ -86,8 +122,11 @@ class Server:
 async def serving(folder: RunFolder, held: IO[bytes]) -> AsyncIterator[Server]:
     server = Server(folder, held)
     await server.start()
+    server.keeper = asyncio.create_task(server.keep_running())
     try:
         yield server
     finally:
+        server.keeper.cancel()
+        await asyncio.gather(server.keeper, return_exceptions=True)
         (folder.path / "address").unlink(missing_ok=True)
         await server.child.stop(10)

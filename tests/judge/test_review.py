@@ -154,3 +154,16 @@ def test_ralphs_stories_are_built_in_order_and_reviewed_by_their_criteria(projec
     assert "a note for US-1" in about(provider.requests, "US-2", "worker")[0].prompt
     assert "- Is last" in about(provider.requests, "US-2", "judge")[0].prompt
     assert not provider.refusals
+
+
+def test_the_reviewer_sees_source_with_a_nul_and_no_secret(project, provider):
+    secret = "tok-4f9a8b7c6d5e"
+    project.commit({"a.js": f"// {secret}\0\nold\n", "AGENTS.md": f"Use {secret}.\n"})
+    project.mission(
+        planner={"glob": "*.js"}, judge=reviewed_by(project, provider, steps(verdict("accept")))
+    )
+
+    project.run(env={"SERVICE_TOKEN": secret})
+
+    assert "+new" in provider.requests[0].prompt
+    assert not any(secret in seen.text + seen.system for seen in provider.requests)

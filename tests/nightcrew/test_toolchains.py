@@ -124,3 +124,26 @@ def test_a_good_change_lands_and_a_breaking_one_is_refused(project, language, ki
     assert project.landed() == [good["id"]]
     # The project's own test said so, with the product that the broken code gives.
     assert re.search(r"\b63\b", json.dumps(bad))
+
+
+def test_vite_can_write_beside_carried_packages_and_nested_ones_are_carried_too(project):
+    require(project, "node")
+    uses = "require('vite'); require('@me/a'); require('fs').mkdirSync('node_modules/.vite-temp')"
+    project.commit(
+        {
+            ".gitignore": "node_modules/\n",
+            "package.json": "{}",
+            "packages/a/package.json": "{}",
+            "packages/a/index.js": "require('dep');\n",
+            "packages/a/node_modules/dep/index.js": "",
+            "node_modules/vite/index.js": "require('rollup');\n",
+            "node_modules/rollup/index.js": "",
+            "node_modules/@me/.keep": "",
+        }
+    )
+    (project.root / "node_modules/@me/a").symlink_to("../../packages/a")
+    project.mission(judge={"gate": f'node -e "{uses}" && ! touch node_modules/vite/x'})
+    before = project.fingerprint()
+
+    assert "It can fail" in project.cli("check").out
+    assert project.fingerprint() == before
