@@ -6,7 +6,7 @@ mount -t tmpfs -o size=48m none "$NIGHTCREW_HOME"
 nightcrew run 2> ../first.err &
 until grep -q "landed as" ../first.err; do sleep 0.05; done
 cat /dev/zero > "$NIGHTCREW_HOME/ballast"
-touch ../shared/go
+touch "$1"
 wait $!; echo "stopped with $?"
 nightcrew run 2> ../second.err; echo "refused with $?"
 rm "$NIGHTCREW_HOME/ballast"
@@ -20,7 +20,8 @@ def test_a_full_disk_stops_the_run_and_costs_no_task(project):
     project.mission(worker={"command": command})
     project.home.mkdir()
 
-    argv = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", SCRIPT]
+    argv = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", SCRIPT, "sh"]
+    argv.append(project.shared / "go")
     done = subprocess.run(argv, cwd=project.root, env=project.env, capture_output=True, text=True)
 
     told = [(project.folder / f"{n}.err").read_text() for n in ("first", "second", "third")]
