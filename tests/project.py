@@ -131,6 +131,7 @@ class Project:
             ),
             "HOME": str(folder / "user"),
             "LANG": "C.UTF-8",
+            "PYTHONPATH": str(Path(__file__).with_name("absent-packages")),
             "NIGHTCREW_HOME": str(self.home),
         }
         self.name, self._models, self._started = "job", {}, []
