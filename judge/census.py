@@ -6,6 +6,7 @@ time, since a worker chooses the text.
 
 import ast
 import re
+import threading
 import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -42,6 +43,8 @@ _CALL = re.compile(r"\b(\w+)(?:!?\(|\.(?=\w))")
 _RETURNS_AT_ONCE = re.compile(r"[^\n]*\{\s*\n\s*return;?\s*\n")
 _TABLE_DRIVEN = re.compile(r"parametrize|subTest|\.each\b|ParameterizedTest|\bt\.Run\(|\#\[case")
 
+# Python 3.11's parser fails at random when two threads are in it.
+_PARSING = threading.Lock()
 _FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
 _DEFINITIONS = _FUNCTIONS | ast.ClassDef
 
@@ -83,7 +86,7 @@ def census(path: str, text: str, *, parse: bool) -> Census:
 
 def python(text: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _PARSING, warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None

@@ -1,3 +1,7 @@
+import gc
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from common.mission import JudgeSpec
@@ -129,3 +133,18 @@ def test_the_report_is_found_in_the_folder_that_the_gate_changes_to():
 def test_edits_of_the_gate_are_told_from_edits_beside_it(gate, path, old, new, edited):
     files = GateFiles([gate], lambda name: BEFORE.get(name, ""))
     assert (files.concerns(path) and files.edited(path, old, new)) == edited
+
+
+def test_changes_can_be_read_from_several_threads_at_once():
+    def yield_to_another_thread(*_):
+        time.sleep(0)
+
+    def read(depth):
+        return read(depth - 1) if depth else weakening([Revision("tests/a.py", PY * 200, PY * 200)])
+
+    gc.callbacks.append(yield_to_another_thread)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert not any(pool.map(read, range(16)))
+    finally:
+        gc.callbacks.remove(yield_to_another_thread)
