@@ -11,7 +11,7 @@ from common.charter import Charter
 from common.git.cache import Cache
 from common.jobs import Failed, Planned
 from common.scope import folders_above, patterns, within
-from common.task import Rejection, Task
+from common.task import Refused, Rejection, Task
 from common.text import count, one_line, some
 from common.threads import blocking
 from planner import validate
@@ -22,9 +22,9 @@ MAX_TASKS = 100_000
 _SEARCHES = re.compile(r"\b([ef]?grep|rg|ag|ack)\b")
 
 
-class _BadListing(Exception):
+class _BadListing(Refused):
     def __init__(self, reason: str, output: str = "") -> None:
-        self.rejection = Rejection("plan", reason, output)
+        super().__init__(Rejection("plan", reason, output))
 
 
 async def list_tasks(

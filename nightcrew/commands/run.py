@@ -128,9 +128,9 @@ async def _already_over(session: Session, project: Project, state: State) -> Sta
         "land, and `nightcrew run --fresh` starts anew."
     )
     edited, explanations = reconcile(state, project.charter)
-    for note in explanations + ["The edits to the mission apply once it is reopened."] * bool(
-        edited
-    ):
+    if edited:
+        explanations.append("The edits to the mission apply once it is reopened.")
+    for note in explanations:
         screen.say(note)
     return await session.conclude(state)
 
