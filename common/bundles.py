@@ -5,15 +5,24 @@ Following the labels from any commit leads back to the run's base, whose bundle 
 """
 
 import asyncio
+import re
 import tempfile
 from typing import IO
 
+from common import files
 from common.bus import objects
 from common.bus.connection import Bus
 from common.errors import NightcrewError
 from common.git.cache import Cache
 from common.home import home
 from common.threads import blocking
+
+_UPDATE = "-update"
+_MARK = re.compile(r"base-[0-9a-f-]+")
+
+
+class Lost(NightcrewError):
+    pass
 
 
 class Bundles:
@@ -23,14 +32,22 @@ class Bundles:
         self._fetching = asyncio.Lock()
 
     async def send(self, commit: str, since: str) -> None:
-        if commit != since and await objects.label(self._bus, self._run, commit) is None:
+        if commit == since:
+            return
+        if small := await blocking(self.cache.small_pack, commit, since):
+            await objects.put(self._bus, self._run, commit, small, since)
+        elif await objects.label(self._bus, self._run, commit) is None:
             with self.scratch_file() as pack:
                 await blocking(self.cache.pack, commit, since, pack)
                 await objects.put(self._bus, self._run, commit, pack, since)
-            self.cache.mark_complete(commit)
+        self.cache.mark_complete(commit)
 
     async def send_base(self, commit: str, pack: IO[bytes]) -> None:
         await objects.put(self._bus, self._run, commit, pack)
+
+    async def send_update(self, commit: str, pack: IO[bytes], earlier: str) -> None:
+        """A second form of a base, for hosts that have the earlier base with this mark."""
+        await objects.put(self._bus, self._run, commit + _UPDATE, pack, earlier)
 
     async def fetch(self, commit: str) -> None:
         if self.cache.has(commit):
@@ -40,13 +57,27 @@ class Bundles:
             while commit and not self.cache.has(commit):
                 since = await objects.label(self._bus, self._run, commit)
                 if since is None:
-                    raise NightcrewError(f"The bus has lost commit {commit}. Start the run afresh.")
+                    raise Lost(f"The bus has lost commit {commit}, or let it expire. Start afresh.")
                 missing.append((commit, since))
                 commit = since
             for commit, since in reversed(missing):
-                with self.scratch_file() as pack:
-                    await objects.get(self._bus, self._run, commit, pack)
-                    await blocking(self.cache.unpack, commit, pack, large=not since)
+                await (self._download(commit, large=False) if since else self._fetch_base(commit))
+
+    async def _fetch_base(self, commit: str) -> None:
+        """Once for each host, however many of its processes and runs want it."""
+        while not (held := files.lock(self.cache.path / "base.lock", wait=False)):
+            await asyncio.sleep(0.01)
+        with held:
+            if self.cache.has(commit) or self.cache.borrow(commit):
+                return
+            earlier = await objects.label(self._bus, self._run, commit + _UPDATE)
+            known = earlier and _MARK.fullmatch(earlier) and self.cache.borrow(commit, earlier)
+            await self._download(commit, _UPDATE if known else "", large=True)
+
+    async def _download(self, commit: str, suffix: str = "", *, large: bool) -> None:
+        with self.scratch_file() as pack:
+            await objects.get(self._bus, self._run, commit + suffix, pack)
+            await blocking(self.cache.unpack, commit, pack, large=large)
 
     def scratch_file(self) -> IO[bytes]:
         # Unbuffered, because git reads and writes it too, through the same descriptor.

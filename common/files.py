@@ -4,6 +4,8 @@ import fcntl
 import os
 import shutil
 import stat
+from collections.abc import Container
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -34,6 +36,25 @@ def remove(path: Path) -> None:
                 if not inner.is_symlink():
                     inner.chmod(stat.S_IRWXU)
         shutil.rmtree(path, ignore_errors=True)
+
+
+def make_empty(path: str, spared: Container[str] = ()) -> None:
+    """Leave an empty folder here, whatever there was. `spared` folders in it are only emptied.
+
+    Removing a folder can cost a write to the disk, and far more time than removing a new file.
+    """
+    with suppress(OSError):
+        if stat.S_ISDIR(os.lstat(path).st_mode):
+            for entry in list(os.scandir(path)):
+                if not entry.is_dir(follow_symlinks=False):
+                    os.unlink(entry)
+                elif entry.path in spared:
+                    make_empty(entry.path, spared)
+                else:
+                    remove(Path(entry))
+            return
+    remove(Path(path))
+    os.makedirs(path, exist_ok=True)
 
 
 def replace_with(path: Path, data: bytes) -> None:

@@ -3,6 +3,7 @@
 import fnmatch
 import itertools
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,9 @@ from common.bench import Bench, Recorder
 from common.charter import Charter
 from common.git.cache import Cache
 from common.git.command import GitError
-from common.git.worktree import Worktree
+from common.git.scan import Scan
+from common.git.watch import Watch
+from common.git.worktree import Lookout, Worktree
 from common.sandbox import Place, Sandbox
 from common.task import Change, Refused, Rejection
 from common.threads import blocking
@@ -46,6 +49,9 @@ _MANIFESTS = [
     "composer.json",
 ]
 
+# A fleet that winds down gives up its other worktrees as it goes, and not all at the end.
+MOST_IDLE = 32
+
 
 class Unprepared(Refused):
     """The worktree could not be made ready, so the job must not start in it."""
@@ -56,14 +62,33 @@ class _Slot:
     folder: Path
     worktree: Worktree
     carry: tuple[str, ...]
+    lookout: Lookout | None
     # The set-up command whose output is in the worktree, and the commit that it ran on.
     set_up: tuple[str, str] | None = None
+
+    def remove(self) -> None:
+        self.worktree.close()
+        files.remove(self.folder)
+
+
+def _lookout(charter: Charter, sandbox: Sandbox, readiness: Readiness) -> Lookout | None:
+    """The gate relies on git alone.
+
+    A watch misses writes through a hard link outside the worktree, which only bubblewrap rules
+    out, and through one that is hidden on purpose, which a model might do.
+    """
+    if readiness == "fresh":
+        return None
+    return Watch if sandbox.kind == "bubblewrap" and not charter.mission.model_labels() else Scan
 
 
 class Workspace:
     def __init__(self, cache: Cache, folder: Path) -> None:
         self._cache, self._folder = cache, folder
+        # Removing files is mostly waiting for the disk, which several threads do at once.
+        self._remover = ThreadPoolExecutor(8, "remove")
         self._idle: list[_Slot] = []
+        self._idle_for_gates: list[_Slot] = []
         self._numbers = itertools.count(1)
 
     @asynccontextmanager
@@ -76,10 +101,16 @@ class Workspace:
         record: Recorder | None = None,
     ) -> AsyncIterator[Bench]:
         setup = None if readiness == "bare" else charter.setup
-        reused = self._idle.pop() if self._idle else None
-        slot = await blocking(self._check_out, reused, charter, commit, setup, readiness)
-        try:
-            notes, source = slot.folder / "notes", charter.source
+        idle = self._idle_for_gates if readiness == "fresh" else self._idle
+        reused = idle.pop() if idle else None
+
+        def make_ready() -> tuple[_Slot, Bench]:
+            slot, source = (
+                self._check_out(reused, charter, sandbox, commit, setup, readiness),
+                charter.source,
+            )
+            notes = slot.folder / "notes"
+            files.make_empty(str(notes))
             place = Place(
                 slot.worktree.root,
                 slot.folder / "scratch",
@@ -87,7 +118,12 @@ class Workspace:
                 source.carry,
                 (self._cache.path / "objects", notes),
             )
-            bench = Bench(charter, slot.worktree, sandbox, place, notes, record)
+            # Set-up may have installed into the private home, so that goes only when set-up does.
+            sandbox.wipe(place, home=not slot.set_up)
+            return slot, Bench(charter, slot.worktree, sandbox, place, notes, record)
+
+        slot, bench = await blocking(make_ready)
+        try:
             if setup and not slot.set_up:
                 # A model wrote the scaffold's set-up, and a model's text opens no network.
                 network = setup == charter.mission.repo.setup
@@ -97,30 +133,37 @@ class Workspace:
                 slot.set_up = setup, commit
             yield bench
         finally:
-            self._idle.append(slot)
+            idle.append(slot)
+            if len(idle) > MOST_IDLE:
+                self._remover.submit(idle.pop(0).remove)
 
     def close(self) -> None:
-        self._idle.clear()
+        for idle in (self._idle, self._idle_for_gates):
+            while idle:
+                self._remover.submit(idle.pop().remove)
+        self._remover.shutdown()
         files.remove(self._folder)
 
     def _check_out(
         self,
         slot: _Slot | None,
         charter: Charter,
+        sandbox: Sandbox,
         commit: str,
         setup: str | None,
         readiness: Readiness,
     ) -> _Slot:
-        if slot and slot.carry == charter.source.carry:
+        carry, lookout = charter.source.carry, _lookout(charter, sandbox, readiness)
+        if slot and (slot.carry, slot.lookout) == (carry, lookout):
             try:
                 return self._reset(slot, commit, setup, readiness)
             except (GitError, OSError):
                 pass  # The last job left it beyond repair, and a new one will do.
         if slot:
-            files.remove(slot.folder)
-        folder, carry = self._folder / str(next(self._numbers)), charter.source.carry
+            slot.remove()
+        folder = self._folder / str(next(self._numbers))
         try:
-            slot = _Slot(folder, Worktree(self._cache, folder, carry), carry)
+            slot = _Slot(folder, Worktree(self._cache, folder, carry, lookout), carry, lookout)
             return self._reset(slot, commit, setup, readiness)
         except GitError as error:
             files.remove(folder)
@@ -133,10 +176,6 @@ class Workspace:
             slot.worktree.forget_untracked()
         starts_over = stale or (setup and not slot.set_up)
         slot.worktree.reset(commit, keep_ignored=readiness == "warm" and not starts_over)
-        # Set-up may have installed into the private home, so that goes only when set-up does.
-        for name in ("notes", "scratch/tmp" if slot.set_up else "scratch"):
-            files.remove(slot.folder / name)
-        (slot.folder / "notes").mkdir()
         return slot
 
     def _still_good(self, slot: _Slot, setup: str | None, commit: str) -> bool:

@@ -1,15 +1,28 @@
 """A run's private bare repository on this host, shared by the processes that have this home."""
 
+import hashlib
 import os
 import threading
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from common import files
 from common.git.command import git, names, private
 from common.git.objects import FOLDER, Entry, Objects
+from common.git.packs import small_pack
 from common.git.trees import Edit, edits
 from common.task import Change
+
+# A base that is built on this many others is fetched whole, since git slows down with each pack.
+MOST_PACKS = 30
+
+
+class FileStat(NamedTuple):
+    path: str
+    added: int
+    removed: int
 
 
 class Cache:
@@ -17,9 +30,11 @@ class Cache:
         self.path = path
         self._env = private(path)
         self._objects: Objects | None = None
+        self._borrowed: list[str] = []
         self._opening = threading.Lock()
         for folder in ("objects/pack", "refs", "complete"):
             (path / folder).mkdir(parents=True, exist_ok=True)
+        self.touch()
         if not (path / "HEAD").exists():
             files.replace_with(path / "HEAD", b"ref: refs/heads/unused\n")
 
@@ -29,12 +44,17 @@ class Cache:
             self._objects = self._objects or Objects(self.path)
             return self._objects
 
+    def touch(self) -> None:
+        """A cache that has not been touched for days is removed."""
+        with suppress(OSError):
+            os.utime(self.path)
+
     def has(self, commit: str) -> bool:
         """A commit's own object proves nothing: whoever was unpacking it may have been killed."""
-        return (self.path / "complete" / commit).exists()
+        return os.path.exists(f"{self.path}/complete/{commit}")
 
     def mark_complete(self, commit: str) -> None:
-        (self.path / "complete" / commit).touch()
+        os.close(os.open(f"{self.path}/complete/{commit}", os.O_CREAT | os.O_WRONLY, 0o666))
 
     def shallow(self) -> bytes:
         path = self.path / "shallow"
@@ -51,13 +71,47 @@ class Cache:
         wanted = f"{commit}\n^{since}\n".encode()
         self._git("pack-objects", "--revs", "--thin", "--stdout", "-q", feed=wanted, into=into)
 
+    def small_pack(self, commit: str, since: str) -> bytes | None:
+        """The same without a process, if it is one small commit."""
+        return small_pack(self.objects, commit, since)
+
     def unpack(self, commit: str, pack: IO[bytes], *, large: bool) -> None:
         """Small packs become loose objects, as git slows down with thousands of pack files."""
         pack.seek(0)
         if large:
-            self._git("index-pack", "--stdin", "--fix-thin", feed=pack)
+            name = self._git("index-pack", "--stdin", "--fix-thin", feed=pack).split()[1]
+            self._has_base(commit, [*self._borrowed, name.decode()])
         else:
             self._git("unpack-objects", "-q", feed=pack)
+        self.mark_complete(commit)
+
+    def borrow(self, commit: str, mark: str | None = None) -> bool:
+        """Take a base from the cache of another run on this host, if one has it.
+
+        With the `mark` of an earlier base, take that. A pack of what is new must then follow.
+        """
+        for found in self.path.parent.glob(f"*/{mark or self.base_mark(commit)}"):
+            with suppress(OSError):
+                packs = found.read_text().split()
+                if mark and len(packs) >= MOST_PACKS:
+                    continue
+                for name, kind in product(packs, ("pack", "idx")):
+                    file = f"objects/pack/pack-{name}.{kind}"
+                    with suppress(FileExistsError):
+                        os.link(found.parent / file, self.path / file)
+                if mark:
+                    self._borrowed = packs
+                else:
+                    self._has_base(commit, packs)
+                return True
+        return False
+
+    def base_mark(self, commit: str) -> str:
+        """The file that names the packs of a base. The same base can come with less history."""
+        return f"base-{commit}-{hashlib.sha1(self.shallow()).hexdigest()[:12]}"
+
+    def _has_base(self, commit: str, packs: list[str]) -> None:
+        files.replace_with(self.path / self.base_mark(commit), " ".join(packs).encode())
         self.mark_complete(commit)
 
     def edits(self, change: Change) -> list[Edit]:
@@ -70,6 +124,22 @@ class Cache:
     def diff(self, change: Change, *options: str) -> bytes:
         command = ("diff-tree", "-r", "-M", *(options or ("--patch",)), change.base, change.commit)
         return self._git("-c", "core.quotePath=false", *command)
+
+    def file_stats(self, change: Change) -> dict[str, list[FileStat]]:
+        """What each commit from the base on changed. A binary file has no lines."""
+        options = ("-z", "--numstat", "--no-renames", "--format=%H")
+        stats: dict[str, list[FileStat]] = {}
+        commit = ""
+        for record in names(self._git("log", *options, f"{change.base}..{change.commit}")):
+            match record.lstrip("\n").split("\t", 2):
+                case [added, removed, path]:
+                    lines = (int(number.replace("-", "0")) for number in (added, removed))
+                    stats[commit].append(FileStat(path, *lines))
+                case [commit]:
+                    stats[commit] = []
+                case _:
+                    pass
+        return stats
 
     def entry(self, commit: str, path: str) -> Entry | None:
         """What a commit has at a path."""

@@ -2,15 +2,18 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
 from common.errors import NightcrewError
 from common.git.command import GitError, as_the_user, git, names
+from common.git.remote import without_login
 
 # Enough for `git log` to be of use to an agent, without sending a whole history to every host.
 HISTORY_COMMITS = 100
 _NO_COMMIT = "0" * 40
+_UNPACK_LIMIT = 100
 
 
 class Repository:
@@ -44,6 +47,7 @@ class Repository:
             clone._git("fetch", "--quiet", "--tags", "--force", "--", url, *refs)
         except GitError as error:
             cause = str(error).partition(f"{folder}: ")[2].replace(url, "repo.url")
+            cause = without_login(cause, url)
             raise NightcrewError(f"Cannot fetch repo.url: {cause}\nCorrect repo.url.") from None
         clone._git("symbolic-ref", "HEAD", "refs/heads/HEAD-of-origin")
         return clone
@@ -104,16 +108,39 @@ class Repository:
         cut = (row[0] for row in rows if row[0] in already_cut or not set(row) <= set(commits))
         return commits, tuple(cut)
 
-    def pack(self, commits: list[str], into: IO[bytes]) -> None:
+    def pack(self, commits: list[str], into: IO[bytes], beyond: Sequence[str] = ()) -> None:
+        """All that these commits hold, less all that those of `beyond` hold."""
         listing = self._git("rev-list", "--objects", "--no-walk", *commits)
+        if beyond:
+            had = self._git("rev-list", "--objects", "--no-object-names", "--no-walk", *beyond)
+            known = set(had.split())
+            listing = b"".join(row for row in listing.splitlines(True) if row[:40] not in known)
         git("pack-objects", "--stdout", "-q", env=self._env, cwd=self.root, feed=listing, into=into)
 
     def unpack(self, pack: IO[bytes]) -> None:
+        """Like a fetch, this keeps a pack of many objects whole."""
+        pack.seek(8)
+        many = int.from_bytes(pack.read(4)) >= _UNPACK_LIMIT
         pack.seek(0)
-        self._git("unpack-objects", "-q", feed=pack)
+        command = ("index-pack", "--stdin", "--fix-thin") if many else ("unpack-objects", "-q")
+        self._git(*command, feed=pack)
+
+    def push_url(self, remote: str) -> str | None:
+        """It may hold a password."""
+        return self._text("remote", "get-url", "--push", "--", remote, fine=(0, 2, 128)) or None
 
     def branch(self, name: str) -> str | None:
         return self.commit(f"refs/heads/{name}")
+
+    def current_branch(self) -> str | None:
+        return self._text("branch", "--show-current") or None
+
+    def holds(self, branch: str, commit: str) -> bool:
+        return bool(self._git("for-each-ref", "--contains", commit, f"refs/heads/{branch}"))
+
+    def differences(self, old: str, new: str) -> bytes:
+        """Each path that differs, with the ids of its contents on both sides."""
+        return self._git("diff-tree", "-r", "-z", "--no-renames", "--no-abbrev", old, new)
 
     def branch_in_the_way(self, name: str) -> str | None:
         """Git cannot have both the branches `a` and `a/b`."""

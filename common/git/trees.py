@@ -29,7 +29,8 @@ def edits(
     if old == new:
         return
     before, after = (objects.tree(sha) if sha else {} for sha in (old, new))
-    for name in sorted({name for name, _ in before.items() ^ after.items()}):
+    differing = [name for name, entry in after.items() if before.get(name) != entry]
+    for name in sorted([*differing, *(before.keys() - after.keys())]):
         (old_file, old_folder), (new_file, new_folder) = _kind(before, name), _kind(after, name)
         if old_file != new_file:
             yield Edit(at + name, old_file, new_file)

@@ -2,18 +2,21 @@ import subprocess
 
 import pytest
 
+from common.git.scan import Scan
 from common.git.trees import Conflict, edited
+from common.git.watch import Watch
 from common.git.worktree import Worktree
 from common.task import Change
 
 FILES = {"a": "1\n2\n3\n4\n5\n6\n7\n", "dir/b": "b\n", "dir.txt": "", ".gitignore": "build/\n"}
 
 
-@pytest.fixture
-def tree(cache, base, tmp_path):
-    tree = Worktree(cache, tmp_path / "slot")
+@pytest.fixture(params=[None, Scan, Watch])
+def tree(cache, base, tmp_path, request):
+    tree = Worktree(cache, tmp_path / "slot", lookout=request.param)
     tree.reset(base(FILES), keep_ignored=False)
-    return tree
+    yield tree
+    tree.close()
 
 
 def sh(tree, script):
