@@ -2,13 +2,14 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 from types import MappingProxyType
 from typing import ClassVar, Protocol
 
+from common import files
 from common.errors import NightcrewError
 from common.mission import SandboxSpec
 from common.sandbox import environment, tmpfs
@@ -25,6 +26,8 @@ SHELL = "/bin/sh"
 # Linux refuses a single argument of 128 KB.
 _LONGEST_ARGUMENT = 100_000
 _CANNOT_EXECUTE = 126
+# More than a process has slots, or each layout would be forgotten just before its next use.
+_PLACES = 8192
 
 
 class Layout(Protocol):
@@ -49,8 +52,8 @@ class Sandbox(ABC):
         self._inherited = self._tools.variables | environment.inherited(spec.env)
         self._network_settings = environment.network_settings()
         self._view = lru_cache(16)(View.of_host(spec, self._tools).with_checkout)
-        self._layout = lru_cache(1024)(self._lay_out_place)
-        self._in_memory = lru_cache(1024)(self._memory_backed)
+        self._layout = lru_cache(_PLACES)(self._lay_out_place)
+        self._in_memory = lru_cache(_PLACES)(self._memory_backed)
 
     def describe(self) -> list[str]:
         """What is in force and what it leaves open, in plain sentences."""
@@ -61,6 +64,12 @@ class Sandbox(ABC):
             *(f"Commands may also {verb} {', '.join(names)}." for verb, names in extras if names),
             self._limits.describe(),
         ]
+
+    def wipe(self, place: Place, *, home: bool) -> None:
+        """Remove all that commands left in the temp folder, and perhaps in the home."""
+        scratch = os.path.realpath(place.scratch)
+        for folder in (place.temp, place.home) if home else (place.temp,):
+            files.make_empty(f"{scratch}/{folder.name}", self._mount_points(_present(place, ())))
 
     async def run(
         self,
@@ -108,6 +117,10 @@ class Sandbox(ABC):
     @abstractmethod
     def _lay_out(self, place: Place, view: View) -> Layout:
         """The place's worktree, scratch folder and checkout are real paths."""
+
+    def _mount_points(self, place: Place) -> Container[str]:
+        """The folders in the scratch folder that every command is given."""
+        return ()
 
     def _lay_out_place(self, place: Place) -> Layout:
         view = self._view(place.checkout, place.carry).with_place(place)

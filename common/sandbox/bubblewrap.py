@@ -1,6 +1,7 @@
 """The bubblewrap sandbox: private mounts, processes and network."""
 
 import os
+from collections.abc import Container
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal
@@ -45,6 +46,11 @@ class Bubblewrap(Sandbox):
     def _lay_out(self, place: Place, view: View) -> Layout:
         return _Mounts(self._program, place, view)
 
+    def _mount_points(self, place: Place) -> Container[str]:
+        layout = self._layout(place)
+        assert isinstance(layout, _Mounts)
+        return layout.points
+
 
 class _Mount(Struct, frozen=True):
     # What lies beneath it: nothing yet, the host's files, or files that commands have written.
@@ -75,6 +81,12 @@ class _Mounts:
         self.variables = {"TMPDIR": str(_TEMP)}
         # Sorted paths put every mount after those that it lies in.
         self._steps = [step for path in sorted(mounts) if (step := _step(path, mounts))]
+        self.points = {
+            "/".join((step.fixture.base, *step.fixture.parts[:depth]))
+            for step in self._steps
+            if step.fixture and step.beneath == "scratch"
+            for depth in range(1, len(step.fixture.parts) + 1)
+        }
         self._start = [str(program), *_ISOLATION, "--cap-drop", "ALL", "--chdir", str(root)]
         self._seal = () if Path("/") in mounts else ("--remount-ro", "/")
 

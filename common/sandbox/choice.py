@@ -1,9 +1,11 @@
 """Picks the strongest sandbox that really works on this machine."""
 
 import asyncio
+import os
+import shlex
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from common import programs
 from common.errors import NightcrewError
 from common.home import home
 from common.mission import SandboxSpec
+from common.policy import Least
 from common.sandbox.base import Sandbox
 from common.sandbox.bubblewrap import Bubblewrap
 from common.sandbox.outcome import SandboxBroken
@@ -27,15 +30,27 @@ _FIXES = {
 }
 
 
-def choose(spec: SandboxSpec, say: Callable[[str], None], *, models: bool) -> Sandbox:
-    """The sandbox that the mission asks for. `models` says whether a model writes commands."""
+def choose(
+    spec: SandboxSpec,
+    say: Callable[[str], None],
+    *,
+    models: bool,
+    least: Least = "none",
+    secrets: Mapping[str, Path] | None = None,
+) -> Sandbox:
+    """The sandbox that the mission asks for. `models` says whether a model writes commands.
+
+    "auto" never falls below `least`. `secrets` are files, by the variable that names each, which
+    the sandbox is proved to hide.
+    """
     if spec.kind == "none":
         return Unconfined(spec)
     causes = []
-    for kind in _FIXES if spec.kind == "auto" else (spec.kind,):
+    strong_enough = ("bubblewrap",) if least == "bubblewrap" else tuple(_FIXES)
+    for kind in strong_enough if spec.kind == "auto" else (spec.kind,):
         try:
             sandbox = _bubblewrap(spec, say) if kind == "bubblewrap" else _landlock(spec)
-            _probe(sandbox)
+            _probe(sandbox, secrets or {})
         except SandboxBroken as error:
             causes.append(f"{kind}: {error}")
         else:
@@ -46,6 +61,11 @@ def choose(spec: SandboxSpec, say: Callable[[str], None], *, models: bool) -> Sa
     why = "".join(f"\n  {cause}" for cause in causes)
     if spec.kind != "auto":
         raise NightcrewError(f"The mission's sandbox does not work here.{why}\n{_FIXES[spec.kind]}")
+    if least != "none":
+        raise NightcrewError(
+            f"This host cannot provide --least-sandbox {least}.{why}\n"
+            f"{_FIXES[least].partition('. ')[0]}. Use a host that has that, or lower the option."
+        )
     if models:
         raise NightcrewError(
             f"No sandbox works here, and this mission runs commands that a model writes.{why}\n"
@@ -72,13 +92,24 @@ def _landlock(spec: SandboxSpec) -> Sandbox:
     return Landlock(spec)
 
 
-def _probe(sandbox: Sandbox) -> None:
+def _probe(sandbox: Sandbox, secrets: Mapping[str, Path]) -> None:
     """Run a command the real way, on a thread because the caller may have a loop running."""
+    peeks = (
+        f"; if head -c 1 {shlex.quote(os.path.realpath(path))} 2>/dev/null | grep -q '';"
+        f" then echo {name}; fi"
+        for name, path in secrets.items()
+    )
+    command = ": > probe || exit" + "".join(peeks)
     with tempfile.TemporaryDirectory(prefix="probe-", dir=home()) as folder:
         place = Place(Path(folder, "worktree"), Path(folder, "scratch"))
         place.worktree.mkdir()
         with ThreadPoolExecutor(1) as thread:
-            trial = sandbox.run(": > probe", place, time_limit=_PROBE_SECONDS)
+            trial = sandbox.run(command, place, time_limit=_PROBE_SECONDS)
             outcome = thread.submit(asyncio.run, trial).result()
     if not outcome.ok:
         raise SandboxBroken(f"A trial command failed: {outcome.output.strip() or outcome.code}")
+    for name in secrets.keys() & outcome.output.split():
+        raise NightcrewError(
+            f"{name} names {secrets[name]}, which commands in the sandbox can read. Move it out of "
+            "/etc, /opt, /usr, the toolchains and the paths under [sandbox], as to /run/secrets."
+        )

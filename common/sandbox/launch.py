@@ -11,7 +11,12 @@ from common.sandbox.place import Place
 from common.sandbox.view import Access, View, enclosing
 
 # Isolated, so that neither the worktree nor a PYTHON variable can put code into the launcher.
-_LAUNCHER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")))
+# It is imported, because a script would be compiled anew each time.
+_START = (
+    "import os, sys; sys.path.append(sys.argv[1]); import launcher; "
+    "os._exit(launcher.main(sys.argv[2:]))"
+)
+_LAUNCHER = (sys.executable, "-I", "-S", "-c", _START, str(Path(__file__).parent))
 
 PYTHON_STARTUP = Path(__file__).resolve().with_name("startup")
 

@@ -2,18 +2,25 @@
 
     launcher.py FOLDER [RULE ...] -- PROGRAM [ARGUMENT ...]
 
-A rule is `landlock`, `offline`, or `r`, `w` or `s` followed by a path. This runs as a script
-once per command, so it imports little, and nothing of nightcrew. `process.py` explains stdin.
+A rule is `landlock`, `offline`, or `r`, `w` or `s` followed by a path. This runs in a new
+interpreter for each command, so it imports little, and nothing of nightcrew. `process.py` explains
+stdin.
 """
 
 import ctypes
 import errno
 import os
 import select
-import signal
 import stat
 import struct
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    # `signal` only wraps this in enums, whose import takes as long as the interpreter's start.
+    import _signal as signal
 
 # By machine: the audit architecture and the number of socket(2).
 MACHINES = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
@@ -175,7 +182,7 @@ def _kill(target: int) -> None:
         return
 
 
-def _main(arguments: list[str]) -> int:
+def main(arguments: list[str]) -> int:
     divider = arguments.index("--")
     if sys.platform == "linux":
         _call("prctl", _PR_SET_CHILD_SUBREAPER, 1)
@@ -189,4 +196,4 @@ def _main(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    os._exit(_main(sys.argv[1:]))
+    os._exit(main(sys.argv[1:]))

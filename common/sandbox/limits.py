@@ -10,6 +10,8 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import Self
 
 from msgspec import Struct
@@ -17,6 +19,8 @@ from msgspec import Struct
 from common.mission import SandboxSpec
 from common.sandbox import census
 from common.sandbox.tmpfs import Stored
+
+CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 _PAUSE = 0.2
 # A large tree is slow to count. It is then counted less often, to leave it most of the core.
@@ -30,8 +34,11 @@ class Limits(Struct, frozen=True):
 
     @classmethod
     def of(cls, spec: SandboxSpec) -> Self:
-        machine_mb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
-        return cls(spec.memory_mb or machine_mb * 3 // 4, spec.processes)
+        available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        # In a container this is the container's own limit, past which all of it is killed.
+        with suppress(OSError, ValueError):
+            available = min(available, int(CONTAINER_MEMORY.read_text()))
+        return cls(spec.memory_mb or (available >> 20) * 3 // 4, spec.processes)
 
     def describe(self) -> str:
         if sys.platform != "linux":

@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterator, Mapping
 from enum import Enum
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -149,7 +150,13 @@ class View:
 
 def enclosing(path: Path, entries: Mapping[Path, object]) -> Path | None:
     """The deepest entry that lies above a path."""
-    return next((parent for parent in path.parents if parent in entries), None)
+    return next((parent for parent in _parents(path) if parent in entries), None)
+
+
+@lru_cache(1024)
+def _parents(path: Path) -> tuple[Path, ...]:
+    """Every worktree of a process asks about nearly the same paths."""
+    return tuple(path.parents)
 
 
 def _is_foreign(path: Path, checkout: Path) -> bool:

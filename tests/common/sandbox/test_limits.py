@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from common.sandbox import census
+from common.mission import SandboxSpec
+from common.sandbox import census, limits
 
 every_kind = pytest.mark.parametrize("kind", ["bubblewrap", "landlock", "none"])
 # How a process is measured does not depend on the kind.
@@ -110,3 +111,11 @@ async def test_runtimes_that_reserve_gigabytes_run_under_a_small_limit(make, pla
 def test_the_description_states_the_limits(make):
     text = make(memory_mb=1234, processes=56).describe()[-1]
     assert "1,234 MB of memory (sandbox.memory_mb) or 56 processes" in text
+
+
+def test_the_default_memory_limit_follows_a_containers_own(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "CONTAINER_MEMORY", tmp_path / "memory.max")
+    limits.CONTAINER_MEMORY.write_text(f"{400 << 20}\n")
+    assert limits.Limits.of(SandboxSpec()).memory_mb == 300
+    limits.CONTAINER_MEMORY.write_text("max\n")
+    assert limits.Limits.of(SandboxSpec()).memory_mb > 300
