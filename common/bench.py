@@ -37,6 +37,8 @@ class Bench:
         self._sandbox, self._place, self._notes, self._record = sandbox, place, notes, record
         self._env: dict[str, str] = {}
         self.secrets = known_secrets(charter.mission.key_variables())
+        if charter.event is not None:
+            self.leave_note("NIGHTCREW_EVENT_FILE", "event", charter.event.encode())
 
     def announce(self, task: Task, attempt: int, prompt: str) -> None:
         """Tell the commands that follow which task they serve."""

@@ -52,6 +52,8 @@ class Charter(Record, frozen=True):
     listed: tuple[Task, ...] = ()
     sealed: tuple[str, ...] = ()
     scaffold: Scaffold | None = None
+    # The body of the webhook that started the run. It comes from outside, and is only ever data.
+    event: str | None = None
 
     @property
     def protect(self) -> tuple[str, ...]:

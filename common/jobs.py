@@ -6,7 +6,7 @@ from common.charter import Scaffold
 from common.record import Record, Tagged
 from common.task import Change, Rejection, Setback, Task
 
-Queue = Literal["plan", "work", "judge", "gate"]
+Queue = Literal["plan", "work", "judge", "gate", "shadow"]
 
 
 class PlanJob(Tagged, frozen=True):
@@ -70,7 +70,16 @@ class AuditJob(Tagged, frozen=True):
     notes: str = ""
 
 
-Job = PlanJob | WorkJob | JudgeJob | GateJob | AuditJob
+class ShadowJob(Tagged, frozen=True):
+    """Give a second opinion on the change of the job `judged`. No task waits for it."""
+
+    id: str
+    judged: str
+    task: Task
+    change: Change
+
+
+Job = PlanJob | WorkJob | JudgeJob | GateJob | AuditJob | ShadowJob
 
 
 def queue_of(job: Job) -> Queue:
@@ -83,6 +92,8 @@ def queue_of(job: Job) -> Queue:
             return "judge"
         case GateJob():
             return "gate"
+        case ShadowJob():
+            return "shadow"
 
 
 def task_of(job: Job) -> str | None:
@@ -108,6 +119,13 @@ class Attempted(Tagged, frozen=True):
     scaffold: Scaffold | None = None
 
 
+class Reviewer(Record, frozen=True):
+    """The model that gave a verdict, and the version of what it was told about its duty."""
+
+    model: str
+    prompt: str
+
+
 class Accept(Tagged, frozen=True):
     """Verdict: the change may join the merge queue."""
 
@@ -115,21 +133,29 @@ class Accept(Tagged, frozen=True):
     reason: str = ""
     # Changed paths that need a person's approval.
     guarded: tuple[str, ...] = ()
+    # None here and below if commands alone gave the verdict.
+    by: Reviewer | None = None
 
 
 class Retry(Tagged, frozen=True):
     """Verdict: the task goes back, narrower if it can be."""
 
     rejection: Rejection
+    by: Reviewer | None = None
 
 
 class EndIteration(Tagged, frozen=True):
     """Verdict: nothing new should start under this plan."""
 
     reason: str
+    by: Reviewer | None = None
 
 
 Verdict = Accept | Retry | EndIteration
+
+
+def reason_of(verdict: Verdict) -> str:
+    return verdict.rejection.reason if isinstance(verdict, Retry) else verdict.reason
 
 
 class Gated(Tagged, frozen=True):
@@ -155,6 +181,12 @@ class Audited(Tagged, frozen=True):
     verdict: Verdict | None = None
 
 
+class Shadowed(Tagged, frozen=True):
+    verdict: Verdict | None
+    # Why there is no verdict.
+    reason: str = ""
+
+
 class Failed(Tagged, frozen=True):
     """The job ended without what it was for."""
 
@@ -163,4 +195,4 @@ class Failed(Tagged, frozen=True):
     handoff: str = ""
 
 
-Result = Planned | Attempted | Accept | Retry | EndIteration | Gated | Audited | Failed
+Result = Planned | Attempted | Accept | Retry | EndIteration | Gated | Audited | Shadowed | Failed

@@ -1,15 +1,16 @@
 """The mission: what a user asks for. Field names are the keys of `nightcrew.toml`."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
-Count = Annotated[int, Meta(ge=1)]
-Limit = Annotated[int, Meta(ge=0)]
-Amount = Annotated[float, Meta(ge=0)]
-Text = Annotated[str, Meta(min_length=1)]
-Role = Literal["planner", "worker", "judge"]
+from common.pull_request import PullRequestSpec
+from common.schedule import ScheduleSpec
+from common.section import Amount, Count, Limit, Section, Text
+
+Occasion = Literal["end", "budget", "breaker", "person"]
+Role = Literal["planner", "worker", "judge", "shadow"]
 
 DEFAULT_USD = 10.0
 DEFAULT_TOKENS = 5_000_000
@@ -25,10 +26,6 @@ def seconds(duration: str) -> float:
     if _DURATION_PART.sub("", duration) or total <= 0:
         raise ValueError(f'{duration!r} is not a duration; write it like "45s", "90m" or "1h30m"')
     return total
-
-
-class Section(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """One table of the mission file."""
 
 
 class Price(Section, frozen=True):
@@ -64,6 +61,8 @@ class RepoSpec(Section, frozen=True):
     carry: tuple[Text, ...] | None = None
     allow: tuple[Text, ...] = ()
     protect: tuple[Text, ...] = ()
+    # Unset: `submit` pushes to `url`, and a failure is only a warning.
+    push: bool | None = None
 
 
 class PlannerSpec(Section, frozen=True):
@@ -95,6 +94,8 @@ class JudgeSpec(Section, frozen=True):
     gate: Text
     model: Text | None = None
     fallback: Text | None = None
+    # A model whose opinions are recorded beside the verdicts, and decide nothing.
+    shadow: Text | None = None
     junit: Text | None = None
     known_failures: bool = False
     # Tests that may be deleted or skipped, and files of the gate's that may be edited.
@@ -136,6 +137,22 @@ class SandboxSpec(Section, frozen=True):
     processes: Count = 4096
 
 
+class Channel(Section, frozen=True):
+    """Where notifications go."""
+
+    kind: Literal["slack", "webhook", "email"]
+    url_env: Text
+    to: tuple[Text, ...] = ()
+    sender: Text | None = None
+    on: tuple[Occasion, ...] = get_args(Occasion)
+    # Used only for what another channel did not take.
+    backup: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind} {self.url_env}" + f" to {', '.join(self.to)}" * bool(self.to)
+
+
 class Mission(Section, frozen=True):
     name: Text
     goal: Text
@@ -151,6 +168,9 @@ class Mission(Section, frozen=True):
     approval: ApprovalSpec = ApprovalSpec()
     sandbox: SandboxSpec = SandboxSpec()
     models: dict[str, ModelSpec] = field(default_factory=dict)
+    notify: tuple[Channel, ...] = ()
+    pull_request: PullRequestSpec | None = None
+    schedule: ScheduleSpec | None = None
 
     @property
     def branch(self) -> str:
@@ -173,7 +193,7 @@ class Mission(Section, frozen=True):
             for name, seat in seats.items()
             for key, label in (("model", seat.model), ("fallback", seat.fallback))
             if label
-        }
+        } | ({"judge.shadow": self.judge.shadow} if self.judge.shadow else {})
 
     def key_variables(self) -> tuple[str, ...]:
         return tuple(spec.api_key_env for spec in self.models.values() if spec.api_key_env)

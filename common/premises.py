@@ -7,12 +7,16 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from common import files, models, sandbox
+from common import files, log_context, models, sandbox, turnstile
 from common.bundles import Bundles
+from common.bus import access
 from common.bus.connection import Bus
 from common.charter import Charter
 from common.home import home
+from common.meters import Meters
 from common.mission import ModelSpec, SandboxSpec
+from common.policy import Policy
+from common.roster import Roster
 from common.threads import blocking
 from common.workspace import Workspace
 
@@ -73,10 +77,20 @@ class Grounds:
 
 
 class Premises:
-    def __init__(self, bus: Bus, holder: str) -> None:
-        self.bus, self.holder = bus, holder
+    def __init__(
+        self,
+        bus: Bus,
+        holder: str,
+        policy: Policy | None = None,
+        meters: Meters | None = None,
+        roster: Roster | None = None,
+    ) -> None:
+        """A planner posts its runs' numbers to `roster`, if something will read them there."""
+        self.bus, self.holder, self.policy = bus, holder, policy or Policy()
+        self.meters, self.roster = meters or Meters(), roster
         # Until when each model that pushed back is left alone, by `time.monotonic`.
         self.resting: dict[str, float] = {}
+        self.turnstile = asyncio.Semaphore(turnstile.PLACES)
         self._grounds = Grounds(holder)
         self._sites: dict[str, Site] = {}
         self._sandboxes: dict[tuple[SandboxSpec, bool], sandbox.Sandbox] = {}
@@ -95,7 +109,14 @@ class Premises:
         if key not in self._sandboxes:
             async with self._loading:
                 if key not in self._sandboxes:
-                    chosen = await blocking(sandbox.choose, spec, log.warning, models=by_models)
+                    chosen = await blocking(
+                        sandbox.choose,
+                        spec,
+                        log.warning,
+                        models=by_models,
+                        least=self.policy.least,
+                        secrets=access.secret_files(),
+                    )
                     self._sandboxes[key] = chosen
         return self._sandboxes[key]
 
@@ -104,11 +125,13 @@ class Premises:
         if key not in self._models:
             async with self._loading:
                 if key not in self._models:
+                    log_context.key_variables.update(filter(None, [models.key_variable(spec)]))
                     self._models[key] = await models.connect(spec)
         return self._models[key]
 
     async def tidy(self) -> None:
         for run, site in list(self._sites.items()):
+            site.bundles.cache.touch()
             if not site.jobs and time.monotonic() - site.last_used > IDLE_SECONDS:
                 del self._sites[run]
                 site.bundles.cache.close()
@@ -119,4 +142,5 @@ class Premises:
             await model.close()
         for site in self._sites.values():
             site.bundles.cache.close()
+            await blocking(site.workspace.close)
         await blocking(self._grounds.close)

@@ -8,14 +8,19 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from common import log_context
 from common.asks import Briefing, Claim, LetGo
 from common.assignment import Assignment, Released
 from common.bus import switchboard
 from common.bus.connection import Overtaken
+from common.bus.log import Log
 from common.bus.queues import LEASE_SECONDS, Delivery, Inbox
 from common.errors import NightcrewError
-from common.events import JobFinished, JobReturned
-from common.jobs import Failed, Queue, Result
+from common.events import JobFinished, JobReturned, RunEnded
+from common.jobs import Failed, Gated, Queue, Result, Retry
+from common.log_context import Subject
+from common.meters import QueueMeter
+from common.policy import Forbidden
 from common.premises import Premises
 from common.task import Refused, Rejection
 from common.text import one_line
@@ -31,6 +36,7 @@ FAREWELL_SECONDS = 2.0
 @dataclass(slots=True)
 class _Held:
     delivery: Delivery
+    meter: QueueMeter
     work: "asyncio.Task[None] | None" = None
     assignment: Assignment | None = None
     recalled: bool = False
@@ -41,6 +47,7 @@ class Runner:
         """`drain` is how long a model call that is out may take once the process must leave."""
         self._premises, self._handler, self._drain = premises, handler, drain
         self._held: dict[tuple[str, str, int], _Held] = {}
+        self._inboxes: list[Inbox] = []
 
     async def serve(self, slots: Mapping[Queue, int]) -> None:
         """Work until cancelled, and then hand every job back."""
@@ -51,47 +58,63 @@ class Runner:
                 for queue, number in slots.items():
                     group.create_task(self._pull(queue, number))
         finally:
+            for meter in self._premises.meters.queues.values():
+                meter.slots = 0
             work = [held.work for held in self._held.values() if held.work]
             for held in self._held.values():
                 if held.assignment:
                     held.assignment.grace = self._drain
             for task in work:
                 task.cancel()
-            await asyncio.gather(*work, return_exceptions=True)
+            closing = (inbox.aclose() for inbox in self._inboxes)
+            await asyncio.gather(*work, *closing, return_exceptions=True)
             heartbeat.cancel()
 
     async def _pull(self, queue: Queue, slots: int) -> None:
         inbox, free = await Inbox.open(self._premises.bus, queue), asyncio.Semaphore(slots)
+        self._inboxes.append(inbox)
+        meter = self._premises.meters.queues[queue] = QueueMeter(slots)
         while True:
             await free.acquire()
             delivery = await inbox.next()
             ticket = delivery.ticket
             key = ticket.run, ticket.job.id, ticket.number
+            if "/" in ticket.run or "." in ticket.run:
+                # A run's id names folders on this host, and nightcrew never makes such a one.
+                log.warning("dropped a job of %r, which is no run's id", ticket.run)
+                await delivery.done()
+                free.release()
+                continue
             if held := self._held.get(key):
                 # Redelivered because this process was slow, or posted twice. The work goes on.
                 # A second copy may go only once the first is known to be the one that counts.
                 if held.assignment and delivery.sequence != held.delivery.sequence:
                     await delivery.done()
+                meter.redeliveries += delivery.sequence == held.delivery.sequence
                 free.release()
                 continue
 
             def finished(task: "asyncio.Task[None]", key: tuple[str, str, int] = key) -> None:
                 del self._held[key]
+                meter.busy -= 1
                 free.release()
                 if not task.cancelled() and (error := task.exception()):
                     log.error("job %s of %s was dropped", key[1], key[0], exc_info=error)
 
-            held = self._held[key] = _Held(delivery)
+            held = self._held[key] = _Held(delivery, meter)
+            meter.busy += 1
+            # The job's task and its callback each take a copy of the context as it is now.
+            outside = log_context.subject.set(Subject.of(ticket.run, ticket.job))
             held.work = asyncio.create_task(self._hold(held))
             held.work.add_done_callback(finished)
+            log_context.subject.reset(outside)
 
     async def _hold(self, held: _Held) -> None:
         site = self._premises.site(held.delivery.ticket.run)
         site.jobs += 1
         try:
-            if assignment := await self._claim(held.delivery):
-                held.assignment = assignment
-                await assignment.report(await self._do(assignment))
+            if assignment := await self._see_claim_through(held):
+                await self._see_job_through(held, assignment)
                 await held.delivery.done()
         except (Released, Overtaken):
             # If the ticket is void, word of that is on its way, and takes it off the queue.
@@ -102,6 +125,40 @@ class Runner:
         finally:
             site.jobs -= 1
             site.last_used = time.monotonic()
+
+    async def _see_job_through(self, held: _Held, assignment: Assignment) -> None:
+        briefing, began, outcome = assignment.briefing, time.monotonic(), "dropped"
+        if subject := log_context.subject.get():
+            subject.mission_version = briefing.version
+        held.meter.redeliveries += briefing.epoch > 1
+        kind = type(assignment.job).__name__.removesuffix("Job").lower()
+        log.info("%s job started", kind, extra={"fields": {"epoch": briefing.epoch}})
+        try:
+            report = await self._do(assignment)
+            await assignment.report(report)
+            outcome = _outcome(report)
+        except (Released, Overtaken):
+            outcome = "released"
+            raise
+        except asyncio.CancelledError:
+            outcome = "released" if held.recalled else "returned"
+            raise
+        finally:
+            fields = {"outcome": outcome, "seconds": round(time.monotonic() - began, 3)}
+            log.info("%s job ended: %s", kind, outcome, extra={"fields": fields})
+
+    async def _see_claim_through(self, held: _Held) -> Assignment | None:
+        """A claim that was granted and then abandoned would count as the death of a holder."""
+        claim = asyncio.ensure_future(self._claim(held.delivery))
+        try:
+            return await asyncio.shield(claim)
+        except asyncio.CancelledError:
+            await asyncio.wait([claim], timeout=0 if held.recalled else FAREWELL_SECONDS / 2)
+            raise
+        finally:
+            if claim.done() and not claim.cancelled() and not claim.exception():
+                held.assignment = claim.result()
+            claim.cancel()
 
     async def _claim(self, delivery: Delivery) -> Assignment | None:
         premises, ticket = self._premises, delivery.ticket
@@ -127,17 +184,21 @@ class Runner:
         assert charter
         return Assignment(premises, ticket, answer, charter)
 
-    async def _do(self, assignment: Assignment) -> JobFinished | JobReturned:
+    async def _do(self, assignment: Assignment) -> JobFinished | JobReturned | RunEnded:
         job, epoch = assignment.job.id, assignment.briefing.epoch
         try:
+            assignment.charter = self._premises.policy.admit(assignment.charter)
             if epoch > 1:
                 assignment.earlier = await assignment.transcript.take_over(epoch)
             return JobFinished(job, await self._handler(assignment))
         except (Released, Overtaken):
             raise
+        except Forbidden as error:
+            return await _turn_away(assignment, str(error))
         except Refused as error:
             return JobFinished(job, Failed(error.rejection))
         except (NightcrewError, OSError) as error:
+            log.warning("job %s cannot be done here: %s", job, error)
             return JobReturned(
                 job, epoch, f"{one_line(str(error), 2000)} [{self._premises.holder}]"
             )
@@ -177,3 +238,26 @@ class Runner:
             for held in list(self._held.values()):
                 await held.delivery.heartbeat()
             await self._premises.tidy()
+
+
+def _outcome(report: JobFinished | JobReturned | RunEnded) -> str:
+    """In fixed words. What a command or a model said stays in the run's own log."""
+    match report:
+        case JobFinished(result=Failed(rejection) | Retry(rejection)):
+            return f"rejected ({rejection.cause})"
+        case JobFinished(result=Gated(passed=passed)):
+            return "passed" if passed else "failed"
+        case JobFinished(result=result):
+            return type(result).__name__.lower()
+        case JobReturned():
+            return "returned"
+        case RunEnded():
+            return "refused"
+
+
+async def _turn_away(assignment: Assignment, reason: str) -> JobReturned | RunEnded:
+    """A run that has something to lose only stops, so that it can go on once it is put right."""
+    state = await Log(assignment.premises.bus, assignment.run).load()
+    if state and not (state.ended or state.ledger.spent.model_calls or state.board.cards):
+        return RunEnded("refused", reason)
+    return JobReturned(assignment.job.id, assignment.briefing.epoch, reason)

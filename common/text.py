@@ -1,6 +1,8 @@
 """Makes text from users, commands and models fit where it is going."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -24,6 +26,19 @@ def printable(text: str) -> str:
 def one_line(text: str, limit: int = 200) -> str:
     line = " ".join(printable(text).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def each_text(value: Any, change: Callable[[str], str]) -> Any:
+    """JSON-like values with every string in them changed, the keys too."""
+    match value:
+        case str():
+            return change(value)
+        case list() | tuple():
+            return [each_text(item, change) for item in value]
+        case dict():
+            return {each_text(k, change): each_text(item, change) for k, item in value.items()}
+        case _:
+            return value
 
 
 def count(number: int, noun: str) -> str:

@@ -1,8 +1,10 @@
 """Gets one reply from a model: reserved before it is asked for, and stored before it is used."""
 
 import asyncio
+import logging
 import random
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from common.assignment import Assignment
@@ -15,9 +17,15 @@ from common.models.conversation import Request
 from common.models.failure import ModelFailure
 from common.steps import Replied
 
+log = logging.getLogger(__name__)
+# Outside a role's process, as in `rejudge`, failures are reported by other means.
+log.addHandler(logging.NullHandler())
+
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 60.0
 # How long a model whose key was refused is passed over, in favour of its fallback.
 BAD_KEY_PAUSE = 3600.0
+# How long a holder that is leaving waits to hear of a reservation that it will not use.
+UNSENT_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +95,7 @@ class Caller:
         assignment, cost = self._assignment, model.worst_case(request)
         job, name = assignment.job.id, model.spec.name
         call = Call(assignment.new_key(), job, self._role, name, cost.tokens, cost.usd)
-        await assignment.reserve(call)
+        await self._reserve(call)
         if self._rest_left(model):
             reason = f"it was held back, since {name} needs a pause"
             await assignment.report(CallSettled(call.id, "refused", reason=reason))
@@ -102,16 +110,39 @@ class Caller:
             await asyncio.gather(exchange, return_exceptions=True)
             raise
 
+    async def _reserve(self, call: Call) -> None:
+        assignment = self._assignment
+        asking = asyncio.ensure_future(assignment.reserve(call))
+        try:
+            await asyncio.shield(asking)
+        except asyncio.CancelledError:
+            # Granted and never settled, the call would be charged as one whose reply was lost.
+            unsent = CallSettled(call.id, "refused", reason="its holder left before making it")
+            with suppress(TimeoutError, NightcrewError):
+                async with asyncio.timeout(2 * UNSENT_SECONDS):
+                    await asyncio.wait([asking], timeout=min(assignment.grace, UNSENT_SECONDS))
+                    await assignment.report(unsent)
+            raise
+        finally:
+            asking.cancel()
+            await asyncio.gather(asking, return_exceptions=True)
+
     async def _exchange(self, model: Model, request: Request, call: Call, pause: float) -> Replied:
+        meter = self._assignment.premises.meters.model(self._role, model.spec.name)
+        began = time.monotonic()
         try:
             reply = await model.call(request)
         except ModelFailure as failure:
+            meter.errors[failure.kind] += 1
+            log.warning("a call to %s failed (%s): %s", model.spec.name, failure.kind, failure)
             # Before the report, which lets the next call in line go.
             if failure.kind in ("rate_limit", "outage"):
                 asked, guess = failure.retry_after, pause * random.uniform(1, 1.5)
                 self._rest(model, guess if asked is None else max(asked, pause / 4))
             await self._assignment.report(_settled(call, failure))
             raise
+        meter.answered.add(time.monotonic() - began)
+        meter.cache_hits += reply.usage.cache_read > 0
         settled = CallSettled(call.id, "answered", reply.usage, model.usd(reply.usage))
         replied = Replied(reply, model.spec.name, settled)
         try:

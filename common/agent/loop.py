@@ -22,6 +22,7 @@ from common.models.failure import ModelFailure
 from common.steps import Observed, Opened, Said, Step
 from common.task import Cause, Rejection
 from common.text import clip, one_line
+from common.turnstile import Place
 
 ROOM_FOR_ADVICE = 16_000
 MAX_OUTPUT_BYTES = 12_000
@@ -62,10 +63,22 @@ class Agent:
         self._final = next((tool for tool in brief.tools if tool.final), None)
         advice = (instructions("common.agent", "sandbox"), brief.method)
         self._system = joined(brief.system, *(advice if caller.room >= ROOM_FOR_ADVICE else ()))
+        self._place = Place(assignment.premises.turnstile)
         self._shared = describe_mission(assignment.charter)
+
+    @property
+    def model(self) -> str:
+        """The model that gave the latest reply, which may be a fallback or an earlier holder's."""
+        return self._context.last_replied.model if self._context.last_replied else ""
 
     async def run(self) -> str:
         """The arguments of the final tool's call or, with no such tool, the last reply's text."""
+        try:
+            return await self._run()
+        finally:
+            self._place.leave()
+
+    async def _run(self) -> str:
         context = self._context
         await self._pick_up()
         while True:
@@ -102,7 +115,9 @@ class Agent:
                 return
             await self._record(Said(plea, asks_for_handoff=True))
         try:
+            self._place.leave()
             context.take(await caller.consult(self._request()))
+            await self._place.enter()
         except ModelFailure as failure:
             if failure.kind != "context" or not context.has_history:
                 raise GaveUp("request", str(failure)) from failure

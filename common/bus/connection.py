@@ -2,36 +2,43 @@
 
 import asyncio
 import logging
-import os
 import time
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import replace
 from typing import TypeVar
 
 import nats.errors
 import nats.js.errors
 from nats.aio.client import Client
+from nats.aio.msg import Msg
 from nats.js import api
 
+from common.bus import access, streams
+from common.bus.cancellation import cancellable
+from common.bus.clustered import ANSWER_SECONDS, NO_SUCH_STREAM, Clustered, is_served
 from common.errors import NightcrewError
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-TOKEN_VARIABLE = "NIGHTCREW_NATS_TOKEN"
+TOKEN_VARIABLE = access.TOKEN
 OLDEST_SERVER = (2, 9, 10)
 
-LOG, JOBS, TRANSCRIPTS, WAKE = (f"NIGHTCREW_{n}" for n in ("LOG", "JOBS", "TRANSCRIPTS", "WAKE"))
-OBJECTS = "nightcrew"
-_STREAMS = (
-    api.StreamConfig(name=LOG, subjects=["nightcrew.log.>"]),
-    api.StreamConfig(name=TRANSCRIPTS, subjects=["nightcrew.transcript.>"]),
-    api.StreamConfig(name=WAKE, subjects=["nightcrew.wake.>"], max_msgs_per_subject=1),
-    api.StreamConfig(
-        name=JOBS, subjects=["nightcrew.jobs.>"], retention=api.RetentionPolicy.WORK_QUEUE
-    ),
-)
+LOG, JOBS, TRANSCRIPTS, WAKE = streams.LOG, streams.JOBS, streams.TRANSCRIPTS, streams.WAKE
+OBJECTS = streams.OBJECTS
+
+CLUSTER_REPLICAS = 3
+# How long a cluster that is starting may take to elect a leader and find room for the streams.
+ELECTION_SECONDS = 120.0
+# A reader that hears nothing for this long asks whether its consumer's server is still there.
+QUIET_SECONDS = 2.0
+# The client's default takes minutes to notice a server that vanished without closing the socket.
+PING_SECONDS = 10
+
+READ_AHEAD = 1000
+
 _WRONG_SEQUENCE = 10071
 
 
@@ -46,8 +53,11 @@ class Overtaken(Exception):
 class Bus:
     def __init__(self, client: Client, address: str, patience: float | None) -> None:
         self.client = client
-        self.js = client.jetstream()
         self.address = address
+        # The client has no public way to what the server said of itself.
+        self._greeting = client._server_info
+        self.clustered = bool(self._greeting.get("cluster"))
+        self.js = Clustered(client) if self.clustered else client.jetstream()
         self._patience = patience
 
     async def insist(self, operation: Callable[[], Awaitable[T]]) -> T:
@@ -55,10 +65,9 @@ class Bus:
         began, pause = time.monotonic(), 0.05
         while True:
             try:
-                return await operation()
+                return await cancellable(operation())
             except (nats.errors.Error, TimeoutError) as error:
-                # The server understood and said no. Anything else is an outage or a full disk.
-                if isinstance(error, nats.js.errors.APIError) and 0 < (error.code or 0) < 500:
+                if self._is_refusal(error):
                     raise
                 waited = time.monotonic() - began
                 if self.client.is_closed or (self._patience and waited > self._patience):
@@ -70,6 +79,14 @@ class Bus:
                     log.warning("waiting for the bus: %r", error)
             await asyncio.sleep(pause)
             pause = min(pause * 2, 2.0)
+
+    def _is_refusal(self, error: Exception) -> bool:
+        """The server understood and said no. Anything else is an outage or a full disk."""
+        if not isinstance(error, nats.js.errors.APIError):
+            return False
+        # A server that is catching up with its cluster denies streams that exist.
+        behind = self.clustered and error.err_code == NO_SUCH_STREAM
+        return 0 < (error.code or 0) < 500 and not behind
 
     async def publish(self, subject: str, data: bytes, key: str | None = None) -> int:
         headers = {"Nats-Msg-Id": key or uuid.uuid4().hex}
@@ -113,33 +130,53 @@ class Bus:
             config = api.ConsumerConfig(
                 deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE, opt_start_seq=after + 1
             )
+            # The client's own way of waiting for a message makes two tasks for each.
+            arrived: asyncio.Queue[Msg] = asyncio.Queue(READ_AHEAD)
             subscription = await self.insist(
-                lambda config=config: self.js.subscribe(  # type: ignore[misc]
-                    subject, stream=stream, config=config, ordered_consumer=True
+                lambda config=config, take=arrived.put: self.js.subscribe(  # type: ignore[misc]
+                    subject, cb=take, stream=stream, config=replace(config), ordered_consumer=True
                 )
             )
+            heard = time.monotonic()
             try:
                 # A restarted server has forgotten the consumer, which the client is slow to see.
                 while connection == self.client.stats["reconnects"]:
                     try:
-                        message = await subscription.next_msg(timeout=0.5)
+                        async with asyncio.timeout(0.5 if arrived.empty() else None):
+                            message = await arrived.get()
                     except TimeoutError:
+                        if self.client.is_closed:
+                            raise BusDown(f"The connection to {self.address} is closed.") from None
                         if not self.client.is_connected:
                             await self.insist(self._probe)
+                        elif self.clustered and time.monotonic() - heard > QUIET_SECONDS:
+                            if not await cancellable(is_served(subscription)):
+                                break
+                            heard = time.monotonic()
                         continue
-                    except nats.errors.ConnectionClosedError as error:
-                        raise BusDown(f"The connection to {self.address} is closed.") from error
                     if (sequence := message.metadata.sequence.stream) > after:
                         after = sequence
                         yield sequence, message.data
+                        heard = time.monotonic()
             finally:
                 with suppress(nats.errors.Error):
                     await subscription.unsubscribe()
 
+    async def read_all(self, stream: str, subject: str, after: int = 0) -> tuple[int, list[bytes]]:
+        """The sequence of the subject's last message, and those up to it that are past `after`."""
+        end, found = await self.last_sequence(stream, subject), []
+        if end > after:
+            async with aclosing(self.read(stream, subject, after)) as messages:
+                async for sequence, data in messages:
+                    found.append(data)
+                    if sequence >= end:
+                        return sequence, found
+        return after, found
+
     async def works(self) -> bool:
         """Whether JetStream answers now. A server turns it off for good when a write fails."""
         try:
-            await self.js.stream_info(LOG)
+            await cancellable(self.js.stream_info(LOG))
         except (nats.errors.Error, TimeoutError):
             return False
         return True
@@ -147,65 +184,95 @@ class Bus:
     async def _probe(self) -> None:
         await self.client.flush(timeout=1)
 
-    async def _create_streams(self) -> None:
-        present = {info.config.name for info in await self.js.streams_info()}
-        for config in _STREAMS:
-            if config.name not in present:
-                await self.js.add_stream(config)
-        if f"OBJ_{OBJECTS}" not in present:
-            await self.js.create_object_store(OBJECTS)
+    async def _create_streams(self, replicas: int | None) -> None:
+        replicas = replicas or (CLUSTER_REPLICAS if self.clustered else 1)
+        if replicas > 1 and not self.clustered:
+            raise NightcrewError(
+                f"{access.REPLICAS} is {replicas}, but the server at {self.address} is in no "
+                "cluster. Unset it, or start the server as one of a cluster."
+            )
+        # A cluster with no leader does not answer at all, so asking again soon is quicker.
+        js = self.client.jetstream(timeout=ANSWER_SECONDS) if self.clustered else self.js
+        began, told = time.monotonic(), False
+        while True:
+            try:
+                return await cancellable(streams.provide(js, replicas))
+            except (nats.errors.Error, TimeoutError) as error:
+                cause = getattr(error, "description", None) or str(error) or "timeout"
+                if not (self.clustered and self._greeting.get("jetstream")):
+                    raise BusDown(
+                        f"JetStream is not available at {self.address} ({cause}). "
+                        "Start the server with `nats-server -js`, and allow it for the account."
+                    ) from error
+                waited = time.monotonic() - began
+                if waited > min(self._patience or ELECTION_SECONDS, ELECTION_SECONDS):
+                    raise BusDown(
+                        f"The cluster at {self.address} cannot keep {replicas} replicas ({cause}). "
+                        f"Start its other servers, or lower {access.REPLICAS}."
+                    ) from error
+                if waited > 1 and not told:
+                    log.warning("waiting for the cluster to keep %d replicas: %s", replicas, cause)
+                    told = True
+            await asyncio.sleep(0.2)
 
 
 @asynccontextmanager
 async def connect(
     url: str, token: str | None = None, *, patience: float | None = None
 ) -> AsyncIterator[Bus]:
-    """Connect, or fail at once. Later outages are waited out, for `patience` seconds if given."""
-    address, client = _without_credentials(url), Client()
+    """Connect, or fail at once. Later outages are waited out, for `patience` seconds if given.
+
+    `token` is a private server's, to which the settings in the environment do not apply.
+    """
+    settings = access.Access({"token": token}) if token else access.from_environment()
+    servers = [server.strip() for server in url.split(",") if server.strip()]
+    if not servers:
+        raise NightcrewError("--nats names no server. Write it like nats://localhost:4222.")
+    address, client = _without_credentials(servers[0]), Client()
     problems: list[Exception] = []
 
     async def note(error: Exception) -> None:
-        problems[:] = [error]
+        # That one server of several is down says less than why another turned this process away.
+        if not (problems and isinstance(error, ConnectionRefusedError)):
+            problems[:] = [error]
         log.debug("bus: %r", error)
 
     try:
-        await client.connect(
-            url.split(","),
-            token=token or os.environ.get(TOKEN_VARIABLE),
-            error_cb=note,
-            max_reconnect_attempts=1,
-            reconnect_time_wait=0.1,  # type: ignore[arg-type]
-            connect_timeout=5,
-        )
-    except (nats.errors.Error, OSError, ValueError) as error:
-        cause = problems[0] if problems else error
-        raise BusDown(
-            f"Cannot reach the bus at {address} ({cause or 'timeout'}). Start one with "
-            f"`nats-server -js`, or correct --nats and {TOKEN_VARIABLE}."
-        ) from error
-    client.options["max_reconnect_attempts"] = -1
-    bus = Bus(client, address, patience)
-    try:
+        try:
+            await client.connect(
+                servers,
+                error_cb=note,
+                max_reconnect_attempts=1,
+                reconnect_time_wait=0.1,  # type: ignore[arg-type]
+                connect_timeout=5,
+                ping_interval=PING_SECONDS,
+                **settings.options,
+            )
+            if not client.is_connected:
+                # Under TLS 1.3 a refused certificate can look like a plain end of the stream.
+                raise ConnectionResetError("the server hung up")
+        except (nats.errors.Error, OSError, ValueError) as error:
+            cause = problems[0] if problems else error
+            raise BusDown(
+                f"Cannot reach the bus at {address} ({str(cause) or type(cause).__name__}). "
+                + access.advice(cause)
+            ) from error
+        client.options["max_reconnect_attempts"] = -1
+        bus = Bus(client, address, patience)
         version = client.connected_server_version
         if (version.major, version.minor, version.patch) < OLDEST_SERVER:
             raise NightcrewError(
                 f"The server at {address} is nats-server {version.major}.{version.minor}."
                 f"{version.patch}. Upgrade it to {'.'.join(map(str, OLDEST_SERVER))} or newer."
             )
-        try:
-            await bus._create_streams()
-        except (nats.errors.Error, TimeoutError) as error:
-            raise BusDown(
-                f"JetStream is not available at {address} ({error or 'timeout'}). "
-                "Start the server with `nats-server -js`."
-            ) from error
+        await bus._create_streams(settings.replicas)
         yield bus
     finally:
-        with suppress(nats.errors.Error, OSError):
-            await client.close()
+        if client.is_connected or client.is_reconnecting:
+            with suppress(nats.errors.Error, OSError):
+                await client.close()
 
 
 def _without_credentials(url: str) -> str:
-    first = url.split(",")[0]
-    scheme, separator, rest = first.rpartition("://")
+    scheme, separator, rest = url.rpartition("://")
     return scheme + separator + rest.rpartition("@")[2]

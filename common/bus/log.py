@@ -7,12 +7,17 @@ from contextlib import aclosing
 import msgspec
 from nats.aio.msg import Msg
 
+from common import checkpoint
 from common.bus.connection import LOG, WAKE, Bus
 from common.bus.objects import pack, unpack
 from common.errors import NightcrewError
 from common.events import FORMAT, Entry, Event
 from common.run.replay import Listener, Replay
 from common.run.state import State
+
+CHECKPOINT_ENTRIES = 1000
+# The share of its time that a follower of the log may spend on checkpoints.
+CHECKPOINT_SHARE = 0.02
 
 _decoder = msgspec.json.Decoder(Entry)
 
@@ -29,6 +34,7 @@ class Log:
         self._reports = f"nightcrew.log.{run}.report"
         self._decisions = f"nightcrew.log.{run}.decision"
         self._wake = f"nightcrew.wake.{run}"
+        self._next_keep = 0.0
 
     async def report(self, *events: Event) -> int:
         entry = Entry(FORMAT, time.time(), events)
@@ -49,6 +55,13 @@ class Log:
         sequences = [await self.bus.last_sequence(LOG, s) for s in (self._reports, self._decisions)]
         return max(sequences)
 
+    async def last_written(self) -> float:
+        """When the last entry was made."""
+        if not (end := await self.end()):
+            return 0.0
+        async with aclosing(self.follow(end - 1)) as entries:
+            return (await anext(entries))[1].at
+
     async def follow(self, after: int = 0) -> AsyncGenerator[tuple[int, Entry]]:
         subject = f"nightcrew.log.{self.run}.*"
         async with aclosing(self.bus.read(LOG, subject, after)) as messages:
@@ -57,12 +70,23 @@ class Log:
 
     async def catch_up(self, replay: Replay) -> None:
         end = await self.end()
+        if not (replay.position or replay.listener):
+            await self._skip_ahead(replay, end)
         if replay.position < end:
             async with aclosing(self.follow(replay.position)) as entries:
                 async for sequence, entry in entries:
                     replay.feed(sequence, entry)
                     if sequence >= end:
-                        return
+                        break
+        self._next_keep = 0.0
+        self.keep(replay)
+
+    def keep(self, replay: Replay) -> None:
+        """Leave a checkpoint, if enough has happened to be worth one."""
+        if (replay.unsaved or 0) >= CHECKPOINT_ENTRIES and time.monotonic() >= self._next_keep:
+            began, replay.unsaved = time.monotonic(), 0
+            checkpoint.save(self.run, replay)
+            self._next_keep = began + (time.monotonic() - began) / CHECKPOINT_SHARE
 
     async def load(self, listener: Listener | None = None) -> State | None:
         """The run as it stands, with the reports that no scheduler has seen yet."""
@@ -79,6 +103,14 @@ class Log:
         await self.bus.insist(
             lambda: self.bus.js.purge_stream(WAKE, seq=mark + 1, subject=self._wake)
         )
+
+    async def _skip_ahead(self, replay: Replay, end: int) -> None:
+        kept = checkpoint.load(self.run)
+        if kept and kept.position <= end:
+            async with aclosing(self.follow(kept.position - 1)) as entries:
+                sequence, entry = await anext(entries)
+            if (sequence, entry.at) == (kept.position, kept.stamp):
+                vars(replay).update(vars(kept))
 
     def _decode(self, data: bytes) -> Entry:
         try:

@@ -13,6 +13,9 @@ from nats.js.object_store import ObjectStore
 from common.bus.connection import OBJECTS, Bus
 from common.errors import NightcrewError
 
+# How the names of large values begin. Those of a transcript expire with it.
+ENTRY, STEP = "value-", "step-"
+
 _ELSEWHERE = b"@"
 # A download slower than this has stalled, as it does when the server restarts under it.
 _SLOWEST_BYTES_PER_SECOND = 1_000_000
@@ -24,21 +27,23 @@ def _store(bus: Bus) -> ObjectStore:
 
 async def label(bus: Bus, run: str, name: str) -> str | None:
     """The label that an object was stored with, or None if there is no such object."""
-    info = await _info(bus, run, name)
+    info = await describe(bus, run, name)
     return None if info is None else info.description or ""
 
 
-async def put(bus: Bus, run: str, name: str, source: IO[bytes], label: str = "") -> None:
+async def put(bus: Bus, run: str, name: str, source: IO[bytes] | bytes, label: str = "") -> None:
     def upload() -> Any:
-        source.seek(0)
         meta = api.ObjectMeta(description=label)
+        if isinstance(source, bytes):
+            return _store(bus).put(f"{run}/{name}", source, meta)
+        source.seek(0)
         return _store(bus).put(f"{run}/{name}", cast(io.BufferedIOBase, source), meta)
 
     await bus.insist(upload)
 
 
 async def get(bus: Bus, run: str, name: str, target: IO[bytes]) -> None:
-    info = await _info(bus, run, name)
+    info = await describe(bus, run, name)
     if info is None:
         raise NightcrewError(f"The bus has lost {name} of run {run}. Start the run afresh.")
     limit = 10 + (info.size or 0) / _SLOWEST_BYTES_PER_SECOND
@@ -55,13 +60,13 @@ async def get(bus: Bus, run: str, name: str, target: IO[bytes]) -> None:
     target.seek(0)
 
 
-async def pack(bus: Bus, run: str, value: msgspec.Struct) -> bytes:
+async def pack(bus: Bus, run: str, value: msgspec.Struct, kind: str = ENTRY) -> bytes:
     """A value as the payload of a message: itself, or the name of an object that holds it."""
     data = msgspec.json.encode(value)
     if len(data) <= bus.client.max_payload // 2:
         return data
-    name = f"value-{uuid.uuid4().hex}"
-    await put(bus, run, name, io.BytesIO(data))
+    name = f"{kind}{uuid.uuid4().hex}"
+    await put(bus, run, name, data)
     return _ELSEWHERE + f"{run}/{name}".encode()
 
 
@@ -74,7 +79,7 @@ async def unpack(bus: Bus, payload: bytes) -> bytes:
     return target.getvalue()
 
 
-async def _info(bus: Bus, run: str, name: str) -> api.ObjectInfo | None:
+async def describe(bus: Bus, run: str, name: str) -> api.ObjectInfo | None:
     async def look() -> api.ObjectInfo | None:
         try:
             return await _store(bus).get_info(f"{run}/{name}")

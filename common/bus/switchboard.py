@@ -1,4 +1,4 @@
-"""Messages between a run's scheduler and the holders of its jobs. None of them is stored."""
+"""Messages between schedulers, the holders of jobs and submitters. None of them is stored."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -9,9 +9,12 @@ import nats.errors
 from nats.aio.msg import Msg
 
 from common.asks import Answer, Ask, LetGo
+from common.bus.cancellation import cancellable
 from common.bus.connection import Bus
 from common.bus.log import Log
 from common.bus.objects import pack, unpack
+from common.mission import Mission
+from common.policy import Admission
 
 ASK_SECONDS = 3.0
 # A scheduler that is silent for this long is replaced. One that has died is missed at once.
@@ -22,12 +25,16 @@ _answers: msgspec.json.Decoder[Answer] = msgspec.json.Decoder(Answer)
 _recalls = msgspec.json.Decoder(list[tuple[str, int]])
 
 
+async def _request(bus: Bus, subject: str, data: bytes, seconds: float) -> Msg:
+    return await cancellable(bus.client.request(subject, data, timeout=seconds))
+
+
 async def ask(bus: Bus, run: str, question: Ask) -> Answer:
     """Ask until a scheduler answers, or the run turns out to be at rest."""
     data, pause = msgspec.json.encode(question), 0.01
     while True:
         try:
-            message = await bus.client.request(f"nightcrew.ask.{run}", data, timeout=ASK_SECONDS)
+            message = await _request(bus, f"nightcrew.ask.{run}", data, ASK_SECONDS)
         except (nats.errors.Error, TimeoutError):
             # A run comes to rest only with every ticket void, and no scheduler will say so.
             if not await Log(bus, run).wake_mark():
@@ -46,7 +53,7 @@ async def reply(bus: Bus, run: str, to: str, answer: Answer) -> None:
 
 async def is_scheduled(bus: Bus, run: str) -> bool:
     try:
-        await bus.client.request(f"nightcrew.ask.{run}", b"", timeout=SILENCE_SECONDS)
+        await _request(bus, f"nightcrew.ask.{run}", b"", SILENCE_SECONDS)
     except (nats.errors.Error, TimeoutError):
         return False
     return True
@@ -84,3 +91,28 @@ async def on_recall(bus: Bus, heard: Callable[[str, str, int], None]) -> None:
             heard(message.subject.rpartition(".")[2], job, number)
 
     await bus.client.subscribe("nightcrew.recall.*", cb=receive)
+
+
+async def enquire(bus: Bus, role: str, mission: Mission) -> Admission | None:
+    """What a process of this role would say to the mission. None if none is there to ask."""
+    subject, data = f"nightcrew.enquiry.{role}", msgspec.json.encode(mission)
+    try:
+        message = await _request(bus, subject, data, ASK_SECONDS)
+    except (nats.errors.Error, TimeoutError):
+        return None
+    return msgspec.json.decode(message.data, type=Admission)
+
+
+async def on_enquiry(bus: Bus, role: str, consider: Callable[[Mission], Admission]) -> None:
+    async def receive(message: Msg) -> None:
+        try:
+            admission = consider(msgspec.json.decode(message.data, type=Mission))
+        except msgspec.DecodeError as error:
+            admission = Admission(
+                f"The fleet's {role} cannot read this mission ({error}). "
+                "Submit it with the version of nightcrew that the fleet runs."
+            )
+        await message.respond(msgspec.json.encode(admission))
+
+    await bus.client.subscribe(f"nightcrew.enquiry.{role}", queue=role, cb=receive)
+    await bus.insist(bus.client.flush)

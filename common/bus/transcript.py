@@ -1,11 +1,9 @@
 """A job's transcript. Each append names the one before it, so only one holder can continue it."""
 
-from contextlib import aclosing
-
 import msgspec
 
 from common.bus.connection import TRANSCRIPTS, Bus, Overtaken
-from common.bus.objects import pack, unpack
+from common.bus.objects import STEP, pack, unpack
 from common.steps import Step, TakenOver
 
 _decoder: msgspec.json.Decoder[Step] = msgspec.json.Decoder(Step)
@@ -33,15 +31,9 @@ class Transcript:
             return steps
 
     async def append(self, step: Step) -> None:
-        data = await pack(self._bus, self._run, step)
+        data = await pack(self._bus, self._run, step, STEP)
         self._last = await self._bus.append(TRANSCRIPTS, self._subject, data, self._last)
 
     async def _read(self) -> tuple[int, list[Step]]:
-        end, steps = await self._bus.last_sequence(TRANSCRIPTS, self._subject), []
-        if end:
-            async with aclosing(self._bus.read(TRANSCRIPTS, self._subject)) as messages:
-                async for sequence, payload in messages:
-                    steps.append(_decoder.decode(await unpack(self._bus, payload)))
-                    if sequence >= end:
-                        break
-        return end, steps
+        end, payloads = await self._bus.read_all(TRANSCRIPTS, self._subject)
+        return end, [_decoder.decode(await unpack(self._bus, payload)) for payload in payloads]

@@ -1,17 +1,13 @@
 """Reads a provider's error as a kind of failure, with advice."""
 
 import json
-import math
 import re
-import time
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 
 from common.mission import ModelSpec
 from common.models.failure import FailureKind, ModelFailure
 from common.models.settings import key_variable
+from common.web import retry_after
 
 # Providers give these causes no status of their own, so the body has to be read.
 _NO_CREDIT = re.compile(
@@ -39,7 +35,7 @@ def diagnose(
     return ModelFailure(
         kind,
         f"Model {spec.name} answered {status}: {detail[:_DETAIL_LENGTH].rstrip('.')}. {advice}",
-        retry_after=_retry_after(headers),
+        retry_after=retry_after(headers),
         maybe_billed=status < 300 or status in _GATEWAY_TIMEOUTS,
     )
 
@@ -72,14 +68,3 @@ def _detail(body: str) -> str:
             return text.encode(errors="replace").decode()
         case _:
             return body.strip() or "no reason given"
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        with suppress(ValueError):
-            if math.isfinite(wait := float(headers.get(name, "")) * unit):
-                return max(wait, 0.0)
-    with suppress(ValueError, OverflowError):
-        date = parsedate_to_datetime(headers.get("retry-after", ""))
-        return max(date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time(), 0.0)
-    return None

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -20,6 +20,7 @@ from common.models.prompt import Prompt, build_prompt, claim_id, encodable, pars
 from common.models.responses import Responses
 from common.models.settings import check_options, read_key, wire_name
 from common.models.wire import Target, Wire
+from common.text import each_text
 
 if TYPE_CHECKING:
     import httpx2
@@ -97,7 +98,7 @@ class Model:
     def _read(self, response: "httpx2.Response") -> Reply:
         try:
             # Unlike msgspec, this decoder accepts half a surrogate pair, which models do emit.
-            body = _encodable_json(json.loads(response.content.decode(errors="replace")))
+            body = each_text(json.loads(response.content.decode(errors="replace")), encodable)
             if isinstance(body, dict) and body.get("error"):
                 error = json.dumps({"error": body["error"]})
                 raise diagnose(self.spec, self._key, response.status_code, response.headers, error)
@@ -144,15 +145,3 @@ def _usable_calls(reply: Reply, prompt: Prompt) -> tuple[ToolCall, ...]:
     if reply.stop == "truncated" and calls and parse_arguments(calls[-1].arguments) is not None:
         calls[-1] = replace(calls[-1], arguments=calls[-1].arguments[:-1])
     return tuple(calls)
-
-
-def _encodable_json(value: Any) -> Any:
-    match value:
-        case str():
-            return encodable(value)
-        case list():
-            return [_encodable_json(item) for item in value]
-        case dict():
-            return {encodable(name): _encodable_json(item) for name, item in value.items()}
-        case _:
-            return value

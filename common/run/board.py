@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from common.jobs import Reviewer
 from common.run.locks import PathLocks
 from common.run.phases import DELIVERED, UNFINISHED, Ended, Phase, Queued, Ready, Waiting
 from common.task import Change, Setback, Task
@@ -35,6 +36,8 @@ class Card:
     handoff: str = ""
     change: Change | None = None
     verified: tuple[str, ...] = ()
+    # The model whose review the latest verdict rests on.
+    judged_by: Reviewer | None = None
     commit: str | None = None
     # The head at which the task was delivered, and the iteration in which it was last reopened.
     delivered_at: str | None = None

@@ -1,7 +1,7 @@
 """`apply`: what each event does to a run's state."""
 
 from common import events as e
-from common.jobs import AuditJob, GateJob, Job, JudgeJob, PlanJob, WorkJob
+from common.jobs import AuditJob, GateJob, Job, JudgeJob, PlanJob, ShadowJob, WorkJob
 from common.run import steering
 from common.run.board import PLAN
 from common.run.ledger import Spend
@@ -9,6 +9,11 @@ from common.run.phases import Again, Busy, Ended
 from common.run.results import end_run, extend_streak, reject, take_result
 from common.run.state import Iteration, PlanApproval, Question, State
 from common.task import KINDS
+
+# Neither a claim nor a failed call is here: a run can repeat those for ever and get nowhere.
+_PROGRESS = frozenset(
+    {e.JobFinished, e.Resumed, e.Ruled, e.Answered, e.RetryRequested, e.RolledBack, e.BaseMoved}
+)
 
 
 def advance(state: State, now: float) -> None:
@@ -18,6 +23,13 @@ def advance(state: State, now: float) -> None:
 
 def apply(state: State, event: e.Event) -> bool:
     """Fold one event into `state`. False if it was a duplicate or came too late to matter."""
+    applied = _apply(state, event)
+    if applied and type(event) in _PROGRESS:
+        state.progressed = state.now
+    return applied
+
+
+def _apply(state: State, event: e.Event) -> bool:
     docket, board = state.docket, state.board
     match event:
         case e.RunStarted():
@@ -48,7 +60,10 @@ def apply(state: State, event: e.Event) -> bool:
         case e.JobIssued():
             _issue(state, event.job)
         case e.JobClaimed():
-            docket.claim(docket.all[event.job], event, state.head, state.now)
+            claimed = docket.all[event.job]
+            docket.claim(claimed, event, state.head, state.now)
+            if isinstance(claimed.job, WorkJob):
+                claimed.worker = state.mission.rung(claimed.job.rung).model or "command"
         case e.JobFinished():
             posting = docket.all.get(event.job)
             if posting is None or posting.status == "closed":
@@ -99,6 +114,8 @@ def apply(state: State, event: e.Event) -> bool:
             if settled is None:
                 return False
             state.calls_moved = state.elapsed
+            if event.ending == "answered":
+                state.progressed = state.now
             # Its holder outlived a call, even if the provider was down.
             docket.all[settled.job].deaths = 0
         case e.ToolGranted():
@@ -156,6 +173,9 @@ def _issue(state: State, job: Job) -> None:
     match job:
         case GateJob():
             state.merging.job = job.id
+        case ShadowJob():
+            del state.unshadowed[job.judged]
+            state.shadowing[job.id] = None
         case AuditJob():
             state.iteration.audit_job = job.id
         case PlanJob() | WorkJob() | JudgeJob():

@@ -52,6 +52,10 @@ class Tally:
     lost_calls: int = 0
     lost_usd: float = 0.0
 
+    @property
+    def tokens(self) -> int:
+        return self.input + self.cache_read + self.cache_write + self.output
+
 
 @dataclass(slots=True)
 class Outage:

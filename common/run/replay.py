@@ -23,10 +23,16 @@ class Replay:
         self.listener = listener
         # Sequences: the last entry fed, the last report folded, the scheduler's last entry.
         self.position = self.seen = self.written = 0
+        # The time in the last entry fed, which tells this log from another of the same name.
+        self.stamp = 0.0
+        # Entries fed since the last checkpoint. None once this is more than a fold of the log.
+        self.unsaved: int | None = 0
         self._held: deque[tuple[int, Entry]] = deque()
 
     def feed(self, sequence: int, entry: Entry) -> None:
-        self.position = sequence
+        self.position, self.stamp = sequence, entry.at
+        if self.unsaved is not None:
+            self.unsaved += 1
         if entry.seen is None:
             self._held.append((sequence, entry))
             return
@@ -53,6 +59,8 @@ class Replay:
 
     def release(self, up_to: int | None = None) -> None:
         """Fold reports that are held back. A reader that will feed no more releases them all."""
+        if up_to is None:
+            self.unsaved = None
         while self._held and (up_to is None or self._held[0][0] <= up_to):
             self.seen, entry = self._held.popleft()
             self._fold(entry)

@@ -22,6 +22,8 @@ from common.jobs import (
     Planned,
     Result,
     Retry,
+    Shadowed,
+    ShadowJob,
     WorkJob,
 )
 from common.run.board import PLAN, Card
@@ -38,10 +40,17 @@ _REDUNDANT = Ended("skipped", "its change was there already")
 
 def take_result(state: State, posting: Posting, result: Result) -> None:
     job, card = posting.job, state.card_of(posting)
+    if isinstance(result, Shadowed) and not result.verdict:
+        # The scheduler may have ended it, and then its holder has yet to hear.
+        state.docket.take_back(posting, "closed")
+    if not isinstance(job, ShadowJob):
+        state.last_result = state.elapsed
     state.docket.finish(posting, result)
     state.waits.pop(state.subject_of(posting), None)
     if card:
         card.seconds += posting.seconds
+    if isinstance(job, WorkJob):
+        state.attempt_times.add(posting.seconds)
     match job, result:
         case PlanJob(), Planned() | Failed() if card:
             _replanned(state, card, result)
@@ -60,6 +69,8 @@ def take_result(state: State, posting: Posting, result: Result) -> None:
             _attempted(state, card, job, result)
         case JudgeJob(), Accept() | Retry() | EndIteration() | Failed() if card:
             _judged(state, card, job, result)
+        case ShadowJob(), Shadowed() | Failed():
+            del state.shadowing[job.id]
         case GateJob(), Gated():
             _gated(state, job, result)
         case AuditJob(), Audited():
@@ -83,6 +94,7 @@ def add_plan(state: State, tasks: tuple[Task, ...], area: Card | None = None) ->
 
 def reject(state: State, card: Card, rejection: Rejection) -> None:
     card.setbacks.append(Setback(card.attempts, rejection, card.change))
+    state.rejections[rejection.cause] += 1
     state.board.move(card, Rejected(rejection))
     if KINDS[rejection.cause] == "environment":
         extend_streak(state, rejection)
@@ -102,6 +114,8 @@ def end_run(state: State, ended: RunEnded) -> None:
     state.iteration.plan_job = state.iteration.audit_job = None
     state.waits.clear()
     state.unproposed.clear()
+    state.unshadowed.clear()
+    state.shadowing.clear()
     left = [card for card in state.board.cards.values() if not isinstance(card.phase, Ended)]
     state.board.cancel(left, ended.reason or "the run ended")
 
@@ -140,6 +154,10 @@ def _attempted(state: State, card: Card, job: WorkJob, result: Attempted | Faile
 def _judged(
     state: State, card: Card, job: JudgeJob, result: Accept | Retry | EndIteration | Failed
 ) -> None:
+    card.judged_by = None if isinstance(result, Failed) else result.by
+    passed_commands = isinstance(result, Accept) or card.judged_by
+    if state.mission.judge.shadow and passed_commands and not job.change.empty:
+        state.unshadowed[job.id] = None
     match result:
         case Accept():
             state.verdicts["accept"] += 1
@@ -188,6 +206,7 @@ def _gated(state: State, job: GateJob, result: Gated) -> None:
     merging.job = None
     if result.seconds is not None:
         merging.durations.append(result.seconds)
+        state.gate_times.add(result.seconds)
     stacked = tuple(task for task, _ in result.commits)
     if not job.candidates:
         _gated_alone(state, job, result)

@@ -1,10 +1,12 @@
 """The state of one run. Only `common.run.fold` and the modules that it calls change it."""
 
-from collections import Counter
+from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
+from functools import partial
 
 from common.charter import Charter, Lesson, Source
 from common.events import Halt, RunEnded
+from common.histogram import JOB_EDGES, Histogram
 from common.jobs import Audited, Gated, task_of
 from common.mission import Mission
 from common.record import Record
@@ -105,7 +107,7 @@ class State:
         self.elapsed = 0.0
         self.board = Board()
         self.ledger = Ledger()
-        self.docket = Docket(self.ledger, lambda: self.elapsed)
+        self.docket = Docket(self.ledger, partial(getattr, self, "elapsed"))
         self.merging = Merging()
         self.iteration = Iteration()
         self.past_iterations: list[Iteration] = []
@@ -119,6 +121,16 @@ class State:
         self.lessons: list[Lesson] = []
         self.learned: list[Lesson] = []
         self.verdicts: Counter[str] = Counter()
+        self.rejections: Counter[str] = Counter()
+        self.attempt_times = Histogram.over(JOB_EDGES)
+        self.gate_times = Histogram.over(JOB_EDGES)
+        # The scheduler's clock when the run last got further, or was set going again.
+        self.progressed = at
+        # Judge jobs whose changes the shadow judge has yet to be asked about, oldest first.
+        self.unshadowed: OrderedDict[str, None] = OrderedDict()
+        # The shadow's jobs that are open, and the elapsed time when any other job last finished.
+        self.shadowing: OrderedDict[str, None] = OrderedDict()
+        self.last_result = 0.0
         self.retries = 0
         self.streak = Streak()
         # The total cost of the attempts by models that have finished, and their number.

@@ -1,0 +1,82 @@
+"""A run's numbers at one point of its log. Taking them costs the same however many tasks it has."""
+
+from copy import copy
+from dataclasses import dataclass
+from typing import get_args
+
+from common.histogram import Histogram
+from common.jobs import Queue
+from common.mission import Role
+from common.run import budget
+from common.run.ledger import Tally
+from common.run.phases import LABELS
+from common.run.state import State
+from common.task import KINDS
+
+STATUSES = (
+    *("running", "waiting", "paused", "stopped"),
+    *("succeeded", "incomplete", "cancelled", "refused"),
+)
+_QUEUES: tuple[Queue, ...] = get_args(Queue)
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    # The scheduler's latest entry. Of two readings of one run, the higher is the newer.
+    sequence: int
+    status: str
+    breaker_open: bool
+    progressed: float
+    tasks: dict[str, int]
+    verdicts: dict[str, int]
+    rejections: dict[str, int]
+    depth: dict[Queue, int]
+    running: dict[Queue, int]
+    # By queue, and by "queued" or "running".
+    ages: dict[tuple[Queue, str], float]
+    waits: int
+    budgets: dict[str, float]
+    tallies: dict[tuple[Role, str], Tally]
+    attempts: Histogram
+    gates: Histogram
+
+
+def read(state: State, sequence: int, now: float) -> Reading:
+    """It shares nothing with `state`, which may move on."""
+    docket, halt, elapsed = state.docket, state.stopped or state.halt, state.elapsed_at(now)
+    return Reading(
+        sequence=sequence,
+        status=_status(state),
+        breaker_open=halt is not None and halt.kind == "breaker",
+        progressed=state.progressed,
+        tasks={label: state.board.counts[label] for label in LABELS},
+        verdicts={name: state.verdicts[name] for name in ("accept", "retry", "end_iteration")},
+        rejections={cause: state.rejections[cause] for cause in KINDS},
+        depth={queue: docket.depth[queue] for queue in _QUEUES},
+        running={queue: docket.active[queue] - docket.depth[queue] for queue in _QUEUES},
+        ages={
+            (queue, status): elapsed - oldest.filed if oldest else 0.0
+            for queue in _QUEUES
+            for status in ("queued", "running")
+            for oldest in [docket.oldest(queue, status)]
+        },
+        waits=len(state.waits),
+        budgets={
+            key: used / limit if limit else 1.0
+            for key, (used, limit) in budget.usage(state).items()
+        },
+        tallies={key: copy(tally) for key, tally in list(state.ledger.tallies.items())},
+        attempts=state.attempt_times.copy(),
+        gates=state.gate_times.copy(),
+    )
+
+
+def _status(state: State) -> str:
+    if state.ended:
+        return state.ended.status
+    if (halt := state.stopped or state.halt) and halt.kind == "pause":
+        return "paused"
+    if state.stopped:
+        return "waiting" if state.stopped.kind in ("person", "pilot") else "stopped"
+    idle = not (state.docket.queued or state.docket.running)
+    return "waiting" if state.waits and idle else "running"
