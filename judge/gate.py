@@ -10,6 +10,7 @@ from common.charter import Charter
 from common.git.cache import Cache
 from common.git.trees import Conflict, edited
 from common.jobs import Candidate, Gated, GateJob
+from common.quiet import quiet
 from common.text import one_line
 from common.threads import blocking
 from common.workspace import Unprepared
@@ -65,6 +66,8 @@ async def _still_holds(assignment: Assignment, job: GateJob, candidate: Candidat
 
 
 def stack(cache: Cache, charter: Charter, job: GateJob, now: int) -> Gated:
+    if not job.candidates:
+        return Gated(True, job.onto)
     objects, head = cache.objects, job.onto
     tree = objects.tree_of(head)
     commits, conflicts, redundant = [], [], []
@@ -87,6 +90,7 @@ def stack(cache: Cache, charter: Charter, job: GateJob, now: int) -> Gated:
 def _message(charter: Charter, candidate: Candidate) -> str:
     mission = charter.mission
     subject = one_line(f"{mission.name}: {candidate.title}", SUBJECT_LENGTH)
-    return (
-        f"{subject}\n\n{one_line(mission.goal, 500)}\n\nNightcrew-Task: {one_line(candidate.task)}"
-    )
+    words = f"{subject}\n\n{one_line(mission.goal, 500)}"
+    # On a forge, "@name" in a commit notifies somebody, and "fixes #1" closes an issue.
+    words = quiet(words) if mission.pull_request or mission.repo.push else words
+    return f"{words}\n\nNightcrew-Task: {one_line(candidate.task)}"

@@ -10,19 +10,28 @@ from msgspec import Struct
 from common.agent import toolbox
 from common.agent.caller import Caller, Seat
 from common.agent.loop import Agent, Brief, GaveUp
-from common.agent.prompt import describe_task, fenced, instructions, joined, section
+from common.agent.prompt import (
+    describe_mission,
+    describe_task,
+    fenced,
+    instructions,
+    joined,
+    section,
+)
 from common.agent.tool import Tool
 from common.assignment import Assignment
 from common.bench import Bench
+from common.charter import Charter
 from common.errors import NightcrewError
 from common.git.cache import Cache
-from common.jobs import Accept, EndIteration, Retry, Verdict
+from common.jobs import Accept, EndIteration, Retry, Reviewer, Verdict
 from common.models.conversation import ToolCall
 from common.task import Change, Rejection, Task
 from common.text import clip
 from common.threads import blocking
 
 REASON_BYTES = 2000
+NO_VERDICT = "no verdict could be had"
 
 _HIDDEN_SOURCE = re.compile(
     rb'^Binary files .*\.(py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb|php|sh|c|cc|cpp|h)"? differ$',
@@ -46,10 +55,10 @@ _VERDICT = Tool("verdict", Opinion, _note, final=True)
 
 
 async def review_change(
-    assignment: Assignment, bench: Bench, task: Task, change: Change
+    assignment: Assignment, bench: Bench, task: Task, change: Change, reviewer: Seat | None = None
 ) -> Verdict:
     """A diff too large for one context is reviewed in parts, all of which must be accepted."""
-    caller = await seat(assignment)
+    caller = await (Caller.seated(assignment, reviewer) if reviewer else seat(assignment))
     diff = bench.secrets.mask(await blocking(_whole_diff, assignment.cache, change))
     parts = list(_parts(diff, caller.room // 2)) or ["The worker changed nothing."]
     reasons = []
@@ -63,7 +72,7 @@ async def review_change(
         if not isinstance(verdict, Accept):
             return verdict
         reasons.append(verdict.reason)
-    return Accept(reason=clip(" ".join(reasons), REASON_BYTES))
+    return Accept(reason=clip(" ".join(reasons), REASON_BYTES), by=verdict.by)
 
 
 async def seat(assignment: Assignment) -> Caller:
@@ -78,21 +87,32 @@ async def opinion(
     """No answer, or one that cannot be read, is never an acceptance."""
     topic = hashlib.sha256(prompt.encode()).hexdigest()[:12]
     brief = Brief(instructions("judge", duty), prompt, [toolbox.bash(bench), _VERDICT], topic=topic)
+    agent = Agent(assignment, bench, caller, brief)
+
+    def reviewer() -> Reviewer:
+        return Reviewer(agent.model, prompt_id(assignment.charter, duty))
+
     try:
-        given = _VERDICT.parse(await Agent(assignment, bench, caller, brief).run())
+        given = _VERDICT.parse(await agent.run())
     except GaveUp as error:
         if error.rejection.cause == "request":
             # The change is not at fault, so it waits for the judge's model to be put right.
             raise NightcrewError(f"the judge's model: {error}") from error
-        return Retry(Rejection("review", f"no verdict could be had: {error}"))
+        return Retry(Rejection("review", f"{NO_VERDICT}: {error}"), reviewer())
     reason = clip(given.reason, REASON_BYTES) or "no reason was given"
     match given.verdict:
         case "accept":
-            return Accept(reason=reason)
+            return Accept(reason=reason, by=reviewer())
         case "retry":
-            return Retry(Rejection("review", reason, suspects=given.paths[:1000]))
+            return Retry(Rejection("review", reason, suspects=given.paths[:1000]), reviewer())
         case "end_iteration":
-            return EndIteration(reason)
+            return EndIteration(reason, reviewer())
+
+
+def prompt_id(charter: Charter, duty: str) -> str:
+    """Names all that a reviewer is told beside the change, which its job's transcript has."""
+    told = (instructions("judge", duty), describe_mission(charter), Opinion.__doc__ or "")
+    return f"{duty}-{hashlib.sha256(joined(*told).encode()).hexdigest()[:8]}"
 
 
 def _whole_diff(cache: Cache, change: Change) -> str:

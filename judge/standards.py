@@ -21,5 +21,5 @@ async def standard_at(assignment: Assignment, commit: str) -> Standard | None:
 
 
 async def keep_standard(assignment: Assignment, commit: str, standard: Standard) -> None:
-    data = io.BytesIO(msgspec.json.encode(standard))
+    data = msgspec.json.encode(standard)
     await objects.put(assignment.premises.bus, assignment.run, f"standard-{commit}", data)

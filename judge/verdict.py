@@ -12,7 +12,7 @@ from common.scope import patterns
 from common.task import Rejection
 from common.text import one_line, some
 from common.threads import blocking
-from judge.fair_play import inspect
+from judge.fair_play import Finding, inspect
 from judge.review import review_change
 from judge.standards import standard_at
 from judge.trial import run_gate
@@ -22,8 +22,12 @@ async def verdict(assignment: Assignment, job: JudgeJob) -> Verdict:
     charter, task, change = assignment.charter, job.task, job.change
     mission, check = charter.mission, charter.check(task)
     await assignment.fetch(change.commit)
-    edits = await blocking(assignment.cache.edits, change)
-    finding = await blocking(inspect, assignment.cache, charter, task, change.base, edits)
+
+    def look() -> tuple[list[Edit], Finding]:
+        edits = assignment.cache.edits(change)
+        return edits, inspect(assignment.cache, charter, task, change.base, edits)
+
+    edits, finding = await blocking(look)
     if finding.rejection:
         return Retry(finding.rejection)
 
@@ -38,7 +42,7 @@ async def verdict(assignment: Assignment, job: JudgeJob) -> Verdict:
         return Retry(idle)
 
     verified: list[Literal["check", "review"]] = []
-    reason = ""
+    reason, by = "", None
     if check or reviewed:
         async with assignment.bench(change.commit, "clean") as bench:
             if check:
@@ -55,11 +59,10 @@ async def verdict(assignment: Assignment, job: JudgeJob) -> Verdict:
                 if not isinstance(opinion, Accept):
                     return opinion
                 verified.append("review")
-                reason = opinion.reason
+                reason, by = opinion.reason, opinion.by
     changed, guards = (os.fsdecode(edit.path) for edit in edits), patterns(mission.approval.paths)
-    return Accept(
-        tuple(verified), reason, tuple(one_line(p) for p in changed if guards.match_file(p))
-    )
+    guarded = tuple(one_line(path) for path in changed if guards.match_file(path))
+    return Accept(tuple(verified), reason, guarded, by)
 
 
 async def _check(bench: Bench, job: JudgeJob, check: str) -> Rejection | None:

@@ -11,7 +11,7 @@ from common.jobs import GateJob, JudgeJob, PlanJob, WorkJob
 from common.run.board import Card
 from common.run.phases import Again, Ready, Rejected, Worked
 from common.run.state import State
-from planner import iteration, merge_queue, notes, people, pilot, safeguards, treasury
+from planner import iteration, merge_queue, notes, people, pilot, safeguards, shadows, treasury
 from planner.remedy import remedy
 
 Rule = Callable[[State, float], e.Event | None]
@@ -109,6 +109,7 @@ def _come_to_rest(state: State, now: float) -> e.Event | None:
 
 
 _RULES: tuple[Rule, ...] = (
+    shadows.abandon,
     safeguards.keep_time,
     safeguards.trip_breaker,
     safeguards.give_up_on_killers,
@@ -124,5 +125,6 @@ _RULES: tuple[Rule, ...] = (
     treasury.grant,
     treasury.break_standstill,
     merge_queue.advance,
+    shadows.ask,
     _come_to_rest,
 )

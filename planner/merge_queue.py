@@ -18,9 +18,9 @@ from common.run.state import State
 from common.task import Rejection
 
 MAX_BATCH = 512
-# A batch that is not full waits for company, but for no longer than a share of the run so far.
+# A batch that is not full waits for company, but for no longer than a multiple of the run so far.
 # The number of small batches then grows only with the logarithm of the run's length.
-LINGER_SHARE, LEAST_LINGER, MOST_LINGER = 0.5, 2.0, 60.0
+LINGER_SHARE, LEAST_LINGER, MOST_LINGER = 1.5, 2.0, 60.0
 
 
 def advance(state: State, now: float) -> e.Event | None:

@@ -6,6 +6,8 @@ from common.run.budget import span
 from common.run.state import Question, State
 from common.text import some
 
+NOBODY_ANSWERED = "nobody answered within"
+
 
 def propose_plan(state: State, now: float) -> e.Event | None:
     """A plan is put to a person whole, once every planner that can start has answered."""
@@ -25,9 +27,7 @@ def apply_defaults(state: State, now: float) -> e.Event | None:
         return None
     if isinstance(oldest, Question):
         return e.Answered(subject, oldest.default, by_default=True)
-    return e.Ruled(
-        subject, approved=False, reason=f"nobody answered within {limit}", by_default=True
-    )
+    return e.Ruled(subject, approved=False, reason=f"{NOBODY_ANSWERED} {limit}", by_default=True)
 
 
 def stop_or_wait(state: State) -> e.Event | None:

@@ -13,7 +13,7 @@ from planner.scheduler import schedule_all
 
 
 async def serve(premises: Premises, slots: int, drain: float) -> None:
-    scheduler = asyncio.create_task(schedule_all(premises.bus, premises.holder))
+    scheduler = asyncio.create_task(schedule_all(premises.bus, premises.holder, premises.roster))
     runner = asyncio.create_task(Runner(premises, _handle, drain).serve({"plan": slots}))
     try:
         done, _ = await asyncio.wait([scheduler, runner], return_when=asyncio.FIRST_COMPLETED)

@@ -46,6 +46,8 @@ def trip_breaker(state: State, now: float) -> e.Event | None:
             )
             return e.RunHalted(e.Halt("breaker", reason))
     for role, outage in state.ledger.outages.items():
+        if role == "shadow":
+            continue
         tallies = state.ledger.tallies.items()
         has_answered = outage.reachable or any(k[0] == role and t.calls for k, t in tallies)
         patience = span(budget.outage)

@@ -9,14 +9,19 @@ import asyncio
 import logging
 import time
 from contextlib import aclosing, suppress
+from typing import get_args
 
+from common import log_context
 from common.asks import Ask
 from common.bus import queues, switchboard
 from common.bus.connection import Bus, Overtaken
 from common.bus.log import Log, awake, on_wake
 from common.errors import NightcrewError
 from common.events import Entry
-from common.jobs import Ticket
+from common.jobs import Queue, Ticket
+from common.log_context import Subject
+from common.roster import Roster
+from common.run.reading import read
 from common.run.replay import Replay
 from common.run.state import State
 from planner import desk
@@ -29,9 +34,12 @@ TICK_SECONDS = 0.2
 AFTER_FAULT_SECONDS = 30.0
 
 
-async def schedule_all(bus: Bus, holder: str) -> None:
+async def schedule_all(bus: Bus, holder: str, roster: Roster | None = None) -> None:
     woken = asyncio.Event()
     await on_wake(bus, woken.set)
+    # An autoscaler reads a queue through its consumer, also while no process serves it.
+    for queue in get_args(Queue):
+        await queues.Inbox.open(bus, queue)
     tending: dict[str, asyncio.Task[None]] = {}
     async with asyncio.TaskGroup() as group:
         while True:
@@ -39,16 +47,19 @@ async def schedule_all(bus: Bus, holder: str) -> None:
             tending = {run: task for run, task in tending.items() if not task.done()}
             for run in await awake(bus):
                 if run not in tending:
-                    tending[run] = group.create_task(_tend(bus, run, holder))
+                    tending[run] = group.create_task(_tend(bus, run, holder, roster))
             with suppress(TimeoutError):
                 async with asyncio.timeout(SCAN_SECONDS):
                     await woken.wait()
 
 
-async def _tend(bus: Bus, run: str, holder: str) -> None:
+async def _tend(bus: Bus, run: str, holder: str, roster: Roster | None) -> None:
+    log_context.subject.set(Subject(run))
     try:
         if not await switchboard.is_scheduled(bus, run):
-            await Scheduler(bus, run).run(holder)
+            await Scheduler(bus, run, roster).run(holder)
+        elif roster:
+            roster.drop(run)
     except Overtaken:
         log.info("another planner schedules %s now", run)
     except NightcrewError as error:
@@ -58,8 +69,9 @@ async def _tend(bus: Bus, run: str, holder: str) -> None:
 
 
 class Scheduler:
-    def __init__(self, bus: Bus, run: str) -> None:
+    def __init__(self, bus: Bus, run: str, roster: Roster | None = None) -> None:
         self._bus, self._run, self._log = bus, run, Log(bus, run)
+        self._roster, self._next_reading = roster, 0.0
         self._replay = Replay()
         self._stirred = asyncio.Event()
         self._arrived: list[tuple[int, Entry]] = []
@@ -74,12 +86,27 @@ class Scheduler:
             reader = asyncio.create_task(self._read())
             try:
                 state = await self._turn(holder)
+                log.info("%s schedules %s", holder, self._run)
                 while state.going or not await self._may_rest():
+                    if self._roster and time.monotonic() >= self._next_reading:
+                        self._post_reading(self._roster, state)
                     await self._wait(reader)
                     if self._admissible() or due(self._replay, time.time()):
                         await self._turn()
+            except BaseException:
+                if self._roster:
+                    self._roster.drop(self._run)
+                raise
             finally:
                 reader.cancel()
+        if self._roster:
+            self._post_reading(self._roster, state)
+            self._roster.rest(self._run)
+
+    def _post_reading(self, roster: Roster, state: State) -> None:
+        """Only between turns. Within one the state is ahead of the log, and may never be true."""
+        roster.post(self._run, read(state, self._replay.written, time.time()))
+        self._next_reading = time.monotonic() + TICK_SECONDS
 
     def _hear(self, ask: Ask, reply_to: str) -> None:
         (self._open_asks if ask in self._open_asks else self._fresh_asks)[ask] = reply_to
@@ -116,6 +143,8 @@ class Scheduler:
         self._replay.written = await self._log.decide(entry, self._replay.written)
         state = self._replay.state
         assert state
+        if subject := log_context.subject.get():
+            subject.mission_version = state.version
         await self._dispatch(state)
         return state
 
@@ -127,9 +156,8 @@ class Scheduler:
         for ask in list(self._open_asks):
             if answer := desk.answer(state, ask):
                 await switchboard.reply(self._bus, self._run, self._open_asks.pop(ask), answer)
-        # After a takeover this is every queued job: the last scheduler may not have posted it.
-        tickets = [Ticket(self._run, p.ticket, p.job) for p in docket.to_publish.values()]
-        docket.to_publish.clear()
+        # After a takeover all are posted anew, since the last scheduler may not have done so.
+        tickets = [Ticket(self._run, p.ticket, p.job) for p in docket.take_postable()]
         await asyncio.gather(*(queues.post(self._bus, ticket) for ticket in tickets))
 
     async def _may_rest(self) -> bool:

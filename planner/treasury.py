@@ -5,12 +5,13 @@ holds however the calls turn out. A call that could fit once others have settled
 """
 
 from common import events as e
-from common.jobs import WorkJob
+from common.jobs import ShadowJob, WorkJob
 from common.run.budget import amount, broken, usage
 from common.run.docket import Posting
 from common.run.ledger import Spend, worst_case
 from common.run.state import State
 from common.task import Rejection
+from planner import shadows
 
 WARN_AT = 0.8
 # Until an attempt has finished, one is expected to cost this many worst cases of its first call.
@@ -53,6 +54,8 @@ def break_standstill(state: State, now: float) -> e.Event | None:
 
 def refuse(state: State, posting: Posting, cost: Spend) -> e.Event | None:
     """What to do with a job that wants something that no amount of waiting will make fit."""
+    if isinstance(posting.job, ShadowJob):
+        return shadows.give_way(state, posting, cost)
     if state.halt and state.docket.stops_on_halt(posting):
         return e.JobsParked((posting.id,))
     budget, spent = state.mission.budget, state.ledger.spent

@@ -75,3 +75,13 @@ def test_finished_work_lands_while_an_unrelated_task_is_stuck(project):
 
     project.release()
     run.finish(0)
+
+
+def test_commits_that_go_to_a_forge_mention_nobody_and_close_nothing(project):
+    project.numbered(1)
+    project.git("init", "--quiet", "--bare", "../remote.git")
+    project.git("remote", "add", "origin", "../remote.git")
+    project.mission(goal="Ask @someone, fixes #1", repo={"push": True})
+    project.run()
+    message = project.git("log", "-1", "--format=%B", project.branch)
+    assert "Ask @\u2060someone, fixes #\u20601" in message

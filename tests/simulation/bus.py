@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
+from typing import get_args
 
 import msgspec
 
@@ -48,7 +49,7 @@ class Queues:
 
     def __init__(self, kernel: Kernel, random: Random, deliver: Callable[[Message], None]) -> None:
         self._kernel, self._random, self._deliver = kernel, random, deliver
-        names: tuple[Queue, ...] = ("plan", "work", "judge", "gate")
+        names: tuple[Queue, ...] = get_args(Queue)
         self._free = {queue: random.choice((1, 2, 6)) for queue in names}
         self._ready: dict[Queue, list[Message]] = {queue: [] for queue in names}
         self._posted: set[tuple[str, int]] = set()

@@ -24,6 +24,10 @@ def handle(holder: "Holder") -> Steps[j.Result]:
             return (yield from _judge(holder, job, charter))
         case j.AuditJob():
             return (yield from _audit(holder, job, charter))
+        case j.ShadowJob():
+            yield from holder.work(holder.world.random.choice((2, 2, 200)))
+            yield from holder.think("shadow", "small", 1)
+            return j.Shadowed(j.EndIteration("nothing is right"))
         case j.GateJob():
             yield from holder.work(6)
             return holder.world.repository.gate(job, charter.mission.judge.gate)

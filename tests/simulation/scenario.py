@@ -134,7 +134,11 @@ class Scenario:
             "Arrive.",
             planner,
             ladder,
-            JudgeSpec(GATE, model="large" if self.chance(0.25) else None),
+            JudgeSpec(
+                GATE,
+                model="large" if self.chance(0.25) else None,
+                shadow="small" if self.chance(0.15) else None,
+            ),
             done_when="done" if self.chance(0.25) else None,
             budget=Budget(**for_the_run, task=Ceilings(**for_a_task)),
             approval=ApprovalSpec(self.chance(0.15), ("*",) if self.chance(0.5) else ()),

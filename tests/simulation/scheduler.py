@@ -96,8 +96,7 @@ class Scheduler:
         for ask in list(self._open):
             if answer := desk.answer(state, ask):
                 world.send(self._open.pop(ask).hear, ask, answer)
-        tickets = [Ticket("run", p.ticket, p.job) for p in docket.to_publish.values()]
-        docket.to_publish.clear()
+        tickets = [Ticket("run", p.ticket, p.job) for p in docket.take_postable()]
         for ticket in tickets:
             yield from self._hazard()
             world.queues.post(ticket, past_the_window=False)

@@ -7,14 +7,18 @@ import pytest
 from msgspec.structs import replace
 
 from common import events as e
+from common.asks import Reserve
+from common.jobs import Attempted
+from common.mission import Budget
 from common.run import locks, results
 from common.run.board import Board, Card
 from common.run.ledger import Spend
 from common.run.phases import Ready
 from common.run.replay import Replay
-from common.task import Rejection
+from common.task import Change, Rejection
 from planner import decide, desk, merge_queue, treasury
 from tests.simulation.kernel import Violation
+from tests.simulation.stage import Stage, task
 from tests.simulation.world import World
 
 SEEDS = 400
@@ -34,7 +38,15 @@ def test_seeded_runs_keep_every_invariant_and_meet_every_event():
 
 
 def test_a_standstill_in_one_queue_is_not_prolonged_by_freeing_slots_in_another():
-    assert World(19488).run().ended
+    stage = Stage([task("dead"), task("worked"), task("judged")], budget=Budget(usd=1))
+    stage.finish("judged", Attempted(Change(stage.state.head, "other")))
+    for name, role in (("dead", "worker"), ("judged", "judge"), ("worked", "worker")):
+        job = stage.job(name)
+        stage.turn(Reserve(stage.claim(job), e.Call(name, job, role, "model", 1, 0.9)))
+
+    stage.wait(treasury.STANDSTILL_SECONDS)
+
+    assert [x.job for x in stage.events if isinstance(x, e.JobReturned)] == [stage.job("judged")]
 
 
 def test_a_seed_gives_the_same_log_every_time():
