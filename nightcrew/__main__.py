@@ -1,17 +1,23 @@
 """The entry point of the `nightcrew` command and of the processes that it starts."""
 
+import gc
 import os
 import sys
 
 
 def main() -> None:
     _guard_import_path()
+    # With the default of 700, a third of the time that an SDK takes to load goes on collecting.
+    gc.set_threshold(50_000)
 
     try:
         from nightcrew.cli import cli
     except KeyboardInterrupt:
         sys.exit(130)
-    cli(prog_name="nightcrew")
+    try:
+        cli(prog_name="nightcrew")
+    finally:
+        gc.freeze()  # Spares the interpreter a last search for garbage.
 
 
 def _guard_import_path() -> None:

@@ -1,6 +1,7 @@
 """The result branch in the user's repository, kept as a view of the run's head."""
 
 import itertools
+from contextlib import suppress
 
 from common import files
 from common.bundles import Bundles
@@ -55,6 +56,12 @@ class Branch:
         self.repository.rename_branch(kept, self.name)
         self._record.with_suffix(".earlier").replace(self._record)
 
+    def adopt(self, state: State) -> None:
+        """A server with another state folder may have made it, in a checkout that both use."""
+        current = self.repository.branch(self.name)
+        if current and any(landing.head == current for landing in state.landings):
+            files.replace_with(self._record, current.encode())
+
     async def follow(self, state: State, bundles: Bundles) -> str | None:
         """Move the branch to the run's head. If it must be left alone, say why."""
         if not state.landings or (state.ended and state.ended.status == "refused"):
@@ -73,6 +80,10 @@ class Branch:
             obstacle = await blocking(self._move, current, head)
         except GitError as error:
             obstacle = f"could not be moved ({error}). Put that right and run again"
+        with suppress(GitError):
+            # Another follower of the run may have got there first.
+            if obstacle and await blocking(self.repository.branch, self.name) == head:
+                return None
         return obstacle and f"The branch {self.name} {obstacle}. The result is commit {head}."
 
     def _move(self, current: str | None, head: str) -> str | None:

@@ -2,10 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from common.bus import log as logs
 from common.bus.connection import Bus, BusDown, connect
@@ -17,11 +18,17 @@ from common.text import some
 from nightcrew.inputs import mission_file
 from nightcrew.local import server
 from nightcrew.local.folder import RunFolder, slug
-from nightcrew.project import nearest, repository_of
+from nightcrew.project import Project, nearest, repository_of
+
+T = TypeVar("T")
 
 PATIENCE_SECONDS = 5.0
 STORE_SECONDS = 60.0
 _START_ONE = "Start one with `nightcrew run`."
+
+
+class NotStarted(NightcrewError):
+    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +58,7 @@ def here(file: Path = Path("nightcrew.toml")) -> tuple[Repository | None, str | 
     """The repository and the run's name that a mission file, or else this folder, suggests."""
     file = nearest(file)
     with suppress(NightcrewError):
-        mission = mission_file.load(file)
+        mission = mission_file.load(file, fleet=True)
         return repository_of(file, mission), mission.name
     with suppress(NightcrewError):
         return Repository(Path.cwd()), None
@@ -68,6 +75,29 @@ async def open_run(
     else:
         async with open_folder(_on_this_machine(name, steering)) as opened:
             yield opened
+
+
+async def read_run(
+    name: str | None, nats: str | None, reader: Callable[[Opened], Awaitable[T]]
+) -> T:
+    """The store is free again before the caller prints, so that a pager holds up no run."""
+    if not nats:
+        # A run that ends takes its server with it, perhaps in the middle of this.
+        with suppress(BusDown):
+            async with open_run(name, nats) as opened:
+                return await reader(opened)
+    async with open_run(name, nats) as opened:
+        return await reader(opened)
+
+
+def open_run_of(project: Project, nats: str | None) -> AbstractAsyncContextManager[Opened]:
+    name = project.mission.name
+    if nats:
+        return open_run(name, nats)
+    folder = RunFolder.of(project.repository, name)
+    if not folder.store.exists():
+        raise NightcrewError(f"The run {name} has not started. `nightcrew run` starts it.")
+    return open_folder(folder)
 
 
 @asynccontextmanager
@@ -93,7 +123,7 @@ async def open_folder(folder: RunFolder) -> AsyncIterator[Opened]:
             await asyncio.sleep(0.02)
         run = next(iter(await logs.runs(bus)), None)
         if run is None:
-            raise NightcrewError(f"The run {folder.name} has not started. {_START_ONE}")
+            raise NotStarted(f"The run {folder.name} has not started. {_START_ONE}")
         yield Opened(logs.Log(bus, run), attended=held is None, folder=folder)
 
 
@@ -132,7 +162,8 @@ def _on_this_machine(name: str | None, steering: bool) -> RunFolder:
 def _name_in(argument: str) -> str:
     """People pass the mission file where its name is asked for."""
     path = Path(argument)
-    return mission_file.load(path).name if path.suffix == ".toml" and path.is_file() else argument
+    is_mission = path.suffix == ".toml" and path.is_file()
+    return mission_file.load(path, fleet=True).name if is_mission else argument
 
 
 async def _on_bus(bus: Bus, name: str | None) -> str:

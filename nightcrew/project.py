@@ -14,6 +14,7 @@ from common.git.repository import Repository
 from common.home import home
 from common.masking import known_secrets
 from common.mission import Mission
+from common.schedule import ScheduleSpec
 from common.scope import literal, within
 from common.text import one_line, some
 from nightcrew.inputs import ceilings, mission_file, task_file, text_file
@@ -32,16 +33,23 @@ class Project:
     history: list[str]
     # What the user should hear before a new run starts.
     notices: tuple[str, ...]
+    # `repo.url`. It may hold a password, so it is no part of the charter.
+    remote: str | None = None
 
     @property
     def mission(self) -> Mission:
         return self.charter.mission
 
 
+def remote_of(file: Path, mission: Mission) -> str | None:
+    if not (url := mission.repo.url):
+        return None
+    nearby = file.parent / os.path.expanduser(url)
+    return str(nearby.resolve()) if os.path.exists(nearby) else url
+
+
 def repository_of(file: Path, mission: Mission, *, update: bool = False) -> Repository:
-    if url := mission.repo.url:
-        nearby = file.parent / os.path.expanduser(url)
-        url = str(nearby.resolve()) if os.path.exists(nearby) else url
+    if url := remote_of(file, mission):
         folder = home() / "clones" / hashlib.sha256(url.encode()).hexdigest()[:12]
         return (
             Repository.clone(url, folder) if update or not folder.exists() else Repository(folder)
@@ -49,9 +57,15 @@ def repository_of(file: Path, mission: Mission, *, update: bool = False) -> Repo
     return Repository((file.parent / os.path.expanduser(mission.repo.path or ".")).resolve())
 
 
-def open_project(file: Path) -> Project:
+def open_project(file: Path, *, fleet: bool = False, mission: Mission | None = None) -> Project:
+    """For a `fleet`, models may be its operator's, and so the default ceiling is left open.
+
+    `mission` is the file's, if the caller has read and adapted it.
+    """
     file = nearest(file)
-    mission, default_budget = ceilings.with_ceiling(mission_file.load(file))
+    mission, default_budget = mission or mission_file.load(file, fleet=fleet), None
+    if not fleet:
+        mission, default_budget = ceilings.with_ceiling(mission)
     repository = repository_of(file, mission, update=True)
     base = _base(repository, mission)
     history, shallow = repository.recent_history(base)
@@ -90,7 +104,7 @@ def open_project(file: Path) -> Project:
             f"Warning: uncommitted changes are left out of the run: {some(left_out)}. "
             "Commit them to include them."
         )
-    return Project(repository, charter, history, tuple(notices))
+    return Project(repository, charter, history, tuple(notices), remote_of(file, mission))
 
 
 def require_keys(mission: Mission) -> None:
@@ -102,6 +116,14 @@ def require_keys(mission: Mission) -> None:
             missing.append(str(error))
     if missing:
         raise NightcrewError("\n".join(dict.fromkeys(missing)))
+
+
+def require_channels(mission: Mission) -> None:
+    """A notification that could never be sent is found out now, and not at its occasion."""
+    for channel in mission.notify:
+        from nightcrew.notify.channels import address
+
+        address(channel)
 
 
 def nearest(file: Path) -> Path:
@@ -179,6 +201,8 @@ def _for_other_hosts(mission: Mission, folder: Path) -> Mission:
         mission,
         repo=replace(mission.repo, url=None, path=None),
         sandbox=replace(box, read=absolute(box.read), write=absolute(box.write)),
+        # A run needs to know only that it has one, and no edit of it is an edit of the run.
+        schedule=mission.schedule and ScheduleSpec(),
     )
 
 

@@ -10,32 +10,44 @@ from common.errors import NightcrewError
 from common.events import Event, Resumed, RunStarted
 from common.run.replay import Listener, Replay
 from common.run.state import State
-from common.threads import blocking
+from nightcrew.base import send_base
 from nightcrew.branch import Branch
 from nightcrew.edits import reconcile
+from nightcrew.housekeeping import is_expired, note_delivery
 from nightcrew.local.folder import RunFolder
 from nightcrew.memory import Memory
-from nightcrew.project import Project
+from nightcrew.project import Project, require_channels
+from nightcrew.pushing import Pusher, gated
 from nightcrew.views import screen
 
 
-async def send_base(project: Project, bundles: Bundles) -> None:
-    source = project.charter.source
-    bundles.cache.cut_history_at(source.shallow)
-    with bundles.scratch_file() as pack:
-        await blocking(project.repository.pack, project.history, pack)
-        await bundles.send_base(source.base, pack)
-
-
 class Session:
-    def __init__(self, bus: Bus, run: str, project: Project, folder: RunFolder) -> None:
+    def __init__(
+        self, bus: Bus, run: str, project: Project, folder: RunFolder, *, submitted: bool = False
+    ) -> None:
+        self.submitted = submitted
         self.log, self.bundles = Log(bus, run), Bundles(bus, run)
         self.branch = Branch(project.repository, folder, project.mission.branch)
+        self.pusher = Pusher.of(project, folder, submitted=submitted, log=self.log)
         self.replay = Replay()
         # Why the branch is not at the run's head, if it is not.
         self.obstacle: str | None = None
+        # The same for the branch on the remote, once the session has concluded.
+        self.unpushed: str | None = None
+        # The same for the pull requests.
+        self.unproposed: str | None = None
         self._project, self._memory = project, Memory(project.repository)
         self._resumed_at = 0
+        self.proposer = None
+        if spec := project.mission.pull_request:
+            from nightcrew.forge.proposer import Proposer
+
+            self.proposer = Proposer(project, spec, folder)
+        self._herald = None
+        if project.mission.notify:
+            from nightcrew.notify.herald import Herald
+
+            self._herald = Herald(self.log, project.mission.notify)
 
     async def load(self) -> State | None:
         """The run as it stands, if it exists."""
@@ -50,6 +62,9 @@ class Session:
     async def begin(self, before: State | None, *, alone: bool, pilot: int | None) -> None:
         """`before` is the state that the log had, if the run exists."""
         project, events = self._project, list[Event]()
+        require_channels(project.mission)
+        if self.proposer:
+            self.proposer.require_means()
         if before is None:
             self.branch.require_free()
             for notice in project.notices:
@@ -70,7 +85,9 @@ class Session:
     async def follow(self, listener: Listener) -> None:
         """Until the run ends or stops, keeping the branch at its head."""
         self.replay.listener, moved = listener, asyncio.Event()
-        delivering = asyncio.create_task(self._keep_delivering(moved))
+        beside = [asyncio.create_task(self._keep_delivering(moved))]
+        if self._herald:
+            beside.append(asyncio.create_task(self._herald.watch(lambda: self.replay.state)))
         try:
             async with aclosing(self.log.follow(self.replay.position)) as entries:
                 async for sequence, entry in entries:
@@ -79,9 +96,11 @@ class Session:
                     if state and self.replay.seen >= self._resumed_at and not state.going:
                         return
                     moved.set()
+                    self.log.keep(self.replay)
         finally:
-            delivering.cancel()
-            await asyncio.gather(delivering, return_exceptions=True)
+            for task in beside:
+                task.cancel()
+            await asyncio.gather(*beside, return_exceptions=True)
 
     async def conclude(self, known: State | None = None) -> State:
         """Read the log to its end, and bring the branch and the lessons up to date with it."""
@@ -93,7 +112,39 @@ class Session:
         self.bundles.cache.cut_history_at(state.charter.source.shallow)
         self.obstacle = await self.branch.follow(state, self.bundles)
         self._memory.learn(state.learned)
+        await self._send_out(state)
+        if state.ended and not (self.obstacle or self.unpushed):
+            await note_delivery(self.log, state.head)
+        await self.tell(state)
         return state
+
+    async def _send_out(self, state: State) -> None:
+        proposer = self.proposer if _has_a_result(state) else None
+        if proposer and proposer.splits and await is_expired(self.log):
+            screen.say("The run's bundles have expired, so its parts are left as they are.")
+            proposer = None
+        if self.pusher and proposer and not proposer.splits:
+            # The proposer pushes, once it has seen that nobody has closed the pull request.
+            await self.pusher.rest()
+        elif self.pusher:
+            self.unpushed = await self.pusher.finish(state)
+            if self.pusher.required:
+                self.obstacle = self.obstacle or self.unpushed
+        if proposer:
+            self.unproposed = await proposer.propose(state, self.log, self.bundles)
+            self.obstacle = self.obstacle or self.unproposed
+
+    @property
+    def unheard(self) -> list[str]:
+        """The titles of the notifications that reached nobody."""
+        return self._herald.unheard if self._herald else []
+
+    async def tell(self, state: State) -> None:
+        """Send the notifications that are due, with what became of the result."""
+        if self._herald:
+            troubles = dict.fromkeys(filter(None, (self.obstacle, self.unpushed, self.unproposed)))
+            links = self.proposer.remarks if self.proposer else []
+            await self._herald.conclude(state, [*troubles, *links], held_up=bool(self.obstacle))
 
     async def _keep_delivering(self, moved: asyncio.Event) -> None:
         delivered, learned = None, 0
@@ -105,9 +156,18 @@ class Session:
                 continue
             if state.head != delivered:
                 delivered, known = state.head, self.obstacle
+                heads = gated(state)
                 self.obstacle = await self.branch.follow(state, self.bundles)
                 if self.obstacle and not known:
                     screen.say(self.obstacle)
+                # A head that has landed since is not in the repository yet, and comes next.
+                if self.pusher:
+                    self.pusher.offer(heads)
             if len(state.learned) > learned:
                 learned = len(state.learned)
                 self._memory.learn(state.learned)
+
+
+def _has_a_result(state: State) -> bool:
+    refused = state.ended and state.ended.status == "refused"
+    return not (state.going or refused) and bool(state.landings) and state.head != state.base

@@ -2,14 +2,17 @@
 
 import asyncio
 import signal
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 
-async def until_signal(*work: Coroutine[Any, Any, None]) -> bool:
+async def until_signal(
+    *work: Coroutine[Any, Any, None], then: Callable[[], None] | None = None
+) -> bool:
     """Run until one piece of work ends or a signal comes, and then cancel the rest.
 
     True if it was a signal. A second one is not caught, so it ends the process at once.
+    If the work ends by itself, a first signal that comes later only calls `then`, if that is given.
     """
     loop, signalled = asyncio.get_running_loop(), asyncio.Event()
     # A signal that was ignored on purpose, as under nohup, stays ignored.
@@ -17,12 +20,21 @@ async def until_signal(*work: Coroutine[Any, Any, None]) -> bool:
     caught = [signal.SIGINT, signal.SIGTERM, *hangup]
     for number in caught:
         loop.add_signal_handler(number, signalled.set)
+
+    def excuse_once(excuse: Callable[[], None]) -> None:
+        for number in caught:
+            loop.remove_signal_handler(number)
+        excuse()
+
     tasks: list[asyncio.Task[Any]] = [asyncio.create_task(c) for c in (signalled.wait(), *work)]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
         for number in caught:
-            loop.remove_signal_handler(number)
+            if then and not signalled.is_set():
+                loop.add_signal_handler(number, excuse_once, then)
+            else:
+                loop.remove_signal_handler(number)
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,7 +1,12 @@
+import gc
+
 import pytest
 
 from tests.loopback import Provider
 from tests.project import Project
+
+# As the command does, which makes loading the SDKs and simulating runs much quicker.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture

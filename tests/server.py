@@ -12,6 +12,8 @@ from tests.project import wait_until
 def user_server(folder, *options):
     """Yields its URL."""
     folder.mkdir(exist_ok=True)
+    for stale in folder.glob("*.ports"):
+        stale.unlink()
     argv = [nats_server(print), "-a", "127.0.0.1", "-p", "-1", "--ports_file_dir", ".", *options]
 
     def url():

@@ -1,9 +1,6 @@
 """`nightcrew check`: the start of a run, with no bus, no model and no trace left."""
 
-import os
 import re
-import tempfile
-from contextlib import closing
 from pathlib import Path
 
 from common import sandbox
@@ -11,7 +8,6 @@ from common.bench import Bench
 from common.errors import NightcrewError
 from common.git.cache import Cache
 from common.jobs import Failed
-from common.premises import Grounds, holder_name
 from common.run.results import red_base
 from common.task import Refused, Rejection
 from common.text import count, one_line, some
@@ -19,8 +15,10 @@ from common.workspace import Workspace
 from judge.sabotage import sabotage
 from judge.trial import run_gate
 from nightcrew.branch import Branch
+from nightcrew.forge.proposer import Proposer
 from nightcrew.local.folder import RunFolder
-from nightcrew.project import Project, open_project, require_keys
+from nightcrew.project import Project, open_project, require_channels, require_keys
+from nightcrew.rehearsal import rehearsal
 from nightcrew.views import screen
 from planner.listing import list_tasks
 
@@ -29,7 +27,11 @@ async def check(file: Path) -> None:
     project = open_project(file)
     mission = project.mission
     require_keys(mission)
+    require_channels(mission)
     folder = RunFolder.of(project.repository, mission.name)
+    proposer = Proposer(project, mission.pull_request, folder) if mission.pull_request else None
+    if proposer:
+        proposer.require_means()
     branch = Branch(project.repository, folder, mission.branch)
     if not branch.is_ours():
         branch.require_free()
@@ -42,27 +44,16 @@ async def check(file: Path) -> None:
     for key, label in mission.model_labels().items():
         screen.show(f"{key}: {mission.model(label).name}")
     screen.show("\n  ".join([f"Sandbox: {box.kind}", *box.describe()]))
+    if proposer:
+        screen.show(f"Pull request: to {proposer.describe()}")
     if carried := project.charter.source.carry:
         screen.show(f"Carried from your checkout: {some(carried)}")
-    with (
-        closing(Grounds(holder_name("check", os.getpid()))) as grounds,
-        closing(_cache_of_base(project, grounds.folder / "cache")) as cache,
-    ):
-        workspace = Workspace(cache, grounds.folder / "worktrees")
+    with rehearsal(project, "check") as (cache, workspace):
         try:
             await _try_gate(project, workspace, box)
             await _list(project, workspace, box, cache)
         except Refused as error:
             raise _refusal(error.rejection) from None
-
-
-def _cache_of_base(project: Project, folder: Path) -> Cache:
-    cache, source = Cache(folder), project.charter.source
-    cache.cut_history_at(source.shallow)
-    with tempfile.TemporaryFile(buffering=0, dir=folder) as pack:
-        project.repository.pack(project.history, pack)
-        cache.unpack(source.base, pack, large=True)
-    return cache
 
 
 async def _try_gate(project: Project, workspace: Workspace, box: sandbox.Sandbox) -> None:

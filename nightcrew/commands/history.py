@@ -7,12 +7,13 @@ from common.errors import NightcrewError
 from common.events import BaseMoved, RolledBack
 from common.git.repository import Repository
 from common.text import count, some
+from nightcrew.base import send_base
 from nightcrew.branch import Branch
 from nightcrew.commands.steer import confirm
-from nightcrew.local.folder import RunFolder
-from nightcrew.lookup import here, open_folder, open_run
+from nightcrew.housekeeping import require_whole
+from nightcrew.lookup import here, open_run, open_run_of
 from nightcrew.project import open_project
-from nightcrew.session import send_base
+from nightcrew.pushing import was_pushed
 from nightcrew.views import screen
 
 LEAST_DIGITS = 4
@@ -30,6 +31,7 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
                 f"States that passed the gate, newest first, with what each added:\n{listing}"
             )
             return
+        await require_whole(opened.log)
         repository = here()[0]
         commit = (repository and repository.commit(commit)) or commit
         heads = [landing.head for landing in state.landings]
@@ -52,6 +54,11 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
             bundles = Bundles(opened.log.bus, opened.log.run)
             if obstacle := await branch.follow(await opened.state(), bundles):
                 screen.say(obstacle)
+            # Only the mission file knows the remote, as its URL may hold a password.
+            if was_pushed(opened.folder):
+                screen.say("The branch on the remote follows at the next `nightcrew run`.")
+            if (proposal := state.mission.pull_request) and proposal.split:
+                screen.say("The parts' pull requests stay as they are until something lands again.")
         confirm(
             opened,
             state,
@@ -61,13 +68,11 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
 
 
 async def rebase(file: Path, nats: str | None) -> None:
-    project = open_project(file)
-    name, source = project.mission.name, project.charter.source
-    folder = RunFolder.of(project.repository, name)
-    if not nats and not folder.store.exists():
-        raise NightcrewError(f"The run {name} has not started. `nightcrew run` starts it.")
-    async with open_run(name, nats) if nats else open_folder(folder) as opened:
+    project = open_project(file, fleet=bool(nats))
+    source = project.charter.source
+    async with open_run_of(project, nats) as opened:
         state = await opened.state()
+        await require_whole(opened.log)
         if source.base == state.base:
             screen.say(f"The run is on {source.base[:10]} already.")
             return

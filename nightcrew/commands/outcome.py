@@ -15,6 +15,11 @@ from nightcrew.views.summary import EXIT_CODES, summary
 PILOT_DIFF_BYTES = 6000
 
 
+def plead() -> None:
+    """For a signal that comes once the work is over."""
+    screen.say("Delivering the result first. A second Ctrl-C leaves that to the next run.")
+
+
 def git_command(repository: Repository) -> str:
     inside = Path.cwd().is_relative_to(repository.root)
     return "git" if inside else f"git -C {shlex.quote(str(repository.root))}"
@@ -24,13 +29,25 @@ async def announce(
     session: Session, state: State, *, attended: bool, as_json: bool, slots: int = 1
 ) -> int:
     facts = summary(state, attended, session.obstacle)
+    if session.proposer:
+        facts["pull_requests"] = session.proposer.facts
     if state.ended and state.ended.status == "refused":
         screen.say(f"Error: {state.ended.reason}\n{state.ended.output}".rstrip())
     else:
         if state.stopped and state.stopped.kind == "pilot":
             await _show_pilot(session, state, slots)
         git = git_command(session.branch.repository)
-        screen.say("\n" + closing(state, attended, git, session.obstacle))
+        steps = {session.unpushed: "pushed", session.unproposed: "delivered"}
+        step = steps.get(session.obstacle, "moved")
+        screen.say("\n" + closing(state, attended, git, session.obstacle, step))
+        if session.pusher and session.pusher.pushed == state.head:
+            screen.say(f"Pushed {session.pusher.branch} to {session.pusher.remote.address}.")
+        elif session.unpushed and session.unpushed != session.obstacle:
+            screen.say(f"Warning: {session.unpushed}")
+        if session.unproposed not in (None, session.obstacle):
+            screen.say(f"Warning: {session.unproposed}")
+        for remark in session.proposer.remarks if session.proposer else ():
+            screen.say(remark)
     if as_json:
         screen.show_json(facts)
     return EXIT_CODES[facts["status"]]

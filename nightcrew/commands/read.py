@@ -2,11 +2,11 @@
 
 import difflib
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import TypeVar
 
+from common.bus import switchboard
 from common.bus.connection import BusDown
 from common.errors import NightcrewError
 from common.events import Event
@@ -16,35 +16,32 @@ from common.run.replay import Replay
 from common.run.state import State
 from common.text import one_line
 from nightcrew.commands.outcome import git_command
-from nightcrew.lookup import Opened, open_run
-from nightcrew.views import dossier, markdown, screen
+from nightcrew.housekeeping import is_expired
+from nightcrew.lookup import Opened, read_run
+from nightcrew.views import attribution, dossier, markdown, screen
 from nightcrew.views.closing import closing
 from nightcrew.views.narration import Line, doing, narrate
 from nightcrew.views.summary import summary
 
-T = TypeVar("T")
-
 JOBS_SHOWN = 20
-
-
-async def _read(name: str | None, nats: str | None, reader: Callable[[Opened], Awaitable[T]]) -> T:
-    """The result is printed after the store is free again, so that a pager holds up no run."""
-    if not nats:
-        # A run that ends takes its server with it, perhaps in the middle of this.
-        with suppress(BusDown):
-            async with open_run(name, nats) as opened:
-                return await reader(opened)
-    async with open_run(name, nats) as opened:
-        return await reader(opened)
+NO_PLANNER = "it waits for a planner. Start one with `nightcrew planner --nats URL`"
 
 
 async def status(name: str | None, nats: str | None, as_json: bool) -> None:
-    async def reader(opened: Opened) -> tuple[Opened, State]:
-        return opened, await opened.state()
+    async def reader(opened: Opened) -> tuple[Opened, State, bool]:
+        state, log = await opened.state(), opened.log
+        shared = bool(nats) and state.going
+        return opened, state, shared and not await switchboard.is_scheduled(log.bus, log.run)
 
-    opened, state = await _read(name, nats, reader)
+    opened, state, unplanned = await read_run(name, nats, reader)
     if as_json:
-        screen.show_json(summary(state, opened.attended))
+        screen.show_json(
+            summary(state, opened.attended) | ({"reason": NO_PLANNER} if unplanned else {})
+        )
+        return
+    if unplanned:
+        rest = closing(state, attended=True).partition("\n\n")[2]
+        screen.show(f"Run {state.mission.name}: running, but {NO_PLANNER}.\n\n{rest}")
         return
     git = "git"
     if opened.folder:
@@ -67,12 +64,20 @@ async def show(name: str | None, nats: str | None, subject: str) -> None:
             texts = dossier.of_job(state, opened.log, state.docket.all[subject])
         else:
             texts = dossier.of_task(state, opened.log, find_task(state, subject))
-        return [text async for text in texts]
+        gone = ["\nThe run's transcripts and diffs have expired."] * await is_expired(opened.log)
+        return [*[text async for text in texts], *gone]
 
-    screen.show("\n".join(await _read(name, nats, reader)).lstrip("\n"))
+    screen.show("\n".join(await read_run(name, nats, reader)).lstrip("\n"))
 
 
-async def logs(name: str | None, nats: str | None, task: str | None, follow: bool) -> None:
+async def logs(
+    name: str | None,
+    nats: str | None,
+    task: str | None,
+    follow: bool,
+    role: str | None = None,
+    as_json: bool = False,
+) -> None:
     def wanted(line: Line, state: State) -> bool:
         card = state.board.cards.get(line.task or "")
         lineage = card.lineage() if card else []
@@ -81,8 +86,15 @@ async def logs(name: str | None, nats: str | None, task: str | None, follow: boo
     lines: list[str] = []
 
     def listener(state: State, event: Event, at: float) -> None:
-        stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
-        lines.extend(f"{stamp} {line}" for line in narrate(state, event) if wanted(line, state))
+        if role and attribution.role_of(state, event) != role:
+            return
+        for line in narrate(state, event):
+            if not wanted(line, state):
+                continue
+            if as_json:
+                lines.append(attribution.as_record(state, event, at, line))
+            else:
+                lines.append(f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(at))} {line}")
 
     def flush() -> None:
         if lines:
@@ -107,7 +119,7 @@ async def logs(name: str | None, nats: str | None, task: str | None, follow: boo
                         if replay.state and not replay.state.going and not replay.holding:
                             break
 
-    await _read(name, nats, reader)
+    await read_run(name, nats, reader)
     flush()
 
 
@@ -120,7 +132,7 @@ async def export(name: str | None, nats: str | None) -> None:
 
         return markdown.document(await opened.state(listener), opened.attended, decisions)
 
-    screen.show(await _read(name, nats, reader))
+    screen.show(await read_run(name, nats, reader))
 
 
 def find_task(state: State, wanted: str) -> Card:

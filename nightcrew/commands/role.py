@@ -5,11 +5,25 @@ import importlib
 import logging
 import os
 import resource
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Any
 
-from common.bus.connection import connect
+from common import log_context, sandbox
+from common.bus import access, switchboard
+from common.bus.connection import Bus, connect
+from common.errors import NightcrewError
+from common.masking import Secrets
+from common.meters import Meters
+from common.mission import SandboxSpec
+from common.models import key_variable
+from common.policy import Least, Policy, Terms
 from common.premises import Premises, holder_name, sweep
+from common.roster import Roster
+from common.threads import blocking
+from nightcrew import logs
 from nightcrew.signals import until_signal
+from nightcrew.vitals import Vitals
 
 log = logging.getLogger(__name__)
 
@@ -17,20 +31,120 @@ log = logging.getLogger(__name__)
 WANTED_FILES = 65_536
 
 
-async def serve(role: str, nats: str, slots: int, drain: float) -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    log.setLevel(logging.INFO)
+async def main(role: str, **options: Any) -> int:
+    """`serve` as a command. Once it has begun to serve, even its last words are a log line."""
+    vitals = Vitals()
+    try:
+        await serve(role, vitals=vitals, **options)
+    except (NightcrewError, OSError) as error:
+        if vitals.bus is None:
+            raise NightcrewError(Secrets(log_context.key_variables).mask(str(error))) from None
+        log.error("Error: %s", error)
+        return 2
+    return 0
+
+
+async def serve(
+    role: str,
+    nats: str,
+    slots: int,
+    drain: float,
+    *,
+    models: Path | None = None,
+    least_sandbox: Least | None = None,
+    metrics_port: int | None = None,
+    metrics_host: str = "127.0.0.1",
+    meters_file: Path | None = None,
+    vitals: Vitals | None = None,
+) -> None:
+    logs.start(role, nats)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, WANTED_FILES)), hard))
+    policy, vitals = _policy(models, least_sandbox), vitals or Vitals()
+    meters, roster = Meters(), Roster() if metrics_port and role == "planner" else None
+    async with AsyncExitStack() as stack:
+        if metrics_port:
+            from nightcrew import endpoints
+            from nightcrew.metrics import exposition
+            from nightcrew.metrics.processes import ProcessCollector
+            from nightcrew.metrics.runs import RosterCollector
+
+            runs = [RosterCollector(roster)] if roster else []
+            page = exposition.route(ProcessCollector(lambda: {role: meters}), *runs)
+            routes = {**endpoints.of(vitals), "/metrics": page}
+            await stack.enter_async_context(endpoints.serving(metrics_host, metrics_port, routes))
+        if meters_file:
+            from nightcrew.local.meter_files import keep_writing
+
+            stack.callback(asyncio.create_task(keep_writing(meters_file, meters)).cancel)
+        work = _work(role, nats, slots, drain, policy, vitals, meters, roster)
+        try:
+            await until_signal(vitals.watch(), work)
+        except* NightcrewError as group:
+            raise _first(group) from None
+
+
+def _policy(models: Path | None, least: Least | None) -> Policy:
+    if models is None:
+        return Policy(None, least or "none")
+    from nightcrew.inputs.models_file import Watched
+
+    watched = Watched(models)
+
+    def terms() -> Terms:
+        now = watched()
+        log_context.key_variables.update(filter(None, map(key_variable, now.models.values())))
+        return now
+
+    terms()
+    return Policy(terms, least or "landlock")
+
+
+async def _work(
+    role: str,
+    nats: str,
+    slots: int,
+    drain: float,
+    policy: Policy,
+    vitals: Vitals,
+    meters: Meters,
+    roster: Roster | None,
+) -> None:
     # Each process loads its own role and no other.
     module = importlib.import_module(f"{role}.role")
     async with connect(nats) as bus:
+        if not access.is_private():
+            await _open_to_submitters(bus, role, policy)
         sweeping = asyncio.create_task(asyncio.to_thread(sweep))
-        premises = Premises(bus, holder_name(role, os.getpid()))
+        premises = Premises(bus, holder_name(role, os.getpid()), policy, meters, roster)
+        vitals.bus = bus
         log.info("%s serves %s with %d slots", premises.holder, bus.address, slots)
         try:
-            await until_signal(module.serve(premises, slots, drain))
+            async with asyncio.TaskGroup() as group:
+                if not access.is_private():
+                    from nightcrew.housekeeping import keep_house
+
+                    group.create_task(keep_house(bus, expiring=role == "planner"))
+                await module.serve(premises, slots, drain)
         finally:
             await sweeping
             await premises.close()
+
+
+async def _open_to_submitters(bus: Bus, role: str, policy: Policy) -> None:
+    secrets = access.secret_files()
+    # A host that cannot keep its promise says so now, and not by stopping somebody's run.
+    if policy.least != "none" or secrets:
+        spec, least = SandboxSpec(), policy.least
+        await blocking(sandbox.choose, spec, log.info, models=False, least=least, secrets=secrets)
+    if policy.trusting:
+        log.warning(
+            "Whoever can submit a mission can use this host's keys and files. "
+            "Give --models FILE to prevent that."
+        )
+    await switchboard.on_enquiry(bus, role, policy.consider)
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -3,9 +3,9 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, nullcontext
+from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from common import files, premises, sandbox
 from common.bus import log as logs
@@ -14,8 +14,9 @@ from common.events import Halt
 from common.home import home
 from common.run.state import State
 from nightcrew.branch import Branch
-from nightcrew.commands.outcome import announce
+from nightcrew.commands.outcome import announce, plead
 from nightcrew.edits import overtaken_by_edits, reconcile
+from nightcrew.housekeeping import expire_in_passing
 from nightcrew.local import server
 from nightcrew.local.crew import Crew
 from nightcrew.local.folder import RunFolder
@@ -25,6 +26,10 @@ from nightcrew.session import Session
 from nightcrew.signals import until_signal
 from nightcrew.views import screen
 from nightcrew.views.progress import showing_progress
+
+if TYPE_CHECKING:
+    from nightcrew.metrics.local import LocalMetrics
+    from nightcrew.schedule.terms import Terms
 
 # Long enough for the server to be restarted, with a large store.
 PATIENCE_SECONDS = 120.0
@@ -38,13 +43,35 @@ async def run(
     as_json: bool,
     fresh: bool,
     pilot: int | None,
+    dashboard: int | None = None,
 ) -> int:
-    project = open_project(file)
+    return await run_project(
+        open_project(file),
+        workers=workers,
+        metrics_port=metrics_port,
+        as_json=as_json,
+        fresh=fresh,
+        pilot=pilot,
+        dashboard=dashboard,
+    )
+
+
+async def run_project(
+    project: Project,
+    *,
+    workers: int,
+    metrics_port: int | None = None,
+    as_json: bool = False,
+    fresh: bool = False,
+    pilot: int | None = None,
+    dashboard: int | None = None,
+    terms: "Terms | None" = None,
+) -> int:
     premises.sweep()
     files.require_space(home())
     folder = RunFolder.of(project.repository, project.mission.name)
     folder.create(project.repository, project.mission.name)
-    async with AsyncExitStack() as stack:
+    async with AsyncExitStack() as outer, AsyncExitStack() as stack:
         held = await _own(folder, stack)
         # A run that never begins leaves all as it was, an earlier run included.
         litter = stack.enter_context(ExitStack())
@@ -58,31 +85,50 @@ async def run(
         session = Session(bus, next(iter(await logs.runs(bus)), new_id), project, folder)
 
         before, undo = await session.load(), ExitStack()
-        if before and overtaken_by_edits(before, project.charter):
+        if before and not terms and overtaken_by_edits(before, project.charter):
             screen.say("The earlier run found nothing to do, so the edited mission starts anew.")
             await stack.aclose()
-            return await run(
-                file,
+            return await run_project(
+                project,
                 workers=workers,
                 metrics_port=metrics_port,
                 as_json=as_json,
                 fresh=True,
                 pilot=pilot,
+                dashboard=dashboard,
             )
+        metrics = None
         if before and before.ended:
             state = await _already_over(session, project, before)
+        elif before and terms and terms.is_over(before):
+            state = await session.conclude(before)
         else:
             _require_means(project)
-            stack.enter_context(_metrics(metrics_port, session))
+            metrics = await _metrics(metrics_port, folder, outer)
+            await _dashboard(dashboard, folder, stack)
             await session.begin(before, alone=True, pilot=pilot)
             undo = litter.pop_all()
+            if metrics:
+                metrics.show(session.replay)
             private.announce()
-            state = await _work(session, Crew(folder, private, session.log, workers))
+            reviewed = bool(project.mission.judge.model)
+            crew = Crew(folder, private, session.log, workers, reviewed, metered=bool(metrics))
+            state = await _work(session, crew)
         if state.ended and state.ended.status == "refused":
             litter.push(undo)
             litter.callback(files.remove, folder.store)
             litter.callback(files.remove, session.bundles.cache.path)
-        return await announce(session, state, attended=False, as_json=as_json, slots=workers)
+        if terms:
+            terms.state, terms.obstacle, terms.unheard = state, session.obstacle, session.unheard
+        code = await announce(session, state, attended=False, as_json=as_json, slots=workers)
+        # Whoever interrupted the run wants it gone.
+        if not state.going:
+            # What follows then holds up no command that needs the store.
+            await stack.aclose()
+            if metrics:
+                await metrics.await_last_scrape()
+            await expire_in_passing(sparing=folder)
+        return code
 
 
 async def _own(folder: RunFolder, stack: AsyncExitStack) -> IO[bytes]:
@@ -135,19 +181,30 @@ async def _already_over(session: Session, project: Project, state: State) -> Sta
     return await session.conclude(state)
 
 
-def _metrics(port: int | None, session: Session) -> AbstractContextManager[None]:
+async def _metrics(
+    port: int | None, folder: RunFolder, stack: AsyncExitStack
+) -> "LocalMetrics | None":
     if port is None:
-        return nullcontext()
-    from nightcrew.metrics import serving_metrics
+        return None
+    from nightcrew.metrics.local import LocalMetrics
 
-    return serving_metrics(port, lambda: session.replay.state)
+    metrics = LocalMetrics(folder)
+    await stack.enter_async_context(metrics.serving(port))
+    return metrics
+
+
+async def _dashboard(port: int | None, folder: RunFolder, stack: AsyncExitStack) -> None:
+    if port is not None:
+        from nightcrew.local.dashboard import dashboard
+
+        await stack.enter_async_context(dashboard(folder, port))
 
 
 async def _work(session: Session, crew: Crew) -> State:
     try:
         try:
             async with showing_progress(lambda: session.replay.state) as listener:
-                if await until_signal(crew.keep_running(), session.follow(listener)):
+                if await until_signal(crew.keep_running(), session.follow(listener), then=plead):
                     screen.say("Stopping. What is finished is kept.")
         finally:
             await crew.dismiss()

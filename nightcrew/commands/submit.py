@@ -7,12 +7,16 @@ from pathlib import Path
 from common.bus import log as logs
 from common.bus import switchboard
 from common.bus.connection import Bus, connect
+from common.errors import NightcrewError
 from common.events import CancelRequested
-from nightcrew.commands.outcome import announce
+from common.run.state import State
+from nightcrew import admission
+from nightcrew.commands.outcome import announce, plead
 from nightcrew.edits import overtaken_by_edits
 from nightcrew.local.folder import RunFolder
 from nightcrew.lookup import generations, stem_of
 from nightcrew.project import Project, open_project
+from nightcrew.schedule.terms import Terms
 from nightcrew.session import Session
 from nightcrew.signals import until_signal
 from nightcrew.views import screen
@@ -30,31 +34,70 @@ def stem_on_shared_bus(project: Project) -> str:
 async def submit(
     file: Path, *, nats: str, wait: bool, as_json: bool, fresh: bool, pilot: int | None
 ) -> int:
-    project = open_project(file)
+    project = open_project(file, fleet=True)
+    return await submit_project(
+        project, file, nats=nats, wait=wait, as_json=as_json, fresh=fresh, pilot=pilot
+    )
+
+
+async def submit_project(
+    project: Project,
+    file: Path,
+    *,
+    nats: str,
+    wait: bool,
+    as_json: bool = False,
+    fresh: bool = False,
+    pilot: int | None = None,
+    terms: Terms | None = None,
+) -> int:
     folder = RunFolder.of(project.repository, project.mission.name)
     folder.create(project.repository, project.mission.name)
     async with connect(nats, patience=PATIENCE_SECONDS) as bus:
-        run = await _find(bus, project, fresh=fresh)
-        session = Session(bus, run, project, folder)
+        project, refusal = await admission.enquire(bus, project, file)
+        if refusal and fresh:
+            raise NightcrewError(refusal)
+        run = terms.run if terms else await _find(bus, project, fresh=fresh)
+        session = Session(bus, run, project, folder, submitted=True)
         before = await session.load()
+        if terms and before:
+            session.branch.adopt(before)
         if fresh and (kept := session.branch.set_aside()):
             screen.say(f"The earlier run's branch is kept as {kept}.")
-        if before and before.ended:
-            screen.say("This run has ended, so nothing was submitted. `--fresh` starts anew.")
-            state = await session.conclude(before)
+
+        async def close(known: State | None = None) -> int:
+            state = await session.conclude(known)
+            if terms:
+                terms.state, terms.obstacle, terms.unheard = (
+                    state,
+                    session.obstacle,
+                    session.unheard,
+                )
             return await announce(session, state, attended=True, as_json=as_json)
 
+        if before and terms and terms.is_over(before):
+            return await close(before)
+        if before and before.ended:
+            screen.say("This run has ended, so nothing was submitted. `--fresh` starts anew.")
+            return await close(before)
+
+        # Only now, so that a finished run's branch can be fetched whatever the fleet allows today.
+        if refusal:
+            raise NightcrewError(refusal)
         await session.begin(before, alone=False, pilot=pilot)
         screen.say(f"Submitted {project.mission.name} to {bus.address} as {run}.")
         left = False
         if wait:
             async with showing_progress(lambda: session.replay.state) as listener:
-                left = await until_signal(session.follow(listener), _mind_the_fleet(session))
+                left = await until_signal(
+                    session.follow(listener), _mind_the_fleet(session), then=plead
+                )
         if left or not wait:
             screen.say(
-                "The run goes on. `nightcrew submit --wait` follows it and brings its branch."
+                "The run goes on. Its branch comes here, and is pushed and told of, only once "
+                "`nightcrew submit --wait` follows it."
             )
-        code = await announce(session, await session.conclude(), attended=True, as_json=as_json)
+        code = await close()
         return EXIT_CODES["interrupted"] if left else code
 
 
@@ -87,5 +130,8 @@ async def _mind_the_fleet(session: Session) -> None:
         else:
             missing = set()
         for role in missing - told:
-            screen.say(f"Waiting for a {role}. Start one with `nightcrew {role} --nats URL`.")
+            screen.say(
+                f"Waiting for a {role}. If none is busy with another run, start one with "
+                f"`nightcrew {role} --nats URL`."
+            )
         told |= missing

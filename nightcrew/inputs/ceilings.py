@@ -2,25 +2,35 @@
 
 import json
 import re
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from common.errors import NightcrewError
 from common.mission import DEFAULT_TOKENS, DEFAULT_USD, Mission
 from common.models import is_priced
+from common.policy import undefined_models
 from common.text import dollars, printable
 
 _PRICE = "price = { input = 0.2, output = 0.8 }   # USD per million tokens"
 
 
-def with_ceiling(mission: Mission) -> tuple[Mission, str | None]:
-    """The mission with a default ceiling if it needs one, and a sentence that says so."""
+def with_ceiling(
+    mission: Mission, priced: Mapping[str, bool] | None = None
+) -> tuple[Mission, str | None]:
+    """The mission with a default ceiling if it needs one, and a sentence that says so.
+
+    `priced` is what a fleet has said of its operator's models.
+    """
     budget = mission.budget
     labels = dict.fromkeys(mission.model_labels().values())
     in_dollars = budget.usd is not None or budget.task.usd is not None
     if not labels or (budget.tokens is not None and not in_dollars):
         return mission, None
-    unpriced = next((label for label in labels if not is_priced(mission.model(label))), None)
+    # With no word from the fleet, a usd ceiling is left to its roles, and none is assumed.
+    known = dict.fromkeys(undefined_models(mission).values(), in_dollars) | dict(priced or {})
+    known |= {label: is_priced(mission.model(label)) for label in labels if label not in known}
+    unpriced = next((label for label in labels if not known[label]), None)
     if unpriced and in_dollars:
         raise NightcrewError(printable(_ask_for_price(mission, unpriced)))
     if budget.usd is not None or budget.tokens is not None:

@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 
 from common.mission import Mission
-from nightcrew.inputs import mission_rules, schema, text_file, toml_text, values
+from nightcrew.inputs import mission_rules, pull_request_rules, schema, text_file, toml_text, values
 from nightcrew.inputs.flaw import Flaw
 
 MAX_BYTES = 1 << 20
 
-_DIALECT = schema.Dialect(
+DIALECT = schema.Dialect(
     table="a table",
     examples={
         "name": 'name = "plain-asserts"',
@@ -41,8 +41,11 @@ _DIALECT = schema.Dialect(
 )
 
 
-def load(path: Path) -> Mission:
-    """The mission, checked as far as the file alone allows."""
+def load(path: Path, *, fleet: bool = False) -> Mission:
+    """The mission, checked as far as the file alone allows.
+
+    On a `fleet`, a model that the file does not define may be one of the operator's.
+    """
     if not os.path.lexists(path):
         fault = "There is no such mission file. Run `nightcrew init` to write one."
         raise text_file.error(path, None, fault)
@@ -53,6 +56,8 @@ def load(path: Path) -> Mission:
         raise text_file.error(path, None, fault)
     try:
         values.check(document)
-        return mission_rules.checked(schema.convert(document, Mission, _DIALECT))
+        mission = mission_rules.checked(schema.convert(document, Mission, DIALECT), fleet=fleet)
+        pull_request_rules.check(mission)
     except Flaw as flaw:
         raise text_file.error(path, toml_text.line_of(text, flaw.where), flaw.message) from None
+    return mission

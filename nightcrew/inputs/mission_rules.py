@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -10,7 +10,9 @@ from common import scope
 from common.errors import NightcrewError
 from common.mission import JudgeSpec, Mission, ModelSpec, PlannerSpec, Rung, seconds
 from common.models import check_options
+from common.policy import undefined_models
 from judge.junit import report_pattern
+from nightcrew.inputs import notify_rules, variables
 from nightcrew.inputs.flaw import Flaw, Where, dotted, nearest, quoted
 from planner.validate import normal
 
@@ -20,22 +22,24 @@ MAX_NAME_BYTES = 250
 
 # The rules of `git check-ref-format`, for one component.
 _NOT_IN_A_BRANCH = re.compile(r"[\s/~^:?*\[\\]|\.\.|@\{|^\.|\.lock\Z|\.\Z")
-_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-# Some providers' keys are valid variable names, but no name has a long word like this.
-_RANDOM_WORD = re.compile(r"(?=[^_]*\d|[^_]*[a-z][A-Z][^_]*[a-z][A-Z])[A-Za-z0-9]{20}")
 _PROVIDERS = ("anthropic", "openai")
 
 
-def checked(mission: Mission) -> Mission:
+def checked(mission: Mission, *, fleet: bool = False) -> Mission:
     """The mission with its paths in normal form. Raises the first `Flaw`."""
     _check_name(mission.name)
     _check_planner(mission.planner)
     _check_ladder(mission.worker)
     _check_commands(mission)
-    _check_models(mission)
+    _check_models(mission, fleet)
     _check_durations(mission)
+    notify_rules.check(mission.notify, mission.sandbox.env)
+    if mission.schedule:
+        from nightcrew.inputs import schedule_rules
+
+        schedule_rules.check(mission, mission.schedule)
     for position, name in enumerate(mission.sandbox.env):
-        _check_variable(("sandbox", "env", position), name)
+        check_variable(("sandbox", "env", position), name)
     repo = mission.repo
     if repo.path and repo.url:
         raise Flaw(("repo", "url"), "repo.path and repo.url are both set. Keep one.")
@@ -149,6 +153,7 @@ def _check_commands(mission: Mission) -> None:
         ("planner", "check"): mission.planner.check,
         **{("worker", n, "command"): rung.command for n, rung in enumerate(mission.worker)},
         ("judge", "gate"): mission.judge.gate,
+        ("schedule", "precheck"): mission.schedule.precheck if mission.schedule else None,
     }
     for where, command in commands.items():
         # The pattern would match nothing, and `! grep` would then pass for ever.
@@ -167,13 +172,26 @@ def _seats(mission: Mission) -> Iterator[tuple[Where, PlannerSpec | Rung | Judge
     yield ("judge",), mission.judge
 
 
-def _check_models(mission: Mission) -> None:
-    for label, spec in mission.models.items():
+def check_tables(models: Mapping[str, ModelSpec]) -> None:
+    """For `[models.X]` tables that any mission may come to use."""
+    _check_keys(models)
+    for label, spec in models.items():
+        _check_settings(label, spec)
+        _check_duration(("models", label, "timeout"), spec.timeout)
+
+
+def _check_keys(models: Mapping[str, ModelSpec]) -> None:
+    for label, spec in models.items():
         if spec.api_key_env:
             _check_key_variable(("models", label, "api_key_env"), spec.api_key_env)
         if spec.api and spec.provider != "openai":
             where: Where = ("models", label, "api")
             raise Flaw(where, f'{dotted(where)} is only for provider "openai". Remove it.')
+
+
+def _check_models(mission: Mission, fleet: bool) -> None:
+    _check_keys(mission.models)
+    the_operators = undefined_models(mission).values() if fleet else ()
     for where, seat in _seats(mission):
         if seat.fallback and not seat.model:
             raise Flaw(
@@ -182,8 +200,10 @@ def _check_models(mission: Mission) -> None:
                 "Set a model, or remove the fallback.",
             )
         for key, named in (("model", seat.model), ("fallback", seat.fallback)):
-            if named:
+            if named and named not in the_operators:
                 _check_settings(named, _model(mission, (*where, key), named))
+    if (shadow := mission.judge.shadow) and shadow not in the_operators:
+        _check_settings(shadow, _model(mission, ("judge", "shadow"), shadow))
 
 
 def _model(mission: Mission, where: Where, label: str) -> ModelSpec:
@@ -217,18 +237,17 @@ def _check_settings(label: str, spec: ModelSpec) -> None:
 
 
 def _check_key_variable(where: Where, name: str) -> None:
-    bare = name.strip("${}")
-    if not _VARIABLE.fullmatch(bare) or _RANDOM_WORD.search(bare[:200]):
+    if not variables.is_name(name.strip("${}")):
         raise Flaw(
             where,
             f"{dotted(where)} looks like a key, not the name of an environment variable. Export "
             'the key, and write only the name, like api_key_env = "LOCAL_KEY".',
         )
-    _check_variable(where, name)
+    check_variable(where, name)
 
 
-def _check_variable(where: Where, name: str) -> None:
-    if _VARIABLE.fullmatch(name):
+def check_variable(where: Where, name: str) -> None:
+    if variables.NAME.fullmatch(name):
         return
     # What follows the name is not repeated, as it may be a secret.
     start = re.match(r"\$?\{?([A-Za-z_]\w*)(=|\}?\Z)", name, re.ASCII)
@@ -251,13 +270,20 @@ def _check_durations(mission: Mission) -> None:
         ("budget", "task", "time"): budget.task.time,
         **{("models", label, "timeout"): spec.timeout for label, spec in mission.models.items()},
     }
+    if schedule := mission.schedule:
+        durations["schedule", "catch_up"] = schedule.catch_up
+        durations["schedule", "poll"] = schedule.poll
     for where, duration in durations.items():
-        if duration is not None and not _is_duration(duration):
-            raise Flaw(
-                where,
-                f"{dotted(where)} is {quoted(duration)}, which is not a duration above zero. "
-                'Write it like "45s", "90m", "1h30m" or "2d".',
-            )
+        _check_duration(where, duration)
+
+
+def _check_duration(where: Where, duration: str | None) -> None:
+    if duration is not None and not _is_duration(duration):
+        raise Flaw(
+            where,
+            f"{dotted(where)} is {quoted(duration)}, which is not a duration above zero. "
+            'Write it like "45s", "90m", "1h30m" or "2d".',
+        )
 
 
 def _is_duration(text: str) -> bool:

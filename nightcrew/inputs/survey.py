@@ -99,7 +99,10 @@ class Survey:
         ]
         python = f"{venvs[0]}/bin/python" if venvs else _system_python()
         has_pytest = any(os.path.exists(self._root / name / "bin/pytest") for name in venvs[:1])
-        if not (configuration or has_pytest) and self._is_unittest(tests):
+        # pytest may be installed and yet not be what the project's own scripts run.
+        scripts = (name for name in ("tox.ini", "Makefile", "makefile") if name in self._tracked)
+        own_way = any("-m unittest" in self._text(name) for name in scripts)
+        if not configuration and (own_way or not has_pytest) and self._is_unittest(tests):
             # Discovery enters only packages, and passes when it finds no test at all.
             starts = {self._above_packages(test) for test in tests}
             if len(starts) == 1:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from common.mission import Text
+from common.section import Text
 from common.task import Task
 from common.text import one_line
 from nightcrew.inputs import json_text, schema, text_file, values

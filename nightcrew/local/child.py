@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import json
 import os
 import signal
 import subprocess
@@ -66,8 +67,18 @@ class Child:
 
     def last_words(self) -> str:
         with self.log.open("rb") as file:
-            file.seek(max(0, self.log.stat().st_size - 2000))
-            return "\n".join(file.read().decode(errors="replace").splitlines()[-8:])
+            file.seek(max(0, self.log.stat().st_size - 32_000))
+            lines = file.read().decode(errors="replace").splitlines()[-8:]
+        return "\n".join("\n".join(map(_in_words, lines))[-2000:].splitlines()[-8:])
+
+
+def _in_words(line: str) -> str:
+    """A role logs JSON, and the bus plain text."""
+    try:
+        fields = json.loads(line)
+        return f"{fields['message']}\n{fields.get('traceback', '')}".rstrip()
+    except (ValueError, TypeError, KeyError):
+        return line
 
 
 def how(code: int) -> str:

@@ -2,9 +2,7 @@
 
 import asyncio
 import os
-import sys
 import time
-from pathlib import Path
 
 from common import premises
 from common.bus.connection import TOKEN_VARIABLE
@@ -13,6 +11,8 @@ from common.errors import NightcrewError
 from common.events import HolderLost
 from common.files import require_space
 from common.home import home
+from nightcrew import itself
+from nightcrew.local import meter_files
 from nightcrew.local.child import Child, how
 from nightcrew.local.folder import RunFolder
 from nightcrew.local.server import MAX_FALSE_STARTS, WATCH_SECONDS, Server
@@ -22,13 +22,24 @@ from nightcrew.views import screen
 DRAIN_SECONDS = 3.0
 FALSE_START_SECONDS = 10.0
 USELESS_SECONDS = 20.0
-
-_ENTRY_POINT = Path(__file__).parent.parent / "__main__.py"
+# Agents mostly wait. A judge with no model computes, so more of them would only crowd the cores.
+MOST_CHECKS = 32
 
 
 class Crew:
-    def __init__(self, folder: RunFolder, server: Server, log: Log, workers: int) -> None:
-        self._folder, self._server, self._log, self._slots = folder, server, log, workers
+    def __init__(
+        self,
+        folder: RunFolder,
+        server: Server,
+        log: Log,
+        workers: int,
+        reviewed: bool = True,
+        metered: bool = False,
+    ) -> None:
+        self._metered = metered
+        self._folder, self._server, self._log = folder, server, log
+        judges = workers if reviewed else min(workers, max(MOST_CHECKS, os.cpu_count() or 1))
+        self._slots = {"planner": workers, "worker": workers, "judge": judges}
         self._children: dict[str, Child] = {}
 
     async def keep_running(self) -> None:
@@ -61,6 +72,7 @@ class Crew:
             began = time.monotonic()
             child = self._children[role] = self._start(role)
             code = await child.wait(WATCH_SECONDS)
+            meter_files.clear(self._folder, role)
             by_itself = code > 0 and time.monotonic() - began < FALSE_START_SECONDS
             false_starts = false_starts + 1 if by_itself else 0
             if false_starts >= MAX_FALSE_STARTS:
@@ -90,11 +102,13 @@ class Crew:
             "--nats",
             address.url,
             "--slots",
-            str(self._slots),
+            str(self._slots[role]),
             "--drain",
             str(DRAIN_SECONDS),
         ]
+        if self._metered:
+            options += ["--meters-file", str(meter_files.path(self._folder, role))]
         # The folder is no longer the user's, so a relative home would name another place.
         env = {**os.environ, TOKEN_VARIABLE: address.token, "NIGHTCREW_HOME": str(home())}
         log = self._folder.path / f"logs/{role}.log"
-        return Child([sys.executable, "-P", _ENTRY_POINT, role, *options], log, env=env)
+        return Child([*itself.COMMAND, role, *options], log, env=env)

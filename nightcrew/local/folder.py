@@ -39,6 +39,11 @@ class RunFolder:
         found = [cls(store.parent) for store in (home() / "runs").glob(pattern)]
         return sorted(found, key=lambda folder: -(folder.path / "name").stat().st_mtime)
 
+    @classmethod
+    def named(cls, name: str) -> list["RunFolder"]:
+        """The runs of this name that have a store, in any repository."""
+        return [cls(store.parent) for store in (home() / "runs").glob(f"*/{slug(name)}/bus")]
+
     @property
     def store(self) -> Path:
         return self.path / "bus"
@@ -50,6 +55,16 @@ class RunFolder:
     @property
     def git_dir(self) -> Path:
         return Path(os.fsdecode((self.path / "repository").read_bytes()))
+
+    def is_claimed(self) -> bool:
+        """`run` takes this lock before it waits for the store, and tries for it for a second."""
+        try:
+            held = files.lock(self.path / "run.lock", wait=False)
+        except FileNotFoundError:
+            return False
+        if held:
+            held.close()
+        return held is None
 
     def create(self, repository: Repository, name: str) -> None:
         (self.path / "logs").mkdir(parents=True, exist_ok=True)

@@ -5,12 +5,13 @@ import shlex
 from collections import defaultdict
 from textwrap import indent
 
+from common.events import Halt
 from common.jobs import Accept
 from common.run.board import PLAN, Card
 from common.run.phases import LABELS, UNFINISHED, Ended
 from common.run.state import ChangeApproval, PlanApproval, Question, State, Wait
 from common.text import count, dollars, duration, one_line, printable, some
-from nightcrew.views import outlook
+from nightcrew.views import outlook, shadowing
 from nightcrew.views.narration import opinion
 from nightcrew.views.summary import evidence, status_of
 
@@ -27,11 +28,16 @@ _TO_RESUME = {
 }
 
 
-def closing(state: State, attended: bool, git: str = "git", obstacle: str | None = None) -> str:
-    """`git` is how to run git on the repository from where the reader is."""
+def closing(
+    state: State, attended: bool, git: str = "git", obstacle: str | None = None, step: str = "moved"
+) -> str:
+    """`git` is how to run git on the repository from where the reader is.
+
+    `step` is what the obstacle kept from being done to the branch.
+    """
     status, reason = status_of(state, attended)
     if obstacle and state.ended:
-        status, reason = "stopped", "the work is over, but the branch could not be moved"
+        status, reason = "stopped", f"the work is over, but the branch could not be {step}"
     headline = f"Run {state.mission.name}: {status}" + (f". {_capital(reason)}" if reason else "")
     parts = [f"{headline.rstrip('.')}." if "\n" not in headline else headline]
     if state.ended and state.ended.output:
@@ -40,7 +46,7 @@ def closing(state: State, attended: bool, git: str = "git", obstacle: str | None
         parts.append("Needs you:\n" + indent("\n".join(needs), "  "))
     parts.append("\n".join(_totals(state)))
     if state.stopped:
-        parts.append(_TO_RESUME[state.stopped.kind])
+        parts.append(how_to_resume(state, state.stopped))
     elif status == "interrupted":
         parts.append("Run again to continue.")
     if state.head != state.base:
@@ -49,8 +55,17 @@ def closing(state: State, attended: bool, git: str = "git", obstacle: str | None
     return "\n\n".join(parts)
 
 
+def how_to_resume(state: State, stop: Halt) -> str:
+    scheduled = " If `serve` started it, do that with `nightcrew windows --resume`."
+    if stop.kind == "budget":
+        scheduled += " The ceiling may then be what was left of the schedule's day or month."
+    return _TO_RESUME[stop.kind] + scheduled * bool(state.mission.schedule)
+
+
 def needs_a_person(state: State) -> list[str]:
-    lines = [_wait(state, subject, wait) for subject, wait in state.waits.items()]
+    lines = [
+        "\n  ".join(describe_wait(state, subject, wait)) for subject, wait in state.waits.items()
+    ]
     audit = state.iteration.audit
     doubted = audit and audit.verdict and not isinstance(audit.verdict, Accept)
     if doubted and state.ended and state.ended.status == "succeeded":
@@ -96,20 +111,28 @@ def task_counts(state: State) -> str:
     )
 
 
-def _wait(state: State, subject: str, wait: Wait) -> str:
+def describe_wait(state: State, subject: str, wait: Wait, *, afar: bool = False) -> tuple[str, str]:
+    """What waits, and how a person settles it. From `afar`, commands have to name the run."""
+    run = f" --run {shlex.quote(state.mission.name)}" * afar
     name, limit = shlex.quote(subject), state.mission.budget.human_wait
     match wait:
         case PlanApproval(tasks=tasks):
             text = f"The plan of {count(len(tasks), 'task')} waits for approval."
-            commands, default = f"nightcrew show {PLAN}, then nightcrew approve {PLAN}", "no"
+            commands, default = (
+                f"nightcrew show {PLAN}{run}, then nightcrew approve {PLAN}{run}",
+                "no",
+            )
         case ChangeApproval(paths=paths):
             text = f"{subject} waits for approval to change {some(paths)}."
-            commands, default = f"nightcrew show {name}, then nightcrew approve {name}", "no"
+            commands, default = (
+                f"nightcrew show {name}{run}, then nightcrew approve {name}{run}",
+                "no",
+            )
         case Question():
             text = f"{subject} asks: {one_line(wait.text, 1000)}"
-            commands, default = f"nightcrew answer {name} TEXT", one_line(wait.default)
+            commands, default = f"nightcrew answer {name} TEXT{run}", one_line(wait.default)
     deadline = f" (after {limit}, the answer is: {default})" if limit else ""
-    return f"{text}\n  {commands}{deadline}"
+    return text, commands + deadline
 
 
 def _totals(state: State) -> list[str]:
@@ -117,6 +140,8 @@ def _totals(state: State) -> list[str]:
     lines = [f"Tasks: {task_counts(state)}. {gates}, {duration(state.elapsed)}."]
     if known := state.merging.known_failures:
         lines.append(f"Accepted as failing on the base already: {some(known)}.")
+    if silence := shadowing.silence(state):
+        lines.append(silence)
     for (role, model), tally in state.ledger.tallies.items():
         read = tally.input + tally.cache_read + tally.cache_write
         line = (

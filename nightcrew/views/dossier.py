@@ -1,10 +1,11 @@
-"""All that is known about one task or one job: what `show` prints."""
+"""All that is known about one task or one job: for `show` and the dashboard."""
 
 from collections.abc import AsyncIterator, Iterator
 from textwrap import indent
+from typing import Literal, NamedTuple
 
 from common import jobs as j
-from common.bundles import Bundles
+from common.bundles import Bundles, Lost
 from common.bus.log import Log
 from common.bus.transcript import Transcript
 from common.run.board import Card
@@ -18,15 +19,36 @@ from common.threads import blocking
 from nightcrew.views.narration import doing, opinion
 from nightcrew.views.summary import verified_by
 
+AFTER_THE_JUDGE = "After the judge"
+
+
+class Part(NamedTuple):
+    """One thing that happened in a job."""
+
+    kind: Literal["note", "command", "prompt", "reply", "call", "output", "diff", "outcome"]
+    heading: str
+    body: str | None = None
+
+    def __str__(self) -> str:
+        if self.body is None:
+            return self.heading
+        if self.kind == "call":
+            return f"  > {self.heading} {self.body}"
+        body = self.body if self.kind == "diff" else _quoted(self.body)
+        return f"{self.heading}\n{body}" if self.heading else body
+
 
 async def diff(bundles: Bundles, change: Change) -> str:
-    await bundles.fetch(change.commit)
+    try:
+        await bundles.fetch(change.commit)
+    except Lost:
+        return "[The bus no longer has this diff.]"
     return (await blocking(bundles.cache.diff, change)).decode(errors="replace").rstrip("\n")
 
 
-def describe(state: State, card: Card) -> str:
+def facts(state: State, card: Card) -> dict[str, str]:
     task, ended = card.task, card.phase if isinstance(card.phase, Ended) else None
-    facts = {
+    known = {
         "State": card.label + (f" ({ended.reason})" if ended and ended.reason else ""),
         "Description": task.description,
         "Paths": ", ".join(task.paths),
@@ -39,65 +61,101 @@ def describe(state: State, card: Card) -> str:
         "Verified by": ", ".join(verified_by(card)),
         "Cost": (usd := state.spent_on(card).usd) and dollars(usd),
     }
-    lines = (f"  {name}: {value}" for name, value in facts.items() if value)
-    return "\n".join([f"Task {card.id}: {task.title}", *lines])
+    return {name: str(value) for name, value in known.items() if value}
+
+
+def describe(state: State, card: Card) -> str:
+    lines = (f"  {name}: {value}" for name, value in facts(state, card).items())
+    return "\n".join([f"Task {card.id}: {card.task.title}", *lines])
+
+
+def history(state: State, card: Card) -> Iterator[Posting | Part]:
+    """A task's jobs, with what none of them holds: second opinions, and later refusals."""
+    later = {
+        s.attempt: s.rejection for s in card.setbacks if s.rejection.cause in ("gate", "denied")
+    }
+    shadows = {p.job.judged: p for p in state.docket.all.values() if isinstance(p.job, j.ShadowJob)}
+    for posting in (state.docket.all[job] for job in card.jobs):
+        yield posting
+        if posting.id in shadows:
+            yield shadows[posting.id]
+        if isinstance(posting.job, j.JudgeJob) and (refused := later.get(posting.job.attempt)):
+            yield Part("outcome", _refusal(refused), refused.output)
+
+
+def planning(state: State) -> list[Posting]:
+    """The jobs that planned or audited whole iterations."""
+    return [
+        posting
+        for posting in state.docket.all.values()
+        if isinstance(posting.job, j.PlanJob | j.AuditJob) and not j.task_of(posting.job)
+    ]
+
+
+def took(posting: Posting) -> str:
+    if posting.result:
+        return duration(posting.seconds)
+    return posting.status.replace("closed", "withdrawn")
+
+
+async def parts(state: State, log: Log, posting: Posting) -> AsyncIterator[Part]:
+    result = posting.result
+    for step in await Transcript(log.bus, log.run, posting.id).read():
+        for part in _step(step):
+            yield part
+    if isinstance(result, j.Attempted | j.Failed) and result.change and not result.change.empty:
+        bundles = Bundles(log.bus, log.run)
+        bundles.cache.cut_history_at(state.charter.source.shallow)
+        yield Part("diff", "The change:", await diff(bundles, result.change))
+    if result:
+        yield Part("outcome", _outcome(result))
+    verdict = result.verdict if isinstance(result, j.Shadowed | j.Audited) else result
+    if isinstance(verdict, j.Verdict) and verdict.by:
+        yield Part("note", f"Judged by {verdict.by.model}, with prompt {verdict.by.prompt}.")
 
 
 async def of_task(state: State, log: Log, card: Card) -> AsyncIterator[str]:
     yield describe(state, card)
-    # No job of the task's own holds the gate's or a person's refusal.
-    later = {
-        s.attempt: s.rejection for s in card.setbacks if s.rejection.cause in ("gate", "denied")
-    }
-    for posting in (state.docket.all[job] for job in card.jobs):
-        async for text in of_job(state, log, posting):
-            yield text
-        if isinstance(posting.job, j.JudgeJob) and (refused := later.get(posting.job.attempt)):
-            yield f"\n== After the judge\n{_refusal(refused)}\n{_quoted(refused.output)}"
+    for item in history(state, card):
+        if isinstance(item, Part):
+            yield f"\n== {AFTER_THE_JUDGE}\n{item}"
+        else:
+            async for text in of_job(state, log, item):
+                yield text
 
 
 async def of_plan(state: State, log: Log) -> AsyncIterator[str]:
-    for posting in state.docket.all.values():
-        if isinstance(posting.job, j.PlanJob | j.AuditJob) and not j.task_of(posting.job):
-            async for text in of_job(state, log, posting):
-                yield text
+    for posting in planning(state):
+        async for text in of_job(state, log, posting):
+            yield text
     for card in state.board.cards.values():
         yield "\n" + describe(state, card)
 
 
 async def of_job(state: State, log: Log, posting: Posting) -> AsyncIterator[str]:
-    result = posting.result
-    took = duration(posting.seconds) if result else posting.status.replace("closed", "withdrawn")
-    yield f"\n== {posting.id}: {one_line(doing(state, posting.job))} ({took})"
-    for step in await Transcript(log.bus, log.run, posting.id).read():
-        for text in _step(step):
-            yield text
-    if isinstance(result, j.Attempted | j.Failed) and result.change and not result.change.empty:
-        bundles = Bundles(log.bus, log.run)
-        bundles.cache.cut_history_at(state.charter.source.shallow)
-        yield f"The change:\n{await diff(bundles, result.change)}"
-    if result:
-        yield _outcome(result)
+    yield f"\n== {posting.id}: {one_line(doing(state, posting.job))} ({took(posting)})"
+    async for part in parts(state, log, posting):
+        yield str(part)
 
 
-def _step(step: Step) -> Iterator[str]:
+def _step(step: Step) -> Iterator[Part]:
     match step:
         case TakenOver():
-            yield "-- another process continues here --"
+            yield Part("note", "-- another process continues here --")
         case Ran():
-            yield f"The {step.purpose}: {step.command}"
-            yield _quoted(f"{step.output.rstrip()}\n[exit code {step.code}]".lstrip("\n"))
+            output = f"{step.output.rstrip()}\n[exit code {step.code}]".lstrip("\n")
+            yield Part("command", f"The {step.purpose}: {step.command}", output)
         case Opened(handoff=None):
-            yield f"Prompt:\n{_quoted(step.prompt)}"
+            yield Part("prompt", "Prompt:", step.prompt)
         case Opened():
-            yield f"-- a fresh context, with this handoff --\n{_quoted(step.handoff or '')}"
+            yield Part("prompt", "-- a fresh context, with this handoff --", step.handoff or "")
         case Said():
-            yield f"Told:\n{_quoted(step.text)}"
+            yield Part("prompt", "Told:", step.text)
         case Replied(reply, model):
-            yield f"{model}" + (f":\n{_quoted(reply.text)}" if reply.text else ":")
-            yield from (f"  > {call.name} {call.arguments}" for call in reply.calls)
+            yield Part("reply", f"{model}:", reply.text or None)
+            yield from (Part("call", call.name, call.arguments) for call in reply.calls)
         case Observed():
-            yield _quoted(step.whole or step.result.text)
+            yield Part("output", "", step.whole or step.result.text)
 
 
 def _outcome(result: j.Result) -> str:
@@ -112,6 +170,9 @@ def _outcome(result: j.Result) -> str:
             return f"Verdict: retry. {_refusal(result.rejection)}"
         case j.EndIteration():
             return f"Verdict: end the iteration. {result.reason}"
+        case j.Shadowed(verdict, reason):
+            said = _outcome(verdict) if verdict else f"No verdict: {reason}"
+            return f"The shadow judge, which decides nothing. {said}"
         case j.Failed():
             return _refusal(result.rejection)
         case j.Gated():

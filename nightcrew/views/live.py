@@ -12,7 +12,7 @@ from common.text import count, dollars, duration, one_line
 from nightcrew.views.closing import task_counts
 from nightcrew.views.narration import doing
 
-_COLOURS = {"plan": "magenta", "work": "cyan", "judge": "yellow", "gate": "green"}
+_COLOURS = {"plan": "magenta", "work": "cyan", "judge": "yellow", "gate": "green", "shadow": "blue"}
 _LINES_AROUND_SLOTS = 8
 
 

@@ -1,6 +1,5 @@
 """A run's state as a Markdown document: what `export` prints."""
 
-import re
 import time
 from collections.abc import Iterable, Sequence
 
@@ -8,13 +7,12 @@ from common.agent.prompt import fenced, joined, section
 from common.run import budget
 from common.run.board import Card
 from common.run.state import State
-from common.text import dollars, one_line
+from common.text import dollars
 from nightcrew.views import outlook
 from nightcrew.views.closing import needs_a_person, task_counts
+from nightcrew.views.markup import escaped, table
 from nightcrew.views.narration import Line
 from nightcrew.views.summary import status_of, verified_by
-
-_MARKUP = re.compile(r"([\\`*_\[\]<>|#&~!$])")
 
 
 def document(state: State, attended: bool, decisions: Sequence[tuple[float, Line]]) -> str:
@@ -29,15 +27,17 @@ def document(state: State, attended: bool, decisions: Sequence[tuple[float, Line
         for (role, model), tally in state.ledger.tallies.items()
     )
     return joined(
-        f"# {_text(mission.name)}",
-        _text(f"Status: {status}" + (f" ({reason})" if reason else "") + "."),
-        _text(f"Branch {mission.branch} is at {state.head[:10]}, from {state.base[:10]}."),
-        section("Goal", joined(_text(mission.goal), _list(f"Not: {g}" for g in mission.non_goals))),
+        f"# {escaped(mission.name)}",
+        escaped(f"Status: {status}" + (f" ({reason})" if reason else "") + "."),
+        escaped(f"Branch {mission.branch} is at {state.head[:10]}, from {state.base[:10]}."),
+        section(
+            "Goal", joined(escaped(mission.goal), _list(f"Not: {g}" for g in mission.non_goals))
+        ),
         section(
             "Progress",
             joined(
                 f"Iteration {state.iteration.number}. Tasks: {task_counts(state)}.",
-                _table(
+                table(
                     ("Task", "Title", "State", "Attempts", "Handoff"),
                     ((c.id, c.task.title, c.label, str(c.attempts), c.handoff) for c in cards),
                 ),
@@ -51,15 +51,15 @@ def document(state: State, attended: bool, decisions: Sequence[tuple[float, Line
                 outlook.progress(state),
                 f"The gate ran {len(state.merging.durations)} times:",
                 fenced(mission.judge.gate),
-                _table(("Task", "Commit", "Passing", "Verified by"), map(_verification, cards)),
+                table(("Task", "Commit", "Passing", "Verified by"), map(_verification, cards)),
             ),
         ),
         section(
             "Budget",
             joined(
-                _table(("Ceiling", "Used", "Limit"), ceilings),
-                _table(("Role", "Model", "Calls", "Cost"), spend),
-                "" if state.ended else _text(outlook.cost_to_finish(state)),
+                table(("Ceiling", "Used", "Limit"), ceilings),
+                table(("Role", "Model", "Calls", "Cost"), spend),
+                "" if state.ended else escaped(outlook.cost_to_finish(state)),
             ),
         ),
         section("Lessons", _list(f"{x.text} (from {x.task} of {x.run})" for x in state.lessons)),
@@ -78,18 +78,8 @@ def _verification(card: Card) -> tuple[str, ...]:
     return card.id, (card.commit or "")[:10], passing, ", ".join(ways)
 
 
-def _text(text: str) -> str:
-    return _MARKUP.sub(r"\\\1", one_line(text, 10_000))
-
-
 def _list(items: Iterable[str]) -> str:
-    return "\n".join(f"- {_text(item)}" for item in items)
-
-
-def _table(heads: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
-    body = [" | ".join(map(_text, row)) for row in rows]
-    lines = [" | ".join(heads), " | ".join("---" for _ in heads), *body]
-    return "\n".join(f"| {line} |" for line in lines) if body else ""
+    return "\n".join(f"- {escaped(item)}" for item in items)
 
 
 def _clock(at: float) -> str:

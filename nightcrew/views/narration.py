@@ -109,11 +109,16 @@ def doing(state: State, job: j.Job) -> str:
             return f"running the gate on {what}"
         case j.AuditJob():
             return "checking the goal"
+        case j.ShadowJob():
+            return f"a second opinion on {job.task.title}"
 
 
 def _result(state: State, job: j.Job, result: j.Result) -> Iterator[Line]:
     task = j.task_of(job)
     match result:
+        case j.Shadowed():
+            assert isinstance(job, j.ShadowJob)
+            yield _second_opinion(state, job, result)
         case j.Planned() if task and state.board.cards[task].parts:
             yield _split(state.board.cards[task])
         case j.Planned(tasks, remark):
@@ -140,6 +145,17 @@ def _result(state: State, job: j.Job, result: j.Result) -> Iterator[Line]:
                 yield Line(unmet.reason if unmet else "done_when is met", "decision")
             if verdict:
                 yield Line(f"the judge on the goal: {opinion(verdict)}", "decision")
+
+
+def _second_opinion(state: State, job: j.ShadowJob, result: j.Shadowed) -> Line:
+    if not result.verdict:
+        return Line(f"the shadow judge gives no opinion: {result.reason}", "detail", job.task.id)
+    verdict, real = result.verdict, state.docket.all[job.judged].result
+    accepts = isinstance(verdict, j.Accept)
+    text = f"the shadow judge would {'accept' if accepts else 'refuse'}: {j.reason_of(verdict)}"
+    return Line(
+        text, "detail" if accepts == isinstance(real, j.Accept) else "progress", job.task.id
+    )
 
 
 def opinion(verdict: j.Verdict) -> str:

@@ -1,14 +1,21 @@
 """Shows a run as it goes: a live view on a terminal, and plain lines elsewhere."""
 
 import asyncio
+import os
 import sys
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
+from typing import IO
+
+import msgspec
 
 from common.events import Event
+from common.masking import known_secrets
 from common.run.replay import Listener
 from common.run.state import State
+from nightcrew import api
 from nightcrew.views import screen
 from nightcrew.views.narration import narrate
 
@@ -21,8 +28,19 @@ def _print_lines(state: State, event: Event, at: float) -> None:
             screen.say(f"{time.strftime('%H:%M:%S', time.localtime(at))} {line}")
 
 
+def _pass_on(file: IO[bytes], state: State, event: Event, at: float) -> None:
+    for line in narrate(state, event):
+        card, text = state.board.cards.get(line.task or ""), known_secrets().mask(line.text)
+        told = api.Event(at, type(event).__name__, text, line.task, card.label if card else None)
+        file.write(msgspec.json.encode(told) + b"\n")
+
+
 @asynccontextmanager
 async def showing_progress(current: Callable[[], State | None]) -> AsyncIterator[Listener]:
+    if path := os.environ.get(api.EVENTS_VARIABLE):
+        with open(path, "ab", buffering=0) as file:
+            yield partial(_pass_on, file)
+        return
     if not sys.stderr.isatty():
         yield _print_lines
         return

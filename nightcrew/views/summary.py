@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import asdict
+
 from common.run.board import Card
 from common.run.phases import Ended
 from common.run.state import Question, State
@@ -111,6 +113,7 @@ def _task(card: Card) -> dict[str, Any]:
         "commit": card.commit,
         "parent": card.parent and card.parent.id,
         "verified": verified_by(card),
+        "judged_by": card.judged_by and asdict(card.judged_by),
     }
 
 

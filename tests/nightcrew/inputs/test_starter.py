@@ -70,6 +70,16 @@ def test_a_unittest_gate_really_finds_the_tests(tmp_path, files):
     assert "Ran 1 test" in sh(f"{sys.executable} {gate.partition(' ')[2]}", tmp_path).stderr
 
 
+def test_an_installed_pytest_is_not_taken_for_the_gate_of_a_project_that_runs_unittest(tmp_path):
+    files = {
+        "test_a.py": UNITTEST,
+        "tox.ini": "commands = python -m unittest",
+        ".gitignore": ".venv",
+    }
+    installed = [".venv/bin/pytest", ".venv/bin/python", ".venv/pyvenv.cfg"]
+    assert start(tmp_path, files, installed).judge.gate == ".venv/bin/python -m unittest"
+
+
 @pytest.mark.parametrize(
     "tracked",
     [

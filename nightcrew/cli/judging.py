@@ -1,0 +1,75 @@
+"""The commands that weigh up a run: its report, and its judges."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nightcrew.cli import shared
+from nightcrew.cli.group import cli, finish
+
+
+@cli.command()
+@click.argument("name", required=False)
+@shared.any_bus
+@click.option(
+    "--model",
+    "labels",
+    multiple=True,
+    required=True,
+    metavar="MODEL",
+    help="A judge to try. Repeat it to compare.",
+)
+@click.option(
+    "--models",
+    "tables",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="More [models.X] tables. Default: those of nightcrew.toml.",
+)
+@click.option("--usd", type=click.FloatRange(0, 1e9), help="The most to spend. Default 5.")
+@click.option("--tokens", type=click.IntRange(0), help="The most tokens to use.")
+@click.option("--limit", type=click.IntRange(1), default=100, help="The most changes to try.")
+@click.option("--workers", type=click.IntRange(1), default=4, help="Changes reviewed at once.")
+@shared.as_json
+def rejudge(name: str | None, nats: str | None, as_json: bool, **options: Any) -> None:
+    """Replay a run's changes before other judge models, and score them."""
+    from nightcrew.commands.rejudge import rejudge
+
+    finish(rejudge(name, nats, as_json=as_json, **options), as_json)
+
+
+@cli.command()
+@click.argument("name", required=False)
+@shared.any_bus
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["markdown", "json", "html"]),
+    help="Default: by the suffix of --output, else markdown.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Short for --format json.")
+@click.option("--html", "as_html", is_flag=True, help="Short for --format html.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="Write it here, and not to stdout.",
+)
+def report(
+    name: str | None,
+    nats: str | None,
+    form: str | None,
+    as_json: bool,
+    as_html: bool,
+    output: Path | None,
+) -> None:
+    """Say what needs you, what landed, what it cost, and which diffs to read."""
+    from nightcrew.commands.report import report
+
+    asked = {form, "json" * as_json, "html" * as_html} - {None, ""}
+    if len(asked) > 1:
+        raise click.UsageError("Choose one format.")
+    form = next(iter(asked), None)
+    finish(report(name, nats, form, output), form == "json")

@@ -1,0 +1,65 @@
+"""The commands that read a run."""
+
+import click
+
+from nightcrew.cli import shared
+from nightcrew.cli.group import cli, finish
+
+
+@cli.command()
+@click.argument("name", required=False)
+@shared.any_bus
+@shared.as_json
+def status(name: str | None, nats: str | None, as_json: bool) -> None:
+    """Say where a run stands."""
+    from nightcrew.commands.read import status
+
+    finish(status(name, nats, as_json), as_json)
+
+
+@cli.command()
+@click.argument("task")
+@shared.one_run
+def show(task: str, name: str | None, nats: str | None) -> None:
+    """Show a task's attempts, transcripts, diffs and verdicts.
+
+    TASK is a task's id or one of its paths, a job's id, or "plan".
+    """
+    from nightcrew.commands.read import show
+
+    finish(show(name, nats, task))
+
+
+@cli.command()
+@click.argument("name", required=False)
+@shared.any_bus
+@click.option("--task", help="Only what concerns this task.")
+@click.option(
+    "--role",
+    type=click.Choice(["planner", "worker", "judge", "shadow"]),
+    help="Only what this role did.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+@click.option("--follow", "-f", is_flag=True, help="Keep printing while the run goes on.")
+def logs(
+    name: str | None,
+    nats: str | None,
+    task: str | None,
+    follow: bool,
+    role: str | None,
+    as_json: bool,
+) -> None:
+    """Print what has happened in a run, in order."""
+    from nightcrew.commands.read import logs
+
+    finish(logs(name, nats, task, follow, role, as_json))
+
+
+@cli.command()
+@click.argument("name", required=False)
+@shared.any_bus
+def export(name: str | None, nats: str | None) -> None:
+    """Print a run's goal, progress, decisions and budget as Markdown."""
+    from nightcrew.commands.read import export
+
+    finish(export(name, nats))

@@ -1,0 +1,66 @@
+"""The commands that start a run."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nightcrew.cli import shared
+from nightcrew.cli.group import cli, finish
+
+
+@cli.command()
+@shared.mission_file
+def init(file: Path) -> None:
+    """Write a mission file that fits this repository."""
+    from nightcrew.commands.init import init
+
+    finish(init(file))
+
+
+@cli.command()
+@shared.mission_file
+def check(file: Path) -> None:
+    """Validate a mission, try its gate and list its tasks. Spends nothing."""
+    from nightcrew.commands.check import check
+
+    finish(check(file))
+
+
+@cli.command()
+@shared.mission_file
+@click.option("--workers", type=click.IntRange(1), default=4, help="Tasks worked on at once.")
+@click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve /metrics here.")
+@click.option(
+    "--dashboard",
+    type=click.IntRange(0, 65535),
+    is_flag=False,
+    flag_value=0,
+    metavar="[PORT]",
+    help="Serve the dashboard while the run goes. Default: any free port.",
+)
+@shared.as_json
+@shared.fresh
+@shared.pilot
+def run(file: Path, as_json: bool, **options: Any) -> None:
+    """Start a run on this machine, or resume it."""
+    from common.bus import access
+    from nightcrew.commands.run import run
+
+    os.environ[access.PRIVATE] = "1"
+    finish(run(file, as_json=as_json, **options), as_json)
+
+
+@cli.command()
+@shared.mission_file
+@shared.bus
+@click.option("--wait", is_flag=True, help="Follow the run, and bring its branch here.")
+@shared.as_json
+@shared.fresh
+@shared.pilot
+def submit(file: Path, as_json: bool, **options: Any) -> None:
+    """Hand a mission to the processes on a NATS server, or resume it there."""
+    from nightcrew.commands.submit import submit
+
+    finish(submit(file, as_json=as_json, **options), as_json)

@@ -1,0 +1,30 @@
+"""The arguments and options that several commands have."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+MISSION_FILE = "nightcrew.toml"
+
+mission_file = click.argument("file", default=MISSION_FILE, type=click.Path(path_type=Path))
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on stdout.")
+fresh = click.option("--fresh", is_flag=True, help="Set the earlier run aside and start anew.")
+pilot = click.option(
+    "--pilot",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Do a sample of N tasks, then stop and estimate the rest.",
+)
+bus = click.option(
+    "--nats", metavar="URL", required=True, help="The NATS server, or several with commas."
+)
+any_bus = click.option("--nats", metavar="URL", help="Look on this server, not on this machine.")
+
+
+def one_run(command: F) -> F:
+    named = click.option("--run", "name", metavar="NAME", help="Default: this folder's run.")
+    return named(any_bus(command))

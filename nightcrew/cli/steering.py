@@ -1,0 +1,123 @@
+"""The commands that steer a run."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nightcrew.cli import shared
+from nightcrew.cli.group import cli, finish
+
+
+@cli.command()
+@click.argument("name", required=False)
+@shared.any_bus
+def pause(name: str | None, nats: str | None) -> None:
+    """Land what is finished, then stop. `run` resumes."""
+    from nightcrew.commands.steer import pause
+
+    finish(pause(name, nats))
+
+
+@cli.command()
+@click.argument("name", required=False)
+@shared.any_bus
+def cancel(name: str | None, nats: str | None) -> None:
+    """End a run. What has landed stays on its branch."""
+    from nightcrew.commands.steer import cancel
+
+    finish(cancel(name, nats))
+
+
+@cli.command()
+@click.argument("tasks", nargs=-1)
+@click.option("--failed", "--all", is_flag=True, help="All that did not land. The default.")
+@click.option("--cause", help="Only those that failed with this cause, such as gate.")
+@shared.one_run
+def retry(
+    tasks: tuple[str, ...], failed: bool, cause: str | None, name: str | None, nats: str | None
+) -> None:
+    """Reopen tasks that did not land."""
+    from nightcrew.commands.steer import retry
+
+    if tasks and failed:
+        raise click.UsageError("Give either tasks or --failed.")
+    finish(retry(name, nats, tasks, cause))
+
+
+@cli.command()
+@click.argument("subjects", nargs=-1, metavar="[plan | TASK]...")
+@click.option("--all", "everything", is_flag=True, help="All that waits for approval.")
+@click.option("--deny", is_flag=True, help="Refuse it instead.")
+@click.option("--reason", default="", help="Why, for the record.")
+@shared.one_run
+def approve(name: str | None, nats: str | None, **ruling: Any) -> None:
+    """Approve a plan, or a change to guarded paths."""
+    from nightcrew.commands.steer import approve
+
+    finish(approve(name, nats, **ruling))
+
+
+@cli.command()
+@click.argument("task")
+@click.argument("text")
+@shared.one_run
+def answer(task: str, text: str, name: str | None, nats: str | None) -> None:
+    """Answer an agent's question."""
+    from nightcrew.commands.steer import answer
+
+    finish(answer(name, nats, task, text))
+
+
+@cli.command()
+@click.argument("commit", required=False)
+@shared.one_run
+def rollback(commit: str | None, name: str | None, nats: str | None) -> None:
+    """Take the branch back to an earlier gated state, or list those states."""
+    from nightcrew.commands.history import rollback
+
+    finish(rollback(name, nats, commit))
+
+
+@cli.command()
+@shared.mission_file
+@shared.any_bus
+def rebase(file: Path, nats: str | None) -> None:
+    """Move a run onto the commit that its repo.base names now."""
+    from nightcrew.commands.history import rebase
+
+    finish(rebase(file, nats))
+
+
+@cli.command()
+@click.option("--delete", "doomed", multiple=True, metavar="ID", help="Forget this lesson.")
+@click.option("--clear", is_flag=True, help="Forget them all.")
+def lessons(doomed: tuple[str, ...], clear: bool) -> None:
+    """List or delete what earlier tasks taught about this repository."""
+    from nightcrew.commands.lessons import lessons
+
+    finish(lessons(doomed, clear))
+
+
+@cli.command()
+@shared.mission_file
+@shared.any_bus
+def reload(file: Path, nats: str | None) -> None:
+    """Apply an edit of the mission, such as another judge.model, to its run in mid-course."""
+    from nightcrew.commands.reload import reload
+
+    finish(reload(file, nats))
+
+
+@cli.command()
+@click.argument("name", required=False)
+@shared.any_bus
+@click.option("--ack", "keys", multiple=True, metavar="KEY", help="Record that you have seen this.")
+@click.option("--ack-all", "everything", is_flag=True, help="Record that you have seen them all.")
+@click.option("--schedule", "served", is_flag=True, help="Those of the mission's schedule instead.")
+@shared.as_json
+def notifications(name: str | None, nats: str | None, as_json: bool, **options: Any) -> None:
+    """List a run's notifications and how far each has come, or acknowledge them."""
+    from nightcrew.commands.notifications import notifications
+
+    finish(notifications(name, nats, as_json=as_json, **options), as_json)

@@ -1,0 +1,71 @@
+"""`nightcrew notifications`: what a run has told people, and whether it reached them."""
+
+from contextlib import AsyncExitStack
+
+from common.errors import NightcrewError
+from common.text import some
+from nightcrew.lookup import PATIENCE_SECONDS, here, open_run
+from nightcrew.notify.herald import outbox_of
+from nightcrew.notify.outbox import Tracked, Tried
+from nightcrew.schedule.venue import open_venue, outbox_at
+from nightcrew.views import screen
+
+
+async def notifications(
+    name: str | None,
+    nats: str | None,
+    *,
+    keys: tuple[str, ...],
+    everything: bool,
+    as_json: bool,
+    served: bool = False,
+) -> None:
+    async with AsyncExitStack() as stack:
+        if served:
+            if not (mission := name or here()[1]):
+                raise NightcrewError("Name the mission whose schedule is meant.")
+            venue = await stack.enter_async_context(open_venue(nats, PATIENCE_SECONDS))
+            outbox = outbox_at(venue, mission)
+        else:
+            opening = open_run(name, nats, steering=bool(keys or everything))
+            outbox = outbox_of((await stack.enter_async_context(opening)).log)
+        known = [tracked.notice.key for tracked in await outbox.read()]
+        if unknown := [key for key in keys if key not in known]:
+            hint = f"The keys are: {some(known, 20)}." if known else "None has been sent."
+            raise NightcrewError(f"There is no notification {unknown[0]}. {hint}")
+        for key in known if everything else keys:
+            await outbox.acknowledge(key)
+        held = await outbox.read()
+    if as_json:
+        screen.show_json({"notifications": [*map(_facts, held)]})
+    else:
+        screen.show("\n".join(map(_words, held)) or "No notification has been sent.")
+
+
+def _facts(tracked: Tracked) -> dict[str, object]:
+    notice = tracked.notice
+    return {
+        **{key: getattr(notice, key) for key in ("key", "kind", "title", "body")},
+        "stage": tracked.stage,
+        "channels": [
+            {
+                "channel": tried.channel,
+                "tries": tried.number,
+                "accepted": bool(tried.response and tried.response.accepted),
+                "detail": _detail(tried),
+            }
+            for tried in tracked.tries.values()
+        ],
+    }
+
+
+def _words(tracked: Tracked) -> str:
+    tries = (
+        f"\n  {tried.channel}: {_detail(tried)}, on try {tried.number}"
+        for tried in tracked.tries.values()
+    )
+    return f"{tracked.notice.key}  {tracked.stage}  {tracked.notice.title}{''.join(tries)}"
+
+
+def _detail(tried: Tried) -> str:
+    return tried.response.detail if tried.response else "no outcome yet"

@@ -1,0 +1,32 @@
+"""`nightcrew reload`: an edit of the mission takes effect while its run goes on."""
+
+from pathlib import Path
+
+from common.errors import NightcrewError
+from nightcrew.admission import enquire
+from nightcrew.commands.steer import confirm
+from nightcrew.edits import reconcile
+from nightcrew.lookup import open_run_of
+from nightcrew.project import open_project
+from nightcrew.views import screen
+
+
+async def reload(file: Path, nats: str | None) -> None:
+    project = open_project(file, fleet=bool(nats))
+    async with open_run_of(project, nats) as opened:
+        if nats:
+            project, refusal = await enquire(opened.log.bus, project, file)
+            if refusal:
+                raise NightcrewError(refusal)
+        state = await opened.state()
+        if state.ended:
+            raise NightcrewError(f"The run {state.mission.name} has ended. Nothing was changed.")
+        edited, explanations = reconcile(state, project.charter)
+        for explanation in explanations:
+            screen.say(explanation)
+        if not edited:
+            screen.say("The run has this mission already.")
+            return
+        await opened.log.steer(edited)
+        screen.say("\n".join(edited.changes))
+        confirm(opened, state, "Jobs that start from now on have these changes.")

@@ -1,0 +1,47 @@
+"""`nightcrew serve`: routes on one port, and the side tasks that run beside them."""
+
+import socket
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+from nightcrew.dashboard import routes as dashboard
+from nightcrew.dashboard.address import TOKEN_VARIABLE, access_for, listen
+from nightcrew.dashboard.shelf import open_shelf
+from nightcrew.dashboard.web import serve_http
+from nightcrew.housekeeping import keep_seconds
+from nightcrew.schedule.upkeep import keep_up
+from nightcrew.signals import until_signal
+from nightcrew.views import screen
+
+
+async def serve(
+    *,
+    host: str,
+    port: int,
+    nats: str | None,
+    allowed: tuple[str, ...] = (),
+    fd: int | None = None,
+    files: tuple[Path, ...] = (),
+) -> None:
+    """`fd` is a socket on loopback that `run --dashboard` is already listening on."""
+    access, keep = access_for(host, allowed), keep_seconds()
+    with listen(host, port, "--port") if fd is None else socket.socket(fileno=fd) as listener:
+        async with open_shelf(nats) as shelf, AsyncExitStack() as stack:
+            # Every route needs the token, unless it is a `guard.OpenRoute`.
+            routes = [*dashboard.routes(shelf)]
+            # If one of these ends, the command ends.
+            side_tasks: list[Coroutine[Any, Any, None]] = []
+            if files:
+                from nightcrew.schedule.service import scheduling
+
+                hooks, keepers = await stack.enter_async_context(scheduling(files, nats))
+                routes += hooks
+                side_tasks += keepers
+            if fd is None:
+                side_tasks.append(keep_up(shelf.bus, keep))
+
+            hint = "" if access.generated else f" (sign in with {TOKEN_VARIABLE})"
+            screen.say(f"Dashboard: {access.url(listener.getsockname()[1])}{hint}")
+            await until_signal(serve_http(routes, access, listener), *side_tasks)

@@ -1,0 +1,1 @@
+"""The web dashboard: follows runs, shows them, and lets a person steer them."""

@@ -1,0 +1,100 @@
+"""What a run needs a person for, in the form that the page shows."""
+
+from collections import defaultdict
+from itertools import islice
+from typing import Any
+
+from common.jobs import Accept
+from common.run.board import Card
+from common.run.phases import UNFINISHED, Ended
+from common.run.state import ChangeApproval, PlanApproval, Question, State
+from common.text import clip, count, one_line, some
+from nightcrew import orders
+from nightcrew.views.narration import opinion
+from nightcrew.views.summary import evidence
+
+WAITS_SHOWN = 10
+TASKS_PER_CAUSE = 3
+OUTPUT_BYTES = 600
+
+_BEFORE_RESUMING = {
+    "budget": "Once you have raised that ceiling in the mission",
+    "breaker": "Once you have put the cause right",
+    "environment": "Once you have put the cause right",
+    "person": "Once you have decided",
+}
+
+
+def needs(state: State, attended: bool) -> dict[str, Any]:
+    return {
+        "standstill": _standstill(state, attended),
+        "waits": [wait(state, subject) for subject in islice(state.waits, WAITS_SHOWN)],
+        "waiting": len(state.waits),
+        "failures": _failures(state),
+        "doubts": _doubts(state),
+    }
+
+
+def wait(state: State, subject: str) -> dict[str, Any]:
+    card = state.board.cards.get(subject)
+    shown = {
+        "subject": subject,
+        "stamp": orders.stamp(state, subject),
+        "title": one_line(card.task.title) if card else "",
+        "limit": state.mission.budget.human_wait,
+    }
+    match held := state.waits[subject]:
+        case PlanApproval(tasks=tasks):
+            text = f"The plan of {count(len(tasks), 'task')} waits for approval."
+            return shown | {"kind": "plan", "text": text}
+        case ChangeApproval(paths=paths):
+            return shown | {"kind": "change", "text": f"Changes guarded paths: {some(paths)}"}
+        case Question():
+            text, default = clip(held.text, 4000), one_line(held.default, 1000)
+            return shown | {"kind": "question", "text": text, "default": default}
+
+
+def _standstill(state: State, attended: bool) -> str | None:
+    """What it takes for a run to go on, if it will not by itself."""
+    if state.going and not attended:
+        return "Nothing is working on this run. `nightcrew run` continues it."
+    if not state.stopped or (attended and state.stopped.kind == "person"):
+        return None
+    first = _BEFORE_RESUMING.get(state.stopped.kind, "When you are ready")
+    return f"The run has stopped. {first}, resume it with `nightcrew run` or `nightcrew submit`."
+
+
+def _failures(state: State) -> list[dict[str, Any]]:
+    groups: defaultdict[tuple[str, str | None], list[tuple[Card, Ended]]] = defaultdict(list)
+    for card in state.board.lane(Ended).values():
+        if isinstance(card.phase, Ended) and card.phase.outcome in UNFINISHED:
+            groups[card.label, card.phase.cause].append((card, card.phase))
+    return [
+        {
+            "state": label,
+            "cause": cause,
+            "count": len(cards),
+            "tasks": [
+                {"id": c.id, "title": one_line(c.task.title), "reason": one_line(end.reason or "")}
+                for c, end in cards[:TASKS_PER_CAUSE]
+            ],
+            "output": clip(evidence(cards[0][0]), OUTPUT_BYTES).strip(),
+        }
+        for (label, cause), cards in sorted(groups.items(), key=lambda g: UNFINISHED.index(g[0][0]))
+    ]
+
+
+def _doubts(state: State) -> list[str]:
+    doubts = []
+    verdict = state.iteration.audit and state.iteration.audit.verdict
+    succeeded = state.ended and state.ended.status == "succeeded"
+    if succeeded and verdict and not isinstance(verdict, Accept):
+        doubts.append(f"done_when is met, but the judge on the goal: {opinion(verdict)}")
+    ended = state.board.lane(Ended).values() if state.board.counts["skipped"] else ()
+    if left := [c.id for c in ended if c.label == "skipped" and c.handoff and not c.verified]:
+        doubts.append(
+            f"Left unchanged by a model, with no check or reviewer to agree: {some(left)}"
+        )
+    if flaky := list(state.merging.flaky):
+        doubts.append(f"Flaky tests, which failed and then passed on one tree: {some(flaky, 20)}")
+    return doubts

@@ -1,0 +1,128 @@
+"""A run at a glance. Its size does not grow with the number of tasks."""
+
+import time
+from itertools import islice
+from pathlib import PurePath
+from typing import Any
+
+from common.jobs import Gated, GateJob
+from common.run import budget
+from common.run.phases import LABELS, UNFINISHED, Queued
+from common.run.state import State
+from common.text import clip, dollars, duration, one_line
+from nightcrew import orders
+from nightcrew.dashboard.history import History
+from nightcrew.dashboard.needs import needs
+from nightcrew.views.summary import status_of
+
+QUEUED_SHOWN, GATES_SHOWN = 6, 5
+
+
+def headline(state: State, attended: bool) -> dict[str, Any]:
+    status, reason = status_of(state, attended)
+    counts, checkout = state.board.counts, state.charter.source.checkout
+    return {
+        "name": state.mission.name,
+        "goal": one_line(state.mission.goal, 400),
+        "repository": PurePath(checkout).name if checkout else "",
+        "branch": state.mission.branch,
+        "status": status,
+        "reason": reason and clip(reason, 2000),
+        "counts": {label: counts[label] for label in LABELS if counts[label]},
+        "waiting": len(state.waits),
+        "unfinished": sum(counts[label] for label in UNFINISHED),
+        "spent": dollars(state.ledger.spent.usd),
+        "time": duration(_now(state, attended)),
+        "started": state.started,
+    }
+
+
+def overview(state: State, history: History, attended: bool) -> dict[str, Any]:
+    now, counts = _now(state, attended), state.board.counts
+    retriable = any(counts[label] for label in UNFINISHED) or orders.short_of_the_goal(state)
+    return {
+        "head": headline(state, attended),
+        "output": clip(state.ended.output, 2000) if state.ended else "",
+        "gate_runs": len(state.merging.durations),
+        "can": {
+            "pause": attended and state.going and not state.halt,
+            "cancel": not state.ended,
+            "retry": retriable,
+        },
+        "needs": needs(state, attended),
+        "timeline": {"seconds": now, "queues": history.timeline(now)},
+        "merging": _merging(state),
+        "spend": _spend(state, history, now),
+    }
+
+
+def _now(state: State, attended: bool) -> float:
+    return round(state.elapsed_at(time.time()) if attended else state.elapsed, 2)
+
+
+def _merging(state: State) -> dict[str, Any]:
+    merging, queued = state.merging, state.board.lane(Queued)
+    job = state.docket.all[merging.job].job if merging.job else None
+    gating = {c.task for c in job.candidates} if isinstance(job, GateJob) else set()
+    suspects = set(merging.suspects)
+    gated = (
+        (posting, posting.result)
+        for posting in reversed(state.docket.all.values())
+        if isinstance(posting.result, Gated) and posting.result.seconds is not None
+    )
+    return {
+        "length": len(queued),
+        "gating": len(gating),
+        "queued": [
+            {
+                "id": card.id,
+                "title": one_line(card.task.title),
+                "stage": "gating"
+                if card.id in gating
+                else "suspect"
+                if card.id in suspects
+                else "queued",
+            }
+            for card in islice(queued.values(), QUEUED_SHOWN)
+        ],
+        "gates": [
+            {
+                "id": posting.id,
+                "passed": result.passed,
+                "changes": len(result.commits),
+                "head": result.head[:10],
+                "time": duration(result.seconds or 0),
+            }
+            for posting, result in islice(gated, GATES_SHOWN)
+        ],
+    }
+
+
+def _spend(state: State, history: History, now: float) -> dict[str, Any]:
+    spent, usage = state.ledger.spent, budget.usage(state)
+    if "time" in usage:
+        usage["time"] = now, usage["time"][1]
+    key = "tokens" if spent.tokens and not spent.usd else "usd"
+    return {
+        "key": key,
+        "seconds": now,
+        "points": history.spend(key, now) if state.mission.model_labels() else [],
+        "limit": usage[key][1] if key in usage else None,
+        "budgets": [
+            {
+                "key": name,
+                "share": used / limit if limit else float(used > 0),
+                "text": f"{budget.amount(name, used)} of {budget.amount(name, limit)}",
+            }
+            for name, (used, limit) in usage.items()
+        ],
+        "models": [
+            {
+                "role": role,
+                "model": model,
+                "calls": tally.calls + tally.lost_calls,
+                "cost": dollars(tally.usd + tally.lost_usd),
+            }
+            for (role, model), tally in state.ledger.tallies.items()
+        ],
+    }

@@ -1,0 +1,46 @@
+// Picks the page that the address names, and minds what all pages share.
+
+import { h } from "./dom.js";
+import { card } from "./pieces.js";
+import { showRun } from "./run.js";
+import { showRuns } from "./runs.js";
+import { runKey } from "./server.js";
+import { showSubject } from "./subject.js";
+
+const page = document.getElementById("page");
+const root = document.documentElement;
+
+root.dataset.theme = localStorage.theme ?? "";
+document.getElementById("theme").addEventListener("click", () => {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const other = (root.dataset.theme || system) === "dark" ? "light" : "dark";
+  localStorage.theme = root.dataset.theme = other === system ? "" : other;
+});
+
+addEventListener("keydown", (event) => {
+  const search = document.querySelector("input[type=search]");
+  if (event.key !== "/" || !search || event.target.matches("input, textarea")) return;
+  event.preventDefault();
+  search.focus();
+});
+
+addEventListener("signed-out", () => {
+  const token = h("input", { type: "password", autocomplete: "current-password", required: true, pattern: "[!-~]+", "aria-label": "Token" });
+  const wrong = h("p.muted", { role: "alert" });
+  async function onsubmit(event) {
+    event.preventDefault();
+    const response = await fetch("/api/session", { method: "POST", headers: { Authorization: `Bearer ${token.value}` } });
+    if (response.ok) location.reload();
+    else wrong.textContent = "That is not this dashboard's token.";
+  }
+  page.replaceChildren(h("div.narrow", card("Sign in",
+    h("p.muted", "Open the address that nightcrew printed when it started, or enter the token."),
+    h("form.reply", { onsubmit }, token, h("button.primary", "Sign in")), wrong)));
+  document.getElementById("link").hidden = true;
+  token.focus();
+}, { once: true });
+
+const subject = new URLSearchParams(location.search).get("task");
+if (!runKey) showRuns(page);
+else if (subject === null) showRun(page);
+else showSubject(page, subject);

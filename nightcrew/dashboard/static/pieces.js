@@ -1,0 +1,43 @@
+// Small things that several pages show.
+
+import { h } from "./dom.js";
+import { runKey } from "./server.js";
+
+const TONES = {
+  good: ["accepted", "succeeded", "passed"],
+  calm: ["skipped", "split"],
+  busy: ["running", "planning", "working", "judging", "merging", "gating"],
+  warn: ["held", "stopped", "interrupted", "blocked", "suspect", "parked", "approval", "question"],
+  bad: ["failed", "incomplete", "refused", "unreadable"],
+};
+
+export const tone = (word) => Object.keys(TONES).find((key) => key === word || TONES[key].includes(word)) ?? "idle";
+export const number = (value) => value.toLocaleString("en");
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const pill = (word, text = word) => h(`span.pill.${tone(word)}`, text);
+export const subjectAddress = (id) => `/runs/${runKey}?task=${encodeURIComponent(id)}`;
+export const subjectLink = (id, title) =>
+  h("a.subject", { href: subjectAddress(id) }, h("code", id), title && " ", title && h("span", title));
+export const button = (spec, label, onclick, more) => h(`button${spec}`, { type: "button", onclick, ...more }, label);
+export const card = (title, ...children) =>
+  h("section.card", { "aria-label": title }, h("h2", title), children);
+
+export function totals(counts) {
+  const all = Object.values(counts).reduce((sum, value) => sum + value, 0) - (counts.split ?? 0);
+  return { all, done: (counts.accepted ?? 0) + (counts.skipped ?? 0) };
+}
+
+export function progress(counts) {
+  const order = ["good", "calm", "bad", "warn", "busy", "idle"];
+  const states = Object.keys(counts).filter((state) => state !== "split");
+  states.sort((a, b) => order.indexOf(tone(a)) - order.indexOf(tone(b)));
+  const label = states.map((state) => `${counts[state]} ${state}`).join(", ") || "no tasks";
+  return h("div.progress", { role: "img", "aria-label": label, title: label },
+    states.map((state) => h(`i.${tone(state)}`, { style: { flexGrow: counts[state] } })));
+}
+
+export function trail(title, ...steps) {
+  document.title = `${title} · nightcrew`;
+  const holder = document.getElementById("trail");
+  if (!holder.children.length) holder.append(...steps.map(([text, href]) => h(href ? "a" : "span", { href }, text)));
+}

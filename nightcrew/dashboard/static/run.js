@@ -1,0 +1,78 @@
+// The page of one run.
+
+import { spendChart, timeline } from "./charts.js";
+import { h, redraw } from "./dom.js";
+import { needsPanel } from "./needs.js";
+import { button, card, count, number, pill, progress, subjectLink, totals, trail } from "./pieces.js";
+import { follow, runKey, steer } from "./server.js";
+import { taskTree } from "./tasks.js";
+
+export function showRun(page) {
+  const [title, actions, tiles] = [h("div"), h("div.actions"), h("dl.tiles")];
+  const [slots, merging, spend] = [h("div"), h("div"), h("div")];
+  let needs, tree;
+  follow(() => `/api/runs/${runKey}`, (run) => {
+    const { head } = run;
+    if (!tree) {
+      tree = taskTree();
+      needs = needsPanel(tree.filter);
+      page.append(h("div.title", title, actions), tiles, needs.element,
+        h("div.columns", tree.element,
+          h("div.stack", card("Timeline", slots), card("Merge queue", merging), card("Spend", spend))));
+    }
+    trail(`${head.waiting ? `(${head.waiting}) ` : ""}${head.name}`, [head.name]);
+    redraw(title, [head.status, head.goal, head.reason, run.output], () => [
+      h("div.line", h("h1", head.name), pill(head.status), h("code.muted", head.branch)),
+      h("p.muted", head.goal),
+      head.reason && h("p.reason", head.reason),
+      run.output && h("pre", run.output),
+    ]);
+    redraw(actions, run.can, (can) => [
+      can.retry && button("", "Retry all", () => steer({ action: "retry" })),
+      can.pause && button("", "Pause", () => steer({ action: "pause" })),
+      can.cancel && button(".danger", "Cancel run", () =>
+        confirm(`End ${head.name} now? What has landed stays on its branch.`) && steer({ action: "cancel" })),
+    ]);
+    redraw(tiles, [head, run.gate_runs, run.spend.budgets], () => figures(run));
+    needs.show(run.needs);
+    tree.showCounts(head.counts);
+    redraw(slots, run.timeline, timeline);
+    redraw(merging, run.merging, mergeQueue);
+    redraw(spend, run.spend, spending);
+  });
+}
+
+function figures({ head, gate_runs: gates, spend }) {
+  const { all, done } = totals(head.counts);
+  const ceiling = (key) => spend.budgets.find((budget) => budget.key === key)?.text.replace(/.* of /, " of ");
+  const tile = (name, value, rest, more) => h("div.card", h("dt", name), h("dd", h("b", value), h("span.muted", rest), more));
+  return [
+    tile("Tasks done", number(done), ` of ${number(all)}`, progress(head.counts)),
+    tile("Spent", head.spent, ceiling("usd")),
+    tile("Running time", head.time, ceiling("time")),
+    tile("Gate runs", number(gates)),
+  ];
+}
+
+function mergeQueue({ length, gating, queued, gates }) {
+  return [
+    h("p.muted", length ? `${count(length, "change")} waiting to land, ${number(gating)} at the gate.` : "No change is waiting to land."),
+    h("ul.rows", queued.map((change) => h("li", pill(change.stage), subjectLink(change.id, change.title)))),
+    gates.length > 0 && h("h3", "Latest gate runs"),
+    h("ul.rows", gates.map((gate) => h("li", pill(gate.passed ? "passed" : "failed"),
+      subjectLink(gate.id, gate.changes ? count(gate.changes, "change") : "the branch alone"),
+      h("code.muted", gate.head), h("span.muted", gate.time)))),
+  ];
+}
+
+function spending(spend) {
+  return [
+    spend.points.length ? spendChart(spend) : h("p.muted", "This mission uses no model, so it costs no money."),
+    h("ul.rows", spend.models.map((use) => h("li", h("span.grow", `${use.role} on `, h("code", use.model)),
+      h("span.muted", count(use.calls, "call")), h("b", use.cost)))),
+    h("h3", "Budget"),
+    h("ul.rows", spend.budgets.map((budget) => h("li.budget", h("code", budget.key),
+      h("div.progress", h(`i.${budget.share >= 0.8 ? "warn" : "busy"}`, { style: { width: `${Math.min(budget.share, 1) * 100}%` } })),
+      h("span.muted", budget.text)))),
+  ];
+}

@@ -1,0 +1,101 @@
+"""The page of one task, one job or the plan: what `show` prints, cut to a size for a browser."""
+
+from contextlib import AsyncExitStack
+from typing import Any
+
+from common.jobs import Job, JudgeJob, WorkJob
+from common.run.board import PLAN
+from common.run.docket import Posting
+from common.run.phases import UNFINISHED
+from common.run.state import State
+from common.text import clip, one_line
+from nightcrew.commands.read import find_task
+from nightcrew.dashboard import needs
+from nightcrew.dashboard.history import ending_of
+from nightcrew.dashboard.watch import Watch
+from nightcrew.lookup import Opened
+from nightcrew.views import dossier
+from nightcrew.views.narration import doing
+
+PART_BYTES, DIFF_BYTES = 12_000, 150_000
+PARTS_PER_JOB = 300
+JOBS_KEPT = 100
+
+
+def outline(state: State, subject: str) -> tuple[dict[str, Any], list[Posting | dossier.Part]]:
+    """What the fold knows of a subject, and its jobs. Raises if there is no such subject."""
+    items: list[Posting | dossier.Part]
+    job = subject.removeprefix("job ")
+    page: dict[str, Any] = {"run": state.mission.name, "id": subject, "facts": {}}
+    if subject == PLAN:
+        page["title"], items = "The plan", [*dossier.planning(state)]
+    elif job in state.docket.all and subject not in state.board.cards:
+        items = [state.docket.all[job]]
+        page["title"] = one_line(doing(state, state.docket.all[job].job))
+    else:
+        card = find_task(state, subject)
+        subject, items = card.id, list(dossier.history(state, card))
+        page |= {
+            "id": card.id,
+            "title": one_line(card.task.title, 1000),
+            "state": card.label,
+            "facts": {k: clip(v, PART_BYTES) for k, v in dossier.facts(state, card).items()},
+            "retriable": card.label in UNFINISHED and card.label != "blocked",
+        }
+    return page | {"wait": needs.wait(state, subject) if subject in state.waits else None}, items
+
+
+async def chapters(
+    watch: Watch, state: State, items: list[Posting | dossier.Part]
+) -> list[dict[str, Any]]:
+    """The store is opened at most once, and only for jobs that may have changed."""
+    found, kept = [], watch.kept
+    async with AsyncExitStack() as stack:
+        opened: Opened | None = None
+        for item in items:
+            if isinstance(item, dossier.Part):
+                title = dossier.AFTER_THE_JUDGE
+                found.append({"title": title, "ending": "bad", "parts": [_part(item)]})
+                continue
+            key = (item.id, item.status, item.epoch, item.result is None)
+            chapter: dict[str, Any] = {
+                "id": item.id,
+                "title": _title(state, item.job),
+                "took": dossier.took(item),
+                "ending": ending_of(item.result) if item.result else dossier.took(item),
+            }
+            growing = item.status == "running" and watch.attended
+            if growing or (parts := kept.get(key)) is None:
+                opened = opened or await stack.enter_async_context(watch.opened())
+                parts = _fitted([part async for part in dossier.parts(state, opened.log, item)])
+                if not growing:
+                    kept[key] = parts
+            found.append(chapter | {"parts": parts})
+    for stale in list(kept)[: -max(JOBS_KEPT, len(items))]:
+        del kept[stale]
+    return found
+
+
+def _title(state: State, job: Job) -> str:
+    """Without the task's title, which heads the page."""
+    match job:
+        case WorkJob():
+            return f"Attempt {job.attempt} by {state.mission.rung(job.rung).model or 'the command'}"
+        case JudgeJob():
+            return f"Judging attempt {job.attempt}"
+        case _:
+            return one_line(doing(state, job))
+
+
+def _fitted(parts: list[dossier.Part]) -> list[dict[str, Any]]:
+    if (excess := len(parts) - PARTS_PER_JOB) > 0:
+        gap = dossier.Part("note", f"{excess:,} steps are left out. `nightcrew show` has them.")
+        first = PARTS_PER_JOB // 3
+        parts = [*parts[:first], gap, *parts[first + excess :]]
+    return [_part(part) for part in parts]
+
+
+def _part(part: dossier.Part) -> dict[str, Any]:
+    limit = DIFF_BYTES if part.kind == "diff" else PART_BYTES
+    body = part.body and clip(part.body, limit)
+    return {"kind": part.kind, "heading": clip(part.heading, PART_BYTES), "body": body}

@@ -1,0 +1,78 @@
+"""Reads the operator's file that `--models` names, and again whenever it changes."""
+
+import logging
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from common.bus import access
+from common.errors import NightcrewError
+from common.models import key_variable
+from common.policy import Terms
+from nightcrew.inputs import mission_file, mission_rules, schema, text_file, toml_text, values
+from nightcrew.inputs.flaw import Flaw, quoted
+
+log = logging.getLogger(__name__)
+
+_DIALECT = replace(
+    mission_file.DIALECT, examples={**mission_file.DIALECT.examples, "name": 'name = "MODEL"'}
+)
+
+
+def load(path: Path) -> Terms:
+    text = text_file.read(path, "models file", mission_file.MAX_BYTES)
+    document = toml_text.parse(path, text)
+    try:
+        values.check(document)
+        terms = schema.convert(document, Terms, _DIALECT)
+        mission_rules.check_tables(terms.models)
+        _check_allowance(terms)
+    except Flaw as flaw:
+        raise text_file.error(path, toml_text.line_of(text, flaw.where), flaw.message) from None
+    return terms
+
+
+def _check_allowance(terms: Terms) -> None:
+    for key, paths in (("read", terms.sandbox.read), ("write", terms.sandbox.write)):
+        for position, path in enumerate(paths):
+            if not os.path.isabs(os.path.expanduser(path)):
+                raise Flaw(
+                    ("sandbox", key, position),
+                    f"sandbox.{key} names {quoted(path)}, which is relative. Write the whole path.",
+                )
+    keys = set(map(key_variable, terms.models.values()))
+    for position, name in enumerate(terms.sandbox.env):
+        where = ("sandbox", "env", position)
+        mission_rules.check_variable(where, name)
+        if name in keys or name.startswith(access.PREFIX):
+            raise Flaw(
+                where,
+                f"sandbox.env names {name}, which would hand every mission the fleet's own "
+                "credentials. Remove it.",
+            )
+
+
+class Watched:
+    """The file's last good contents."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._stamp = self._look()
+        self._terms = load(path)
+
+    def __call__(self) -> Terms:
+        if (stamp := self._look()) != self._stamp:
+            self._stamp = stamp
+            try:
+                self._terms = load(self._path)
+            except NightcrewError as error:
+                log.warning("%s The last good version stays in force.", error)
+        return self._terms
+
+    def _look(self) -> tuple[int, ...] | None:
+        """Through links, since Kubernetes updates a mounted file by turning one."""
+        try:
+            status = os.stat(self._path)
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

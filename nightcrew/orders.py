@@ -1,0 +1,134 @@
+"""What a person asks of a run, as events for its log. The commands and the dashboard share it."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from common import events as e
+from common.errors import NightcrewError
+from common.run.board import PLAN
+from common.run.phases import UNFINISHED, Ended
+from common.run.state import ChangeApproval, PlanApproval, Question, State
+from common.task import KINDS
+from common.text import count, printable, some
+from nightcrew.commands.read import find_task
+from nightcrew.housekeeping import require_whole
+from nightcrew.lookup import Opened
+
+
+class Order(NamedTuple):
+    words: str
+    events: tuple[e.Event, ...] = ()
+    # Nothing comes of it until the run is going.
+    needs_a_crew: bool = False
+
+
+async def give(opened: Opened, state: State, order: Order) -> str:
+    """Record an order, and return what to tell the person."""
+    if order.events:
+        await require_whole(opened.log)
+        await opened.log.steer(*order.events)
+    return confirmation(opened, state, order.words) if order.needs_a_crew else order.words
+
+
+def confirmation(opened: Opened, state: State, what: str) -> str:
+    """What was recorded, and what it takes for the run to act on it."""
+    resumes_itself = opened.attended and (not state.stopped or state.stopped.kind == "person")
+    command = "nightcrew run" if opened.folder else "nightcrew submit"
+    return what if resumes_itself else f"{what} The next `{command}` acts on it."
+
+
+def pause(state: State, attended: bool) -> Order:
+    name = state.mission.name
+    if not (state.going and attended):
+        return Order(f"The run {name} is not going, so there is nothing to pause.")
+    return Order(f"Pausing {name}. What is finished lands first.", (e.PauseRequested(),))
+
+
+def cancel(state: State) -> Order:
+    name = state.mission.name
+    if state.ended:
+        return Order(f"The run {name} has ended already.")
+    return Order(f"Cancelled {name}. What has landed stays on its branch.", (e.CancelRequested(),))
+
+
+def require_cause(cause: str | None) -> None:
+    if cause is not None and cause not in KINDS:
+        raise NightcrewError(f"There is no cause {cause}. The causes are: {', '.join(KINDS)}.")
+
+
+def retry(state: State, tasks: tuple[str, ...], cause: str | None) -> Order:
+    require_cause(cause)
+    named = dict.fromkeys(find_task(state, task) for task in tasks)
+    for card in named:
+        if card.label == "blocked":
+            assert isinstance(card.phase, Ended)
+            raise NightcrewError(f"{card.id} is blocked: {card.phase.reason}. Retry that one.")
+        if card.label not in (*UNFINISHED, "split"):
+            raise NightcrewError(f"{card.id} is {card.label}, so there is nothing to retry.")
+    chosen = tuple(
+        card.id
+        for card in state.board.cards.values()
+        if isinstance(card.phase, Ended)
+        and card.label in UNFINISHED
+        and cause in (None, card.phase.cause)
+        and (not named or any(other in named for other in card.lineage()))
+    )
+    if chosen:
+        words = f"Reopened {count(len(chosen), 'task')}: {some(chosen)}."
+    elif short_of_the_goal(state) and not (tasks or cause):
+        words = "No task failed, so the run is reopened to try for its goal."
+    else:
+        which = f" with the cause {cause}" if cause else ""
+        return Order(f"No task failed{which}. Nothing to retry.")
+    return Order(words, (e.RetryRequested(chosen),), needs_a_crew=True)
+
+
+def short_of_the_goal(state: State) -> bool:
+    return state.ended is not None and state.ended.status in ("incomplete", "cancelled")
+
+
+def approve(
+    state: State, subjects: tuple[str, ...], *, everything: bool, deny: bool, reason: str
+) -> Order:
+    waiting = [s for s, wait in state.waits.items() if not isinstance(wait, Question)]
+    if not waiting:
+        raise NightcrewError(f"Nothing in {state.mission.name} waits for approval.")
+    unnamed = not subjects and (everything or len(waiting) == 1)
+    chosen = waiting if unnamed else [s if s == PLAN else find_task(state, s).id for s in subjects]
+    if not chosen or not set(chosen) <= set(waiting):
+        raise NightcrewError(f"Name what waits for approval, or use --all: {some(waiting, 20)}")
+    rulings = tuple(e.Ruled(s, not deny, printable(reason)) for s in chosen)
+    return Order(f"{'Refused' if deny else 'Approved'} {some(chosen)}.", rulings, needs_a_crew=True)
+
+
+def answer(state: State, subject: str, text: str) -> Order:
+    asking = [s for s, wait in state.waits.items() if isinstance(wait, Question)]
+    if subject not in asking:
+        others = f"These have one: {some(asking, 20)}" if asking else "Nor has any other task."
+        raise NightcrewError(f"{subject} has no open question. {others}")
+    return Order(f"Answered {subject}.", (e.Answered(subject, printable(text)),), needs_a_crew=True)
+
+
+def stamp(state: State, subject: str) -> str:
+    """Tells this wait from any other on the same subject, in this run or in a fresh one."""
+    identity: tuple[object, ...]
+    # Only a plan's `since` is the scheduler's own. The others depend on when a reader folded them.
+    match wait := state.waits[subject]:
+        case PlanApproval():
+            identity = (wait.since,)
+        case ChangeApproval():
+            identity = (state.board.cards[subject].jobs[-1],)
+        case Question():
+            identity = (wait.job, wait.key)
+    return hashlib.sha256(repr((state.started, subject, identity)).encode()).hexdigest()[:16]
+
+
+def require_current(state: State, stamps: Mapping[str, str]) -> None:
+    """A person decides on what they were shown, and on nothing that has taken its place."""
+    for subject, shown in stamps.items():
+        if subject not in state.waits or stamp(state, subject) != shown:
+            raise NightcrewError(
+                f"What {subject} waited for has been settled since it was shown, so nothing was "
+                "recorded. Look at it again."
+            )

@@ -1,0 +1,1 @@
+"""Puts a run's stored changes before other judge models, and scores them."""

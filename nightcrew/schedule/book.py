@@ -1,0 +1,223 @@
+"""The book: every window of every mission, as a fold over records that all servers share.
+
+A window is one occasion to run, from a clock or an event. It is opened, claimed by one server, and
+settled. Each append names the one before, so a window is claimed once and money is promised once.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec.structs import replace
+
+from common.record import Record, Tagged
+
+Outcome = Literal[
+    # As the run's own status. The run has told people.
+    "succeeded",
+    "incomplete",
+    "cancelled",
+    "refused",
+    "stopped",
+    # No run has anything to say of these.
+    "nothing_to_do",
+    "could_not_look",
+    "could_not_run",
+    "skipped",
+    "missed",
+    "over_budget",
+]
+WELL: tuple[Outcome, ...] = ("succeeded", "nothing_to_do")
+UNTOLD: tuple[Outcome, ...] = (
+    "could_not_look",
+    "could_not_run",
+    "skipped",
+    "missed",
+    "over_budget",
+)
+
+
+class Money(Record, frozen=True):
+    """None is no limit."""
+
+    usd: float | None = None
+    tokens: float | None = None
+
+    def of(self, unit: str) -> float:
+        return float(getattr(self, unit) or 0)
+
+
+class Event(Record, frozen=True):
+    id: str
+    commit: str | None = None
+    body: bytes = b""
+    # Of a body whose signature leaves its id out, and which could so come again under another.
+    digest: str | None = None
+
+
+class Armed(Tagged, frozen=True):
+    """A trigger is seen for the first time. What lies before that is not owed."""
+
+    mission: str
+    trigger: str
+    at: float
+    commit: str | None = None
+
+
+class Opened(Tagged, frozen=True):
+    mission: str
+    key: str
+    at: float
+    end: float | None = None
+    event: Event | None = None
+
+
+class Claimed(Tagged, frozen=True):
+    mission: str
+    key: str
+    at: float
+    holder: str
+    # A claim that takes over from a dead holder keeps the first one's.
+    pool: str = ""
+    reserved: Money = Money()
+
+
+class Settled(Tagged, frozen=True):
+    """It opens the window too, if that never had a chance."""
+
+    mission: str
+    key: str
+    at: float
+    outcome: Outcome
+    detail: str = ""
+    # By the run since it began. If nobody knows, all that was reserved counts.
+    spent: Money | None = None
+    end: float | None = None
+
+
+class Reopened(Tagged, frozen=True):
+    mission: str
+    key: str
+    at: float
+
+
+class Told(Tagged, frozen=True):
+    """The channels have had their tries at a notice."""
+
+    mission: str
+    notice: str
+
+
+Line = Armed | Opened | Claimed | Settled | Reopened | Told
+
+
+@dataclass(slots=True)
+class Charge:
+    at: float
+    amount: Money
+    settled: bool = False
+
+
+@dataclass(slots=True)
+class Window:
+    mission: str
+    key: str
+    opened: float
+    end: float | None = None
+    event: Event | None = None
+    holder: str | None = None
+    charge: Charge | None = None
+    spent: Money = field(default_factory=Money)
+    settled: Settled | None = None
+    reopened: bool = False
+
+    @property
+    def run(self) -> str:
+        return f"{self.mission}-{self.key}"
+
+    @property
+    def state(self) -> str:
+        return self.settled.outcome if self.settled else "running" if self.holder else "waiting"
+
+    @property
+    def ceiling(self) -> Money:
+        """For the run as a whole: what it had spent before this claim, and what is reserved."""
+        reserved = self.charge.amount if self.charge else Money()
+        return Money(
+            None if reserved.usd is None else reserved.usd + self.spent.of("usd"),
+            None if reserved.tokens is None else reserved.tokens + self.spent.of("tokens"),
+        )
+
+
+@dataclass(slots=True)
+class Page:
+    """One mission's part of the book."""
+
+    windows: dict[str, Window] = field(default_factory=dict)
+    # Those that are not settled, oldest first.
+    open: dict[str, Window] = field(default_factory=dict)
+    armed: dict[str, Armed] = field(default_factory=dict)
+    digests: set[str] = field(default_factory=set)
+    last_end: float = 0.0
+    untold: dict[str, Settled] = field(default_factory=dict)
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    latest: Settled | None = None
+    last_well: float = 0.0
+
+    @property
+    def running(self) -> Window | None:
+        return next((window for window in self.open.values() if window.holder), None)
+
+
+class Book:
+    def __init__(self) -> None:
+        self.pages: defaultdict[str, Page] = defaultdict(Page)
+        self.charges: defaultdict[str, list[Charge]] = defaultdict(list)
+
+    def enter(self, line: Line) -> None:
+        page = self.pages[line.mission]
+        match line:
+            case Armed():
+                page.armed[line.trigger] = line
+            case Opened():
+                _open(page, Window(line.mission, line.key, line.at, line.end, line.event))
+            case Claimed():
+                window = page.windows[line.key]
+                window.holder = line.holder
+                if window.charge is None:
+                    window.charge = Charge(line.at, line.reserved)
+                    self.charges[line.pool].append(window.charge)
+            case Settled():
+                if line.key not in page.windows:
+                    _open(page, Window(line.mission, line.key, line.at, line.end))
+                _settle(page, page.open.pop(line.key), line)
+            case Reopened():
+                window = page.open[line.key] = page.windows[line.key]
+                window.settled, window.reopened, window.opened = None, True, line.at
+            case Told():
+                page.untold.pop(line.notice, None)
+
+
+def _open(page: Page, window: Window) -> None:
+    page.windows[window.key] = page.open[window.key] = window
+    page.last_end = max(page.last_end, window.end or 0)
+    if window.event and window.event.digest:
+        page.digests.add(window.event.digest)
+
+
+def _settle(page: Page, window: Window, line: Settled) -> None:
+    if charge := window.charge:
+        before = window.spent
+        if line.spent:
+            more = (max(0.0, line.spent.of(unit) - before.of(unit)) for unit in ("usd", "tokens"))
+            charge.amount, window.spent = Money(*more), line.spent
+        charge.settled = True
+    window.settled, window.holder, window.charge = line, None, None
+    page.latest = line
+    page.outcomes[line.outcome] += 1
+    if line.outcome in UNTOLD:
+        page.untold[f"{line.key}-{page.outcomes.total()}"] = line
+    if line.outcome in WELL:
+        page.last_well = line.at
+        # The others may be resumed, and then need theirs.
+        window.event = window.event and replace(window.event, body=b"")

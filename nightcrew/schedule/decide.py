@@ -1,0 +1,118 @@
+"""What a server writes in the book next. Overlap, downtime and duplicates are all decided here."""
+
+from itertools import takewhile
+
+from common.mission import Mission, seconds
+from common.schedule import ScheduleSpec
+from nightcrew.schedule import allowance, times
+from nightcrew.schedule.book import (
+    Armed,
+    Book,
+    Claimed,
+    Event,
+    Line,
+    Money,
+    Opened,
+    Outcome,
+    Page,
+    Settled,
+    Window,
+)
+
+ONCE = "once"
+
+
+def decide(
+    book: Book, mission: Mission, now: float, me: str, dead: str | None, read_at: float = 0.0
+) -> Line | None:
+    """Ask again until there is nothing to write.
+
+    `dead` is a server that is known to be gone, and `read_at` when this one read the mission.
+    """
+    spec, page = mission.schedule, book.pages[mission.name]
+    assert spec
+    if line := _by_the_clock(page, mission.name, spec, now, read_at) or _too_late(page, spec, now):
+        return line
+    if running := page.running:
+        return Claimed(mission.name, running.key, now, me) if running.holder == dead else None
+    if (window := next(iter(page.open.values()), None)) is None:
+        return None
+    pool = spec.pool or mission.name
+    match allowance.reserve(book.charges[pool], mission, spec, window.spent, now):
+        case Money() as reserved:
+            return Claimed(mission.name, window.key, now, me, pool, reserved)
+        case allowance.Exhausted(reason):
+            return Settled(mission.name, window.key, now, "over_budget", reason)
+        case None:
+            return None
+
+
+def on_commit(page: Page, name: str, branch: str, commit: str, now: float) -> Line | None:
+    """The branch is at `commit`. Moves during a run come to one window, once that has ended."""
+    trigger, key = f"branch {branch}", commit[:12]
+    if trigger not in page.armed:
+        return Armed(name, trigger, now, commit)
+    if page.open or key in page.windows or commit == page.armed[trigger].commit:
+        return None
+    return Opened(name, key, now, event=Event(commit, commit))
+
+
+def due(page: Page, spec: ScheduleSpec, now: float) -> float | None:
+    """The end of the oldest window of the clock's that has not started, which may lie ahead."""
+    ends = [window.end for window in _waiting_by_the_clock(page)]
+    armed = page.armed.get(_trigger(spec))
+    ends.append(next(times.ends_after(spec, max(armed.at, page.last_end) if armed else now), None))
+    if (at := times.appointed(spec)) is not None and times.stamp(at) not in page.windows:
+        ends.append(at)
+    return min((end for end in ends if end is not None), default=None)
+
+
+def _trigger(spec: ScheduleSpec) -> str:
+    return f"cron {spec.cron} {spec.timezone}"
+
+
+def _by_the_clock(
+    page: Page, name: str, spec: ScheduleSpec, now: float, read_at: float
+) -> Line | None:
+    if spec.once is True and ONCE not in page.windows:
+        return Opened(name, ONCE, now)
+    at = times.appointed(spec)
+    if at is not None and at <= now and times.stamp(at) not in page.windows:
+        return Opened(name, times.stamp(at), now, at)
+    if not spec.cron:
+        return None
+    armed = page.armed.get(_trigger(spec))
+    # An edit may have been undone. Servers with different files each do this once, and not in turn.
+    others = (other.at for other in page.armed.values() if other.commit is None)
+    if armed is None or any(armed.at < at < read_at for at in others):
+        return Armed(name, _trigger(spec), now)
+    since = max(armed.at, page.last_end)
+    match list(takewhile(lambda end: end <= now, times.ends_after(spec, since))):
+        case []:
+            return None
+        case [end]:
+            return Opened(name, times.stamp(end), now, end)
+        case ends:
+            first, last = times.stamp(ends[0]), times.stamp(ends[-2])
+            which = f"these {len(ends) - 1} windows, from {first} on" if first != last else "it"
+            return Settled(name, last, now, "missed", f"Nothing served {which}.", end=ends[-2])
+
+
+def _too_late(page: Page, spec: ScheduleSpec, now: float) -> Line | None:
+    for window in _waiting_by_the_clock(page):
+        assert window.end is not None
+        outcome: Outcome
+        if window.end < page.last_end:
+            outcome, why = "skipped", "It was still waiting for an earlier run at the next window."
+        elif spec.catch_up and now - window.end > seconds(spec.catch_up):
+            outcome = "skipped" if page.running else "missed"
+            why = f"It could not start within schedule.catch_up ({spec.catch_up})."
+        else:
+            continue
+        return Settled(window.mission, window.key, now, outcome, why)
+    return None
+
+
+def _waiting_by_the_clock(page: Page) -> list[Window]:
+    """One that a person has asked for is never too late."""
+    return [w for w in page.open.values() if w.end is not None and not (w.holder or w.reopened)]

@@ -1,0 +1,161 @@
+import asyncio
+import os
+import re
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+from nightcrew.dashboard import assets
+from tests.nightcrew.dashboard import made_up
+from tests.nightcrew.dashboard.visit import Site
+from tests.project import Started, wait_until
+from tests.server import user_server
+
+TOKEN = "0123456789abcdef" * 2
+
+
+def test_only_the_token_from_the_right_host_and_origin_gets_in(project):
+    site = Site.serve(project, "--allow-host", "crew.test", token=TOKEN)
+    assert TOKEN not in site.process.err
+
+    for path in ("/", "/api/runs", "/api/runs?token=wrong", "/api/runs?token=%C3%A9", "/other"):
+        assert site.ask(path, bearer=False).status == 401
+    assert site.ask("/static/main.js", bearer=False).status == 200
+    assert site.ask("/static/..%2fguard.py").status == 404
+    assert site.ask("/api/runs", Host="crew.test").json == {"bus": None, "runs": []}
+    for host in ("other.test", "other.test@localhost", "localhost.other.test", "["):
+        assert site.ask("/api/runs", Host=host).status == 403
+    for origin in ("null", "http://other.test", f"http://127.0.0.1:{site.port + 1}"):
+        assert site.ask("/api/runs/x/steer", {"action": "cancel"}, Origin=origin).status == 403
+
+    entered = site.ask(f"/%2fother.test?token={TOKEN}&task=a", bearer=False)
+    assert entered.headers["location"] == "/other.test?task=a"
+    cookie = entered.headers["set-cookie"]
+    assert "HttpOnly" in cookie
+    assert TOKEN not in cookie
+    browser = {"bearer": False, "Cookie": cookie.partition(";")[0]}
+    policy = site.ask("/", **browser).headers["content-security-policy"]
+    assert "default-src 'none'" in policy
+    assert "unsafe" not in policy
+    assert site.ask("/api/runs/x/steer", {"action": "cancel"}, **browser).status == 403
+    assert "There is no run x" in site.ask("/api/runs/x", **browser).json["error"]
+
+    site.process.process.terminate()
+    site.process.finish(0)
+
+
+def test_bad_input_gets_one_line(project):
+    with socket.create_server(("127.0.0.1", 0)) as taken, socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        port, bus = taken.getsockname()[1], f"nats://127.0.0.1:{silent.getsockname()[1]}"
+        for options, token, words in (
+            (["--port", port], "", f"Port {port} on 127.0.0.1 is in use"),
+            (["--port", 0, "--nats", bus], "", "Cannot reach the bus"),
+            (["--port", port, "--host", "0.0.0.0"], "", "Set NIGHTCREW_DASHBOARD_TOKEN"),
+            (["--port", port, "--host", "0.0.0.0"], TOKEN, "--allow-host"),
+            (["--port", port], "short", "at least 32"),
+        ):
+            done = project.cli("serve", *options, env={"NIGHTCREW_DASHBOARD_TOKEN": token}, code=2)
+            assert words in done.err
+            assert done.err.count("\n") == 1
+
+
+def test_a_stopped_run_is_steered_and_an_old_page_approves_nothing_newer(project):
+    project.numbered(1)
+    project.mission(approval={"paths": ["*"]})
+    project.run(code=3)
+    site = Site.serve(project)
+    run = site.only_run()
+
+    def steer(action, **more):
+        return site.ask(f"{run}/steer", {"action": action, **more})
+
+    old = site.until(run, lambda r: r["needs"]["waits"])["needs"]["waits"][0]["stamp"]
+    assert "+new" in str(site.ask(f"{run}/show?task=f01.txt").json["chapters"])
+    assert not site.process.children(), "it keeps no server on the store"
+    assert site.ask(run, **{"If-None-Match": site.ask(run).headers["etag"]}).status == 304
+    assert "has no task t9" in site.ask(f"{run}/show?task=t9").json["error"]
+    assert [steer("launch").status, steer("approve", stamps={}).status] == [400, 400]
+    assert steer("approve", stamps={"t1": old}, deny=True).json == {
+        "said": "Refused t1. The next `nightcrew run` acts on it."
+    }
+    site.until(run, lambda r: not r["needs"]["waits"])
+    project.run(code=1)
+    site.until(run, lambda r: r["needs"]["failures"])
+    assert "Reopened 1 task" in steer("retry", cause="denied").json["said"]
+    project.run(code=3)
+    new = site.until(run, lambda r: r["needs"]["waits"])["needs"]["waits"][0]["stamp"]
+
+    assert "has been settled" in steer("approve", stamps={"t1": old}).json["error"]
+    assert "Approved t1" in steer("approve", stamps={"t1": new}).json["said"]
+
+    # A fresh run has the same address, and another log.
+    project.mission(goal="Anew.", worker={"command": project.hold()})
+    fresh = project.start("run", "--fresh")
+    site.until(run, lambda r: (r["head"]["goal"], r["head"]["status"]) == ("Anew.", "running"))
+    assert "Pausing" in steer("pause").json["said"]
+    assert "Cancelled" in steer("cancel").json["said"]
+    fresh.finish(1)
+    site.until(run, lambda r: r["head"]["status"] == "cancelled")
+
+
+def test_a_large_run_on_a_bus_is_sent_in_small_pieces(project, tmp_path):
+    with user_server(tmp_path / "server", "-js", "-sd", ".") as url:
+        asyncio.run(made_up.publish(url, made_up.entries(600)[:3500]))
+        site = Site.serve(project, "--nats", url)
+        run = site.only_run()
+
+        seen = site.until(run, bool)
+
+        assert len(site.ask(run).body) < 40_000
+        work = next(queue for queue in seen["timeline"]["queues"] if queue["queue"] == "work")
+        assert (work["slots"], len(work["lanes"])) == (made_up.SLOTS, 8)
+        judging = next(queue for queue in seen["timeline"]["queues"] if queue["queue"] == "judge")
+        assert len(judging["lanes"][0]) < 100
+        assert [len(group["tasks"]) for group in seen["needs"]["failures"]] == [3]
+        last = site.ask(f"{run}/tasks?page=999").json
+        assert (last["page"], last["found"], last["rows"][-1]["id"]) == (24, 600, "t599")
+        failed = site.ask(f"{run}/tasks?state=failed&find=cause:check").json
+        assert failed["found"] == seen["head"]["counts"]["failed"]
+
+        # No planner is there to take the report up.
+        site.ask(f"{run}/steer", {"action": "cancel"})
+        site.until(run, lambda r: r["head"]["status"] == "cancelled")
+
+
+BESIDE_A_RUN = """
+import asyncio, pathlib, sys
+from nightcrew.local.dashboard import dashboard
+from nightcrew.local.folder import RunFolder
+
+async def main():
+    async with dashboard(RunFolder(pathlib.Path(sys.argv[1]))):
+        while not pathlib.Path(sys.argv[1], "over").exists():
+            await asyncio.sleep(0.02)
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the child in /proc")
+def test_the_dashboard_of_a_run_may_die(project):
+    (project.shared / "logs").mkdir()
+    argv = [sys.executable, "-c", BESIDE_A_RUN, project.shared]
+    parent = Started(argv, project.root, project.env, project.folder / "output")
+    try:
+        assert Site(parent).ask("/api/runs").status == 200
+        children = Path(f"/proc/{parent.pid}/task/{parent.pid}/children")
+        os.kill(int(wait_until(children.read_text)), signal.SIGKILL)
+        parent.wait_for("The run goes on")
+    finally:
+        project.release("over")
+    parent.finish(0)
+
+
+def test_the_pages_load_nothing_from_elsewhere_and_parse_no_markup():
+    for path in Path(assets.__file__).with_name("static").iterdir():
+        text = path.read_text().replace("http://www.w3.org/2000/svg", "")
+        assert not re.search(r"https?://|innerHTML|outerHTML|insertAdjacentHTML|eval\(", text), path

@@ -1,0 +1,13 @@
+import pytest
+
+from nightcrew.forge.body import Proposal
+from nightcrew.report.costs import Costs
+from nightcrew.report.facts import Report
+
+
+@pytest.fixture
+def proposal():
+    costs = Costs(**dict.fromkeys(Costs.__struct_fields__, 0))
+    facts = ("job", "A goal.", "succeeded", None, "work", "b" * 40, "c" * 40, 1.0)
+    report = Report(*facts, {}, [], [], [], [], "true", 1, [], {}, costs, [])
+    return Proposal("work", "c" * 40, "digest", report)
