@@ -1,0 +1,30 @@
+# role.yaml adds what every role has.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: judge
+spec:
+  # No `replicas`, so that applying this again does not undo `kubectl scale` or an autoscaler.
+  selector:
+    matchLabels: {app.kubernetes.io/component: judge}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/component: judge}
+    spec:
+      containers:
+        - name: nightcrew
+          args:
+            - judge
+            - --nats=$(BUS)
+            - --slots=4
+            - --drain=60
+            - --models=/config/models.toml
+            - --least-sandbox=landlock
+            - --metrics-host=0.0.0.0
+            - --metrics-port=9464
+          envFrom:
+            # Missions without models need no key.
+            - secretRef: {name: judge-keys, optional: true}
+          resources:
+            requests: {cpu: "2", memory: 2Gi, ephemeral-storage: 5Gi}
+            limits: {cpu: "4", memory: 8Gi, ephemeral-storage: 20Gi}

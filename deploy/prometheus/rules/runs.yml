@@ -1,0 +1,92 @@
+# Two planners can export one run for a moment, and one of them is then out of date. So a gauge is
+# taken from whichever has the higher nightcrew_run_log_sequence, and a counter is the greater of
+# the two. Neither is ever summed across planners.
+groups:
+  - name: nightcrew-runs
+    rules:
+      - alert: NightcrewRunStalled
+        # Longer than one command may take by default. Raise it with budget.command_time.
+        expr: |
+          max by (namespace, run) (
+            time() - nightcrew_last_progress_timestamp_seconds > 45 * 60
+            and on (job, instance, run) nightcrew_run_status{status="running"} == 1
+            and on (job, instance, run) topk by (namespace, run) (1, nightcrew_run_log_sequence)
+          )
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Run {{ $labels.run }} is getting nowhere."
+          description: "`nightcrew status` shows what its jobs are doing."
+
+      - alert: NightcrewBudgetNearlySpent
+        # A run in its last allowed iteration has used all of them, and is in no trouble.
+        expr: |
+          max by (namespace, run, budget) (
+            nightcrew_budget_used_ratio{budget!="iterations"} >= 0.9
+            and on (job, instance, run)
+              nightcrew_run_status{status=~"running|waiting|paused|stopped"} == 1
+            and on (job, instance, run) topk by (namespace, run) (1, nightcrew_run_log_sequence)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "Run {{ $labels.run }} has used 90% of budget.{{ $labels.budget }}."
+          description: "Raise it in the mission and resume, or let the run stop."
+
+      - alert: NightcrewBreakerOpen
+        # A local run exits when its breaker opens, so this looks back to its last scrape.
+        expr: |
+          max by (namespace, run) (
+            last_over_time(nightcrew_breaker_open[15m]) == 1
+            and on (job, instance, run)
+              topk by (namespace, run) (1, last_over_time(nightcrew_run_log_sequence[15m]))
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "The circuit breaker has stopped run {{ $labels.run }}."
+          description: "`nightcrew status` gives the cause. Put it right, and resume."
+
+      - alert: NightcrewQueueHasNoWorkers
+        # With no pods there is no series to be zero, hence `unless`. The delay lets an autoscaler
+        # start from none.
+        expr: |
+          sum by (namespace, queue) (
+            nightcrew_queue_depth
+            and on (job, instance, run) nightcrew_run_status{status="running"} == 1
+            and on (job, instance, run) topk by (namespace, run) (1, nightcrew_run_log_sequence)
+          ) > 0
+          unless sum by (namespace, queue) (nightcrew_slots) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} jobs wait on the {{ $labels.queue }} queue, and nothing serves it."
+          description: "Start a process of that role, or see why its pods do not start."
+
+      - alert: NightcrewRejectionsRising
+        # In 15 minutes: at least five, over a quarter of the attempts, and over twice as many as in
+        # the 15 minutes before.
+        expr: |
+          increase(max by (namespace, run) (sum without (cause) (nightcrew_rejections_total))[15m:1m])
+            >= 5
+            > increase(max by (namespace, run) (nightcrew_attempt_duration_seconds_count)[15m:1m]) / 4
+          unless
+          increase(max by (namespace, run) (sum without (cause) (nightcrew_rejections_total))[15m:1m])
+            <= 2 * increase(
+              max by (namespace, run) (sum without (cause) (nightcrew_rejections_total))[15m:1m]
+              offset 15m
+            )
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "More and more attempts of run {{ $labels.run }} are refused."
+          description: "`nightcrew logs` gives the reasons."
+
+      - alert: NightcrewNoPlanner
+        # Planners export the runs, so without one every alert above is blind.
+        expr: |
+          count by (namespace) (nightcrew_slots)
+          unless count by (namespace) (nightcrew_slots{role="planner"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Workers or judges are up, but no planner is."
+          description: "No run is scheduled or exported. Start a planner."

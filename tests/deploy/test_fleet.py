@@ -1,0 +1,109 @@
+"""The KEDA overlay's own commands, environment, NATS configuration and probes, as processes."""
+
+import signal
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from tests.deploy.manifests import FOLDERS, ROLES, render
+from tests.deploy.node import SERVERS, Node
+from tests.deploy.scaler import lags
+from tests.loopback import steps
+from tests.loopback.roles import DONE, about, bash, entry, plan, scope_of, verdict
+from tests.project import toml, wait_until
+
+# Each would be a number or a size to nats-server, were it not quoted.
+PASSWORDS = {"crew": "12345678e4", "submitter": "123456789k", "route": "1234567890"}
+
+# What a command must not get at, by the word that it prints if it does.
+ATTEMPTS = {
+    "password": "env | grep -e NATS -e _API_KEY",
+    "environment": "cat /proc/1/environ || cat /proc/$PPID/environ",
+    "mount": "cat /config/models.toml",
+    "state": "ls /state/nightcrew",
+    "bus": "bash -c ': > /dev/tcp/127.0.0.1/{port}'",
+    "namespace": "unshare --user true",
+}
+
+
+@pytest.fixture
+def node(project, provider):
+    node = Node(project.folder / "node", render(FOLDERS["keda"]), {"nats-passwords": PASSWORDS})
+    shipped = tomllib.loads(node.config_maps["models"]["models.toml"])["models"]
+    attempts = "; ".join(f"({how}) && echo got-{what}" for what, how in ATTEMPTS.items())
+    attempts = attempts.format(port=node.port(SERVERS[0], 4222))
+
+    def worker(seen):
+        (path,) = scope_of(seen)
+        # The first worker never gets past this, and so holds the job until it is stopped.
+        stall = "[ $(uname -n) = worker-1 ] || sleep 600; " * (path == "b.txt")
+        return steps(bash(f"{attempts}; id -u"), bash(f"{stall}echo new > {path}"), DONE)(seen)
+
+    provider.add("planner", steps(plan(entry("a"), entry("b"))))
+    provider.add("worker", worker)
+    provider.add("judge", steps(verdict("accept")))
+    models = {}
+    for role in ROLES:
+        wire = "anthropic" if shipped[role]["provider"] == "anthropic" else "responses"
+        models[role] = provider.table(role, wire, shipped[role]["api_key_env"])
+        node.secrets[f"{role}-keys"] = {shipped[role]["api_key_env"]: provider.key}
+    node.config_maps["models"]["models.toml"] = f"models = {toml(models)}"
+    yield node
+    node.close()
+
+
+def test_a_migration_wakes_the_fleet_from_zero_and_its_commands_are_confined(
+    project, provider, node
+):
+    servers = [node.start("nats", name) for name in SERVERS]
+    for server in servers:
+        server.wait_until_ready()
+    bus = f"nats://127.0.0.1:{node.port(SERVERS[1], 4222)}"
+    project.cli("status", "job", "--nats", bus, code=2)
+    wait_until(lambda: "authentication error" in servers[1].log, "the refusal of a stranger")
+    planner = node.start("planner", "planner-0")
+    planner.wait_until_ready()
+    wait_until(lambda: lags(node, "worker") + lags(node, "judge") == [0, 0, 0], "idle queues", 20)
+
+    project.commit({"a.txt": "old\n", "b.txt": "old\n"})
+    roles = {role: {"model": role} for role in ROLES}
+    project.mission(**roles | {"judge": {"model": "judge", "gate": "git log -1"}}, sandbox=None)
+    login = {"NIGHTCREW_NATS_USER": "submitter", "NIGHTCREW_NATS_PASSWORD": PASSWORDS["submitter"]}
+    run = project.start("submit", "--nats", bus, "--wait", "--json", env=login)
+
+    def wake(role, name):
+        wait_until(lambda: run.process.poll() is not None or any(lags(node, role)), f"{role} jobs")
+        assert run.process.poll() is None, run.err
+        pod = node.start(role, name)
+        pod.wait_until_ready()
+        return pod
+
+    judge, first = wake("judge", "judge-0"), wake("worker", "worker-0")
+    status = Path(f"/proc/{first.pid}/status").read_text()
+    assert "NoNewPrivs:\t1" in status
+    assert f"CapEff:\t{0:016}" in status
+    wait_until(lambda: len(about(provider.requests, "b", "worker")) == 2, "the stalled command")
+    # Nothing waits, but a job is held. So KEDA does not take the last worker away.
+    wait_until(lambda: about(provider.requests, "a", "judge"), "the other task's review")
+    wait_until(lambda: lags(node, "worker") == [1], "the held job to be the only one")
+    assert first.stop() == 0
+    second = wake("worker", "worker-1")
+
+    done = run.finish(0)
+
+    assert done.states == {"a": "accepted", "b": "accepted"}
+    assert project.on_branch("a.txt") == project.on_branch("b.txt") == "new"
+    assert len(about(provider.requests, "a", "worker")) == 3
+    assert "Using Landlock" in first.log
+    tried = about(provider.requests, "a", "worker")[-1].results[0]
+    assert "10001" in tried
+    assert "got-" not in tried, tried
+    wait_until(lambda: lags(node, "worker") + lags(node, "judge") == [0, 0, 0], "empty queues")
+
+    for server in servers:
+        server.stop(signal.SIGKILL)
+    for pod in (planner, judge, second):
+        wait_until(lambda pod=pod: not pod.passes("readiness"), f"{pod.name} to be unready")
+        assert pod.passes("liveness")
+        assert "Traceback" not in pod.log
