@@ -1,0 +1,1 @@
+"""What the orchestration costs, each figure beside a baseline from the same run."""
