@@ -1,3 +1,6 @@
+import asyncio
+from functools import partial
+
 import pytest
 
 from common.bus import queues
@@ -64,5 +67,8 @@ async def test_streams_and_queues_with_too_few_replicas_are_raised(cluster, monk
     monkeypatch.delenv("NIGHTCREW_NATS_REPLICAS")
     async with connect(cluster.url) as bus:
         wait_until(lambda: [copies(d) for d in cluster.streams().values()] == [3] * 5, "replicas")
-        queue = await bus.insist(lambda: bus.js.consumer_info(JOBS, "work"))
+        # During an election the server lists every member as a replica, the last leader too.
+        look = partial(bus.js.consumer_info, JOBS, "work")
+        while not (queue := await bus.insist(look)).cluster.leader:
+            await asyncio.sleep(0.05)
         assert len(queue.cluster.replicas) == 2
