@@ -8,13 +8,13 @@ import click
 
 
 def finish(work: Coroutine[Any, Any, int | None], as_json: bool = False) -> NoReturn:
-    import asyncio
+    import uvloop
 
     from common.errors import NightcrewError
     from nightcrew.views import screen
 
     try:
-        code = asyncio.run(work) or 0
+        code = uvloop.run(work) or 0
     except BrokenPipeError:
         raise  # Click ends quietly on this, as a command before `| head` should.
     except (NightcrewError, OSError) as error:

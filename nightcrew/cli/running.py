@@ -47,8 +47,10 @@ def run(file: Path, as_json: bool, **options: Any) -> None:
     """Start a run on this machine, or resume it."""
     from common.bus import access
     from nightcrew.commands.run import run
+    from nightcrew.local import crew, understudy
 
     os.environ[access.PRIVATE] = "1"
+    understudy.prepare(crew.ROLES, cli)
     finish(run(file, as_json=as_json, **options), as_json)
 
 

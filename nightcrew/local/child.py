@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,45 @@ _WATCHDOG = ("/bin/sh", "-c", 'exec 9<&0; { read _ <&9; kill -9 0; } & exec "$@"
 _POLL_SECONDS = 0.02
 
 
-class Child:
+class Process(ABC):
+    pid: int
+    log: Path
+
+    @abstractmethod
+    def poll(self) -> int | None: ...
+
+    async def wait(self, pause: float = _POLL_SECONDS) -> int:
+        while (code := self.poll()) is None:
+            await asyncio.sleep(pause)
+        return code
+
+    async def stop(self, seconds: float) -> None:
+        try:
+            self._send(signal.SIGTERM)
+            self._send(signal.SIGCONT)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.wait(0.005), seconds)
+        finally:
+            self._send(signal.SIGKILL)
+            self._reap()
+
+    def last_words(self) -> str:
+        with self.log.open("rb") as file:
+            file.seek(max(0, self.log.stat().st_size - 32_000))
+            lines = file.read().decode(errors="replace").splitlines()[-8:]
+        return "\n".join("\n".join(map(_in_words, lines))[-2000:].splitlines()[-8:])
+
+    def _send(self, number: int) -> None:
+        # Until it is reaped, its id cannot pass to another process.
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+    @abstractmethod
+    def _reap(self) -> None:
+        """Wait for the end of a process that has been killed."""
+
+
+class Child(Process):
     def __init__(
         self,
         argv: Sequence[str | Path],
@@ -39,7 +78,7 @@ class Child:
                 env=env,
                 pass_fds=keep,
                 start_new_session=True,
-                preexec_fn=_die_with(os.getpid()) if linux else None,
+                preexec_fn=die_with(os.getpid()) if linux else None,
             )
         self.pid = self._process.pid
 
@@ -49,27 +88,9 @@ class Child:
             self._process.stdin.close()
         return code
 
-    async def wait(self, pause: float = _POLL_SECONDS) -> int:
-        while (code := self.poll()) is None:
-            await asyncio.sleep(pause)
-        return code
-
-    async def stop(self, seconds: float) -> None:
-        try:
-            self._process.terminate()
-            self._process.send_signal(signal.SIGCONT)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.wait(0.005), seconds)
-        finally:
-            self._process.kill()
-            self._process.wait()
-            self.poll()
-
-    def last_words(self) -> str:
-        with self.log.open("rb") as file:
-            file.seek(max(0, self.log.stat().st_size - 32_000))
-            lines = file.read().decode(errors="replace").splitlines()[-8:]
-        return "\n".join("\n".join(map(_in_words, lines))[-2000:].splitlines()[-8:])
+    def _reap(self) -> None:
+        self._process.wait()
+        self.poll()
 
 
 def _in_words(line: str) -> str:
@@ -85,7 +106,7 @@ def how(code: int) -> str:
     return f"signal {-code}" if code < 0 else f"exit code {code}"
 
 
-def _die_with(parent: int) -> Callable[[], None]:
+def die_with(parent: int) -> Callable[[], None]:
     # Looked up before the fork, so that the child takes no lock that another thread might hold.
     prctl = ctypes.CDLL(None).prctl
 

@@ -12,12 +12,13 @@ from common.events import HolderLost
 from common.files import require_space
 from common.home import home
 from nightcrew import itself
-from nightcrew.local import meter_files
-from nightcrew.local.child import Child, how
+from nightcrew.local import meter_files, understudy
+from nightcrew.local.child import Child, Process, how
 from nightcrew.local.folder import RunFolder
 from nightcrew.local.server import MAX_FALSE_STARTS, WATCH_SECONDS, Server
 from nightcrew.views import screen
 
+ROLES = ("planner", "judge", "worker")
 # Short, since a person is waiting for Ctrl-C to take effect.
 DRAIN_SECONDS = 3.0
 FALSE_START_SECONDS = 10.0
@@ -40,7 +41,7 @@ class Crew:
         self._folder, self._server, self._log = folder, server, log
         judges = workers if reviewed else min(workers, max(MOST_CHECKS, os.cpu_count() or 1))
         self._slots = {"planner": workers, "worker": workers, "judge": judges}
-        self._children: dict[str, Child] = {}
+        self._children: dict[str, Process] = {}
 
     async def keep_running(self) -> None:
         """Never returns. Raises if something cannot be kept running."""
@@ -48,7 +49,7 @@ class Crew:
             asyncio.shield(self._server.keeper),
             asyncio.create_task(self._mind_disk()),
             asyncio.create_task(self._mind_bus()),
-            *(asyncio.create_task(self._keep(role)) for role in ("planner", "judge", "worker")),
+            *(asyncio.create_task(self._keep(role)) for role in ROLES),
         ]
         try:
             await asyncio.gather(*watchers)
@@ -96,7 +97,7 @@ class Crew:
                 await asyncio.sleep(1)
             await asyncio.sleep(2)
 
-    def _start(self, role: str) -> Child:
+    def _start(self, role: str) -> Process:
         address = self._server.address
         options = [
             "--nats",
@@ -111,4 +112,7 @@ class Crew:
         # The folder is no longer the user's, so a relative home would name another place.
         env = {**os.environ, TOKEN_VARIABLE: address.token, "NIGHTCREW_HOME": str(home())}
         log = self._folder.path / f"logs/{role}.log"
+        if ready := understudy.take(role):
+            ready.begin(options, log, env)
+            return ready
         return Child([*itself.COMMAND, role, *options], log, env=env)
