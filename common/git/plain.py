@@ -39,7 +39,8 @@ def read(root: Path, objects: Objects, known: dict[bytes, Entry | None]) -> list
     for path, old in known.items():
         file = _under(root, path)
         status = os.lstat(file)
-        if not (is_file(old) and stat.S_ISREG(status.st_mode)) or status.st_size > MOST_BYTES:
+        ordinary = is_file(old) if old else not _DELICATE.search(path)
+        if not (ordinary and stat.S_ISREG(status.st_mode)) or status.st_size > MOST_BYTES:
             return None
         with open(file, "rb") as opened:
             data = opened.read()

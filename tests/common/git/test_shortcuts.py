@@ -125,6 +125,29 @@ def test_plain_edits_are_stored_undone_and_packed_with_no_git_process(trees, cac
 
 
 @pytest.mark.parametrize("trees", [Scan], indirect=True)
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo x > new; echo x > x.log",
+        "mkdir -p dir.d/e; echo x > dir.d/e/f; chmod +x dir.d/e/f; echo >> a",
+        r"printf 'x\r\n' > auto/new",
+        "echo x > dos/new",
+        "rm a; mkdir a; echo x > a/b",
+        "echo x > .hidden; ln -s a link",
+    ],
+)
+def test_new_files_are_stored_as_git_add_would_store_them(trees, cache, script):
+    tree = trees[1]
+    sh(tree, script)
+    commit = tree.snapshot("test")
+
+    by_git = sh(tree, "git add -A; git write-tree")
+    assert by_git.decode().strip() == cache.objects.tree_of(commit).hex()
+    tree.reset(tree.base, keep_ignored=False)
+    assert on_disk(tree) == on_disk(trees[0])
+
+
+@pytest.mark.parametrize("trees", [Scan], indirect=True)
 @pytest.mark.parametrize("script", [*PLAIN[:3], *OTHERS[:3], "cp -r dir copy; seq 999 > dir/b"])
 def test_git_reads_a_pack_that_was_written_without_it(trees, cache, tmp_path, script):
     tree, elsewhere = trees[0], Cache(cache.path.with_name("elsewhere"))
