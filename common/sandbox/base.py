@@ -53,6 +53,7 @@ class Sandbox(ABC):
         self._network_settings = environment.network_settings()
         self._view = lru_cache(16)(View.of_host(spec, self._tools).with_checkout)
         self._layout = lru_cache(_PLACES)(self._lay_out_place)
+        self._scratch = lru_cache(_PLACES)(_Scratch)
         self._in_memory = lru_cache(_PLACES)(self._memory_backed)
 
     def describe(self) -> list[str]:
@@ -67,9 +68,9 @@ class Sandbox(ABC):
 
     def wipe(self, place: Place, *, home: bool) -> None:
         """Remove all that commands left in the temp folder, and perhaps in the home."""
-        scratch = os.path.realpath(place.scratch)
-        for folder in (place.temp, place.home) if home else (place.temp,):
-            files.make_empty(f"{scratch}/{folder.name}", self._mount_points(_present(place, ())))
+        scratch, spared = self._scratch(place), self._mount_points(_present(place, ()))
+        for folder in (scratch.temp, scratch.home) if home else (scratch.temp,):
+            files.make_empty(folder, spared)
 
     async def run(
         self,
@@ -88,17 +89,16 @@ class Sandbox(ABC):
         network = network or self._spec.network
         try:
             with ExitStack() as undo:
-                place.scratch.mkdir(parents=True, exist_ok=True)
-                for folder in (place.home, place.temp):
-                    Fixture(str(place.scratch), (folder.name,), "folder").impose()
+                scratch = self._scratch(place)
+                scratch.impose()
                 shell, script = _shell(command, place, undo)
                 present = _present(place, script)
                 layout = self._layout(present)
                 if not network:
-                    self._lend_caches(place, undo)
+                    self._lend_caches(scratch.home, undo)
                 variables = {
                     **(self._network_settings if network else {}),
-                    **_private_variables(place),
+                    **scratch.variables,
                     **self._inherited,
                     **layout.variables,
                     **env,
@@ -134,10 +134,27 @@ class Sandbox(ABC):
         named = (path for path, access in shown.items() if access is Access.WRITE)
         return tmpfs.among([place.worktree, place.scratch, *named, *self._left_open])
 
-    def _lend_caches(self, place: Place, undo: ExitStack) -> None:
+    def _lend_caches(self, home: str, undo: ExitStack) -> None:
         for name, cache in self._tools.caches.items():
-            link = Fixture(os.path.realpath(place.home), tuple(name.split("/")), "link", str(cache))
-            link.lend(undo)
+            Fixture(home, tuple(name.split("/")), "link", str(cache)).lend(undo)
+
+
+class _Scratch:
+    """A place's home and temp folder. Commands can replace these, but not the folder above."""
+
+    def __init__(self, place: Place) -> None:
+        self._folder = os.path.realpath(place.scratch)
+        self._names = place.home.name, place.temp.name
+        self.home, self.temp = (f"{self._folder}/{name}" for name in self._names)
+        # Java takes the home from the password file, whatever HOME says.
+        maven = {} if " " in self.home else {"MAVEN_OPTS": f"-Duser.home={self.home}"}
+        self.variables = {"HOME": self.home, "GRADLE_USER_HOME": f"{self.home}/.gradle", **maven}
+
+    def impose(self) -> None:
+        if not os.path.isdir(self._folder):
+            os.makedirs(self._folder, exist_ok=True)
+        for name in self._names:
+            Fixture(self._folder, (name,), "folder").impose()
 
 
 def _is_passable(command: str) -> bool:
@@ -171,10 +188,3 @@ def _present(place: Place, script: tuple[Path, ...]) -> Place:
     carry = tuple(name for name in place.carry if checkout and os.path.exists(checkout / name))
     read = tuple(filter(os.path.exists, place.read))
     return Place(place.worktree, place.scratch, checkout, carry, (*read, *script))
-
-
-def _private_variables(place: Place) -> dict[str, str]:
-    # Java takes the home from the password file, whatever HOME says.
-    home = os.path.realpath(place.home)
-    maven = {} if " " in home else {"MAVEN_OPTS": f"-Duser.home={home}"}
-    return {"HOME": home, "GRADLE_USER_HOME": f"{home}/.gradle", **maven}

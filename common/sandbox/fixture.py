@@ -12,6 +12,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+_KINDS = {stat.S_IFDIR: "folder", stat.S_IFREG: "file", stat.S_IFLNK: "link"}
+
 
 class Fixture(Struct, frozen=True):
     base: str  # a folder that commands cannot replace
@@ -55,18 +57,21 @@ class Fixture(Struct, frozen=True):
 
 
 def _kind(path: str) -> str | None:
+    return _look(path)[0]
+
+
+def _look(path: str) -> tuple[str | None, int]:
     try:
         mode = os.lstat(path).st_mode
     except FileNotFoundError:
-        return None
-    kinds = {stat.S_IFDIR: "folder", stat.S_IFREG: "file", stat.S_IFLNK: "link"}
-    return kinds.get(stat.S_IFMT(mode), "other")
+        return None, 0
+    return _KINDS.get(stat.S_IFMT(mode), "other"), mode
 
 
 def _make(path: str, kind: str, target: str) -> bool:
     """Return whether it had to be made."""
-    found = _kind(path)
-    if found == "folder" and os.lstat(path).st_mode & stat.S_IRWXU != stat.S_IRWXU:
+    found, mode = _look(path)
+    if found == "folder" and mode & stat.S_IRWXU != stat.S_IRWXU:
         os.chmod(path, stat.S_IRWXU)
     if found == kind and (kind != "link" or os.readlink(path) == target):
         return False
