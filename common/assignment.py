@@ -14,6 +14,7 @@ from common.jobs import Ticket
 from common.premises import Premises
 from common.steps import Step
 from common.task import Change
+from common.turnstile import Place
 from common.workspace import Readiness
 
 
@@ -35,6 +36,7 @@ class Assignment:
         self.run, self._site = ticket.run, premises.site(ticket.run)
         self.bundles, self.cache = self._site.bundles, self._site.bundles.cache
         self._log = Log(premises.bus, ticket.run)
+        self.place = Place(premises.turnstile)
         self._reported = self._asked = 0
 
     @asynccontextmanager

@@ -34,16 +34,28 @@ async def attempt(assignment: Assignment) -> Result:
     job = assignment.job
     assert isinstance(job, WorkJob)
     rung = assignment.charter.mission.rung(job.rung)
+    if not rung.model:
+        return await _attempt(assignment, job, None)
+    caller = await Caller.seated(assignment, Seat("worker", rung.model, rung.fallback))
+    # Or agents that start together would all wait for the last worktree before any asks its model.
+    await assignment.place.enter()
+    try:
+        return await _attempt(assignment, job, caller)
+    finally:
+        assignment.place.leave()
+
+
+async def _attempt(assignment: Assignment, job: WorkJob, caller: Caller | None) -> Result:
     async with assignment.bench(assignment.briefing.start, "warm") as bench:
         await _smoke_test(bench)
         if await _done_by_others(job, bench):
             return Attempted(await assignment.save(bench))
-        if rung.model:
-            seat = Seat("worker", rung.model, rung.fallback)
-            return await _by_model(assignment, job, bench, await Caller.seated(assignment, seat))
-        assert rung.command
+        if caller:
+            return await _by_model(assignment, job, bench, caller)
+        command = assignment.charter.mission.rung(job.rung).command
+        assert command
         await brief(assignment, job, bench)
-        failure = await bench.require("command", "command", rung.command, job.task.paths)
+        failure = await bench.require("command", "command", command, job.task.paths)
         change = await assignment.save(bench)
         return Failed(failure, change) if failure else Attempted(change)
 

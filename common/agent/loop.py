@@ -22,7 +22,6 @@ from common.models.failure import ModelFailure
 from common.steps import Observed, Opened, Said, Step
 from common.task import Cause, Rejection
 from common.text import clip, one_line
-from common.turnstile import Place
 
 ROOM_FOR_ADVICE = 16_000
 MAX_OUTPUT_BYTES = 12_000
@@ -63,7 +62,7 @@ class Agent:
         self._final = next((tool for tool in brief.tools if tool.final), None)
         advice = (instructions("common.agent", "sandbox"), brief.method)
         self._system = joined(brief.system, *(advice if caller.room >= ROOM_FOR_ADVICE else ()))
-        self._place = Place(assignment.premises.turnstile)
+        self._place = assignment.place
         self._shared = describe_mission(assignment.charter)
 
     @property

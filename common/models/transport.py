@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _PLACEHOLDER_KEY = "no-key"
 _CONNECT_SECONDS = 15.0
 # A client looks at every one of its connections twice for each call.
-_CALLS_PER_CLIENT = 50
+_CALLS_PER_CLIENT = 8
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _PROTOCOL_HEADERS = (
     "host accept accept-encoding connection content-type content-length user-agent "
