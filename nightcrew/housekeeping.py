@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from common import files
@@ -92,19 +93,24 @@ async def expire_in_passing(sparing: RunFolder) -> None:
     except TimeoutError:
         pass
     except (NightcrewError, OSError) as error:
-        screen.say(f"Warning: old runs did not expire: {error}")
+        screen.warn(f"old runs did not expire: {error}")
 
 
-async def keep_house(bus: Bus, *, expiring: bool) -> None:
-    """For a role on a fleet. Never returns."""
+async def keep_house(
+    bus: Bus | None, *, expiring: bool, warn: Callable[[str], None] = log.warning
+) -> None:
+    """For a role on a fleet, and for `serve`. Never returns."""
     keep = keep_seconds()
     while True:
-        await blocking(_remove_caches, time.time() - min(keep, FLEET_CACHE_SECONDS) - ROUND_SECONDS)
         try:
+            if bus:
+                unused = min(keep, FLEET_CACHE_SECONDS) + ROUND_SECONDS
+                await blocking(_remove_caches, time.time() - unused)
+            await blocking(_remove_window_logs, time.time() - max(keep, ROUND_SECONDS))
             for run in await expire(bus) if expiring else ():
                 log.info("the transcripts and bundles of %s have expired", run)
-        except NightcrewError as error:
-            log.warning("cannot let old runs expire: %s", error)
+        except (NightcrewError, OSError) as error:
+            warn(f"old runs did not expire: {error}")
         await asyncio.sleep(ROUND_SECONDS)
 
 
@@ -174,3 +180,10 @@ def _remove_caches(before: float) -> None:
         with suppress(OSError):
             if cache.stat().st_mtime < before:
                 files.remove(cache)
+
+
+def _remove_window_logs(before: float) -> None:
+    for output in (home() / "schedules/logs").glob("*.log"):
+        with suppress(OSError):
+            if output.stat().st_mtime < before:
+                output.unlink()

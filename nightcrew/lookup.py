@@ -1,6 +1,7 @@
-"""Finds the run that a command means, and opens its log, whether or not the run is going."""
+"""Finds the run or the task that a command means, whether or not the run is going."""
 
 import asyncio
+import difflib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
@@ -12,6 +13,7 @@ from common.bus import log as logs
 from common.bus.connection import Bus, BusDown, connect
 from common.errors import NightcrewError
 from common.git.repository import Repository
+from common.run.board import PLAN, Card
 from common.run.replay import Listener
 from common.run.state import State
 from common.text import some
@@ -125,6 +127,17 @@ async def open_folder(folder: RunFolder) -> AsyncIterator[Opened]:
         if run is None:
             raise NotStarted(f"The run {folder.name} has not started. {_START_ONE}")
         yield Opened(logs.Log(bus, run), attended=held is None, folder=folder)
+
+
+def find_task(state: State, wanted: str) -> Card:
+    """By id, or else the newest task with this path."""
+    cards = state.board.cards
+    by_path = (card for card in reversed(cards.values()) if wanted in card.task.paths)
+    if card := cards.get(wanted) or next(by_path, None):
+        return card
+    nearest = difflib.get_close_matches(wanted, list(cards)[:10_000], n=1)
+    hint = f"Did you mean {nearest[0]}?" if nearest else f"`nightcrew show {PLAN}` lists them."
+    raise NightcrewError(f"The run {state.mission.name} has no task {wanted}. {hint}")
 
 
 def _on_this_machine(name: str | None, steering: bool) -> RunFolder:

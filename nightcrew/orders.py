@@ -11,9 +11,8 @@ from common.run.phases import UNFINISHED, Ended
 from common.run.state import ChangeApproval, PlanApproval, Question, State
 from common.task import KINDS
 from common.text import count, printable, some
-from nightcrew.commands.read import find_task
 from nightcrew.housekeeping import require_whole
-from nightcrew.lookup import Opened
+from nightcrew.lookup import Opened, find_task
 
 
 class Order(NamedTuple):

@@ -1,6 +1,5 @@
 """The commands that only read: `status`, `show`, `logs` and `export`."""
 
-import difflib
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
@@ -11,13 +10,13 @@ from common.bus.connection import BusDown
 from common.errors import NightcrewError
 from common.events import Event
 from common.git.repository import Repository
-from common.run.board import PLAN, Card
+from common.run.board import PLAN
 from common.run.replay import Replay
 from common.run.state import State
 from common.text import one_line
 from nightcrew.commands.outcome import git_command
 from nightcrew.housekeeping import is_expired
-from nightcrew.lookup import Opened, read_run
+from nightcrew.lookup import Opened, find_task, read_run
 from nightcrew.views import attribution, dossier, markdown, screen
 from nightcrew.views.closing import closing
 from nightcrew.views.narration import Line, doing, narrate
@@ -133,14 +132,3 @@ async def export(name: str | None, nats: str | None) -> None:
         return markdown.document(await opened.state(listener), opened.attended, decisions)
 
     screen.show(await read_run(name, nats, reader))
-
-
-def find_task(state: State, wanted: str) -> Card:
-    """By id, or else the newest task with this path."""
-    cards = state.board.cards
-    by_path = (card for card in reversed(cards.values()) if wanted in card.task.paths)
-    if card := cards.get(wanted) or next(by_path, None):
-        return card
-    nearest = difflib.get_close_matches(wanted, list(cards)[:10_000], n=1)
-    hint = f"Did you mean {nearest[0]}?" if nearest else f"`nightcrew show {PLAN}` lists them."
-    raise NightcrewError(f"The run {state.mission.name} has no task {wanted}. {hint}")

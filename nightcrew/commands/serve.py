@@ -10,8 +10,7 @@ from nightcrew.dashboard import routes as dashboard
 from nightcrew.dashboard.address import TOKEN_VARIABLE, access_for, listen
 from nightcrew.dashboard.shelf import open_shelf
 from nightcrew.dashboard.web import serve_http
-from nightcrew.housekeeping import keep_seconds
-from nightcrew.schedule.upkeep import keep_up
+from nightcrew.housekeeping import keep_house, keep_seconds
 from nightcrew.signals import until_signal
 from nightcrew.views import screen
 
@@ -26,7 +25,9 @@ async def serve(
     files: tuple[Path, ...] = (),
 ) -> None:
     """`fd` is a socket on loopback that `run --dashboard` is already listening on."""
-    access, keep = access_for(host, allowed), keep_seconds()
+    access = access_for(host, allowed)
+    # A wrong age is refused before anything is served.
+    keep_seconds()
     with listen(host, port, "--port") if fd is None else socket.socket(fileno=fd) as listener:
         async with open_shelf(nats) as shelf, AsyncExitStack() as stack:
             # Every route needs the token, unless it is a `guard.OpenRoute`.
@@ -40,7 +41,7 @@ async def serve(
                 routes += hooks
                 side_tasks += keepers
             if fd is None:
-                side_tasks.append(keep_up(shelf.bus, keep))
+                side_tasks.append(keep_house(shelf.bus, expiring=True, warn=screen.warn))
 
             hint = "" if access.generated else f" (sign in with {TOKEN_VARIABLE})"
             screen.say(f"Dashboard: {access.url(listener.getsockname()[1])}{hint}")

@@ -9,11 +9,10 @@ from common.run.docket import Posting
 from common.run.phases import UNFINISHED
 from common.run.state import State
 from common.text import clip, one_line
-from nightcrew.commands.read import find_task
 from nightcrew.dashboard import needs
 from nightcrew.dashboard.history import ending_of
 from nightcrew.dashboard.watch import Watch
-from nightcrew.lookup import Opened
+from nightcrew.lookup import Opened, find_task
 from nightcrew.views import dossier
 from nightcrew.views.narration import doing
 

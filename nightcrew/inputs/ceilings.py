@@ -1,6 +1,5 @@
 """Makes sure that a mission which uses models has a ceiling that can be enforced."""
 
-import json
 import re
 from collections.abc import Mapping
 
@@ -11,6 +10,7 @@ from common.mission import DEFAULT_TOKENS, DEFAULT_USD, Mission
 from common.models import is_priced
 from common.policy import undefined_models
 from common.text import dollars, printable
+from nightcrew.inputs.toml_text import literal
 
 _PRICE = "price = { input = 0.2, output = 0.8 }   # USD per million tokens"
 
@@ -50,22 +50,18 @@ def _ask_for_price(mission: Mission, label: str) -> str:
     key = "budget.usd" if mission.budget.usd is not None else "budget.task.usd"
     if label in mission.models:
         fix = "Add its price to the mission file"
-        table = [f"[models.{label if re.fullmatch(r'[A-Za-z0-9_-]+', label) else _text(label)}]"]
+        table = [f"[models.{label if re.fullmatch(r'[A-Za-z0-9_-]+', label) else literal(label)}]"]
     else:
         # A table named like the short form takes its place, so no other line has to change.
         spec = mission.model(label)
         fix = "Check the model's name, or add its price to the mission file"
         table = [
-            f"[models.{_text(label)}]",
-            f"provider = {_text(spec.provider)}",
-            f"name = {_text(spec.name)}",
+            f"[models.{literal(label)}]",
+            f"provider = {literal(spec.provider)}",
+            f"name = {literal(spec.name)}",
         ]
     lines = "".join(f"\n    {line}" for line in (*table, _PRICE))
     return (
         f"{key} cannot be enforced, because model {label} has no known price. "
         f"{fix} (or limit tokens instead of usd):{lines}"
     )
-
-
-def _text(value: str) -> str:
-    return json.dumps(value, ensure_ascii=False)

@@ -2,12 +2,12 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from common.mission import Mission
-from nightcrew.inputs import mission_rules, pull_request_rules, schema, text_file, toml_text, values
-from nightcrew.inputs.flaw import Flaw
+from nightcrew.inputs import mission_rules, schema, text_file, toml_file
 
-MAX_BYTES = 1 << 20
+MAX_BYTES = toml_file.MAX_BYTES
 
 DIALECT = schema.Dialect(
     table="a table",
@@ -49,15 +49,11 @@ def load(path: Path, *, fleet: bool = False) -> Mission:
     if not os.path.lexists(path):
         fault = "There is no such mission file. Run `nightcrew init` to write one."
         raise text_file.error(path, None, fault)
-    text = text_file.read(path, "mission file", MAX_BYTES)
-    document = toml_text.parse(path, text)
-    if not document:
-        fault = "The mission file is empty. Delete it and run `nightcrew init` to write one."
-        raise text_file.error(path, None, fault)
-    try:
-        values.check(document)
-        mission = mission_rules.checked(schema.convert(document, Mission, DIALECT), fleet=fleet)
-        pull_request_rules.check(mission)
-    except Flaw as flaw:
-        raise text_file.error(path, toml_text.line_of(text, flaw.where), flaw.message) from None
-    return mission
+
+    def build(document: dict[str, Any]) -> Mission:
+        if not document:
+            fault = "The mission file is empty. Delete it and run `nightcrew init` to write one."
+            raise text_file.error(path, None, fault)
+        return mission_rules.checked(schema.convert(document, Mission, DIALECT), fleet=fleet)
+
+    return toml_file.load(path, "mission file", build)

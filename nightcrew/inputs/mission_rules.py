@@ -12,7 +12,7 @@ from common.mission import JudgeSpec, Mission, ModelSpec, PlannerSpec, Rung, sec
 from common.models import check_options
 from common.policy import undefined_models
 from judge.junit import report_pattern
-from nightcrew.inputs import notify_rules, variables
+from nightcrew.inputs import notify_rules, pull_request_rules, variables
 from nightcrew.inputs.flaw import Flaw, Where, dotted, nearest, quoted
 from planner.validate import normal
 
@@ -34,6 +34,7 @@ def checked(mission: Mission, *, fleet: bool = False) -> Mission:
     _check_models(mission, fleet)
     _check_durations(mission)
     notify_rules.check(mission.notify, mission.sandbox.env)
+    pull_request_rules.check(mission)
     if mission.schedule:
         from nightcrew.inputs import schedule_rules
 

@@ -4,12 +4,13 @@ import logging
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from common.bus import access
 from common.errors import NightcrewError
 from common.models import key_variable
 from common.policy import Terms
-from nightcrew.inputs import mission_file, mission_rules, schema, text_file, toml_text, values
+from nightcrew.inputs import mission_file, mission_rules, schema, text_file, toml_file
 from nightcrew.inputs.flaw import Flaw, quoted
 
 log = logging.getLogger(__name__)
@@ -20,15 +21,13 @@ _DIALECT = replace(
 
 
 def load(path: Path) -> Terms:
-    text = text_file.read(path, "models file", mission_file.MAX_BYTES)
-    document = toml_text.parse(path, text)
-    try:
-        values.check(document)
-        terms = schema.convert(document, Terms, _DIALECT)
-        mission_rules.check_tables(terms.models)
-        _check_allowance(terms)
-    except Flaw as flaw:
-        raise text_file.error(path, toml_text.line_of(text, flaw.where), flaw.message) from None
+    return toml_file.load(path, "models file", _terms)
+
+
+def _terms(document: dict[str, Any]) -> Terms:
+    terms = schema.convert(document, Terms, _DIALECT)
+    mission_rules.check_tables(terms.models)
+    _check_allowance(terms)
     return terms
 
 
@@ -57,22 +56,14 @@ class Watched:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._stamp = self._look()
+        self._stamp = text_file.stamp(path)
         self._terms = load(path)
 
     def __call__(self) -> Terms:
-        if (stamp := self._look()) != self._stamp:
+        if (stamp := text_file.stamp(self._path)) != self._stamp:
             self._stamp = stamp
             try:
                 self._terms = load(self._path)
             except NightcrewError as error:
                 log.warning("%s The last good version stays in force.", error)
         return self._terms
-
-    def _look(self) -> tuple[int, ...] | None:
-        """Through links, since Kubernetes updates a mounted file by turning one."""
-        try:
-            status = os.stat(self._path)
-        except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,6 +1,5 @@
 """The mission that `nightcrew init` writes."""
 
-import json
 import os
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
@@ -9,6 +8,7 @@ from string import Template
 
 from nightcrew.inputs.mission_rules import slug
 from nightcrew.inputs.survey import Survey
+from nightcrew.inputs.toml_text import literal
 
 _NO_GATE = "echo 'Set judge.gate in nightcrew.toml to the command that runs your tests.' >&2; false"
 
@@ -19,15 +19,15 @@ def starter(root: Path, tracked: Sequence[str]) -> str:
     sources = " ".join(f"'*.{suffix}'" for suffix in survey.suffixes())
     carried = survey.installed()
     return Template(files(__package__).joinpath("starter.txt").read_text("utf-8")).substitute(
-        name=_text(slug(os.path.basename(os.path.abspath(root)))),
+        name=literal(slug(os.path.basename(os.path.abspath(root)))),
         protect=_list(suite.configuration if suite else ()),
         carry=(
             f"carry = {_list(carried)}  # ignored paths that worktrees also need"
             if carried
             else '# setup = "make deps"  # prepares each worktree, and may use the network'
         ),
-        find=_text(f"git ls-files -- {sources}" if sources else "git ls-files"),
-        gate=_text(suite.command if suite else _NO_GATE),
+        find=literal(f"git ls-files -- {sources}" if sources else "git ls-files"),
+        gate=literal(suite.command if suite else _NO_GATE),
         gate_note=(
             "The branch only ever moves to a tree on which this passes."
             if suite
@@ -36,9 +36,5 @@ def starter(root: Path, tracked: Sequence[str]) -> str:
     )
 
 
-def _text(value: str) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
 def _list(items: Iterable[str]) -> str:
-    return f"[{', '.join(map(_text, items))}]"
+    return f"[{', '.join(map(literal, items))}]"

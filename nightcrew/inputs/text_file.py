@@ -38,6 +38,15 @@ def read(path: Path, what: str, limit: int) -> str:
     return text
 
 
+def stamp(path: Path) -> tuple[int, ...] | None:
+    """Differs after any edit. Through links, as Kubernetes updates a file by turning one."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def error(path: Path, line: int | None, message: str) -> NightcrewError:
     """An error that opens with its place in a user's file."""
     place = f"{path}, line {line}" if line else path

@@ -1,5 +1,6 @@
 """Parses TOML, and finds the line that a value came from."""
 
+import json
 import re
 import tomllib
 from pathlib import Path
@@ -46,6 +47,11 @@ def parse(path: Path, text: str) -> dict[str, Any]:
         raise _malformed(path, text, str(cause)) from None
     except ValueError:
         raise error(path, None, "A number has thousands of digits. Write a smaller one.") from None
+
+
+def literal(value: str) -> str:
+    """A string as TOML writes it."""
+    return json.dumps(value, ensure_ascii=False)
 
 
 def line_of(text: str, where: Where) -> int | None:

@@ -44,14 +44,10 @@ class Herald:
     async def _tell(self, due: Iterable[Notice]) -> None:
         try:
             await self._outbox.post(due)
-            await self._outbox.flush(warn)
+            await self._outbox.flush(screen.warn)
             held = await self._outbox.read()
             self.unheard = [
                 tracked.notice.title for tracked in held if tracked.stage == "generated"
             ]
         except NightcrewError as error:
-            warn(f"notifications have to wait: {error}")
-
-
-def warn(trouble: str) -> None:
-    screen.say(f"Warning: {trouble}")
+            screen.warn(f"notifications have to wait: {error}")

@@ -19,7 +19,6 @@ from nightcrew import itself
 from nightcrew.local.child import Child, how
 from nightcrew.local.folder import slug
 from nightcrew.notify import channels
-from nightcrew.notify.herald import warn
 from nightcrew.notify.notices import BODY_BYTES, Notice
 from nightcrew.project import remote_of, repository_of
 from nightcrew.schedule import decide, times
@@ -207,4 +206,4 @@ class Keeper:
         elif routes:
             outbox = outbox_at(self._clerk.venue, self._name, routes)
             await outbox.post([notice])
-            await outbox.flush(warn)
+            await outbox.flush(screen.warn)

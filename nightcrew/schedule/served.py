@@ -8,7 +8,7 @@ from common.errors import NightcrewError
 from common.mission import Channel, Mission
 from common.schedule import ScheduleSpec
 from nightcrew.forge.target import target_of
-from nightcrew.inputs import mission_file
+from nightcrew.inputs import mission_file, text_file
 from nightcrew.notify.channels import address
 from nightcrew.project import nearest, remote_of, repository_of, require_channels
 
@@ -52,25 +52,18 @@ class Served:
     def __init__(self, file: Path, *, fleet: bool) -> None:
         # Links stay as they are, since a deployment swaps what they point to.
         self.file, self._fleet = nearest(file).absolute(), fleet
-        self.version, self.read_at = self._version(), time.time()
+        self.version, self.read_at = text_file.stamp(self.file), time.time()
         self.mission, self.spec = self._load(None)
         self.name = self.mission.name
         self.fault: str | None = None
 
     def refresh(self) -> None:
-        if (version := self._version()) != self.version:
+        if (version := text_file.stamp(self.file)) != self.version:
             self.version, self.read_at = version, time.time()
             try:
                 (self.mission, self.spec), self.fault = self._load(self.name), None
             except (NightcrewError, OSError) as error:
                 self.fault = str(error)
-
-    def _version(self) -> tuple[int, int, int] | None:
-        try:
-            status = self.file.stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns
 
     def _load(self, name: str | None) -> tuple[Mission, ScheduleSpec]:
         mission = mission_file.load(self.file, fleet=self._fleet)

@@ -35,3 +35,7 @@ def _write(stream: TextIO, text: str) -> None:
     encoding = stream.encoding or "utf-8"
     stream.write(text.encode(encoding, errors="replace").decode(encoding) + "\n")
     stream.flush()
+
+
+def warn(trouble: str) -> None:
+    say(f"Warning: {trouble}")
