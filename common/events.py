@@ -82,12 +82,15 @@ class Ruled(Tagged, frozen=True):
     approved: bool
     reason: str = ""
     by_default: bool = False
+    # The wait that the person saw (`steering.wait_id`). It then settles no other.
+    wait: str | None = None
 
 
 class Answered(Tagged, frozen=True):
     subject: str
     text: str
     by_default: bool = False
+    wait: str | None = None
 
 
 # Reports from roles and their supervisor.

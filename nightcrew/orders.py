@@ -8,7 +8,8 @@ from common import events as e
 from common.errors import NightcrewError
 from common.run.board import PLAN
 from common.run.phases import UNFINISHED, Ended
-from common.run.state import ChangeApproval, PlanApproval, Question, State
+from common.run.state import Question, State
+from common.run.steering import wait_id
 from common.task import KINDS
 from common.text import count, printable, some
 from nightcrew.housekeeping import require_whole
@@ -97,7 +98,7 @@ def approve(
     chosen = waiting if unnamed else [s if s == PLAN else find_task(state, s).id for s in subjects]
     if not chosen or not set(chosen) <= set(waiting):
         raise NightcrewError(f"Name what waits for approval, or use --all: {some(waiting, 20)}")
-    rulings = tuple(e.Ruled(s, not deny, printable(reason)) for s in chosen)
+    rulings = tuple(e.Ruled(s, not deny, printable(reason), wait=wait_id(state, s)) for s in chosen)
     return Order(f"{'Refused' if deny else 'Approved'} {some(chosen)}.", rulings, needs_a_crew=True)
 
 
@@ -106,20 +107,13 @@ def answer(state: State, subject: str, text: str) -> Order:
     if subject not in asking:
         others = f"These have one: {some(asking, 20)}" if asking else "Nor has any other task."
         raise NightcrewError(f"{subject} has no open question. {others}")
-    return Order(f"Answered {subject}.", (e.Answered(subject, printable(text)),), needs_a_crew=True)
+    answered = e.Answered(subject, printable(text), wait=wait_id(state, subject))
+    return Order(f"Answered {subject}.", (answered,), needs_a_crew=True)
 
 
 def stamp(state: State, subject: str) -> str:
     """Tells this wait from any other on the same subject, in this run or in a fresh one."""
-    identity: tuple[object, ...]
-    # Only a plan's `since` is the scheduler's own. The others depend on when a reader folded them.
-    match wait := state.waits[subject]:
-        case PlanApproval():
-            identity = (wait.since,)
-        case ChangeApproval():
-            identity = (state.board.cards[subject].jobs[-1],)
-        case Question():
-            identity = (wait.job, wait.key)
+    identity = wait_id(state, subject)
     return hashlib.sha256(repr((state.started, subject, identity)).encode()).hexdigest()[:16]
 
 

@@ -119,7 +119,27 @@ def move_base(state: State, source: Source) -> bool:
     return True
 
 
+def wait_id(state: State, subject: str) -> str | None:
+    """Tells a subject's wait from its earlier and later ones. Events store it, so it is format."""
+    # Only a plan's `since` is the scheduler's own. The others depend on when a reader folded them.
+    match wait := state.waits.get(subject):
+        case PlanApproval():
+            return f"{wait.since:.6f}"
+        case ChangeApproval():
+            return state.board.cards[subject].jobs[-1]
+        case Question():
+            return f"{wait.job} {wait.key}"
+        case None:
+            return None
+
+
+def _is_stale(state: State, word: Ruled | Answered) -> bool:
+    return word.wait not in (None, wait_id(state, word.subject))
+
+
 def rule(state: State, ruled: Ruled) -> bool:
+    if _is_stale(state, ruled):
+        return False
     reason = "not approved" + (f": {ruled.reason}" if ruled.reason else "")
     match state.waits.get(ruled.subject):
         case PlanApproval(tasks=tasks):
@@ -148,7 +168,7 @@ def rule(state: State, ruled: Ruled) -> bool:
 
 def answer(state: State, answered: Answered) -> bool:
     question = state.waits.get(answered.subject)
-    if not isinstance(question, Question):
+    if not isinstance(question, Question) or _is_stale(state, answered):
         return False
     posting = state.docket.all[question.job]
     posting.answers[question.key] = answered.text
