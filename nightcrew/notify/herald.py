@@ -1,7 +1,8 @@
 """Tends a run's outbox for whoever follows the run. Nothing that goes wrong here stops the run."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from common.bus.journal import Journal
 from common.bus.log import Log
@@ -9,7 +10,7 @@ from common.errors import NightcrewError
 from common.mission import Channel
 from common.run.state import State
 from nightcrew.notify import notices
-from nightcrew.notify.notices import Notice
+from nightcrew.notify.courier import Courier
 from nightcrew.notify.outbox import Outbox
 from nightcrew.views import screen
 
@@ -22,7 +23,7 @@ def outbox_of(log: Log, routes: Sequence[Channel] = ()) -> Outbox:
 
 class Herald:
     def __init__(self, log: Log, routes: Sequence[Channel]) -> None:
-        self._outbox = outbox_of(log, routes)
+        self._courier = Courier(outbox_of(log, routes))
         # The titles of the notices that no channel has taken.
         self.unheard: list[str] = []
 
@@ -34,20 +35,23 @@ class Herald:
                 now := (set(state.warned), next(iter(state.waits.values()), None))
             ):
                 seen = now
-                await self._tell(list(notices.during(state)))
+                with _in_passing():
+                    await self._courier.post(list(notices.during(state)))
             await asyncio.sleep(LOOK_SECONDS)
 
     async def conclude(self, state: State, remarks: Sequence[str], *, held_up: bool) -> None:
         """`remarks` say what became of the result, which may be `held_up` on its way."""
-        await self._tell([*notices.during(state), *notices.at_rest(state, remarks, held_up)])
+        with _in_passing():
+            due = [*notices.during(state), *notices.at_rest(state, remarks, held_up)]
+            await self._courier.post(due)
+            await self._courier.finish()
+            held = await self._courier.outbox.read()
+            self.unheard = [t.notice.title for t in held if t.stage == "generated"]
 
-    async def _tell(self, due: Iterable[Notice]) -> None:
-        try:
-            await self._outbox.post(due)
-            await self._outbox.flush(screen.warn)
-            held = await self._outbox.read()
-            self.unheard = [
-                tracked.notice.title for tracked in held if tracked.stage == "generated"
-            ]
-        except NightcrewError as error:
-            screen.warn(f"notifications have to wait: {error}")
+
+@contextmanager
+def _in_passing() -> Iterator[None]:
+    try:
+        yield
+    except NightcrewError as error:
+        screen.warn(f"notifications have to wait: {error}")

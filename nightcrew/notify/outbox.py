@@ -7,7 +7,7 @@ the notice, so after a while it counts as a failure and the next try may repeat 
 import asyncio
 import hashlib
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
@@ -100,46 +100,54 @@ class Outbox:
         await self._add(Acknowledged(key, time.time()), lambda held: not held[key].acknowledged)
 
     async def flush(self, warn: Callable[[str], None] = lambda _: None) -> None:
-        """Until every notice is accepted or given up on. `warn` hears of each try that fails."""
-        while True:
-            position, held = await self._read()
-            due = [turn for tracked in held.values() for turn in self._turns(tracked)]
-            if not due:
-                return
-            when, tracked, route = min(due, key=lambda turn: turn[0])
-            if when > time.time():
-                await asyncio.sleep(min(when - time.time(), _LOOK_SECONDS))
-                continue
-            notice, last = tracked.notice, tracked.tries.get(route.name)
-            tried = Tried(notice.key, route.name, last.number + 1 if last else 1, time.time())
-            with suppress(Overtaken):
-                if tried.number > TRIES:
-                    tried, response = (
-                        replace(tried, number=TRIES),
-                        Response(False, "its sender died"),
-                    )
-                    await self._store.append(_encode(tried, response), position)
-                    continue
-                await self._store.append(_encode(tried), position)
-                response = await self._send(route, notice, tried)
-                if not response.accepted:
-                    again = ". Trying again" * bool(_next_try(replace(tried, response=response)))
-                    warn(f"{route.name} did not take “{notice.title}”: {response.detail}{again}")
+        """Until every notice is accepted or given up on. `warn` hears of each try that fails.
 
-    async def _send(self, route: Channel, notice: Notice, tried: Tried) -> Response:
-        async def exchange() -> Response:
-            identity = hashlib.sha256(msgspec.json.encode(notice)).hexdigest()[:32]
-            response = await channels.send(route, notice, identity)
-            await self._add(replace(tried, at=time.time(), response=response), lambda _: True)
-            return response
-
-        # A sender that is told to stop sees its try through, which could otherwise be repeated.
-        sending = asyncio.ensure_future(exchange())
+        Each channel has one try under way at a time, and waits for no other channel.
+        """
+        sending: dict[str, asyncio.Task[None]] = {}
         try:
-            return await asyncio.shield(sending)
-        except asyncio.CancelledError:
-            await asyncio.gather(sending, return_exceptions=True)
-            raise
+            while True:
+                for name in [name for name, task in sending.items() if task.done()]:
+                    sending.pop(name).result()
+                position, held = await self._read()
+                turns = (turn for tracked in held.values() for turn in self._turns(tracked))
+                due = [turn for turn in turns if turn[2].name not in sending]
+                if not (due or sending):
+                    return
+                pause = _LOOK_SECONDS
+                if due:
+                    when, tracked, route = min(due, key=lambda turn: turn[0])
+                    pause = min(pause, when - time.time())
+                if pause > 0:
+                    await _rest(sending.values(), pause)
+                elif tried := await self._claim(tracked, route, position):
+                    exchange = self._send(route, tracked.notice, tried, warn)
+                    sending[route.name] = asyncio.create_task(exchange)
+        finally:
+            # A sender that is told to stop sees its tries through, or they could be repeated.
+            await asyncio.gather(*sending.values(), return_exceptions=True)
+
+    async def _claim(self, tracked: Tracked, route: Channel, position: int) -> Tried | None:
+        """The try that this sender may now make, if any."""
+        last = tracked.tries.get(route.name)
+        tried = Tried(tracked.notice.key, route.name, last.number + 1 if last else 1, time.time())
+        if tried.number > TRIES:
+            tried = replace(tried, number=TRIES, response=Response(False, "its sender died"))
+        try:
+            await self._store.append(msgspec.json.encode(tried), position)
+        except Overtaken:
+            return None
+        return None if tried.response else tried
+
+    async def _send(
+        self, route: Channel, notice: Notice, tried: Tried, warn: Callable[[str], None]
+    ) -> None:
+        identity = hashlib.sha256(msgspec.json.encode(notice)).hexdigest()[:32]
+        response = await channels.send(route, notice, identity)
+        await self._add(tried := replace(tried, at=time.time(), response=response), lambda _: True)
+        if not response.accepted:
+            again = ". Trying again" * bool(_next_try(tried))
+            warn(f"{route.name} did not take “{notice.title}”: {response.detail}{again}")
 
     def _turns(self, tracked: Tracked) -> list[tuple[float, Tracked, Channel]]:
         """When each channel that is owed this notice may next be tried."""
@@ -183,8 +191,11 @@ class Outbox:
         return position, held
 
 
-def _encode(tried: Tried, response: Response | None = None) -> bytes:
-    return msgspec.json.encode(replace(tried, response=response))
+async def _rest(sending: Collection[asyncio.Task[None]], seconds: float) -> None:
+    if sending:
+        await asyncio.wait(sending, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    else:
+        await asyncio.sleep(seconds)
 
 
 def _next_try(last: Tried) -> float | None:

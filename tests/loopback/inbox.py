@@ -22,17 +22,22 @@ class Post:
 
 
 class Hooks(ThreadingHTTPServer):
-    """`answers` has the statuses and headers for a path's next requests. After those comes 200."""
+    """`answers` has the statuses and headers for a path's next requests. After those comes 200.
+
+    A path in `stalled` is answered only once its event is set.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Receiver)
-        self.posts, self.answers = [], {}
+        self.posts, self.answers, self.stalled = [], {}, {}
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
         return self
 
     def __exit__(self, *_):
+        for gate in self.stalled.values():
+            gate.set()
         self.shutdown()
         self.server_close()
 
@@ -53,6 +58,8 @@ class _Receiver(BaseHTTPRequestHandler):
         ):
             status = 400
         self.server.posts.append(Post(self.path, dict(self.headers), body, time.monotonic()))
+        if gate := self.server.stalled.get(self.path):
+            gate.wait()
         self.send_response(status)
         for name, value in {"content-length": 0, **headers}.items():
             self.send_header(name, value)

@@ -1,6 +1,7 @@
 """Notifications: when they go, how often they are tried, and that no work depends on them."""
 
 import asyncio
+import threading
 
 import msgspec
 import pytest
@@ -11,7 +12,9 @@ from common.errors import NightcrewError
 from common.mission import Channel
 from nightcrew.inputs import mission_file
 from nightcrew.notify import outbox
+from nightcrew.notify.courier import Courier
 from nightcrew.notify.notices import Notice
+from nightcrew.schedule.venue import FileJournal
 from tests.loopback.inbox import Hooks, mail_server
 from tests.loopback.roles import entry
 from tests.project import wait_until
@@ -129,6 +132,36 @@ async def test_many_senders_send_once_and_a_dead_senders_try_is_repeated(
             monkeypatch.setenv("LATER", hooks.url("/later"))
             await outbox.Outbox(journal, [Channel("webhook", "LATER")]).flush()
             assert not hooks.at("/later")
+
+
+async def test_a_slow_channel_holds_up_no_other_channel_and_no_later_notice(
+    tmp_path, hooks, monkeypatch
+):
+    for name in ("slow", "dead", "quick", "spare"):
+        monkeypatch.setenv(name.upper(), hooks.url(f"/{name}"))
+    routes = [Channel("webhook", name) for name in ("SLOW", "DEAD", "QUICK")]
+    routes.append(Channel("webhook", "SPARE", backup=True))
+    hooks.stalled["/slow"], hooks.answers["/dead"] = threading.Event(), [(404, {})]
+    courier = Courier(outbox.Outbox(FileJournal(tmp_path / "outbox"), routes))
+
+    def keys(path):
+        return [post.body["key"] for post in hooks.at(path)]
+
+    async def arrival(*paths, count):
+        # Within less than one try may take.
+        there = lambda: all(len(keys(path)) == count for path in paths)  # noqa: E731
+        await asyncio.to_thread(wait_until, there, paths, outbox.TRY_SECONDS - 5)
+
+    await courier.post([NOTICE])
+    await arrival("/slow", "/quick", "/spare", count=1)
+    await courier.post([Notice("end-2", "end", "job", "again", "", 2.0)])
+    await arrival("/quick", count=2)
+    assert keys("/slow") == ["end-1"]
+
+    hooks.stalled["/slow"].set()
+    assert await courier.finish()
+    assert keys("/slow") == keys("/dead") == keys("/quick") == ["end-1", "end-2"]
+    assert keys("/spare") == ["end-1"]
 
 
 @pytest.mark.parametrize(

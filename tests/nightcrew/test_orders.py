@@ -2,7 +2,7 @@
 
 from common import events as e
 from common.jobs import Accept, Attempted
-from common.mission import Approval
+from common.mission import ApprovalSpec
 from common.task import Change
 from nightcrew import orders
 from tests.simulation.repository import BASE
@@ -33,7 +33,7 @@ def test_an_approval_of_a_change_does_not_pass_the_next_attempts():
 
 
 def test_an_approval_of_a_plan_does_not_pass_the_next_one():
-    stage = Stage([task("a")], approval=Approval(plan=True))
+    stage = Stage([task("a")], approval=ApprovalSpec(plan=True))
     late = ruling(stage, "plan")
     stage.report(*ruling(stage, "plan", deny=True))
     stage.wait(1)
