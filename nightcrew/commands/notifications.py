@@ -1,5 +1,6 @@
 """`nightcrew notifications`: what a run has told people, and whether it reached them."""
 
+import time
 from contextlib import AsyncExitStack
 
 from common.errors import NightcrewError
@@ -7,7 +8,8 @@ from common.text import some
 from nightcrew.lookup import PATIENCE_SECONDS, here, open_run
 from nightcrew.notify.herald import outbox_of
 from nightcrew.notify.outbox import Tracked, Tried
-from nightcrew.schedule.venue import open_venue, outbox_at
+from nightcrew.schedule.outboxes import recent_outboxes
+from nightcrew.schedule.venue import open_venue
 from nightcrew.views import screen
 
 
@@ -25,17 +27,17 @@ async def notifications(
             if not (mission := name or here()[1]):
                 raise NightcrewError("Name the mission whose schedule is meant.")
             venue = await stack.enter_async_context(open_venue(nats, PATIENCE_SECONDS))
-            outbox = outbox_at(venue, mission)
+            outboxes = recent_outboxes(venue, mission, time.time())
         else:
             opening = open_run(name, nats, steering=bool(keys or everything))
-            outbox = outbox_of((await stack.enter_async_context(opening)).log)
-        known = [tracked.notice.key for tracked in await outbox.read()]
+            outboxes = [outbox_of((await stack.enter_async_context(opening)).log)]
+        known = {t.notice.key: outbox for outbox in outboxes for t in await outbox.read()}
         if unknown := [key for key in keys if key not in known]:
-            hint = f"The keys are: {some(known, 20)}." if known else "None has been sent."
+            hint = f"The keys are: {some(list(known), 20)}." if known else "None has been sent."
             raise NightcrewError(f"There is no notification {unknown[0]}. {hint}")
         for key in known if everything else keys:
-            await outbox.acknowledge(key)
-        held = await outbox.read()
+            await known[key].acknowledge(key)
+        held = [tracked for outbox in outboxes for tracked in await outbox.read()]
     if as_json:
         screen.show_json({"notifications": [*map(_facts, held)]})
     else:

@@ -1,25 +1,23 @@
 """Where servers meet: a state folder or a bus. It keeps journals, and knows who is alive."""
 
-import asyncio
-import os
 import uuid
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Protocol
 
 from common import files
 from common.bus import presence
-from common.bus.connection import Bus, Overtaken, connect
+from common.bus.connection import Bus, connect
 from common.bus.journal import Journal
 from common.home import home
-from common.mission import Channel
-from nightcrew.local.folder import slug
-from nightcrew.notify.outbox import Outbox, Store
+from nightcrew.schedule.file_journal import FileJournal
 
 
-class Records(Store, Protocol):
+class Records(Protocol):
     async def read(self, after: int = 0) -> tuple[int, list[bytes]]: ...
+
+    async def append(self, record: bytes, after: int) -> int: ...
 
 
 class Venue(Protocol):
@@ -50,41 +48,6 @@ async def open_venue(nats: str | None, patience: float | None = None) -> AsyncIt
             yield _InFolder(me, folder)
         finally:
             mark.unlink(missing_ok=True)
-
-
-def outbox_at(venue: Venue, mission: str, routes: Sequence[Channel] = ()) -> Outbox:
-    """For the notices of a mission's schedule. Each of its runs has an outbox of its own."""
-    return Outbox(venue.journal(f"outbox-{slug(mission)}"), routes)
-
-
-class FileJournal:
-    """A record is a line, and a position is an offset. A line that was cut short is no record."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    async def read(self, after: int = 0) -> tuple[int, list[bytes]]:
-        try:
-            with self._path.open("rb") as file:
-                file.seek(after)
-                lines = file.read().split(b"\n")[:-1]
-        except FileNotFoundError:
-            return after, []
-        return after + sum(len(line) + 1 for line in lines), lines
-
-    async def append(self, record: bytes, after: int) -> int:
-        while not (file := files.lock(self._path, wait=False)):
-            await asyncio.sleep(0.005)
-        with file:
-            # The lock is opened by the umask, and events may be private.
-            os.fchmod(file.fileno(), 0o600)
-            if (await self.read(after))[1]:
-                raise Overtaken
-            file.truncate(after)
-            file.write(record + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        return after + len(record) + 1
 
 
 class _InFolder:

@@ -14,7 +14,7 @@ from nightcrew.inputs import mission_file
 from nightcrew.notify import outbox
 from nightcrew.notify.courier import Courier
 from nightcrew.notify.notices import Notice
-from nightcrew.schedule.venue import FileJournal
+from nightcrew.schedule.file_journal import FileJournal
 from tests.loopback.inbox import Hooks, mail_server
 from tests.loopback.roles import entry
 from tests.project import wait_until

@@ -4,9 +4,9 @@ import pytest
 
 from common.bus.connection import Overtaken
 from common.errors import NightcrewError
+from nightcrew.schedule.file_journal import FileJournal
 from nightcrew.schedule.served import Served
 from nightcrew.schedule.signatures import verify, window_key
-from nightcrew.schedule.venue import FileJournal
 
 MISSION = """name = "job"
 goal = "Tidy."

@@ -1,0 +1,57 @@
+"""Has a child process do a window that this server has claimed."""
+
+import asyncio
+import os
+
+import msgspec
+
+from common import files
+from common.home import home
+from common.masking import known_secrets
+from nightcrew import itself
+from nightcrew.local.child import Child, how
+from nightcrew.local.folder import slug
+from nightcrew.schedule.book import Window
+from nightcrew.schedule.desk import Desk
+from nightcrew.schedule.order import Order, Result
+from nightcrew.views import screen
+
+LOOK_SECONDS = 0.05
+STOP_SECONDS = 20.0
+STARTS = 3
+
+
+async def delegate(desk: Desk, window: Window, nats: str | None) -> Result | None:
+    """None if another server has taken the window, having found this one silent."""
+    (folder := home() / "schedules/logs").mkdir(parents=True, exist_ok=True)
+    path = folder / f"{slug(window.run)}.{desk.me}.order"
+    answer = path.with_suffix(".result")
+    order = Order(
+        *(bytes(desk.served.file), os.getcwdb(), desk.name, window.run),
+        *(window.ceiling, window.event, window.reopened, nats),
+    )
+    for stale in folder.glob(f"{slug(window.run)}.*.order"):
+        stale.unlink(missing_ok=True)
+    try:
+        for _ in range(STARTS):
+            files.replace_with(path, msgspec.json.encode(order))
+            child = Child(
+                [*itself.COMMAND, "serve", "--order", path],
+                folder / f"{slug(window.run)}.log",
+                env={**os.environ, "NIGHTCREW_HOME": str(home())},
+            )
+            try:
+                while (code := child.poll()) is None:
+                    if window.holder != desk.me:
+                        return None
+                    await asyncio.sleep(LOOK_SECONDS)
+            finally:
+                await child.stop(STOP_SECONDS)
+            if answer.exists():
+                return msgspec.json.decode(answer.read_bytes(), type=Result)
+            screen.say(f"{desk.name}: the process of {window.key} ended ({how(code)}).")
+        words = known_secrets().mask(child.last_words())
+        return Result("could_not_run", f"Its process died {STARTS} times:\n{words}")
+    finally:
+        path.unlink(missing_ok=True)
+        answer.unlink(missing_ok=True)
