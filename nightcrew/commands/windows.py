@@ -24,8 +24,7 @@ async def windows(
         loaded = mission_file.load(file, fleet=True)
         name, spec = loaded.name, loaded.schedule
     async with open_venue(nats, PATIENCE_SECONDS) as venue:
-        clerk = Clerk(venue)
-        await clerk.catch_up()
+        clerk = await Clerk.at(venue)
         if spec is None and name not in clerk.book.pages:
             known = some(list(clerk.book.pages), 20)
             hint = f"These have been: {known}." if known else "See `nightcrew serve --help`."
@@ -50,7 +49,8 @@ async def windows(
 
 def _reopening(page: Page, name: str, key: str) -> Reopened:
     if (window := page.windows.get(key)) is None:
-        raise NightcrewError(f"{name} has no window {key}. `nightcrew windows` lists them.")
+        what = f"no window {key}" + ", or it is too old to resume" * bool(page.retired)
+        raise NightcrewError(f"{name} has {what}. `nightcrew windows` lists them.")
     if window.settled is None or window.settled.outcome in WELL:
         raise NightcrewError(f"The window {key} has nothing to resume: {window.state}.")
     return Reopened(name, key, time.time())

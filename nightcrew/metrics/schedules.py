@@ -65,7 +65,7 @@ class ScheduleMetrics(Collector):
         )
 
     def _shares(self, served: Served, now: float) -> Iterator[tuple[list[str], float]]:
-        charges = self._book.charges[served.spec.pool or served.name]
+        charges = self._book.charges(served.spec.pool or served.name)
         for span, limit in served.spec.spans().items():
             used = allowance.used(charges, span, served.spec, now)
             yield [served.name, span], used / limit if limit else 1.0

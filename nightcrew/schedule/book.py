@@ -2,9 +2,11 @@
 
 A window is one occasion to run, from a clock or an event. It is opened, claimed by one server, and
 settled. Each append names the one before, so a window is claimed once and money is promised once.
+
+The fold holds only what is recent. An old window is retired, and the archive keeps its key.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -35,6 +37,10 @@ UNTOLD: tuple[Outcome, ...] = (
     "missed",
     "over_budget",
 )
+
+# Longer than any month in any zone.
+CHARGE_SECONDS = 32 * 86400
+RECALLED = 100
 
 
 class Money(Record, frozen=True):
@@ -108,14 +114,33 @@ class Told(Tagged, frozen=True):
     notice: str
 
 
-Line = Armed | Opened | Claimed | Settled | Reopened | Told
+class Retired(Tagged, frozen=True):
+    """The window leaves the fold. Its marks are in the archive by now."""
+
+    mission: str
+    key: str
 
 
-@dataclass(slots=True)
-class Charge:
+Line = Armed | Opened | Claimed | Settled | Reopened | Told | Retired
+
+
+def marks(key: str, event: Event | None) -> list[str]:
+    """All by which a window is known if it comes again."""
+    return [key, event.digest] if event and event.digest else [key]
+
+
+class Charge(Record, frozen=True):
+    pool: str
     at: float
     amount: Money
     settled: bool = False
+
+    def settled_at(self, before: Money, after: Money | None) -> "Charge":
+        """For what the run had spent when this was reserved, and has spent now if that is known."""
+        if after is None:
+            return replace(self, settled=True)
+        more = (max(0.0, after.of(unit) - before.of(unit)) for unit in ("usd", "tokens"))
+        return replace(self, amount=Money(*more), settled=True)
 
 
 @dataclass(slots=True)
@@ -163,6 +188,16 @@ class Page:
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     latest: Settled | None = None
     last_well: float = 0.0
+    retired: int = 0
+    # The end of the newest window of the clock's that is retired.
+    retired_end: float = 0.0
+    # Marks that this process has lately found in the archive. They are no part of the fold.
+    recalled: deque[str] = field(default_factory=lambda: deque(maxlen=RECALLED))
+
+    def knows(self, key: str, event: Event | None = None) -> bool:
+        """If not, the window may still be a retired one. The clerk finds out before it opens."""
+        places = (self.windows, self.digests, self.recalled)
+        return any(mark in place for mark in marks(key, event) for place in places)
 
     @property
     def running(self) -> Window | None:
@@ -172,7 +207,12 @@ class Page:
 class Book:
     def __init__(self) -> None:
         self.pages: defaultdict[str, Page] = defaultdict(Page)
-        self.charges: defaultdict[str, list[Charge]] = defaultdict(list)
+        # Of windows that are settled, by pool.
+        self.past: defaultdict[str, list[Charge]] = defaultdict(list)
+
+    def charges(self, pool: str) -> list[Charge]:
+        going = (window.charge for page in self.pages.values() for window in page.open.values())
+        return [*self.past[pool], *(charge for charge in going if charge and charge.pool == pool)]
 
     def enter(self, line: Line) -> None:
         page = self.pages[line.mission]
@@ -184,18 +224,33 @@ class Book:
             case Claimed():
                 window = page.windows[line.key]
                 window.holder = line.holder
-                if window.charge is None:
-                    window.charge = Charge(line.at, line.reserved)
-                    self.charges[line.pool].append(window.charge)
+                window.charge = window.charge or Charge(line.pool, line.at, line.reserved)
             case Settled():
                 if line.key not in page.windows:
                     _open(page, Window(line.mission, line.key, line.at, line.end))
-                _settle(page, page.open.pop(line.key), line)
+                window = page.open.pop(line.key)
+                if window.charge:
+                    self._file(window.charge.settled_at(window.spent, line.spent), line.at)
+                    window.spent = line.spent or window.spent
+                _settle(page, window, line)
             case Reopened():
                 window = page.open[line.key] = page.windows[line.key]
                 window.settled, window.reopened, window.opened = None, True, line.at
             case Told():
                 page.untold.pop(line.notice, None)
+            case Retired():
+                window = page.windows.pop(line.key)
+                page.digests.difference_update(marks(window.key, window.event))
+                page.retired += 1
+                page.retired_end = max(page.retired_end, window.end or 0)
+
+    def _file(self, charge: Charge, now: float) -> None:
+        past = self.past[charge.pool]
+        # A day's worth at a time.
+        if past and past[0].at < now - CHARGE_SECONDS - 86400:
+            past[:] = (other for other in past if other.at >= now - CHARGE_SECONDS)
+        if charge.amount.usd or charge.amount.tokens:
+            past.append(charge)
 
 
 def _open(page: Page, window: Window) -> None:
@@ -206,12 +261,6 @@ def _open(page: Page, window: Window) -> None:
 
 
 def _settle(page: Page, window: Window, line: Settled) -> None:
-    if charge := window.charge:
-        before = window.spent
-        if line.spent:
-            more = (max(0.0, line.spent.of(unit) - before.of(unit)) for unit in ("usd", "tokens"))
-            charge.amount, window.spent = Money(*more), line.spent
-        charge.settled = True
     window.settled, window.holder, window.charge = line, None, None
     page.latest = line
     page.outcomes[line.outcome] += 1

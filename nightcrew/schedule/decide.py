@@ -6,6 +6,7 @@ from common.mission import Mission, seconds
 from common.schedule import ScheduleSpec
 from nightcrew.schedule import allowance, times
 from nightcrew.schedule.book import (
+    WELL,
     Armed,
     Book,
     Claimed,
@@ -15,11 +16,14 @@ from nightcrew.schedule.book import (
     Opened,
     Outcome,
     Page,
+    Retired,
     Settled,
     Window,
 )
 
 ONCE = "once"
+# The settled windows that a mission keeps: those that went well, and those that can be resumed.
+KEPT_WELL, KEPT_RESUMABLE, KEPT_BODY_BYTES = 200, 500, 16 << 20
 
 
 def decide(
@@ -29,6 +33,12 @@ def decide(
 
     `dead` is a server that is known to be gone, and `read_at` when this one read the mission.
     """
+    return _next(book, mission, now, me, dead, read_at) or _surplus(book.pages[mission.name])
+
+
+def _next(
+    book: Book, mission: Mission, now: float, me: str, dead: str | None, read_at: float
+) -> Line | None:
     spec, page = mission.schedule, book.pages[mission.name]
     assert spec
     if line := _by_the_clock(page, mission.name, spec, now, read_at) or _too_late(page, spec, now):
@@ -38,7 +48,7 @@ def decide(
     if (window := next(iter(page.open.values()), None)) is None:
         return None
     pool = spec.pool or mission.name
-    match allowance.reserve(book.charges[pool], mission, spec, window.spent, now):
+    match allowance.reserve(book.charges(pool), mission, spec, window.spent, now):
         case Money() as reserved:
             return Claimed(mission.name, window.key, now, me, pool, reserved)
         case allowance.Exhausted(reason):
@@ -52,7 +62,7 @@ def on_commit(page: Page, name: str, branch: str, commit: str, now: float) -> Li
     trigger, key = f"branch {branch}", commit[:12]
     if trigger not in page.armed:
         return Armed(name, trigger, now, commit)
-    if page.open or key in page.windows or commit == page.armed[trigger].commit:
+    if page.open or page.knows(key) or commit == page.armed[trigger].commit:
         return None
     return Opened(name, key, now, event=Event(commit, commit))
 
@@ -62,9 +72,35 @@ def due(page: Page, spec: ScheduleSpec, now: float) -> float | None:
     ends = [window.end for window in _waiting_by_the_clock(page)]
     armed = page.armed.get(_trigger(spec))
     ends.append(next(times.ends_after(spec, max(armed.at, page.last_end) if armed else now), None))
-    if (at := times.appointed(spec)) is not None and times.stamp(at) not in page.windows:
+    if (at := _appointment(page, spec)) is not None:
         ends.append(at)
     return min((end for end in ends if end is not None), default=None)
+
+
+def _surplus(page: Page) -> Retired | None:
+    """There are two quotas, so that no number of quiet windows pushes out one that needs a look."""
+    settled = [(w.settled, _weight(w)) for w in page.windows.values() if w.settled]
+    well = [line for line, _ in settled if line.outcome in WELL]
+    rest = [line for line, _ in settled if line.outcome not in WELL]
+    if len(well) > KEPT_WELL:
+        lines = well
+    elif len(rest) > KEPT_RESUMABLE:
+        lines = rest
+    elif sum(weight for _, weight in settled) > KEPT_BODY_BYTES:
+        lines = [line for line, weight in settled if weight]
+    else:
+        return None
+    return Retired((oldest := min(lines, key=lambda line: line.at)).mission, oldest.key)
+
+
+def _weight(window: Window) -> int:
+    return len(window.event.body) if window.event else 0
+
+
+def _appointment(page: Page, spec: ScheduleSpec) -> float | None:
+    """The time that `once` names, unless it has had its window."""
+    at = times.appointed(spec)
+    return None if at is None or at <= page.retired_end or page.knows(times.stamp(at)) else at
 
 
 def _trigger(spec: ScheduleSpec) -> str:
@@ -74,10 +110,9 @@ def _trigger(spec: ScheduleSpec) -> str:
 def _by_the_clock(
     page: Page, name: str, spec: ScheduleSpec, now: float, read_at: float
 ) -> Line | None:
-    if spec.once is True and ONCE not in page.windows:
+    if spec.once is True and not page.knows(ONCE):
         return Opened(name, ONCE, now)
-    at = times.appointed(spec)
-    if at is not None and at <= now and times.stamp(at) not in page.windows:
+    if (at := _appointment(page, spec)) is not None and at <= now:
         return Opened(name, times.stamp(at), now, at)
     if not spec.cron:
         return None

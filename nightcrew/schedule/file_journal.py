@@ -24,6 +24,7 @@ class FileJournal:
         return after + sum(len(line) + 1 for line in lines), lines
 
     async def append(self, record: bytes, after: int) -> int:
+        self._path.parent.mkdir(exist_ok=True)
         while not (file := files.lock(self._path, wait=False)):
             await asyncio.sleep(0.005)
         with file:

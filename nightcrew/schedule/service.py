@@ -32,8 +32,7 @@ async def scheduling(
             )
         missions[served.name] = served
     async with open_venue(nats) as venue:
-        clerk = Clerk(venue)
-        await clerk.catch_up()
+        clerk = await Clerk.at(venue)
         page = exposition.route(ScheduleMetrics(clerk.book, list(missions.values())))
 
         async def metrics(_: Request) -> Response:

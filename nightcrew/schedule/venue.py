@@ -1,17 +1,24 @@
 """Where servers meet: a state folder or a bus. It keeps journals, and knows who is alive."""
 
+import asyncio
+import io
 import uuid
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Protocol
 
 from common import files
-from common.bus import presence
+from common.bus import objects, presence
 from common.bus.connection import Bus, connect
 from common.bus.journal import Journal
+from common.errors import NightcrewError
 from common.home import home
 from nightcrew.schedule.file_journal import FileJournal
+
+BOOKMARK_SECONDS = 30.0
+# On a bus it stands where a run's id does. Every one of those ends in a number.
+_NAME, _BOOKMARK = "schedules", "bookmark"
 
 
 class Records(Protocol):
@@ -24,40 +31,67 @@ class Venue(Protocol):
     # This process's name, which no other ever has.
     me: str
 
-    @property
-    def bus(self) -> Bus | None: ...
+    def journal(self, name: str) -> Records:
+        """One of many alike is named `kind.which`."""
 
-    def journal(self, name: str) -> Records: ...
+    async def bookmark(self) -> bytes:
+        """Empty if there is none."""
+
+    async def leave_bookmark(self, data: bytes) -> None: ...
 
     async def is_alive(self, server: str) -> bool: ...
 
 
-@asynccontextmanager
-async def open_venue(nats: str | None, patience: float | None = None) -> AsyncIterator[Venue]:
+def venue_of(bus: Bus | None) -> Venue:
+    """A shared bus, or else the state folder. Others do not see this process there."""
     me = uuid.uuid4().hex
-    if nats:
-        async with connect(nats, patience=patience) as bus:
-            await presence.answer_as(bus, me)
-            yield _OnBus(me, bus)
+    return _OnBus(me, bus) if bus else _InFolder(me)
+
+
+@asynccontextmanager
+async def attending(bus: Bus | None) -> AsyncIterator[Venue]:
+    """Others find this process alive there: on a bus, for as long as its connection lasts."""
+    venue = venue_of(bus)
+    if bus:
+        await presence.answer_as(bus, venue.me)
+        yield venue
         return
-    (folder := home() / "schedules").mkdir(exist_ok=True)
-    held = files.lock(mark := folder / f"{me}.lock", wait=True)
+    held = files.lock(mark := _folder() / f"{venue.me}.lock", wait=True)
     assert held
     with held:
         try:
-            yield _InFolder(me, folder)
+            yield venue
         finally:
             mark.unlink(missing_ok=True)
 
 
-class _InFolder:
-    bus = None
+@asynccontextmanager
+async def open_venue(nats: str | None, patience: float | None = None) -> AsyncIterator[Venue]:
+    link = connect(nats, patience=patience) if nats else nullcontext()
+    async with link as bus, attending(bus) as venue:
+        yield venue
 
-    def __init__(self, me: str, folder: Path) -> None:
-        self.me, self._folder = me, folder
+
+def _folder() -> Path:
+    (folder := home() / _NAME).mkdir(exist_ok=True)
+    return folder
+
+
+class _InFolder:
+    def __init__(self, me: str) -> None:
+        self.me, self._folder = me, _folder()
 
     def journal(self, name: str) -> Records:
-        return FileJournal(self._folder / f"{name}.jsonl")
+        return FileJournal(self._folder / f"{name.replace('.', '/')}.jsonl")
+
+    async def bookmark(self) -> bytes:
+        try:
+            return (self._folder / _BOOKMARK).read_bytes()
+        except OSError:
+            return b""
+
+    async def leave_bookmark(self, data: bytes) -> None:
+        files.replace_with(self._folder / _BOOKMARK, data)
 
     async def is_alive(self, server: str) -> bool:
         if held := files.lock(mark := self._folder / f"{server}.lock", wait=False):
@@ -68,11 +102,21 @@ class _InFolder:
 
 class _OnBus:
     def __init__(self, me: str, bus: Bus) -> None:
-        self.me, self.bus = me, bus
+        self.me, self._bus = me, bus
 
     def journal(self, name: str) -> Records:
-        # Every run's id ends in a number, so none is called this.
-        return Journal(self.bus, "schedules", name)
+        return Journal(self._bus, _NAME, name)
+
+    async def bookmark(self) -> bytes:
+        # Another server may replace it in the middle of this.
+        with suppress(NightcrewError, TimeoutError):
+            async with asyncio.timeout(BOOKMARK_SECONDS):
+                await objects.get(self._bus, _NAME, _BOOKMARK, target := io.BytesIO())
+            return target.getvalue()
+        return b""
+
+    async def leave_bookmark(self, data: bytes) -> None:
+        await objects.put(self._bus, _NAME, _BOOKMARK, data)
 
     async def is_alive(self, server: str) -> bool:
-        return await presence.is_present(self.bus, server)
+        return await presence.is_present(self._bus, server)

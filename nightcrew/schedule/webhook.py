@@ -55,7 +55,7 @@ async def _open(name: str, event: Event, clerk: Clerk) -> Response:
     page, key = clerk.book.pages[name], signatures.window_key(event)
 
     def is_known() -> bool:
-        return key in page.windows or event.digest in page.digests
+        return page.knows(key, event)
 
     line = Opened(name, key, time.time(), event=event)
     if await clerk.write(lambda: None if is_known() or len(page.open) >= MOST_WAITING else line):

@@ -1,6 +1,5 @@
 """Windows, overlap, downtime, daylight saving and budgets, with the clock passed in."""
 
-from datetime import datetime
 from itertools import islice
 
 import pytest
@@ -8,43 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from common.mission import Budget, JudgeSpec, Mission, PlannerSpec, Rung
 from common.schedule import ScheduleSpec
 from nightcrew.schedule import times
-from nightcrew.schedule.book import Book, Event, Money, Opened, Reopened, Settled
-from nightcrew.schedule.decide import decide, due, on_commit
-
-DAY = 86400
-
-
-def at(text):
-    return datetime.fromisoformat(f"2030-{text}Z").timestamp()
-
-
-def mission(name="job", usd=None, **schedule):
-    return Mission(
-        name=name,
-        goal="Tidy.",
-        planner=PlannerSpec(glob="*"),
-        worker=(Rung(model="m") if usd else Rung(command="true"),),
-        judge=JudgeSpec(gate="true"),
-        budget=Budget(usd=usd),
-        schedule=ScheduleSpec(**schedule),
-    )
-
-
-class Desk(Book):
-    def turn(self, mission, now, me="a", dead=None, read_at=0.0):
-        while line := decide(self, mission, now, me, dead, read_at):
-            self.enter(line)
-        return {key: window.state for key, window in self.pages[mission.name].windows.items()}
-
-    def finish(self, now, name="job", outcome="succeeded", usd=0.0):
-        spent = None if usd is None else Money(usd, 0)
-        self.enter(Settled(name, self.pages[name].running.key, now, outcome, spent=spent))
-
-    def event(self, key, now, name="job"):
-        self.enter(Opened(name, key, now, event=Event(key)))
+from nightcrew.schedule.book import Money, Reopened
+from nightcrew.schedule.decide import due, on_commit
+from tests.nightcrew.schedule.desk import DAY, Desk, at, mission
 
 
 def test_a_window_runs_once_whoever_asks_and_however_the_mission_is_edited():
