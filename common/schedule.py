@@ -1,4 +1,4 @@
-"""The `[schedule]` table of a mission. Only `serve` acts on it."""
+"""The `[schedule]` table of a mission. Its budgets bind every run, and the rest only `serve`."""
 
 from common.section import Amount, Count, Limit, Section, Text
 

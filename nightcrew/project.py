@@ -35,6 +35,8 @@ class Project:
     notices: tuple[str, ...]
     # `repo.url`. It may hold a password, so it is no part of the charter.
     remote: str | None = None
+    # The schedule, if it has budgets across runs that this one must draw on.
+    pooled: ScheduleSpec | None = None
 
     @property
     def mission(self) -> Mission:
@@ -64,6 +66,7 @@ def open_project(file: Path, *, fleet: bool = False, mission: Mission | None = N
     """
     file = nearest(file)
     mission, default_budget = mission or mission_file.load(file, fleet=fleet), None
+    mission, pooled = ceilings.with_pool(mission)
     if not fleet:
         mission, default_budget = ceilings.with_ceiling(mission)
     repository = repository_of(file, mission, update=True)
@@ -104,7 +107,7 @@ def open_project(file: Path, *, fleet: bool = False, mission: Mission | None = N
             f"Warning: uncommitted changes are left out of the run: {some(left_out)}. "
             "Commit them to include them."
         )
-    return Project(repository, charter, history, tuple(notices), remote_of(file, mission))
+    return Project(repository, charter, history, tuple(notices), remote_of(file, mission), pooled)
 
 
 def require_keys(mission: Mission) -> None:

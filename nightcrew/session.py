@@ -43,6 +43,11 @@ class Session:
             from nightcrew.forge.proposer import Proposer
 
             self.proposer = Proposer(project, spec, folder)
+        self._account = None
+        if project.pooled:
+            from nightcrew.schedule.account import Account
+
+            self._account = Account(project.pooled, run, bus if submitted else None)
         self._herald = None
         if project.mission.notify:
             from nightcrew.notify.herald import Herald
@@ -70,11 +75,15 @@ class Session:
             for notice in project.notices:
                 screen.say(notice)
             await send_base(project, self.bundles)
-            events.append(RunStarted(project.charter))
+        charter = project.charter
+        if self._account:
+            charter = await self._account.draw(charter, before)
+        if before is None:
+            events.append(RunStarted(charter))
         else:
             self.bundles.cache.cut_history_at(before.charter.source.shallow)
             self._memory.learn(before.learned)
-            edited, explanations = reconcile(before, project.charter)
+            edited, explanations = reconcile(before, charter)
             for explanation in explanations:
                 screen.say(explanation)
             events += [edited] if edited else []
@@ -109,6 +118,8 @@ class Session:
             self.replay.release()
         state = known or self.replay.state
         assert state
+        if self._account:
+            await self._account.settle(state)
         self.bundles.cache.cut_history_at(state.charter.source.shallow)
         self.obstacle = await self.branch.follow(state, self.bundles)
         self._memory.learn(state.learned)

@@ -8,6 +8,7 @@ from nightcrew.commands.steer import confirm
 from nightcrew.edits import reconcile
 from nightcrew.lookup import open_run_of
 from nightcrew.project import open_project
+from nightcrew.schedule.account import as_drawn
 from nightcrew.views import screen
 
 
@@ -21,7 +22,7 @@ async def reload(file: Path, nats: str | None) -> None:
         state = await opened.state()
         if state.ended:
             raise NightcrewError(f"The run {state.mission.name} has ended. Nothing was changed.")
-        edited, explanations = reconcile(state, project.charter)
+        edited, explanations = reconcile(state, as_drawn(project, state.mission).charter)
         for explanation in explanations:
             screen.say(explanation)
         if not edited:

@@ -9,6 +9,7 @@ from common.errors import NightcrewError
 from common.mission import DEFAULT_TOKENS, DEFAULT_USD, Mission
 from common.models import is_priced
 from common.policy import undefined_models
+from common.schedule import ScheduleSpec
 from common.text import dollars, printable
 from nightcrew.inputs.toml_text import literal
 
@@ -44,6 +45,16 @@ def with_ceiling(
         f"The mission sets no budget, so the run stops at {dollars(DEFAULT_USD)}. "
         "Set budget.usd to change that."
     )
+
+
+def with_pool(mission: Mission) -> tuple[Mission, ScheduleSpec | None]:
+    """The schedule, if its budgets bind the mission. One in dollars needs the run's to be too."""
+    spec = mission.schedule
+    if not (spec and spec.spans() and mission.model_labels()):
+        return mission, None
+    if mission.budget.usd is None and (spec.daily_usd, spec.monthly_usd) != (None, None):
+        mission = replace(mission, budget=replace(mission.budget, usd=DEFAULT_USD))
+    return mission, spec
 
 
 def _ask_for_price(mission: Mission, label: str) -> str:

@@ -52,6 +52,13 @@ class Money(Record, frozen=True):
     def of(self, unit: str) -> float:
         return float(getattr(self, unit) or 0)
 
+    def on_top_of(self, spent: "Money") -> "Money":
+        """The ceiling of a run that has this reserved, and had spent that before."""
+        return Money(
+            None if self.usd is None else self.usd + spent.of("usd"),
+            None if self.tokens is None else self.tokens + spent.of("tokens"),
+        )
+
 
 class Event(Record, frozen=True):
     id: str
@@ -121,7 +128,29 @@ class Retired(Tagged, frozen=True):
     key: str
 
 
-Line = Armed | Opened | Claimed | Settled | Reopened | Told | Retired
+class Drawn(Tagged, frozen=True):
+    """A run that a person starts or resumes reserves money in the pool, as a window's does."""
+
+    mission: str
+    run: str
+    at: float
+    holder: str
+    pool: str
+    reserved: Money
+    # So far, which also settles its earlier draw. None for a new run.
+    spent: Money | None = None
+
+
+class Accounted(Tagged, frozen=True):
+    """What a run that drew has spent since it began. If nobody knows, its draw counts as it is."""
+
+    mission: str
+    run: str
+    at: float
+    spent: Money | None = None
+
+
+Line = Armed | Opened | Claimed | Settled | Reopened | Told | Retired | Drawn | Accounted
 
 
 def marks(key: str, event: Event | None) -> list[str]:
@@ -134,6 +163,7 @@ class Charge(Record, frozen=True):
     at: float
     amount: Money
     settled: bool = False
+    by_hand: bool = False
 
     def settled_at(self, before: Money, after: Money | None) -> "Charge":
         """For what the run had spent when this was reserved, and has spent now if that is known."""
@@ -141,6 +171,16 @@ class Charge(Record, frozen=True):
             return replace(self, settled=True)
         more = (max(0.0, after.of(unit) - before.of(unit)) for unit in ("usd", "tokens"))
         return replace(self, amount=Money(*more), settled=True)
+
+
+class Draw(Record, frozen=True):
+    """A run's latest. Its charge can be put right until the run draws again."""
+
+    line: Drawn
+    charge: Charge
+
+    def accounted(self, spent: Money | None) -> "Draw":
+        return replace(self, charge=self.charge.settled_at(self.line.spent or Money(), spent))
 
 
 @dataclass(slots=True)
@@ -167,11 +207,7 @@ class Window:
     @property
     def ceiling(self) -> Money:
         """For the run as a whole: what it had spent before this claim, and what is reserved."""
-        reserved = self.charge.amount if self.charge else Money()
-        return Money(
-            None if reserved.usd is None else reserved.usd + self.spent.of("usd"),
-            None if reserved.tokens is None else reserved.tokens + self.spent.of("tokens"),
-        )
+        return self.charge.amount.on_top_of(self.spent) if self.charge else Money()
 
 
 @dataclass(slots=True)
@@ -207,12 +243,16 @@ class Page:
 class Book:
     def __init__(self) -> None:
         self.pages: defaultdict[str, Page] = defaultdict(Page)
-        # Of windows that are settled, by pool.
+        # By run.
+        self.draws: dict[str, Draw] = {}
+        # The charges that can no longer change, by pool.
         self.past: defaultdict[str, list[Charge]] = defaultdict(list)
 
-    def charges(self, pool: str) -> list[Charge]:
+    def charges(self, pool: str, but: str | None = None) -> list[Charge]:
+        """`but` is a run whose latest draw is left out."""
         going = (window.charge for page in self.pages.values() for window in page.open.values())
-        return [*self.past[pool], *(charge for charge in going if charge and charge.pool == pool)]
+        drawn = (draw.charge for run, draw in self.draws.items() if run != but)
+        return [*self.past[pool], *(c for c in (*going, *drawn) if c and c.pool == pool)]
 
     def enter(self, line: Line) -> None:
         page = self.pages[line.mission]
@@ -238,6 +278,19 @@ class Book:
                 window.settled, window.reopened, window.opened = None, True, line.at
             case Told():
                 page.untold.pop(line.notice, None)
+            case Drawn():
+                if earlier := self.draws.pop(line.run, None):
+                    self._file(earlier.accounted(line.spent).charge, line.at)
+                since = line.at - CHARGE_SECONDS
+                self.draws = {
+                    run: draw
+                    for run, draw in self.draws.items()
+                    if draw.line.at >= since or not draw.charge.settled
+                }
+                charge = Charge(line.pool, line.at, line.reserved, by_hand=True)
+                self.draws[line.run] = Draw(line, charge)
+            case Accounted():
+                self.draws[line.run] = self.draws[line.run].accounted(line.spent)
             case Retired():
                 window = page.windows.pop(line.key)
                 page.digests.difference_update(marks(window.key, window.event))

@@ -8,7 +8,7 @@ from collections import Counter
 import msgspec
 from msgspec import Struct
 
-from nightcrew.schedule.book import Armed, Book, Charge, Outcome, Page, Settled, Window
+from nightcrew.schedule.book import Armed, Book, Charge, Draw, Outcome, Page, Settled, Window
 
 
 class _Page(Struct, forbid_unknown_fields=True):
@@ -33,6 +33,7 @@ class Bookmark(Struct, forbid_unknown_fields=True):
     line: bytes
     pages: dict[str, _Page]
     past: dict[str, list[Charge]]
+    draws: dict[str, Draw]
 
     def book(self) -> Book:
         book = Book()
@@ -43,12 +44,13 @@ class Bookmark(Struct, forbid_unknown_fields=True):
             fields.update(outcomes=Counter(kept.outcomes))
             book.pages[name] = Page(**fields)
         book.past.update(self.past)
+        book.draws = self.draws
         return book
 
 
 def encode(book: Book, before: int, line: bytes) -> bytes:
     pages = {name: _flat(page) for name, page in book.pages.items()}
-    return msgspec.json.encode(Bookmark(before, line, pages, book.past))
+    return msgspec.json.encode(Bookmark(before, line, pages, book.past, book.draws))
 
 
 def decode(data: bytes) -> Bookmark | None:

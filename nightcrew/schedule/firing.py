@@ -26,6 +26,7 @@ from nightcrew.inputs import mission_file
 from nightcrew.local.folder import RunFolder
 from nightcrew.lookup import NotStarted, generations, open_folder, stem_of
 from nightcrew.project import open_project, repository_of
+from nightcrew.schedule.allowance import capped, spent_by
 from nightcrew.schedule.book import Money
 from nightcrew.schedule.order import Order, Result
 from nightcrew.schedule.precheck import finds_work
@@ -72,6 +73,8 @@ async def _attend(order: Order) -> Result | None:
         except NightcrewError as error:
             return Result("could_not_look", str(error), NOTHING)
     project = open_project(file, fleet=fleet, mission=_for_window(written, spec, order))
+    # The window's claim has reserved its money.
+    project = dataclasses.replace(project, pooled=None)
     if order.event and order.event.body:
         mask = known_secrets((*written.key_variables(), spec.webhook_secret_env or "")).mask
         event = mask(order.event.body.decode(errors="replace"))
@@ -106,21 +109,15 @@ async def _attend(order: Order) -> Result | None:
 
 
 def _for_window(mission: Mission, spec: ScheduleSpec, order: Order) -> Mission:
-    repo, budget = mission.repo, mission.budget
+    repo = mission.repo
     if order.event and order.event.commit and repo.base == "HEAD":
         repo = replace(repo, base=order.event.commit)
         # A commit does not say which branch it should be merged into.
         if (proposal := mission.pull_request) and not proposal.base:
             mission = replace(mission, pull_request=replace(proposal, base=spec.branch))
-    if mission.model_labels():
-        if (usd := order.ceiling.usd) is not None:
-            budget = replace(budget, usd=usd if budget.usd is None else min(usd, budget.usd))
-        if (tokens := order.ceiling.tokens) is not None:
-            own = tokens if budget.tokens is None else budget.tokens
-            budget = replace(budget, tokens=int(min(tokens, own)))
     if spec.shadow:
         mission, repo = replace(mission, notify=(), pull_request=None), replace(repo, push=False)
-    return replace(mission, name=order.run, repo=repo, budget=budget)
+    return capped(replace(mission, name=order.run, repo=repo), order.ceiling)
 
 
 def _withheld(mission: Mission, state: State, fleet: bool) -> str:
@@ -156,7 +153,4 @@ async def _stored(order: Order, *, mended: bool = True) -> tuple[str, State | No
 
 
 def _spent(state: State | None) -> Money:
-    if state is None:
-        return NOTHING
-    worst = state.ledger.spent + state.ledger.reserved
-    return Money(worst.usd, worst.tokens)
+    return spent_by(state) if state else NOTHING

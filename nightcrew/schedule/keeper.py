@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from common.errors import NightcrewError
 from common.text import clip
 from nightcrew.notify.notices import BODY_BYTES
+from nightcrew.schedule.account import release_abandoned
 from nightcrew.schedule.announcer import Announcer
 from nightcrew.schedule.book import WELL, Settled
 from nightcrew.schedule.clerk import Clerk
@@ -60,6 +61,7 @@ class Keeper:
         holder = (running := desk.page.running) and running.holder
         if holder and holder != desk.me and not await desk.clerk.venue.is_alive(holder):
             await self._turn(dead=holder)
+        await release_abandoned(desk.clerk, desk.served.spec.pool or desk.name)
 
     async def _work(self) -> None:
         desk = self._desk

@@ -1,6 +1,6 @@
 """A book with no venue, and the clock passed in."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 from common.mission import Budget, JudgeSpec, Mission, PlannerSpec, Rung
 from common.schedule import ScheduleSpec
@@ -12,6 +12,11 @@ DAY = 86400
 
 def at(text):
     return datetime.fromisoformat(f"2030-{text}Z").timestamp()
+
+
+def noon():
+    """A zone whose day does not end during the test."""
+    return f"Etc/GMT{datetime.now(UTC).hour - 12:+}"
 
 
 def mission(name="job", usd=None, **schedule):

@@ -4,7 +4,6 @@ import hmac
 import json
 import re
 import shutil
-from datetime import UTC, datetime
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from tests.deploy.prometheus import FOLDER, promtool
 from tests.loopback.forge import Forge
 from tests.loopback.inbox import Hooks
 from tests.loopback.roles import renew
+from tests.nightcrew.schedule.desk import noon
 from tests.nightcrew.schedule.serving import serve, windows
 from tests.project import wait_until
 from tests.scrape import scrape
@@ -108,7 +108,7 @@ def test_a_days_budget_is_a_ceiling_on_all_of_its_runs(project, provider, hooks)
     project.mission(
         worker={"model": project.model(provider, "m", renew)},
         budget={"tokens": 900_000},
-        schedule={"webhook_secret_env": "SIGNING", "daily_tokens": 500_000, "timezone": _noon()},
+        schedule={"webhook_secret_env": "SIGNING", "daily_tokens": 500_000, "timezone": noon()},
         notify=NOTIFY,
     )
     server = serve(project, "nightcrew.toml")
@@ -116,23 +116,24 @@ def test_a_days_budget_is_a_ceiling_on_all_of_its_runs(project, provider, hooks)
     server.wait_for(": succeeded")
     usage = project.cli("status", run, "--json").json["usage"]
     spent = usage["input_tokens"] + usage["output_tokens"]
-    assert scrape(server.port)["schedule_budget_used_ratio", "daily_tokens", "job"] == spent / 5e5
-
     calls, text = len(provider.requests), (project.root / "nightcrew.toml").read_text()
+
+    def shows(limit):
+        share = "schedule_budget_used_ratio", "daily_tokens", "job"
+        wait_until(lambda: scrape(server.port)[share] == spent / limit, "the share that is used")
+
+    shows(500_000)
     for number, (limit, outcome) in enumerate([(spent + 5, "stopped"), (spent, "over_budget")]):
         project.write({"nightcrew.toml": text.replace("500000", str(limit))})
-        share = "schedule_budget_used_ratio", "daily_tokens", "job"
-        wait_until(lambda s=share, n=limit: scrape(server.port)[s] == spent / n, "the edit")
+        if outcome == "stopped":
+            by_hand = project.run(code=3)
+            assert "has 5 left. This run counts there, and may spend 5 " in by_hand.err
+        shows(limit)
         post(server, b"", gitlab(f"later-{number}"))
         server.wait_for(f": {outcome}")
 
     assert len(provider.requests) == calls
-    assert told(hooks, 3) == ["succeeded", "stopped: budget", "over budget"]
-
-
-def _noon():
-    """A zone whose day does not end during the test."""
-    return f"Etc/GMT{datetime.now(UTC).hour - 12:+}"
+    assert told(hooks, 4) == ["succeeded", "stopped: budget", "stopped: budget", "over budget"]
 
 
 def test_a_moved_branch_runs_in_shadow_and_goes_on_after_a_restart(project, hooks):
