@@ -42,7 +42,7 @@ class Session:
         if spec := project.mission.pull_request:
             from nightcrew.forge.proposer import Proposer
 
-            self.proposer = Proposer(project, spec, folder)
+            self.proposer = Proposer(project, spec, folder, submitted=submitted)
         self._account = None
         if project.pooled:
             from nightcrew.schedule.account import Account
@@ -131,6 +131,11 @@ class Session:
 
     async def _send_out(self, state: State) -> None:
         proposer = self.proposer if _has_a_result(state) else None
+        if self.proposer:
+            await self.proposer.recall(self.log)
+        if self.proposer and not (proposer or state.going):
+            self.unproposed = await self.proposer.withdraw(state, self.log)
+            self.obstacle = self.obstacle or self.unproposed
         if proposer and proposer.splits and await is_expired(self.log):
             screen.say("The run's bundles have expired, so its parts are left as they are.")
             proposer = None

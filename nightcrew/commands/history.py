@@ -6,10 +6,11 @@ from common.bundles import Bundles
 from common.errors import NightcrewError
 from common.events import BaseMoved, RolledBack
 from common.git.repository import Repository
-from common.text import count, some
+from common.text import count, one_line, some
 from nightcrew.base import send_base
 from nightcrew.branch import Branch
 from nightcrew.commands.steer import confirm
+from nightcrew.forge import links
 from nightcrew.housekeeping import require_whole
 from nightcrew.lookup import here, open_run, open_run_of
 from nightcrew.project import open_project
@@ -57,8 +58,13 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
             # Only the mission file knows the remote, as its URL may hold a password.
             if was_pushed(opened.folder):
                 screen.say("The branch on the remote follows at the next `nightcrew run`.")
-            if (proposal := state.mission.pull_request) and proposal.split:
-                screen.say("The parts' pull requests stay as they are until something lands again.")
+        if still_open := [
+            one_line(p.url, 500) for p in await links.read(opened.log) or () if p.state == "open"
+        ]:
+            screen.say(
+                "Until `nightcrew run` or `submit --wait` next comes to rest, these may hold what "
+                f"was rolled back: {some(still_open, 20)}"
+            )
         confirm(
             opened,
             state,

@@ -15,6 +15,7 @@ from common.run.replay import Replay
 from common.run.state import State
 from common.text import one_line
 from nightcrew.commands.outcome import git_command
+from nightcrew.forge import links
 from nightcrew.housekeeping import is_expired
 from nightcrew.lookup import Opened, find_task, read_run
 from nightcrew.views import attribution, dossier, markdown, screen
@@ -27,16 +28,18 @@ NO_PLANNER = "it waits for a planner. Start one with `nightcrew planner --nats U
 
 
 async def status(name: str | None, nats: str | None, as_json: bool) -> None:
-    async def reader(opened: Opened) -> tuple[Opened, State, bool]:
+    async def reader(opened: Opened) -> tuple[Opened, State, bool, list[links.Link] | None]:
         state, log = await opened.state(), opened.log
         shared = bool(nats) and state.going
-        return opened, state, shared and not await switchboard.is_scheduled(log.bus, log.run)
+        unplanned = shared and not await switchboard.is_scheduled(log.bus, log.run)
+        return opened, state, unplanned, await links.read(log)
 
-    opened, state, unplanned = await read_run(name, nats, reader)
+    opened, state, unplanned, proposed = await read_run(name, nats, reader)
     if as_json:
-        screen.show_json(
-            summary(state, opened.attended) | ({"reason": NO_PLANNER} if unplanned else {})
-        )
+        facts = summary(state, opened.attended) | ({"reason": NO_PLANNER} if unplanned else {})
+        if proposed is not None or state.mission.pull_request:
+            facts["pull_requests"] = links.facts(proposed or [])
+        screen.show_json(facts)
         return
     if unplanned:
         rest = closing(state, attended=True).partition("\n\n")[2]
@@ -49,6 +52,8 @@ async def status(name: str | None, nats: str | None, as_json: bool) -> None:
                 Repository(Path(state.charter.source.checkout or opened.folder.git_dir))
             )
     screen.show(closing(state, opened.attended, git))
+    for link in proposed or ():
+        screen.show(f"Pull request: {one_line(link.url, 500)} ({link.state} when last seen)")
     if opened.attended and (running := list(state.docket.running.values())[:JOBS_SHOWN]):
         screen.show("\n  ".join(["\nNow:", *(one_line(doing(state, p.job)) for p in running)]))
 

@@ -18,6 +18,12 @@ TITLE_LENGTH, GOAL_LENGTH = 120, 2000
 
 _END = "<!-- nightcrew end -->"
 _BEGINNING = re.compile(r"<!-- nightcrew head=(\w+) work=(\w+) -->")
+_WITHDRAWN = "withdrawn"
+_WITHDRAWAL = (
+    "**Withdrawn. Do not merge this.** Its run was rolled back, or is now divided differently, and "
+    "no longer proposes these commits.\n\nYou can close it. If it stays open and the run has "
+    "something for this branch again, it is brought up to date."
+)
 _CUT = "*Cut to fit. `nightcrew report` has all of it.*"
 
 
@@ -66,6 +72,17 @@ def body(proposal: Proposal, limit: int, present: str = "") -> str:
     if room < _size(_CUT):
         raise NightcrewError("the text that people added leaves no room for the report. Shorten it")
     return opening + _fitted(proposal, room) + closing
+
+
+def withdrawn(present: str) -> str:
+    """`present` with a notice in its report's place. Its marks fit no proposal."""
+    before, after = _around_the_report(present)
+    opening = f"<!-- nightcrew head={_WITHDRAWN} work={_WITHDRAWN} -->"
+    return f"{before}{opening}\n\n{_WITHDRAWAL}\n\n{_END}{after}"
+
+
+def is_withdrawn(text: str) -> bool:
+    return marks(text)[1] == _WITHDRAWN
 
 
 def _around_the_report(text: str) -> tuple[str, str]:

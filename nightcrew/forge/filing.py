@@ -15,7 +15,7 @@ from common.bus.journal import Journal
 from common.errors import NightcrewError
 from common.text import duration
 from nightcrew.forge.api import REQUEST_SECONDS, Declined, Silent, Unsettled
-from nightcrew.forge.body import Proposal, body, marks, title
+from nightcrew.forge.body import Proposal, body, is_withdrawn, marks, title
 from nightcrew.forge.forges import Forge, PullRequest
 from nightcrew.views import screen
 
@@ -46,6 +46,11 @@ async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
             await asyncio.sleep(pause)
 
 
+def holds(pull: PullRequest, head: str, work: str) -> bool:
+    """Closing one that was withdrawn says nothing about its change."""
+    return not is_withdrawn(pull.body) and (pull.head == head or marks(pull.body)[1] == work)
+
+
 class Filing:
     def __init__(self, forge: Forge, claims: Journal, proposal: Proposal) -> None:
         self._forge, self._claims, self._proposal = forge, claims, proposal
@@ -54,7 +59,7 @@ class Filing:
         """The one that is open, or else one for the same work that a person has settled."""
         proposal = self._proposal
         found = await self._forge.find(proposal.branch)
-        same = (p for p in found if p.head == proposal.head or marks(p.body)[1] == proposal.work)
+        same = (p for p in found if holds(p, proposal.head, proposal.work))
         return next((p for p in found if p.state == "open"), None) or next(same, None)
 
     async def file(self, base: Callable[[], Awaitable[str]], *, draft: bool) -> PullRequest:

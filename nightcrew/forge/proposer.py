@@ -1,6 +1,7 @@
 """Turns a run that has come to rest into pull requests, for whoever follows it."""
 
 import hashlib
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
 
@@ -13,16 +14,20 @@ from common.pull_request import PullRequestSpec
 from common.run.state import State
 from common.text import one_line
 from common.threads import blocking
+from nightcrew.forge import links
 from nightcrew.forge.api import Api
-from nightcrew.forge.body import Proposal, marks
+from nightcrew.forge.body import Proposal, is_withdrawn, marks, withdrawn
 from nightcrew.forge.filing import Filing, patiently
 from nightcrew.forge.forges import Forge, PullRequest, forge_at
+from nightcrew.forge.links import Link
+from nightcrew.forge.precedents import Precedents
 from nightcrew.forge.proposals import labeller, proposals
 from nightcrew.forge.splitting import Labeller
 from nightcrew.forge.target import target_of
 from nightcrew.local.folder import RunFolder
 from nightcrew.project import Project
 from nightcrew.pushing import Pusher, gated, push_remote, pushed_branches
+from nightcrew.schedule.venue import venue_of
 
 
 class _Unpushed(NightcrewError):
@@ -30,15 +35,19 @@ class _Unpushed(NightcrewError):
 
 
 class Proposer:
-    def __init__(self, project: Project, spec: PullRequestSpec, folder: RunFolder) -> None:
+    def __init__(
+        self, project: Project, spec: PullRequestSpec, folder: RunFolder, *, submitted: bool = False
+    ) -> None:
         """Raises if the mission does not say enough about the forge."""
         self._project, self._spec, self._folder = project, spec, folder
+        self._submitted = submitted
         self._remote = push_remote(project)
         self._target = target_of(spec, self._remote.url)
         self._checked_out = project.repository.current_branch()
         self.splits = bool(spec.split)
         self.pull_requests: list[PullRequest] = []
         self._notes: list[str] = []
+        self._links: list[Link] = []
 
     def require_means(self) -> None:
         """Find out before the run what would otherwise be found out after it."""
@@ -54,53 +63,77 @@ class Proposer:
     @property
     def remarks(self) -> list[str]:
         noun = "Pull request" if self._target.kind == "github" else "Merge request"
-        links = [
+        lines = [
             f"{noun}: {one_line(p.url, 500)}"
             + ("" if p.state == "open" else f" ({p.state} already, so it is left alone)")
             for p in self.pull_requests
         ]
-        return [*links, *self._notes]
+        return [*lines, *self._notes]
 
     @property
     def facts(self) -> list[dict[str, object]]:
         """For the JSON summary."""
-        return [
-            {"url": p.url, "number": p.number, "branch": p.branch, "state": p.state}
-            for p in self.pull_requests
-        ]
+        return links.facts(self._links)
 
     async def propose(self, state: State, log: Log, bundles: Bundles) -> str | None:
         """Push, and open or update. If that cannot be done, say why."""
+
+        async def wanted() -> list[Proposal]:
+            labels = await blocking(self._labeller, state.base)
+            return await proposals(self._project, state, log, bundles, labels)
+
+        return await self._bring_about(wanted, state, log)
+
+    async def withdraw(self, state: State, log: Log) -> str | None:
+        """For a run at rest with no result, which it may have had before a rollback."""
+
+        async def nothing() -> list[Proposal]:
+            return []
+
+        return await self._bring_about(nothing, state, log) if await pushed_branches(log) else None
+
+    async def recall(self, log: Log) -> None:
+        """What was delivered before, which stands unless there is a delivery now."""
+        self._links = await links.read(log) or []
+
+    async def _bring_about(
+        self, wanted: Callable[[], Awaitable[list[Proposal]]], state: State, log: Log
+    ) -> str | None:
         self.pull_requests, self._notes = [], []
-        unpushed: list[str] = []
+        problems: list[str] = []
         try:
             async with aclosing(Api(self._target)) as api:
-                forge = forge_at(self._target, api)
-                labels = await blocking(self._labeller, state.base)
-                wanted = await proposals(self._project, state, log, bundles, labels)
-                self._notes = [proposal.note for proposal in wanted if proposal.note]
-                for proposal in wanted:
+                forge, current = forge_at(self._target, api), await wanted()
+                self._notes = [proposal.note for proposal in current if proposal.note]
+                # First, so that nothing that goes wrong with the others leaves these to be merged.
+                for branch in sorted(await pushed_branches(log) - {p.branch for p in current}):
+                    await patiently(partial(self._withdraw_from, forge, branch))
+                for proposal in current:
                     try:
                         self.pull_requests.append(await self._deliver(forge, proposal, state, log))
                     except _Unpushed as error:
                         # Somebody's commit on one part is no reason to hold the others back.
-                        unpushed.append(str(error))
-                await self._note_outdated(forge, log, wanted)
+                        problems.append(str(error))
         except (NightcrewError, OSError) as error:
             cause = one_line(str(error), 900).rstrip(".")
-            return f"The pull request could not be delivered: {cause}. Then run again."
-        return " ".join(unpushed) or None
+            problems = [f"The pull request could not be delivered: {cause}. Then run again."]
+        seen = [Link(p.url, p.number, p.branch, p.state) for p in self.pull_requests]
+        self._links = await links.record(log, seen, complete=not problems)
+        return " ".join(problems) or None
 
     def _labeller(self, base: str) -> Labeller | None:
         return labeller(self._project.repository, base, self._spec, self._target.kind)
 
-    async def _note_outdated(self, forge: Forge, log: Log, current: list[Proposal]) -> None:
-        """A run that has gone on may divide differently. Closing is for a person."""
-        for branch in sorted(await pushed_branches(log) - {p.branch for p in current}):
-            for found in await patiently(partial(forge.find, branch)):
-                if found.state == "open" and any(marks(found.body)):
-                    link = one_line(found.url, 500)
-                    self._notes.append(f"{link} is from an earlier split of this run. Close it.")
+    async def _withdraw_from(self, forge: Forge, branch: str) -> None:
+        """Closing is for a person."""
+        for found in await forge.find(branch):
+            if found.state == "open" and any(marks(found.body)):
+                if not is_withdrawn(found.body):
+                    await forge.rewrite(found.number, withdrawn(found.body))
+                link = one_line(found.url, 500)
+                self._notes.append(
+                    f"{link} is no part of the result any more, and says so. Close it."
+                )
 
     async def _deliver(
         self, forge: Forge, proposal: Proposal, state: State, log: Log
@@ -111,10 +144,14 @@ class Proposer:
         found = await patiently(filing.look)
         if not found and state.mission.schedule:
             # Until last night's is merged, tonight's run may well make the same change.
-            for other in await patiently(forge.waiting):
-                if marks(other.body)[1] == proposal.work and other.branch != proposal.branch:
-                    self._notes.append("That one holds this very change, so no other was opened.")
-                    return other
+            target, onto = self._target, self._spec.base or state.mission.repo.base
+            venue = venue_of(log.bus if self._submitted else None)
+            precedents = Precedents(venue, f"{target.api_url} {target.project} {onto}", proposal)
+            if other := await precedents.binding(forge):
+                link = one_line(other.url, 500)
+                self._notes.append(f"{link} holds this very change, so no other was opened.")
+                return other
+            await precedents.note()
         # A branch that was deleted after a merge stays deleted, and reviewers may add commits.
         arrived = found and marks(found.body)[0] == proposal.head and found.head not in heads[:-1]
         if not (arrived or (found and found.state != "open")):

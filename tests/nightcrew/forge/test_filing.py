@@ -1,17 +1,21 @@
 import asyncio
+import dataclasses
 from contextlib import aclosing
 from functools import partial
 
 import pytest
+from msgspec.structs import replace
 
 from common.bus.connection import Overtaken
 from common.errors import NightcrewError
 from nightcrew.forge import filing
 from nightcrew.forge.api import Api
-from nightcrew.forge.body import body
+from nightcrew.forge.body import body, withdrawn
 from nightcrew.forge.filing import Filing, patiently
 from nightcrew.forge.forges import forge_at
+from nightcrew.forge.precedents import Precedents
 from nightcrew.forge.target import Target
+from nightcrew.schedule.venue import venue_of
 from tests.loopback.forge import TOKEN, Forge
 from tests.loopback.inbox import Hooks
 
@@ -101,6 +105,49 @@ async def test_closed_work_is_found_on_any_page_and_other_work_gets_its_own(forg
 
     closed.body = closed.body.replace("work=digest", "work=other")
     assert (await deliver(forge, proposal)).number == 7
+
+
+@both
+async def test_a_withdrawn_one_comes_back_if_it_is_open_and_bars_nothing_if_closed(forge, proposal):
+    proposal = dataclasses.replace(proposal, head=forge.head("work"))
+    report = body(proposal, 10_000, "Mine.")
+    pull = forge.add("work", body=withdrawn(report))
+    await deliver(forge, proposal)
+    assert (forge.pulls, pull.body) == ([pull], report)
+
+    pull.body, pull.state = withdrawn(report), "closed"
+    assert (await deliver(forge, proposal)).number == 2
+
+
+@both
+async def test_a_later_window_heeds_what_people_did_with_the_same_change(
+    project, forge, proposal, monkeypatch
+):
+    monkeypatch.setenv("NIGHTCREW_HOME", str(project.home))
+    await Precedents(venue_of(None), "main", proposal).note()
+    pull = forge.add("work", body=body(proposal, 10_000))
+
+    async def barred(state, onto="main", base=proposal.report.base, work=proposal.work):
+        pull.state, report = state, replace(proposal.report, base=base)
+        later = dataclasses.replace(
+            proposal, branch="later", head="d" * 40, work=work, report=report
+        )
+        target = Target(*forge.table().values(), "DUMMY_TOKEN")
+        async with aclosing(Api(target)) as api:
+            found = await Precedents(venue_of(None), onto, later).binding(forge_at(target, api))
+        return found and found.state
+
+    assert [await barred(state) for state in ("open", "closed", "merged")] == [
+        "open",
+        "closed",
+        "merged",
+    ]
+    assert await barred("closed", base="newer") == "closed"
+    assert await barred("merged", base="newer") is None
+    assert await barred("closed", work="other") is None
+    assert await barred("closed", onto="release") is None
+    pull.body = withdrawn(pull.body)
+    assert await barred("closed") is None
 
 
 async def test_no_redirect_or_paging_link_takes_the_token_elsewhere(forge, proposal):

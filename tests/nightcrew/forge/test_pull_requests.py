@@ -19,6 +19,8 @@ def test_a_forge_that_opens_it_and_drops_the_connection_has_one_pull_request(pro
 
     [pull], [link] = forge.pulls, done.json["pull_requests"]
     assert len(forge.sent("POST")) == 1
+    assert project.status().json["pull_requests"] == [link]
+    assert (link["number"], link["branch"], link["state"]) == (1, project.branch, "open")
     assert (pull.branch, pull.base, pull.draft) == (project.branch, "main", True)
     assert pull.head == done.json["head"]
     assert "# job: succeeded" in pull.body
@@ -102,17 +104,31 @@ def test_parts_pass_the_gate_alone_and_those_that_cannot_are_kept_together(proje
         done = project.run()
         gated = project.trace()
         again = project.run()
+        bodies = [pull.body for pull in forge.pulls]
+
+        forge.pulls[0].body += "\nLooks fine."
+        warned = project.cli("rollback", done.json["base"]).err
+        project.cli("cancel")
+        undone = project.run(code=1)
 
     changed = [forge.git("diff", "--name-only", "main", p.branch).split() for p in forge.pulls]
     assert changed == [names[:2], names[2:]]
     assert all(forge.head(pull.branch) in gated for pull in forge.pulls)
     assert not forge.head(project.branch)
     assert "Kept together: @acme/api, @acme/app, because @acme/app fails alone" in done.err
-    assert "Kept together" in forge.pulls[0].body
-    assert "docs/a.txt" not in forge.pulls[0].body
-    assert not any("@acme" in pull.title + pull.body for pull in forge.pulls)
+    assert "Kept together" in bodies[0]
+    assert "docs/a.txt" not in bodies[0]
+    assert "@acme" not in "".join([*bodies, *(pull.title for pull in forge.pulls)])
     assert (project.trace(), again.json["pull_requests"]) == (gated, done.json["pull_requests"])
     assert not project.worktrees()
+
+    for pull, link in zip(forge.pulls, done.json["pull_requests"], strict=True):
+        assert link["url"] in warned
+        assert f"{link['url']} is no part of the result any more" in undone.err
+        assert (pull.state, "Withdrawn. Do not merge" in pull.body) == ("open", True)
+        assert "succeeded" not in pull.body
+    assert forge.pulls[0].body.endswith("Looks fine.")
+    assert undone.json["pull_requests"] == []
 
 
 def test_folders_whose_commits_build_on_each_other_stay_together_and_tests_may_not_vanish(project):

@@ -174,15 +174,18 @@ def test_the_nightly_example_runs_on_its_schedule(project):
     assert "import" not in project.git("show", f"nightcrew/{window['run']}:a.py")
 
 
-def test_the_same_change_is_proposed_once_and_a_dead_channel_is_not_silent(project, hooks):
+def test_a_closed_change_is_not_proposed_again_and_a_dead_channel_is_not_silent(project, hooks):
     project.numbered(1)
     hooks.answers["/told"] = [(404, {})]
     schedule = {"webhook_secret_env": "SIGNING", "heartbeat_url_env": "BEAT"}
     with Forge(project) as forge:
         project.mission(schedule=schedule, notify=NOTIFY, pull_request=forge.table())
         server = serve(project, "nightcrew.toml")
-        for key in "12":
-            post(server, b"go", gitlab(key))
+        post(server, b"go", gitlab("1"))
+        server.wait_for(": succeeded.")
+        forge.pulls[0].state = "closed"
+        project.commit({"other": "The base moves on.\n"})
+        post(server, b"go", gitlab("2"))
         server.wait_for(": succeeded.", times=2)
 
     first, second = windows(project)
