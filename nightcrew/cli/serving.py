@@ -31,7 +31,10 @@ from nightcrew.cli.group import cli, finish
 @click.option("--fd", type=int, hidden=True)
 @click.option("--order", type=click.Path(path_type=Path), hidden=True)
 def serve(order: Path | None, **options: Any) -> None:
-    """Serve the dashboard, and run each mission file as its [schedule] says."""
+    """Serve the dashboard, and run each mission file as its [schedule] says.
+
+    A folder stands for the *.toml files in it.
+    """
     if order:
         from nightcrew.schedule.firing import fire
 

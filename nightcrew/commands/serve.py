@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
+from nightcrew.dashboard import probes
 from nightcrew.dashboard import routes as dashboard
 from nightcrew.dashboard.address import TOKEN_VARIABLE, access_for, listen
 from nightcrew.dashboard.shelf import open_shelf
@@ -13,6 +14,7 @@ from nightcrew.dashboard.web import serve_http
 from nightcrew.housekeeping import keep_house, keep_seconds
 from nightcrew.signals import until_signal
 from nightcrew.views import screen
+from nightcrew.vitals import Vitals
 
 
 async def serve(
@@ -34,6 +36,11 @@ async def serve(
             routes = [*dashboard.routes(shelf)]
             # If one of these ends, the command ends.
             side_tasks: list[Coroutine[Any, Any, None]] = []
+            if shelf.bus:
+                vitals = Vitals()
+                vitals.bus = shelf.bus
+                routes += probes.routes(vitals)
+                side_tasks.append(vitals.watch())
             if files:
                 from nightcrew.schedule.service import scheduling
 

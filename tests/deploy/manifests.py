@@ -1,6 +1,7 @@
 """The manifests, as kustomize renders them."""
 
 import os
+import re
 import shutil
 import subprocess
 from functools import cache
@@ -13,7 +14,9 @@ ROOT = Path(__file__).parents[2]
 FOLDERS = {
     path.parent.name: path.parent
     for path in sorted((ROOT / "deploy/k8s").rglob("kustomization.yaml"))
+    if path.parent.parent.name != "components"
 }
+PAGE = ROOT / "docs/kubernetes.md"
 ROLES = ("planner", "worker", "judge")
 
 
@@ -48,7 +51,7 @@ class Manifests:
         return container
 
     def options(self, role):
-        return dict(word.split("=", 1) for word in self.container(role)["args"][1:])
+        return dict(word.split("=", 1) for word in self.container(role)["args"] if "=" in word)
 
 
 @cache
@@ -60,3 +63,14 @@ def render(folder):
     )
     assert (done.returncode, done.stderr) == (0, "")
     return Manifests(done.stdout)
+
+
+def from_the_manual(folder, number, mission=""):
+    """One of the overlays that the manual has its reader write."""
+    text = re.findall(r"```yaml\n(.*?)```", PAGE.read_text(), re.DOTALL)[number]
+    (fleet := folder / "fleet").mkdir()
+    (folder / "deploy").symlink_to(ROOT / "deploy")
+    (fleet / "kustomization.yaml").write_text(text)
+    (fleet / "models.toml").write_text("[models]\n")
+    (fleet / "nightly.toml").write_text(mission)
+    return render(fleet)

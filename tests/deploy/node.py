@@ -45,10 +45,11 @@ class Node:
             self._ports[key] = reserved.getsockname()[1]
         return self._ports[key]
 
-    def get(self, pod, port, path):
+    def get(self, pod, port, path, **headers):
         """The body, or None unless the answer is a success."""
         url = f"http://127.0.0.1:{self.port(pod, port)}{path}"
-        with suppress(OSError), _DIRECT.open(url, timeout=10) as response:
+        request = urllib.request.Request(url, headers=headers)
+        with suppress(OSError), _DIRECT.open(request, timeout=10) as response:
             return response.read()
 
     def localized(self, text, pod):

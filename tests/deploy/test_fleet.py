@@ -1,15 +1,17 @@
-"""The KEDA overlay's own commands, environment, NATS configuration and probes, as processes."""
+"""The manual's fleet, with KEDA and `serve`, as processes: its commands, settings and probes."""
 
+import json
 import signal
 import tomllib
 from pathlib import Path
 
 import pytest
 
-from tests.deploy.manifests import FOLDERS, ROLES, render
+from tests.deploy.manifests import FOLDERS, ROLES, from_the_manual, render
 from tests.deploy.node import SERVERS, Node
 from tests.deploy.scaler import lags
 from tests.loopback import steps
+from tests.loopback.git_host import git_host
 from tests.loopback.roles import DONE, about, bash, entry, plan, scope_of, verdict
 from tests.project import toml, wait_until
 
@@ -26,11 +28,36 @@ ATTEMPTS = {
     "namespace": "unshare --user true",
 }
 
+TOKEN, REPO_TOKEN = "0123456789abcdef" * 2, "dummy-repo-token"
+NIGHTLY = """name = "nightly"
+goal = "Say new."
+repo = {{ url = "http://{address}/origin.git" }}
+planner = {{ glob = "a.txt" }}
+worker = {{ command = "echo nightly > a.txt" }}
+judge = {{ gate = "true" }}
+schedule = {{ once = true, precheck = "grep -q old a.txt && ! env | grep -q _TOKEN" }}
+"""
+
 
 @pytest.fixture
-def node(project, provider):
-    node = Node(project.folder / "node", render(FOLDERS["keda"]), {"nats-passwords": PASSWORDS})
-    shipped = tomllib.loads(node.config_maps["models"]["models.toml"])["models"]
+def nightly(project):
+    """A mission whose repository is behind a password."""
+    project.commit({"a.txt": "old\n", "b.txt": "old\n"})
+    project.git("clone", "--quiet", "--bare", ".", origin := project.folder / "origin.git")
+    with git_host(project, origin, f"oauth2:{REPO_TOKEN}") as address:
+        yield NIGHTLY.format(address=address)
+
+
+@pytest.fixture
+def node(project, provider, nightly):
+    secrets = {
+        "nats-passwords": PASSWORDS,
+        "dashboard": {"token": TOKEN},
+        "serve-keys": {"REPO_TOKEN": REPO_TOKEN},
+    }
+    node = Node(project.folder / "node", from_the_manual(project.folder, 1, nightly), secrets)
+    shipped = render(FOLDERS["base"]).one("ConfigMap", "models")["data"]["models.toml"]
+    shipped = tomllib.loads(shipped)["models"]
     attempts = "; ".join(f"({how}) && echo got-{what}" for what, how in ATTEMPTS.items())
     attempts = attempts.format(port=node.port(SERVERS[0], 4222))
 
@@ -66,7 +93,6 @@ def test_a_migration_wakes_the_fleet_from_zero_and_its_commands_are_confined(
     planner.wait_until_ready()
     wait_until(lambda: lags(node, "worker") + lags(node, "judge") == [0, 0, 0], "idle queues", 20)
 
-    project.commit({"a.txt": "old\n", "b.txt": "old\n"})
     roles = {role: {"model": role} for role in ROLES}
     project.mission(**roles | {"judge": {"model": "judge", "gate": "git log -1"}}, sandbox=None)
     login = {"NIGHTCREW_NATS_USER": "submitter", "NIGHTCREW_NATS_PASSWORD": PASSWORDS["submitter"]}
@@ -90,6 +116,8 @@ def test_a_migration_wakes_the_fleet_from_zero_and_its_commands_are_confined(
     assert first.stop() == 0
     second = wake("worker", "worker-1")
 
+    serve = node.start("serve", "serve-0")
+
     done = run.finish(0)
 
     assert done.states == {"a": "accepted", "b": "accepted"}
@@ -99,11 +127,25 @@ def test_a_migration_wakes_the_fleet_from_zero_and_its_commands_are_confined(
     tried = about(provider.requests, "a", "worker")[-1].results[0]
     assert "10001" in tried
     assert "got-" not in tried, tried
+
+    serve.wait_until_ready()
+    wait_until(lambda: "window once: " in serve.log, "the scheduled run")
+    assert "window once: succeeded" in serve.log
+    origin = ("-C", project.folder / "origin.git")
+    assert project.git(*origin, "show", "nightcrew/nightly-once:a.txt") == "nightly"
+    metrics = node.get("serve-0", 8642, "/metrics").decode()
+    assert 'windows_total{mission="nightly",outcome="succeeded"} 1.0' in metrics
+    visitor = {"Host": "serve.nightcrew.svc:8642", "Authorization": f"Bearer {TOKEN}"}
+    assert node.get("serve-0", 8642, "/api/runs", Host=visitor["Host"]) is None
+    listed = json.loads(node.get("serve-0", 8642, "/api/runs", **visitor))["runs"]
+    assert sorted(run["key"].partition("-")[0] for run in listed) == ["job", "nightly"]
+    assert TOKEN not in serve.log
     wait_until(lambda: lags(node, "worker") + lags(node, "judge") == [0, 0, 0], "empty queues")
 
     for server in servers:
         server.stop(signal.SIGKILL)
-    for pod in (planner, judge, second):
+    for pod in (planner, judge, second, serve):
         wait_until(lambda pod=pod: not pod.passes("readiness"), f"{pod.name} to be unready")
         assert pod.passes("liveness")
         assert "Traceback" not in pod.log
+    assert serve.stop() == 0

@@ -8,9 +8,9 @@ import pytest
 from common.bus.connection import JOBS
 from common.jobs import Queue
 from common.runner import FAREWELL_SECONDS
-from tests.deploy.manifests import FOLDERS, ROLES, ROOT, render
-
-PAGE = ROOT / "docs/kubernetes.md"
+from nightcrew.notify.channels import TRY_SECONDS
+from nightcrew.schedule.delegation import STOP_SECONDS
+from tests.deploy.manifests import FOLDERS, PAGE, ROLES, ROOT, from_the_manual, render
 
 
 @pytest.fixture(params=FOLDERS)
@@ -46,7 +46,7 @@ def test_every_pod_is_restricted_and_has_limits_probes_and_a_budget(manifests):
     assert enforced["pod-security.kubernetes.io/enforce"] == "restricted"
     budgets = manifests.every("PodDisruptionBudget")
     covered = [selected(manifests, budget["spec"]["selector"]) for budget in budgets]
-    assert set(manifests.workloads) == {"nats", *ROLES}
+    assert set(manifests.workloads) - {"serve"} == {"nats", *ROLES}
     for name in manifests.workloads:
         pod, container = manifests.pod(name), manifests.container(name)
         assert pod["securityContext"]["runAsNonRoot"]
@@ -87,7 +87,7 @@ def test_no_secret_is_shipped_and_the_manual_makes_each(manifests):
         assert re.search(f"{role}-keys .*={models[role]['api_key_env']}=", PAGE.read_text())
 
 
-def test_the_policies_let_only_roles_reach_the_bus_and_nobody_but_keda_its_monitor(manifests):
+def test_the_policies_let_only_nightcrew_reach_the_bus_and_nobody_but_keda_its_monitor(manifests):
     policies = [policy["spec"] for policy in manifests.every("NetworkPolicy")]
     (default,) = (policy for policy in policies if not policy["podSelector"])
     assert default["policyTypes"] == ["Ingress", "Egress"]
@@ -97,7 +97,9 @@ def test_the_policies_let_only_roles_reach_the_bus_and_nobody_but_keda_its_monit
         rules = (rule for policy in policies for rule in policy.get("ingress", ()))
         return [peer for rule in rules if {"port": port} in rule["ports"] for peer in rule["from"]]
 
-    assert selected(manifests, sources(4222)[0]["podSelector"]) == set(ROLES)
+    assert selected(manifests, sources(4222)[0]["podSelector"]) == set(manifests.workloads) - {
+        "nats"
+    }
     assert [selected(manifests, peer["podSelector"]) for peer in sources(6222)] == [{"nats"}]
     keda = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "keda"}}}
     assert sources(8222) == [keda] * bool(manifests.every("ScaledObject"))
@@ -120,17 +122,44 @@ def test_keda_watches_the_queues_of_the_code_with_one_pods_slots_as_its_threshol
         assert "replicas" not in manifests.workloads[role]["spec"]
 
 
-def test_the_manuals_overlay_renders(tmp_path):
-    (text,) = re.findall(r"```yaml\n(.*?)```", PAGE.read_text(), re.DOTALL)
-    (tmp_path / "deploy").symlink_to(ROOT / "deploy")
-    (tmp_path / "fleet").mkdir()
-    (tmp_path / "fleet/kustomization.yaml").write_text(text)
-    (tmp_path / "fleet/models.toml").write_text("[models]\n")
+def test_serve_is_opt_in_has_no_models_key_and_admits_only_labelled_namespaces():
+    assert [name for name in FOLDERS if "serve" in render(FOLDERS[name]).workloads] == ["serve"]
+    manifests = render(FOLDERS["serve"])
+    pod, container = manifests.pod("serve"), manifests.container("serve")
+    assert secrets(container) == {
+        ("nats-passwords", "submitter"),
+        ("dashboard", "token"),
+        ("serve-keys", None),
+    }
+    assert pod["securityContext"] == manifests.pod("worker")["securityContext"]
+    assert all("configMap" in v or "emptyDir" in v for v in pod["volumes"])
+    assert pod["terminationGracePeriodSeconds"] > STOP_SECONDS + TRY_SECONDS
+    assert {found["metadata"].get("namespace") for found in manifests.all} == {"nightcrew", None}
 
-    manifests = render(tmp_path / "fleet")
+    (port,), service = container["ports"], manifests.one("Service", "serve")["spec"]
+    assert port["containerPort"] == int(manifests.options("serve")["--port"])
+    assert service["ports"][0]["targetPort"] == port["name"]
+    assert selected(manifests, {"matchLabels": service["selector"]}) == {"serve"}
+    policies = (policy["spec"] for policy in manifests.every("NetworkPolicy"))
+    own = (policy for policy in policies if "serve" in selected(manifests, policy["podSelector"]))
+    assert [peer for p in own for rule in p.get("ingress", ()) for peer in rule["from"]] == [
+        {"namespaceSelector": {"matchLabels": {f"nightcrew/{who}": "true"}}}
+        for who in ("scrapes", "visits")
+    ]
 
-    assert all("/" in manifests.container(role)["image"] for role in ROLES)
+
+@pytest.mark.parametrize("number", [0, 1], ids=["roles", "with serve"])
+def test_the_manuals_overlays_render(tmp_path, number):
+    manifests = from_the_manual(tmp_path, number, "a mission")
+
+    ours = set(manifests.workloads) - {"nats"}
+    assert ours == {*ROLES, *["serve"] * number}
+    assert all("/" in manifests.container(name)["image"] for name in ours)
     assert manifests.one("ConfigMap", "models")["data"] == {"models.toml": "[models]\n"}
+    if number:
+        mounted = manifests.pod("serve")["volumes"][0]["configMap"]["name"]
+        assert mounted != "missions", "an edit replaces the pod"
+        assert manifests.one("ConfigMap", mounted)["data"] == {"nightly.toml": "a mission"}
 
 
 def test_the_image_is_built_from_all_that_the_wheel_needs_and_runs_as_the_pods_user():

@@ -6,6 +6,7 @@ from common.bus.connection import Overtaken
 from common.errors import NightcrewError
 from nightcrew.schedule.file_journal import FileJournal
 from nightcrew.schedule.served import Served
+from nightcrew.schedule.service import scheduling
 from nightcrew.schedule.signatures import verify, window_key
 
 MISSION = """name = "job"
@@ -83,3 +84,16 @@ async def test_a_journal_takes_one_of_two_writers_and_drops_a_line_that_was_cut_
     assert await journal.read() == (position, [b"one"])
     await journal.append(b"two", position)
     assert (await journal.read())[1] == [b"one", b"two"]
+
+
+async def test_a_folder_stands_for_its_missions_and_an_empty_one_is_said_to_be(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv("NIGHTCREW_HOME", str(tmp_path / "state"))
+    (empty := tmp_path / "empty").mkdir()
+    for name in ("a.toml", "b.toml", ".hidden.toml", "tasks.json"):
+        (tmp_path / name).write_text(f"{MISSION}schedule.once = true".replace("job", name[0]))
+
+    async with scheduling([tmp_path, empty], None) as (_, keepers):
+        assert len([keeper.close() for keeper in keepers]) == 2
+    assert f"{empty} holds no mission" in capsys.readouterr().err
