@@ -5,14 +5,13 @@ import logging
 import math
 import os
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from common import files
 from common.bus import expiry
 from common.bus import log as logs
 from common.bus.connection import Bus, Overtaken
-from common.bus.journal import Journal
+from common.bus.journal import Journal, add_once
 from common.errors import NightcrewError
 from common.home import home
 from common.mission import seconds
@@ -43,11 +42,7 @@ def keep_seconds(given: str | None = None) -> float:
 
 async def note_delivery(run_log: logs.Log, head: str) -> None:
     """Until somebody has the result, the bundles that make it up never expire."""
-    journal = Journal(run_log.bus, run_log.run, "delivered")
-    position, heads = await journal.read()
-    if head.encode() not in heads:
-        with suppress(Overtaken):
-            await journal.append(head.encode(), position)
+    await add_once(Journal(run_log.bus, run_log.run, "delivered"), head.encode())
 
 
 async def is_expired(run_log: logs.Log) -> bool:
@@ -96,16 +91,15 @@ async def expire_in_passing(sparing: RunFolder) -> None:
         screen.warn(f"old runs did not expire: {error}")
 
 
-async def keep_house(
-    bus: Bus | None, *, expiring: bool, warn: Callable[[str], None] = log.warning
-) -> None:
-    """For a role on a fleet, and for `serve`. Never returns."""
-    keep = keep_seconds()
+async def keep_house(bus: Bus | None, *, expiring: bool, serving: bool = False) -> None:
+    """For a role on a fleet, or for the command that is `serving`. Never returns."""
+    keep, warn = keep_seconds(), screen.warn if serving else log.warning
+    # A role touches its caches as it goes. Whoever follows a run does so only when work lands.
+    unused = FLEET_CACHE_SECONDS if serving else min(keep, FLEET_CACHE_SECONDS)
     while True:
         try:
             if bus:
-                unused = min(keep, FLEET_CACHE_SECONDS) + ROUND_SECONDS
-                await blocking(_remove_caches, time.time() - unused)
+                await blocking(_remove_caches, time.time() - unused - ROUND_SECONDS)
             await blocking(_remove_window_logs, time.time() - max(keep, ROUND_SECONDS))
             for run in await expire(bus) if expiring else ():
                 log.info("the transcripts and bundles of %s have expired", run)

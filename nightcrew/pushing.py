@@ -5,8 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from common.bus import log as logs
-from common.bus.connection import Overtaken
-from common.bus.journal import Journal
+from common.bus.journal import Journal, add_once
 from common.errors import NightcrewError
 from common.git.command import GitError
 from common.git.remote import Remote
@@ -151,7 +150,7 @@ class Pusher:
         with self._record.open("a") as record:
             record.write(f"{head}\n")
         if self._log:
-            await self._share(Journal(self._log.bus, self._log.run, _JOURNAL), head)
+            await add_once(Journal(self._log.bus, self._log.run, _JOURNAL), self._entry(head))
         try:
             await self.remote.move_branch(self.branch, head, current)
         except GitError as error:
@@ -161,14 +160,6 @@ class Pusher:
                     return now
             raise error
         return head
-
-    async def _share(self, journal: Journal, head: str) -> None:
-        while True:
-            position, records = await journal.read()
-            with suppress(Overtaken):
-                if self._entry(head) not in records:
-                    await journal.append(self._entry(head), position)
-                return
 
     async def _pushed_elsewhere(self, commit: str) -> bool:
         """By a follower on another host, of this run or of an earlier one on the same bus."""

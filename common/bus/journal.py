@@ -1,6 +1,17 @@
 """A side record in a run's log, for what is done about the run and never decides its course."""
 
-from common.bus.connection import LOG, Bus
+from contextlib import suppress
+from typing import Protocol
+
+from common.bus.connection import LOG, Bus, Overtaken
+
+
+class Records(Protocol):
+    """A journal, wherever it is kept."""
+
+    async def read(self, after: int = 0) -> tuple[int, list[bytes]]: ...
+
+    async def append(self, record: bytes, after: int) -> int: ...
 
 
 class Journal:
@@ -16,3 +27,12 @@ class Journal:
     async def append(self, record: bytes, after: int) -> int:
         """Raises `Overtaken` if `after` is no longer the last position."""
         return await self._bus.append(LOG, self._subject, record, after)
+
+
+async def add_once(journal: Records, record: bytes) -> None:
+    while True:
+        position, records = await journal.read()
+        with suppress(Overtaken):
+            if record not in records:
+                await journal.append(record, position)
+            return

@@ -48,7 +48,7 @@ async def serve(
                 routes += hooks
                 side_tasks += keepers
             if fd is None:
-                side_tasks.append(keep_house(shelf.bus, expiring=True, warn=screen.warn))
+                side_tasks.append(keep_house(shelf.bus, expiring=True, serving=True))
 
             hint = "" if access.generated else f" (sign in with {TOKEN_VARIABLE})"
             screen.say(f"Dashboard: {access.url(listener.getsockname()[1])}{hint}")

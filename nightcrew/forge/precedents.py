@@ -5,12 +5,11 @@ that it was proposed from. The forge is then asked about those.
 """
 
 import hashlib
-from contextlib import suppress
 from functools import partial
 
 import msgspec
 
-from common.bus.connection import Overtaken
+from common.bus.journal import add_once
 from common.record import Record
 from nightcrew.forge.body import Proposal, marks
 from nightcrew.forge.filing import holds, patiently
@@ -47,10 +46,4 @@ class Precedents:
 
     async def note(self) -> None:
         """Before the opening, which its maker may not outlive."""
-        record = msgspec.json.encode(self._mine)
-        while True:
-            position, records = await self._journal.read()
-            with suppress(Overtaken):
-                if record not in records:
-                    await self._journal.append(record, position)
-                return
+        await add_once(self._journal, msgspec.json.encode(self._mine))

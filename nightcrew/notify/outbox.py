@@ -10,12 +10,13 @@ import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from common.bus.connection import Overtaken
+from common.bus.journal import Records
 from common.masking import known_secrets
 from common.mission import Channel
 from common.record import Tagged
@@ -29,14 +30,6 @@ FIRST_PAUSE = 2.0
 LONGEST_PAUSE = 120.0
 ABANDONED_SECONDS = 2 * TRY_SECONDS
 _LOOK_SECONDS = 0.5
-
-
-class Store(Protocol):
-    """As `common.bus.journal.Journal`."""
-
-    async def read(self) -> tuple[int, list[bytes]]: ...
-
-    async def append(self, record: bytes, after: int) -> int: ...
 
 
 class Tried(Tagged, frozen=True):
@@ -73,7 +66,7 @@ class Tracked:
 
 
 class Outbox:
-    def __init__(self, store: Store, routes: Sequence[Channel] = ()) -> None:
+    def __init__(self, store: Records, routes: Sequence[Channel] = ()) -> None:
         self._store, self._routes = store, routes
 
     async def read(self) -> list[Tracked]:

@@ -4,10 +4,9 @@ They are spread over journals by their hash, so a look-up reads one 4,096th of t
 """
 
 import hashlib
-from contextlib import suppress
 
-from common.bus.connection import Overtaken
-from nightcrew.schedule.venue import Records, Venue
+from common.bus.journal import Records, add_once
+from nightcrew.schedule.venue import Venue
 
 
 class Archive:
@@ -19,13 +18,7 @@ class Archive:
         return record in (await journal.read())[1]
 
     async def add(self, mission: str, mark: str) -> None:
-        journal, record = self._place(mission, mark)
-        while True:
-            position, records = await journal.read()
-            with suppress(Overtaken):
-                if record not in records:
-                    await journal.append(record, position)
-                return
+        await add_once(*self._place(mission, mark))
 
     def _place(self, mission: str, mark: str) -> tuple[Records, bytes]:
         digest = hashlib.sha256(f"{mission}\0{mark}".encode()).hexdigest()

@@ -11,7 +11,7 @@ from typing import Protocol
 from common import files
 from common.bus import objects, presence
 from common.bus.connection import Bus, connect
-from common.bus.journal import Journal
+from common.bus.journal import Journal, Records
 from common.errors import NightcrewError
 from common.home import home
 from nightcrew.schedule.file_journal import FileJournal
@@ -19,12 +19,6 @@ from nightcrew.schedule.file_journal import FileJournal
 BOOKMARK_SECONDS = 30.0
 # On a bus it stands where a run's id does. Every one of those ends in a number.
 _NAME, _BOOKMARK = "schedules", "bookmark"
-
-
-class Records(Protocol):
-    async def read(self, after: int = 0) -> tuple[int, list[bytes]]: ...
-
-    async def append(self, record: bytes, after: int) -> int: ...
 
 
 class Venue(Protocol):

@@ -1,10 +1,15 @@
 """Old runs give up their bulk, and nothing that a person could still want."""
 
+import asyncio
 import os
 import time
 from random import Random
 
+from common.bus.connection import connect
+from nightcrew.housekeeping import keep_house
 from tests.loopback.roles import entry
+from tests.project import wait_until
+from tests.server import user_server
 
 
 def finished(project):
@@ -71,3 +76,22 @@ def test_stores_that_were_set_aside_and_idle_caches_are_removed(project):
     assert (idle.exists(), len(list(project.home.glob("runs/*/*/bus-*")))) == (False, 1)
     project.cli("clean", "--older-than", "0")
     assert not list(project.home.glob("runs/*/*/bus-*"))
+
+
+async def test_serve_removes_old_logs_and_no_cache_that_a_run_may_need(tmp_path, monkeypatch):
+    monkeypatch.setenv("NIGHTCREW_HOME", str(tmp_path))
+    monkeypatch.setenv("NIGHTCREW_KEEP", "0")
+    days = {"caches/a": 1, "caches/b": 5, "schedules/logs/a.log": 0, "schedules/logs/b.log": 1}
+    for name, age in days.items():
+        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+        os.utime(path, (time.time() - age * 86400,) * 2)
+
+    with user_server(tmp_path / "s", "-js", "-sd", ".") as url:
+        async with connect(url, patience=10) as bus:
+            keeping = asyncio.create_task(keep_house(bus, expiring=False, serving=True))
+            await asyncio.to_thread(wait_until, lambda: not path.exists())
+            keeping.cancel()
+
+    left = [name for name in days if (tmp_path / name).exists()]
+    assert left == ["caches/a", "schedules/logs/a.log"]
