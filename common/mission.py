@@ -15,6 +15,7 @@ Role = Literal["planner", "worker", "judge", "shadow"]
 DEFAULT_USD = 10.0
 DEFAULT_TOKENS = 5_000_000
 DEFAULT_ITERATIONS = 10
+MOST_PARALLEL = 256
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([smhd])\s*")
@@ -75,6 +76,8 @@ class PlannerSpec(Section, frozen=True):
     check: Text | None = None
     depth: Annotated[int, Meta(ge=0, le=8)] = 2
     initialize: bool = False
+    # The tasks pass the gate only as a whole, and land as one commit or not at all.
+    together: bool = False
 
 
 class Rung(Section, frozen=True):
@@ -100,6 +103,10 @@ class JudgeSpec(Section, frozen=True):
     known_failures: bool = False
     # Tests that may be deleted or skipped, and files of the gate's that may be edited.
     relax: tuple[Text, ...] = ()
+    # The most gate runs and probes at once. Unset, each host takes as many as it has room for.
+    parallel: Annotated[int, Meta(ge=1, le=MOST_PARALLEL)] | None = None
+    # A command that runs only {tests} or {files}. Unset or true, it is derived from the gate.
+    retest: Text | bool | None = None
 
 
 class Ceilings(Section, frozen=True):

@@ -96,6 +96,16 @@ class Rejection(Record, frozen=True):
     output: str = ""
     # The paths at fault, if the judge can tell.
     suspects: tuple[str, ...] = ()
+    # The job whose transcript has the whole output, if that is none of the task's own jobs.
+    job: str | None = None
+
+
+class FailedTest(Record, frozen=True):
+    """A test that failed, named so that its runner can run it again."""
+
+    id: str
+    # From the repository's root. Empty if the runner does not say.
+    file: str = ""
 
 
 class Refused(Exception):
