@@ -51,6 +51,8 @@ class Candidate(Record, frozen=True):
     change: Change
     # Set if the base has moved since the change was judged, so that its check is run again.
     recheck: Task | None = None
+    # The tasks whose changes this one joins, which its commit names in place of `task`.
+    parts: tuple[str, ...] = ()
 
 
 class GateJob(Tagged, frozen=True):

@@ -4,19 +4,21 @@ import hashlib
 import os
 import threading
 from contextlib import suppress
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from common import files
 from common.git.command import git, names, private
-from common.git.objects import FOLDER, Entry, Objects
+from common.git.objects import Entry, Objects
 from common.git.packs import small_pack
-from common.git.trees import Edit, edits
+from common.git.trees import Edit, edits, entry_at
 from common.task import Change
 
 # A base that is built on this many others is fetched whole, since git slows down with each pack.
 MOST_PACKS = 30
+_REMEMBERED_CHANGES = 8192
 
 
 class FileStat(NamedTuple):
@@ -32,6 +34,8 @@ class Cache:
         self._objects: Objects | None = None
         self._borrowed: list[str] = []
         self._opening = threading.Lock()
+        # A search stacks the same changes many times. Callers share the lists, and only read them.
+        self.remembered_edits = lru_cache(_REMEMBERED_CHANGES)(self.edits)
         for folder in ("objects/pack", "refs", "complete"):
             (path / folder).mkdir(parents=True, exist_ok=True)
         self.touch()
@@ -143,12 +147,7 @@ class Cache:
 
     def entry(self, commit: str, path: str) -> Entry | None:
         """What a commit has at a path."""
-        found: Entry | None = Entry(FOLDER, self.objects.tree_of(commit))
-        for name in os.fsencode(path).split(b"/"):
-            found = (
-                self.objects.tree(found.sha).get(name) if found and found.mode == FOLDER else None
-            )
-        return found
+        return entry_at(self.objects, self.objects.tree_of(commit), os.fsencode(path))
 
     def contents(self, commit: str, path: str) -> bytes:
         """A regular file's contents, which are empty if there is no such file."""

@@ -1,15 +1,11 @@
 """What a change edits, and the same edits made to another tree."""
 
-import tempfile
+import os
 from collections import defaultdict
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from common.git.command import GitError, git, private
 from common.git.objects import FOLDER, Entry, Objects, Tree
-
-_FILE_MODES = (b"100644", b"100755")
 
 
 class Edit(NamedTuple):
@@ -19,7 +15,11 @@ class Edit(NamedTuple):
 
 
 class Conflict(Exception):
-    """Both sides changed the same lines, or one changed what the other removed."""
+    """A change does not apply to a tree, because both have changed these paths."""
+
+    def __init__(self, paths: Iterable[bytes]) -> None:
+        self.paths = tuple(sorted({os.fsdecode(path) for path in paths}))
+        super().__init__(*self.paths)
 
 
 def edits(
@@ -37,12 +37,32 @@ def edits(
         yield from edits(objects, old_folder, new_folder, at + name + b"/")
 
 
-def edited(objects: Objects, tree: bytes, changes: list[Edit]) -> bytes:
-    """`tree` with `changes` made to it, merging files that have changed since. Or `Conflict`."""
-    return objects.write_tree(_edited(objects, objects.tree(tree), changes))
+def entry_at(objects: Objects, tree: bytes, path: bytes) -> Entry | None:
+    """The file or folder that a tree has at a path."""
+    found: Entry | None = Entry(FOLDER, tree)
+    for name in path.split(b"/"):
+        found = objects.tree(found.sha).get(name) if found and found.mode == FOLDER else None
+    return found
 
 
-def _edited(objects: Objects, original: Tree, changes: list[Edit]) -> Tree:
+def folders_of(path: bytes) -> Iterator[bytes]:
+    """The folders that hold a path, innermost first, without the root."""
+    while path := path.rpartition(b"/")[0]:
+        yield path
+
+
+def edited(objects: Objects, tree: bytes, changes: Iterable[Edit]) -> bytes:
+    """`tree` with `changes` made to it. `Conflict` if it has changed any of those files too."""
+    collided: list[bytes] = []
+    result = _edited(objects, objects.tree(tree), changes, b"", collided)
+    if collided:
+        raise Conflict(collided)
+    return objects.write_tree(result)
+
+
+def _edited(
+    objects: Objects, original: Tree, changes: Iterable[Edit], at: bytes, collided: list[bytes]
+) -> Tree:
     tree = dict(original)
     here: list[Edit] = []
     below: defaultdict[bytes, list[Edit]] = defaultdict(list)
@@ -50,30 +70,25 @@ def _edited(objects: Objects, original: Tree, changes: list[Edit]) -> Tree:
         name, _, rest = change.path.partition(b"/")
         (below[name] if rest else here).append(change._replace(path=rest or name))
 
-    def put_file(change: Edit) -> None:
-        current, folder = _kind(tree, change.path)
-        if folder:
-            raise Conflict
-        if merged := _merge(objects, change.old, current, change.new):
-            tree[change.path] = merged
-        else:
-            tree.pop(change.path, None)
-
     # In this order a file can replace a folder, and a folder a file.
-    for change in here:
-        if change.new is None:
-            put_file(change)
+    for name, old, new in here:
+        # A file that is gone already may have been renamed, so that is no agreement.
+        if new is None and tree.pop(name, None) != old:
+            collided.append(at + name)
     for name, inner in below.items():
         file, folder = _kind(tree, name)
+        before = objects.tree(folder) if folder else {}
         if file:
-            raise Conflict
-        if subtree := _edited(objects, objects.tree(folder) if folder else {}, inner):
+            collided.append(at + name)
+        elif subtree := _edited(objects, before, inner, at + name + b"/", collided):
             tree[name] = Entry(FOLDER, objects.write_tree(subtree))
         else:
             tree.pop(name, None)
-    for change in here:
-        if change.new is not None:
-            put_file(change)
+    for name, old, new in here:
+        if new is not None:
+            if tree.get(name) not in (old, new):
+                collided.append(at + name)
+            tree[name] = new
     return tree
 
 
@@ -81,25 +96,3 @@ def _kind(tree: Tree, name: bytes) -> tuple[Entry | None, bytes | None]:
     """The entry if it is a file, and its id if it is a folder."""
     entry = tree.get(name)
     return (None, entry.sha) if entry and entry.mode == FOLDER else (entry, None)
-
-
-def _merge(
-    objects: Objects, old: Entry | None, ours: Entry | None, theirs: Entry | None
-) -> Entry | None:
-    if ours in (old, theirs):
-        return theirs
-    if not (old and ours and theirs) or any(e.mode not in _FILE_MODES for e in (old, ours, theirs)):
-        raise Conflict
-    mode = theirs.mode if ours.mode == old.mode else ours.mode
-    if old.sha in (ours.sha, theirs.sha):
-        return Entry(mode, theirs.sha if ours.sha == old.sha else ours.sha)
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        sides = {"ours": ours, "old": old, "theirs": theirs}
-        for side, entry in sides.items():
-            (folder / side).write_bytes(objects.read(entry.sha))
-        try:
-            merged = git("merge-file", "--stdout", *sides, env=private(folder), cwd=folder)
-        except GitError as error:
-            raise Conflict from error
-    return Entry(mode, objects.write("blob", merged))

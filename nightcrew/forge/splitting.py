@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from common.git.cache import Cache
-from common.git.trees import Conflict, edited
+from common.git.merge import merged
+from common.git.trees import Conflict
 from common.task import Change
 from common.text import one_line, some
 from common.threads import blocking
@@ -89,7 +90,7 @@ def _restack(cache: Cache, base: str, commits: list[str]) -> dict[str, str]:
     for commit in commits:
         _, parent, rest = objects.read(bytes.fromhex(commit)).split(b"\n", 2)
         change = Change(parent.removeprefix(b"parent ").decode(), commit)
-        tree = edited(objects, tree, cache.edits(change))
+        tree = merged(cache, tree, change)
         header = f"tree {tree.hex()}\nparent {head}\n".encode()
         made[commit] = head = objects.write("commit", header + rest).hex()
     cache.mark_complete(head)

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from common.git.scan import Scan
-from common.git.trees import Conflict, edited
+from common.git.trees import edited
 from common.git.watch import Watch
 from common.git.worktree import Worktree
 from common.task import Change
@@ -85,27 +85,3 @@ def test_ignored_files_stay_for_workers_and_go_for_judges(tree):
     assert (tree.root / "build/x").exists()
     tree.reset(tree.base, keep_ignored=False)
     assert not (tree.root / "build").exists()
-
-
-@pytest.mark.parametrize(
-    ("ours", "theirs", "merged"),
-    [
-        ("sed -i s/1/x/ a", "sed -i s/7/y/ a", "sed -i 's/1/x/; s/7/y/' a"),
-        ("chmod +x a", "sed -i s/7/y/ a", "chmod +x a; sed -i s/7/y/ a"),
-        ("rm -r dir", "echo > dir/c", "rm dir/b; echo > dir/c"),
-        ("sed -i s/1/x/ a", "sed -i s/1/y/ a", None),
-        ("rm a", "echo >> a", None),
-        ("echo 1 > n", "echo 2 > n", None),
-        ("echo > n", "mkdir n; echo > n/x", None),
-        ("echo > dir/c", "rm -r dir; echo > dir", None),
-        (r"printf '\0x' >> a", "sed -i s/1/y/ a", None),
-    ],
-)
-def test_changes_merge_where_they_do_not_collide(tree, cache, ours, theirs, merged):
-    objects = cache.objects
-    onto, edits = objects.tree_of(change(tree, ours).commit), cache.edits(change(tree, theirs))
-    if merged is None:
-        with pytest.raises(Conflict):
-            edited(objects, onto, edits)
-    else:
-        assert edited(objects, onto, edits) == objects.tree_of(change(tree, merged).commit)
