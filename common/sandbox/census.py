@@ -1,4 +1,4 @@
-"""Counts a process tree's threads and memory from Linux's /proc.
+"""Counts a process tree's threads, memory and CPU time from Linux's /proc.
 
 Any process may end between two reads, so a file that cannot be read counts as nothing.
 """
@@ -42,6 +42,12 @@ def fair_share(member: Member) -> Member:
         return member if b"RssAnon" in _status(member.pid) else Member(member.pid, 0, 0, 0)
     private = shares[b"Pss_Anon"] + shares[b"SwapPss"]
     return Member(member.pid, member.threads, private << 10, shares[b"Pss_Shmem"] << 10)
+
+
+def cpu_seconds(pid: int) -> float:
+    """Used by a process and by the children that it has reaped."""
+    ticks = read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[11:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def written(pid: int) -> int | None:

@@ -5,22 +5,18 @@ RLIMIT_NPROC ignores root, and few users may make a cgroup. So the tree is watch
 """
 
 import asyncio
-import os
 import sys
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
 from typing import Self
 
 from msgspec import Struct
 
 from common.mission import SandboxSpec
-from common.sandbox import census
+from common.sandbox import census, host
 from common.sandbox.tmpfs import Stored
-
-CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
+from common.sandbox.usage import Gauge
 
 _PAUSE = 0.2
 # A large tree is slow to count. It is then counted less often, to leave it most of the core.
@@ -34,11 +30,7 @@ class Limits(Struct, frozen=True):
 
     @classmethod
     def of(cls, spec: SandboxSpec) -> Self:
-        available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        # In a container this is the container's own limit, past which all of it is killed.
-        with suppress(OSError, ValueError):
-            available = min(available, int(CONTAINER_MEMORY.read_text()))
-        return cls(spec.memory_mb or (available >> 20) * 3 // 4, spec.processes)
+        return cls(spec.memory_mb or host.memory_mb(), spec.processes)
 
     def describe(self) -> str:
         if sys.platform != "linux":
@@ -56,6 +48,7 @@ class Watch:
 
     def __init__(self, limits: Limits, shared: Iterable[str]) -> None:
         self._limits, self._stored = limits, Stored(shared)
+        self.gauge = Gauge()
 
     async def excess(self, supervisor: int) -> str:
         """Wait until the tree is over a limit, and say which."""
@@ -82,10 +75,12 @@ class Watch:
                     f"it had more than {limits.processes:,} processes and threads. "
                     "If it needs them, raise sandbox.processes."
                 )
-        stored = self._stored.by(supervisor, [member.pid for member in tree])
-        most = limits.memory_mb << 20
+        pids = [member.pid for member in tree]
+        stored = self._stored.by(supervisor, pids)
+        memory, most = _memory(tree, stored), limits.memory_mb << 20
+        self.gauge.look([supervisor, *pids], memory)
         # The quick sum never falls short, so the slow one is needed only to confirm it.
-        if _memory(tree, stored) > most and _memory([*map(census.fair_share, tree)], stored) > most:
+        if memory > most and _memory([*map(census.fair_share, tree)], stored) > most:
             return (
                 f"it used more than {limits.memory_mb:,} MB of memory, counting files in "
                 "memory-backed folders. If it needs that, raise sandbox.memory_mb."

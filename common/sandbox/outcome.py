@@ -11,6 +11,11 @@ class Outcome(Struct, frozen=True):
     timed_out: bool
     seconds: float
     stdout: bytes = b""
+    # The whole tree's CPU seconds over its wall time. None if it ended before it was looked at.
+    cores: float | None = None
+    memory_mb: int = 0  # at its peak
+    # The CPUs were all but fully busy, and the command wanted some, so it may have been slowed.
+    crowded: bool = False
 
     @property
     def ok(self) -> bool:

@@ -76,8 +76,8 @@ async def supervise(
         raise NightcrewError(
             f"The command printed more than {STDOUT_LIMIT >> 20} MB. Make it print less."
         )
-    seconds = time.monotonic() - began
-    return Outcome(_KILLED if killed else code, output.text(), timed_out, seconds, bytes(stdout))
+    seconds, code = time.monotonic() - began, _KILLED if killed else code
+    return Outcome(code, output.text(), timed_out, seconds, bytes(stdout), *watch.gauge.usage)
 
 
 class _Tree:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from common.mission import SandboxSpec
-from common.sandbox import census, limits
+from common.sandbox import census, host, limits
 
 every_kind = pytest.mark.parametrize("kind", ["bubblewrap", "landlock", "none"])
 # How a process is measured does not depend on the kind.
@@ -114,8 +114,8 @@ def test_the_description_states_the_limits(make):
 
 
 def test_the_default_memory_limit_follows_a_containers_own(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "CONTAINER_MEMORY", tmp_path / "memory.max")
-    limits.CONTAINER_MEMORY.write_text(f"{400 << 20}\n")
+    monkeypatch.setattr(host, "CGROUP", tmp_path)
+    (tmp_path / "memory.max").write_text(f"{400 << 20}\n")
     assert limits.Limits.of(SandboxSpec()).memory_mb == 300
-    limits.CONTAINER_MEMORY.write_text("max\n")
+    (tmp_path / "memory.max").write_text("max\n")
     assert limits.Limits.of(SandboxSpec()).memory_mb > 300
