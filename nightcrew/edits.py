@@ -38,7 +38,9 @@ def reconcile(state: State, new: Charter) -> tuple[MissionEdited | None, list[st
         planner = replace(old.mission.planner, check=mission.planner.check)
         models = {**old.mission.models, **mission.models}
         mission = replace(mission, planner=planner, models=models)
-    source = replace(old.source, carry=new.source.carry)
+    # The same paths in another order are no edit, which would have the base gated again.
+    same_paths = set(new.source.carry) == set(old.source.carry)
+    source = old.source if same_paths else replace(old.source, carry=new.source.carry)
     edited = replace(old, mission=mission, source=source, documents=new.documents, listed=listed)
 
     changes = list(_differences("", _plain(old.mission), _plain(mission)))
@@ -61,7 +63,8 @@ def overtaken_by_edits(state: State, new: Charter) -> bool:
 
 
 def _source_of(planner: PlannerSpec) -> object:
-    return planner.find, planner.glob, planner.file, planner.group, planner.initialize
+    keys = ("find", "glob", "file", "group", "initialize", "together")
+    return [getattr(planner, key) for key in keys]
 
 
 def _plain(value: msgspec.Struct) -> Any:

@@ -11,6 +11,8 @@ def mission_schema() -> dict[str, Any]:
     """In draft 7, which is what TOML editors understand."""
     _, tables = msgspec.json.schema_components([Mission], ref_template="#/definitions/{name}")
     tables = {name: _as_toml(table) for name, table in tables.items()}
+    command, _ = tables["JudgeSpec"]["properties"]["retest"]["anyOf"]
+    command["pattern"] = r"\{(tests|files)\}"
     root = tables.pop("Mission") | {
         "title": "nightcrew.toml",
         "description": "A nightcrew mission.",

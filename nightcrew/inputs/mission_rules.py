@@ -29,6 +29,7 @@ def checked(mission: Mission, *, fleet: bool = False) -> Mission:
     """The mission with its paths in normal form. Raises the first `Flaw`."""
     _check_name(mission.name)
     _check_planner(mission.planner)
+    _check_together(mission)
     _check_ladder(mission.worker)
     _check_commands(mission)
     _check_models(mission, fleet)
@@ -56,7 +57,9 @@ def checked(mission: Mission, *, fleet: bool = False) -> Mission:
 
 
 def _checked_judge(judge: JudgeSpec) -> JudgeSpec:
-    if re.search(r"(?<![$\\])\{paths\}", judge.gate):
+    if isinstance(judge.retest, str):
+        _check_retest(judge.retest)
+    if _has_placeholder(judge.gate, "paths"):
         raise Flaw(
             ("judge", "gate"),
             "judge.gate has {paths}, but the gate runs on the whole tree. "
@@ -78,6 +81,29 @@ def _checked_judge(judge: JudgeSpec) -> JudgeSpec:
             "one, as pytest does with --junitxml=report.xml, and name it in judge.junit.",
         )
     return replace(judge, relax=_patterns(("judge", "relax"), judge.relax))
+
+
+def _check_retest(command: str) -> None:
+    if command.strip().lower() in ("true", "false"):
+        fault = f"is text in quotes. Write retest = {command.strip().lower()}, with no quotes."
+    elif _has_placeholder(command, "paths"):
+        fault = (
+            "has {paths}, but it runs tests, not a task. "
+            "Write {files} for the failing tests' files, or {tests} for their ids."
+        )
+    elif not _has_placeholder(command, "tests|files"):
+        fault = (
+            "does not say where the failing tests go. Add {tests} for their ids or {files} for "
+            'their files, like retest = "pytest -q {tests}".'
+        )
+    else:
+        return
+    raise Flaw(("judge", "retest"), f"judge.retest {fault}")
+
+
+def _has_placeholder(command: str, names: str) -> bool:
+    """`${name}` is a shell variable, and a backslash escapes the brace."""
+    return bool(re.search(rf"(?<![$\\])\{{({names})\}}", command))
 
 
 def _check_name(name: str) -> None:
@@ -131,6 +157,21 @@ def _check_planner(planner: PlannerSpec) -> None:
         )
 
 
+def _check_together(mission: Mission) -> None:
+    if not mission.planner.together:
+        return
+    if mission.planner.initialize:
+        clash = "planner.initialize builds each feature on those that have landed"
+    elif mission.pull_request and mission.pull_request.split:
+        clash = "pull_request.split needs commits that it can deliver apart"
+    else:
+        return
+    raise Flaw(
+        ("planner", "together"),
+        f"planner.together lands all tasks as one commit, but {clash}. Remove one of the two.",
+    )
+
+
 def _check_ladder(ladder: tuple[Rung, ...]) -> None:
     if not ladder:
         raise Flaw(("worker",), "There is no worker. Add a [worker] with a command or a model.")
@@ -146,7 +187,7 @@ def _check_ladder(ladder: tuple[Rung, ...]) -> None:
 
 
 def _check_commands(mission: Mission) -> None:
-    commands: dict[Where, str | None] = {
+    commands: dict[Where, str | bool | None] = {
         ("done_when",): mission.done_when,
         ("repo", "setup"): mission.repo.setup,
         ("repo", "smoke"): mission.repo.smoke,
@@ -154,11 +195,12 @@ def _check_commands(mission: Mission) -> None:
         ("planner", "check"): mission.planner.check,
         **{("worker", n, "command"): rung.command for n, rung in enumerate(mission.worker)},
         ("judge", "gate"): mission.judge.gate,
+        ("judge", "retest"): mission.judge.retest,
         ("schedule", "precheck"): mission.schedule.precheck if mission.schedule else None,
     }
     for where, command in commands.items():
         # The pattern would match nothing, and `! grep` would then pass for ever.
-        if command and "\b" in command:
+        if isinstance(command, str) and "\b" in command:
             raise Flaw(
                 where,
                 f"{dotted(where)} holds \\b, which in double quotes is a backspace. "

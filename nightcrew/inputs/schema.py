@@ -64,6 +64,9 @@ class _Fitting:
             case shape.UnionType(), _:
                 members = [m for m in kind.types if not isinstance(m, shape.NoneType)]
                 suited = next((m for m in members if _suits(value, m)), members[0])
+                if len(members) > 1 and not _suits(value, suited):
+                    wanted = ", or ".join(map(self._wanted, members))
+                    raise self._flaw(where, f"must be {wanted}, not {self._found(value)}.")
                 return self.fit(value, suited, where)
             case shape.IntType() | shape.FloatType(), int() | float() if _suits(value, kind):
                 if kind.ge is not None and value < kind.ge:

@@ -63,7 +63,7 @@ class Survey:
 
     def installed(self) -> list[str]:
         """Folders of dependencies that the checkout has and a fresh worktree would lack."""
-        beside = (
+        beside = sorted(
             p.removesuffix("package.json") for p in self._tracked if p.endswith("/package.json")
         )
         usual = (".venv", "venv", "node_modules", *(f"{folder}node_modules" for folder in beside))

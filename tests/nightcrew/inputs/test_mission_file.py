@@ -1,9 +1,12 @@
 """A mission loads as people write it, and each mistake is named with its line and its fix."""
 
 import contextlib
+import json
 import subprocess
 import sys
+import tomllib
 
+import jsonschema
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -11,6 +14,7 @@ from hypothesis import strategies as st
 from common.errors import NightcrewError
 from common.mission import JudgeSpec, Mission, PlannerSpec, Price, Rung
 from nightcrew.inputs import mission_file
+from nightcrew.inputs.json_schema import mission_schema
 
 PLAIN = """\
 name = "tidy"
@@ -79,6 +83,22 @@ def test_a_ladder_with_a_named_model_loads(load):
     assert mission.budget.tokens == 5_000_000
 
 
+@pytest.mark.parametrize("retest", ["pytest {tests}", "jest {files}", True, False])
+def test_the_merge_queues_keys_load_and_fit_the_schema(load, retest):
+    text = PLAIN.replace(FIND, FIND + "\ntogether = true")
+    text += f"parallel = 4\nretest = {json.dumps(retest)}"
+    mission = load(text)
+    assert mission.planner.together
+    assert mission.judge == JudgeSpec("make test", parallel=4, retest=retest)
+    jsonschema.validate(tomllib.loads(text), mission_schema())
+
+
+@pytest.mark.parametrize("line", ["parallel = 0", "parallel = 257", "retest = 1", 'retest = "t"'])
+def test_the_schema_refuses_wrong_values_of_the_merge_queues_keys(line):
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(tomllib.loads(PLAIN + line), mission_schema())
+
+
 def test_one_string_is_a_list_of_one(load):
     mission = load('non_goals = "No."\n' + PLAIN + '[repo]\nallow = "src/**"\ncarry = ".venv"')
     assert mission.non_goals == ("No.",)
@@ -145,6 +165,27 @@ def test_malformed_toml_shows_its_line_and_a_fix(refusal, line, fix):
         (PLAIN.replace('"make test"', '" "'), 8, "judge.gate is blank"),
         (PLAIN.replace("make test", "a\\u0000"), 8, "NUL"),
         (PLAIN.replace("make test", "grep \\bx"), 8, "backspace"),
+        (PLAIN + "parallel = 0", 9, "at least 1"),
+        (PLAIN + "parallel = 257", 9, "at most 256"),
+        (PLAIN + "parallel = true", 9, "a whole number, not true. For example: parallel = 4"),
+        (PLAIN + "retest = 2", 9, "must be text in quotes, or true or false, not the number 2"),
+        (PLAIN + 'retest = "False"', 9, "Write retest = false, with no quotes"),
+        (PLAIN + 'retest = "pytest --lf"', 9, "Add {tests} for their ids or {files}"),
+        (PLAIN + 'retest = "pytest ${tests}"', 9, "Add {tests} for their ids or {files}"),
+        (PLAIN + 'retest = "pytest {tests} {paths}"', 9, "Write {files} for"),
+        (PLAIN + 'retest = "t \\b{tests}"', 9, "backspace"),
+        (PLAIN + "together = true", 9, "It belongs under [planner]"),
+        (PLAIN.replace(FIND, FIND + '\ntogether = "true"'), 5, "Remove the quotes"),
+        (
+            PLAIN.replace(FIND, 'model = "openai:x"\ntogether = true\ninitialize = true'),
+            5,
+            "but planner.initialize",
+        ),
+        (
+            PLAIN.replace(FIND, FIND + "\ntogether = true") + '[pull_request]\nsplit = "folder"',
+            5,
+            "but pull_request.split",
+        ),
         (PLAIN + '[budget]\nusd = "20"', 10, "not text in quotes. Remove the quotes."),
         (PLAIN + "[budget]\nusd = true", 10, "must be a number, not true"),
         (PLAIN + "[budget]\nusd = -1", 10, "at least 0"),
