@@ -35,23 +35,27 @@ def set_up(project, provider):
     )
 
 
-def main():
+def store(project, summary, name):
     def anonymous(entry):
         entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
         return entry
 
+    (run,) = project.home.glob("runs/*/*/bus")
+    (project.folder / "summary.json").write_text(summary)
+    project.git("bundle", "create", "../repository.bundle", "--branches")
+    kept = [run, run.with_name("branch"), *project.folder.glob("*.*")]
+    with tarfile.open(Path(__file__).with_name(f"{name}.tar.xz"), "x:xz") as archive:
+        for path in kept:
+            archive.add(path, path.name, filter=anonymous)
+
+
+def main():
     with tempfile.TemporaryDirectory() as folder, closing(Project(Path(folder))) as project:
         project.numbered(5)
         with Provider() as provider:
             set_up(project, provider)
             summary = project.run(code=3).out
-        (run,) = project.home.glob("runs/*/*/bus")
-        (project.folder / "summary.json").write_text(summary)
-        project.git("bundle", "create", "../repository.bundle", "--branches")
-        kept = [run, run.with_name("branch"), *project.folder.glob("*.*")]
-        with tarfile.open(Path(__file__).with_name(f"format-{FORMAT}.tar.xz"), "x:xz") as archive:
-            for path in kept:
-                archive.add(path, path.name, filter=anonymous)
+        store(project, summary, f"format-{FORMAT}")
 
 
 if __name__ == "__main__":
