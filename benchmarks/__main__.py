@@ -1,26 +1,36 @@
-"""`python -m benchmarks [NAME]...`. With no names: all, and the docs get the figures."""
+"""Measures the parts that are named. With no names: all, and the docs get the figures."""
 
 import argparse
 import sys
 
 from benchmarks import agents, gates, growth, large, page, startup, throughput
 
-ALL = {
-    module.__name__.rpartition(".")[2]: module
-    for module in (throughput, agents, gates, growth, large, startup)
+PARTS = {
+    "throughput": throughput.measure,
+    "agents": agents.measure,
+    **{name: case.measure for name, case in gates.CASES.items()},
+    "growth": growth.measure,
+    "large": large.measure,
+    "startup": startup.measure,
 }
+GROUPS = {"gates": list(gates.CASES)}
+NAMES = [*PARTS, *GROUPS]
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(ALL))
-names = parser.parse_args().names
-if unknown := set(names) - set(ALL):
-    parser.error(f"there is no benchmark {unknown.pop()}; choose from {', '.join(ALL)}")
+parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
+parser.add_argument("--publish", action="store_true", help="update these parts' rows in the docs")
+options = parser.parse_args()
+if unknown := set(options.names) - set(NAMES):
+    parser.error(f"there is no benchmark {unknown.pop()}; choose from {', '.join(NAMES)}")
 
 figures = []
-for name in names or ALL:
-    for figure in ALL[name].measure():
-        print(f"{figure.work}: {figure.result} ({figure.aim})", file=sys.stderr)
+for part in [part for name in options.names for part in GROUPS.get(name, [name])] or PARTS:
+    for figure in PARTS[part]():
+        print(f"{figure.work}: {figure.result} ({figure.aim}); {figure.measured}", file=sys.stderr)
         figures.append(figure)
-print(page.table(figures))
-if not names:
-    page.publish(figures)
+        # At once, so that a later part that fails does not lose it.
+        if options.publish:
+            page.publish([figure], keep_others=True)
+print(page.table(map(page.Row.of, figures)))
+if not options.names:
+    page.publish(figures, keep_others=False)

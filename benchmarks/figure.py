@@ -15,9 +15,8 @@ class Figure:
     at_least: bool = False
 
     @property
-    def share(self) -> float:
-        """How much of its allowance the figure uses. Above 1, the target is missed."""
-        return self.target / self.value if self.at_least else self.value / self.target
+    def met(self) -> bool:
+        return self.value >= self.target if self.at_least else self.value <= self.target
 
     @property
     def result(self) -> str:

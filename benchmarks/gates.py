@@ -1,23 +1,79 @@
-"""How often the gate runs to find the bad changes, beside the least that any method could need."""
+"""How long a migration takes, in gate-lengths: the time of one run of its gate by hand."""
 
-import math
-from collections.abc import Iterator
-from random import Random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
 
-from benchmarks import stage
+from benchmarks import faker_migration, fleet, stage
 from benchmarks.figure import Figure
+from benchmarks.migration import Migration
+from benchmarks.suites import misleading, silent, telling
+from tests.project import Project
 
-CHANGES = 256
+
+@dataclass(frozen=True)
+class Case:
+    work: str
+    prepare: Callable[[Project], Migration]
+    target: float
+    # The judge processes of a fleet. With none, the run is local.
+    judges: int = 0
+
+    def measure(self) -> Iterator[Figure]:
+        with stage.empty() as project, ExitStack() as resources:
+            migration = self.prepare(project)
+            by_hand = stage.shell(project, f"exec >/dev/null; {migration.gate}")
+            command = ["run"]
+            if self.judges:
+                url = resources.enter_context(fleet.serving(project, self.judges))
+                command = ["submit", "--nats", url, "--wait"]
+            began = time.monotonic()
+            started = project.start(*command, "--json")
+            started.process.wait()
+            took = time.monotonic() - began
+            done = started.finish(1 if migration.culprits else 0)
+            migration.verify(project, done)
+        gate_runs, probe_runs = done.json["gate_runs"], done.json.get("probe_runs", 0)
+        measured = f"{took:.0f} s; gate runs: {gate_runs}, probes: {probe_runs}"
+        yield Figure(self.work, measured, f"the gate, {by_hand:.1f} s", took / by_hand, self.target)
 
 
-def measure() -> Iterator[Figure]:
-    for percent in (0, 1, 5, 20):
-        bad = round(CHANGES * percent / 100)
-        with stage.repository(CHANGES, CHANGES) as project:
-            chosen = Random(percent).sample(project.git("ls-files").split(), bad)
-            project.commit(dict.fromkeys(chosen, "old and bad\n"))
-            stage.mission(project, judge={"gate": "! grep -rq 'new and bad' src"})
-            runs = stage.run(project, accepted=CHANGES - bad).summary["gate_runs"]
-        bound = math.log2(math.comb(CHANGES, bad)) + 1
-        work = f"{CHANGES} changes, {bad} bad: gate runs"
-        yield Figure(work, f"{runs} runs", f"bound, {bound:.1f}", runs, 1.5 * bound + 4, "")
+CASES = {
+    "pytest-128": Case(
+        "128 changes, 4 bad, a 12 s pytest suite",
+        partial(telling, changes=128, bad=4, seconds=12),
+        target=4,
+    ),
+    "pytest-256": Case(
+        "256 changes, 13 bad, a 30 s pytest suite",
+        partial(telling, changes=256, bad=13, seconds=30),
+        target=5,
+    ),
+    "misleading": Case(
+        "64 changes, 2 bad and a pair, misleading evidence",
+        partial(misleading, changes=64, bad=2, seconds=12),
+        target=7,
+    ),
+    "silent": Case(
+        "128 changes, 4 bad, a silent gate, `parallel = 16`",
+        partial(silent, changes=128, bad=4, seconds=10, parallel=16),
+        target=9,
+    ),
+    "all-good": Case(
+        "128 good changes, a 20 s gate, `parallel = 2`",
+        partial(silent, changes=128, bad=0, seconds=20, parallel=2),
+        target=1.5,
+    ),
+    **{
+        f"fleet-{judges}": Case(
+            f"256 changes, 13 bad, a silent gate, a fleet of {judges}",
+            partial(silent, changes=256, bad=13, seconds=5),
+            target,
+            judges,
+        )
+        for judges, target in ((1, 92), (4, 36), (16, 14))
+    },
+    "faker": Case("Faker's 751 files, 1 bad", faker_migration.prepare, target=5),
+}

@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,25 +24,29 @@ class Timed:
 
 
 @contextmanager
+def empty() -> Iterator[Project]:
+    with (
+        tempfile.TemporaryDirectory(prefix="nightcrew-benchmark-") as folder,
+        closing(Project(Path(folder))) as project,
+    ):
+        # Or a large commit would start a collection of its own, in the background.
+        project.git("config", "gc.auto", "0")
+        yield project
+
+
+@contextmanager
 def repository(files: int, tasks: int) -> Iterator[Project]:
     """`files` files of 20 lines. `tasks` of them, evenly spread, end in .todo and need the edit."""
-    with tempfile.TemporaryDirectory(prefix="nightcrew-benchmark-") as folder:
-        project = Project(Path(folder))
+    with empty() as project:
         chosen = {number * files // tasks for number in range(tasks)}
-        project.write({_name(n, n in chosen): _text(n) for n in range(files)})
-        # Or the commit would start a collection of its own, in the background.
-        project.git("config", "gc.auto", "0")
-        project.commit()
+        project.commit({_name(n, n in chosen): _text(n) for n in range(files)})
         project.git("gc", "--quiet")
         # Git reads again any file that is no older than its index, which would slow the baselines.
         time.sleep(1.1)
         project.git("update-index", "--really-refresh")
         project.git("status")
         os.sync()
-        try:
-            yield project
-        finally:
-            project.close()
+        yield project
 
 
 def mission(project: Project, **keys: object) -> None:
