@@ -2,8 +2,10 @@ import random
 
 import pytest
 
+from common.task import Change
 from nightcrew.forge.codeowners import Codeowners
 from nightcrew.forge.grouping import viable
+from nightcrew.forge.splitting import split
 
 GITHUB = """
 *  @all
@@ -89,3 +91,19 @@ async def test_whatever_the_gate_does_every_group_is_in_one_part_that_passed():
         parts = await viable(groups, passes)
         assert sorted(name for part in parts for name in part) == groups
         assert all(outcomes[part] for part in parts)
+
+
+async def test_a_part_renames_a_file_without_another_parts_edit_of_it(project, cache, base):
+    class Passing:
+        async def failure(self, commit, label):
+            return None
+
+    first = base({"list": "start\n"})
+    project.commit({"a/file": "", "list": "start\nmore\n"})
+    project.git("mv", "list", "moved")
+    last = base({"b/file": ""})
+
+    parts = await split(cache, Change(first, last), lambda path: path.split("/")[:-1], Passing())
+
+    assert [part.groups for part in parts] == [("a",), ("b",)]
+    assert cache.contents(parts[1].head, "moved") == b"start\n"
