@@ -6,21 +6,34 @@ from typing import Any
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_GAP = re.compile(rb"\n?\[\.\.\. ([\d,]+) bytes left out \.\.\.\]\n?")
 
 
-def clip(text: str, limit: int) -> str:
-    """At most about `limit` bytes: the head and the longer tail, where errors usually are."""
+def clip(text: str, limit: int, *, head: float = 1 / 3) -> str:
+    """At most about `limit` bytes: the head and the longer tail, where errors usually are.
+
+    The gap's count includes what an earlier cut left out of the same stretch.
+    """
     data = text.encode(errors="replace")
     if len(data) <= limit:
         return data.decode()
-    head, tail = data[: limit // 3], data[len(data) - 2 * limit // 3 :]
-    gap = f"\n[... {len(data) - len(head) - len(tail):,} bytes left out ...]\n"
-    return head.decode(errors="ignore") + gap + tail.decode(errors="ignore")
+    start = int(limit * head)
+    end, earlier = len(data) - (limit - start), 0
+    for gap in _GAP.finditer(data):
+        if gap.end() > start and gap.start() < end:
+            start, end = min(start, gap.start()), max(end, gap.end())
+            earlier += int(gap[1].replace(b",", b"") or 0) - len(gap[0])
+    marker = f"\n[... {end - start + earlier:,} bytes left out ...]\n"
+    return data[:start].decode(errors="ignore") + marker + data[end:].decode(errors="ignore")
+
+
+def uncoloured(text: str) -> str:
+    return _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n")
 
 
 def printable(text: str) -> str:
     """Text that cannot steer a terminal."""
-    return _CONTROL.sub("\ufffd", _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n"))
+    return _CONTROL.sub("\ufffd", uncoloured(text))
 
 
 def one_line(text: str, limit: int = 200) -> str:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from common.bench import Bench
 from common.record import Record
+from common.runners import Site, read_any
 from common.task import Rejection
-from common.text import some
+from common.text import one_line, some
 from common.threads import blocking
 from judge import junit
 
@@ -48,7 +49,12 @@ async def run_gate(bench: Bench, before: Standard | None = None) -> Trial:
         if pattern and not failure and (judge.junit or before):
             reason = f"the gate left no JUnit report that can be read at {pattern}"
             return Trial(Rejection("gate", reason, bench.evidence(outcome)))
-        return Trial(failure, junit.failures_in(outcome.output)[:NAMES_KEPT] if failure else ())
+        return Trial(
+            failure,
+            tuple(map(one_line, read_any(outcome.output, Site()).failures))[:NAMES_KEPT]
+            if failure
+            else (),
+        )
 
     if before is None:
         tolerated = judge.known_failures and not outcome.timed_out

@@ -1,10 +1,8 @@
-"""Puts a task's paths into a shell command, so that a path is only ever a path."""
+"""Puts paths or tests' names into a shell command, so that they are only ever text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-# `${paths}` is a shell variable, and a backslash would escape the quote that we put next.
-_PLACEHOLDER = re.compile(r"(?<![$\\])\{paths\}")
 # Not a number, which `>` would take for a descriptor, and no `=`, which could assign.
 _PLAIN = re.compile(r"(?!\d+\Z)[\w@%+:./-]+", re.ASCII)
 # Constructs with quoting rules of their own, or with parentheses that do not pair up.
@@ -13,22 +11,28 @@ _UNFOLLOWED = re.compile(r"`|<<|\$'|\$\[|\(\(|\$\{(?!\w+\})|\bcase\b|\\\n")
 
 def fill(command: str, paths: Sequence[str]) -> str:
     """Replace `{paths}` with the paths, each one word, with `./` before a leading dash."""
-    paths = [f"./{path}" if path.startswith("-") else path for path in paths]
-    places = list(_PLACEHOLDER.finditer(command))
-    if not places:
-        return command
+    return fill_in(command, {"paths": paths})
 
-    prelude = ""
-    words = [path if _PLAIN.fullmatch(path) else _quoted(path) for path in paths]
-    if words != paths and _UNFOLLOWED.search(command, 0, places[-1].start()):
-        # We may misread the quoting here, but a variable's value is never parsed as code.
-        prelude = "".join(f"export NIGHTCREW_PATH_{n}={word}; " for n, word in enumerate(words))
-        words = [f'"${{NIGHTCREW_PATH_{n}}}"' for n in range(len(words))]
+
+def fill_in(command: str, values: Mapping[str, Sequence[str]]) -> str:
+    """`fill`, for placeholders of any names. A value is never searched for placeholders."""
+    # `${paths}` is a shell variable, and a backslash would escape the quote that we put next.
+    placeholder = re.compile(rf"(?<![$\\])\{{({'|'.join(values)})\}}")
+    last = {place[1]: place.start() for place in placeholder.finditer(command)}
+    prelude, words = "", dict[str, list[str]]()
+    for name, position in last.items():
+        texts = [f"./{text}" if text.startswith("-") else text for text in values[name]]
+        words[name] = [text if _PLAIN.fullmatch(text) else _quoted(text) for text in texts]
+        if words[name] != texts and _UNFOLLOWED.search(command, 0, position):
+            # We may misread the quoting here, but a variable's value is never parsed as code.
+            stem = f"NIGHTCREW_{name.removesuffix('s').upper()}"
+            prelude += "".join(f"export {stem}_{n}={word}; " for n, word in enumerate(words[name]))
+            words[name] = [f'"${{{stem}_{n}}}"' for n in range(len(texts))]
 
     def insertion(place: re.Match[str]) -> str:
-        return _insertion(command[: place.start()], command[place.end() :], words)
+        return _insertion(command[: place.start()], command[place.end() :], words[place[1]])
 
-    return prelude + _PLACEHOLDER.sub(insertion, command)
+    return prelude + placeholder.sub(insertion, command)
 
 
 def _quoted(text: str) -> str:
