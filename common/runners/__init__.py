@@ -19,5 +19,6 @@ def read_any(output: str, site: Site) -> Results:
     """What the output says, whichever runners printed it. Plain TAP is read as Node's is."""
     results, output = Results(), uncoloured(output)
     for runner in RUNNERS:
-        results.include(runner.read(output, site))
+        if any(sign in output for sign in runner.signs):
+            results.include(runner.read(output, site))
     return results

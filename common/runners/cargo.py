@@ -23,6 +23,7 @@ class Cargo(Runner):
     name = "cargo test"
     program = r"cargo( \+\S+)?( --(locked|offline|frozen))* (test|t)"
     files = r".*\.rs|"
+    signs = ("test result: ", "could not compile", " ... ")
     began = r"^running \d+ test"
     needs_file = False
 

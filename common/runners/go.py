@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import msgspec
 
-from common.runners.options import kept_options, literal
+from common.runners.options import any_of, kept_options, literal
 from common.runners.runner import Read, Results, Runner, Site, blocks
 from common.task import FailedTest
 
@@ -29,6 +29,7 @@ class Go(Runner):
     name = "go test"
     program = "go test"
     files = r".*\.go|(.*/)?[^.]*|\."
+    signs = ("FAIL\t", "ok  \t", '{"Time')
     began = r"^=== RUN "
 
     def options(self, arguments: Sequence[str], read: Read) -> list[str] | None:
@@ -39,8 +40,8 @@ class Go(Runner):
 
     def select(self, options: Sequence[str], tests: Sequence[FailedTest], site: Site) -> list[str]:
         ids = [test.id.partition("::") for test in tests]
-        names = dict.fromkeys(literal(name.partition("/")[0]) for _, _, name in ids)
-        only = [] if "" in names else [f"-run=^({'|'.join(names)})$"]
+        names = any_of(literal(name.partition("/")[0]) for _, _, name in ids)
+        only = [f"-run=^({names})$"] if names else []
         packages = dict.fromkeys(package for package, _, _ in ids if not package.startswith("-"))
         # Any -count turns the cache of results off, and a later one of the gate's own wins.
         return [*map(shlex.quote, [*packages, *only]), "-v", "-count=1", *options]

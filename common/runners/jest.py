@@ -44,6 +44,7 @@ class Jest(Runner):
     name = "jest"
     program = r"jest(\.js)?"
     files = r".*\.[cm]?[jt]sx?"
+    signs = ("●", "numFailedTestSuites")
     began = r"^ ?(FAIL|PASS) |process\.exit called"
 
     def options(self, arguments: Sequence[str], read: Read) -> list[str]:

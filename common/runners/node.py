@@ -9,7 +9,7 @@ from contextlib import suppress
 import msgspec
 
 from common.runners import tap
-from common.runners.options import kept_options, literal
+from common.runners.options import any_of, kept_options, literal
 from common.runners.runner import Read, Results, Runner, Site, blocks
 from common.task import FailedTest
 
@@ -34,6 +34,7 @@ class Node(Runner):
     name = "node --test"
     program = r"(node|tsx)(?=( \S+)*? --test( |$))"
     files = r".*\.[cm]?[jt]sx?"
+    signs = ("ok ", "✖")
     began = r"^TAP version"
     note = ("NIGHTCREW_REPORTER", "reporter.mjs", _REPORTER)
 
@@ -43,13 +44,13 @@ class Node(Runner):
     def select(self, options: Sequence[str], tests: Sequence[FailedTest], site: Site) -> list[str]:
         paths = [test.id.partition("::")[2].split(" > ") for test in tests]
         # A subtest runs only if its parents match too, and a title may itself hold ` > `.
-        names = dict.fromkeys(
+        names = any_of(
             literal(" > ".join(path[start:end]))
             for path in paths
             for start in range(len(path))
             for end in range(start + 1, len(path) + 1)
         )
-        only = [] if "" in names else [f"--test-name-pattern=^(?:{'|'.join(names)})$"]
+        only = [f"--test-name-pattern=^(?:{names})$"] if names else []
         files = dict.fromkeys(site.argument(test.file) for test in tests)
         reporters = (
             f"--test-reporter={name} --test-reporter-destination=stdout"

@@ -1,7 +1,9 @@
 """Picks a runner's options out of its arguments, and writes patterns for tests' names."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+_LONGEST_PATTERN = 100_000
 
 
 def kept_options(
@@ -33,9 +35,14 @@ def literal(name: str) -> str:
     return re.sub(r"[\x00-\x1f]", lambda control: f"\\x{ord(control[0]):02x}", escaped)
 
 
+def any_of(patterns: Iterable[str]) -> str | None:
+    """None if whole files must run: a pattern is empty, or there are too many for one argument."""
+    distinct = dict.fromkeys(patterns)
+    joined = "|".join(distinct)
+    return None if "" in distinct or len(joined.encode()) > _LONGEST_PATTERN else joined
+
+
 def titles(ids: Sequence[str], separator: str) -> str | None:
-    """Matches the full names of `file::suite > title` tests. None if a whole file is wanted."""
-    names = dict.fromkeys(name.partition("::")[2] for name in ids)
-    if "" in names:
-        return None
-    return "|".join(f"(?:{separator}| )".join(map(literal, n.split(separator))) for n in names)
+    """Matches the full names of `file::suite > title` tests."""
+    paths = (name.partition("::")[2].split(separator) for name in ids)
+    return any_of(f"(?:{separator}| )".join(map(literal, path)) for path in paths)

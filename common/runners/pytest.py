@@ -41,6 +41,7 @@ class Pytest(Runner):
     name = "pytest"
     program = r"py\.?test(-3)?"
     files = r".*\.(py|txt|rst|md|ya?ml|ipynb)"
+    signs = ("PASSED", "FAILED", "ERROR", "SKIPPED", "conftest")
     began = r"^collected \d|^[.FEsx]*Fatal Python error|^[.FEsx]+$|no tests ran"
 
     def options(self, arguments: Sequence[str], read: Read) -> list[str]:

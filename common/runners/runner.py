@@ -71,6 +71,8 @@ class Runner(ABC):
     program: ClassVar[str]
     # Matches the files of the tests that it runs.
     files: ClassVar[str]
+    # Output with none of these has no results, and megabytes of it need not be read.
+    signs: ClassVar[tuple[str, ...]]
     # Matches output that shows that tests had begun to run.
     began: ClassVar[str]
     # Whether a test cannot exist without `FailedTest.file`.

@@ -19,6 +19,7 @@ class Unittest(Runner):
     name = "unittest"
     program = "unittest"
     files = r".*\.py|"
+    signs = ("FAIL: ", "ERROR: ", " ... ", "UNEXPECTED")
     began = rf"^{_TEST}"
 
     def options(self, arguments: Sequence[str], read: Read) -> list[str]:

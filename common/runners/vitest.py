@@ -24,6 +24,7 @@ class Vitest(Runner):
     name = "vitest"
     program = r"vitest(\.mjs)?"
     files = r".*\.[cm]?[jt]sx?"
+    signs = (" FAIL  ", "✓", "↓")
     began = r"^ +RUN +v\d"
 
     def options(self, arguments: Sequence[str], read: Read) -> list[str] | None:

@@ -3,22 +3,16 @@
 import json
 import os
 import re
-import shutil
 import tomllib
 import venv
 from pathlib import Path
 
 import pytest
 
+from tests.runners import require
+
 # A change that keeps the answer, and one that does not.
 WORKER = "sed -i -e 's/20 + 1/21/' -e 's/1 + 1/3/' {paths}"
-
-
-def require(project, program):
-    found = shutil.which(program)
-    if not found:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{program} is missing")
-    project.env["PATH"] += f":{os.path.dirname(found)}"
 
 
 def python(project):
