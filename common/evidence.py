@@ -21,9 +21,10 @@ _LEAST_BYTES = 400
 _ENDING_LINES = 5
 
 
-def evidence(output: str) -> str:
+def evidence(output: str, failures: Sequence[Failure] | None = None) -> str:
     """The failing tests if the output names any, and otherwise its start and its end."""
-    failures = list(read_any(output, Site()).failures.values())
+    if failures is None:
+        failures = list(read_any(output, Site()).failures.values())
     if not any(failure.text for failure in failures):
         names = f"{present(failures, EVIDENCE_BYTES // 3)}\n\n{_REST}\n" if failures else ""
         return names + clip(output, EVIDENCE_BYTES - len(names.encode()))
@@ -40,6 +41,13 @@ def present(failures: Sequence[Failure], limit: int = EVIDENCE_BYTES) -> str:
         # No line of a test's own may pass for a heading when this is shortened again.
         parts.append((one_line(test.id + where, 300), _PART.sub("\n", text)))
     return _share(parts, [], 0, limit)
+
+
+def failing_in(shown: str) -> list[str]:
+    """The tests whose own words a piece of evidence has."""
+    parts = _PART.split(shown) if shown.startswith(_FAILED) else []
+    headings = (part.partition("\n")[0] for part in parts)
+    return [heading.removeprefix(_FAILED) for heading in headings if heading.startswith(_FAILED)]
 
 
 def shorten(shown: str, limit: int) -> str:

@@ -30,10 +30,12 @@ async def gate(assignment: Assignment, job: GateJob) -> Gated:
     began = time.monotonic()
     try:
         async with assignment.bench(stacked.head, "fresh") as bench:
-            failure, failing, standard = await run_gate(bench, before)
+            failure, failing, standard, _ = await run_gate(
+                bench, before, sets_baseline=not job.candidates
+            )
     except Unprepared as error:
         # A change can break the set-up as surely as it can break a test.
-        failure, failing, standard = Trial(error.rejection)
+        failure, failing, standard, _ = Trial(error.rejection)
     gated = replace(stacked, seconds=time.monotonic() - began, failing=failing)
     if failure:
         return replace(gated, passed=False, reason=failure.reason, output=failure.output)

@@ -1,27 +1,24 @@
-"""Reads the gate's JUnit XML, and holds it to what passed before."""
+"""Reads the gate's JUnit XML, as the runner that wrote it means it."""
 
-import fnmatch
 import io
 import os
 import re
-from collections import Counter
-from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
 from common.mission import JudgeSpec
-from common.record import Record
 from common.runners import Site
 from common.task import FailedTest
-from common.text import one_line
-from judge.weakening import same_name
+from common.text import one_line, uncoloured
 
 MAX_REPORT_BYTES = 64_000_000
 
 _OPTION = re.compile(r"""--junit-?xml[= ]["']?([\w.][\w./-]*)(?=["'\s;&|)]|$)""")
 _CHANGE_OF_FOLDER = re.compile(r"\bcd +([\w./-]+) *(?:&&|;|\n)")
 _GAVE_UP = re.compile(r"--bail\b|stopping after \d+ failure|Interrupted: \d+ error")
+_RETRIED = re.compile(r"^DONE \d+ runs, ", re.MULTILINE)
 # XML cannot hold these, even as references, but runners copy them from a test's title or output.
 _NOT_XML = re.compile(
     rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|\xef\xbf[\xbe\xbf]"
@@ -30,25 +27,31 @@ _NOT_XML = re.compile(
 )
 
 
+Verdict = Literal["passed", "failed", "skipped"]
+
+
 class Case(NamedTuple):
-    """One `testcase` element."""
+    """One test, however many times it was tried."""
 
     # `class::name`, which need not be unique.
     name: str
     # The names of the suites around it, outermost first.
     suite: str
-    outcome: Literal["passed", "failed", "skipped"]
+    outcome: Verdict
     file: str
     text: str
     # The report that it is in, from the repository's root.
     source: str
+    # Counts the tests of its name in its suite, from 1.
+    number: int
 
 
-class Report(Record, frozen=True):
-    """Tests by their names, which read `class::name`."""
-
-    passed: tuple[str, ...] = ()
-    failed: tuple[str, ...] = ()
+@dataclass
+class _Suite:
+    name: str
+    # Where a name can mean only one test, a second element with that name is a rerun.
+    runner: Literal["pytest", "go"] | None = None
+    seen: dict[tuple[str, str], list[int]] = field(default_factory=dict)
 
 
 def report_pattern(judge: JudgeSpec) -> str | None:
@@ -76,40 +79,54 @@ def gave_up(text: str) -> bool:
     return bool(_GAVE_UP.search(text))
 
 
-def cases(root: Path, pattern: str) -> list[Case] | None:
-    """None if there is no report, or one that cannot be read."""
+def cases(root: Path, pattern: str, output: str) -> list[Case] | None:
+    """None if there is no report, or one that cannot be read. `output` is the command's."""
     paths = report_files(root, pattern)
     if not paths or sum(path.stat().st_size for path in paths) > MAX_REPORT_BYTES:
         return None
+    retried = bool(_RETRIED.search(uncoloured(output)))
     try:
-        return [case for path in paths for case in _cases_in(path, root.resolve())]
+        return [case for path in paths for case in _cases_in(path, root.resolve(), retried)]
     except (ElementTree.ParseError, LookupError, ValueError):
         return None
 
 
-def _cases_in(path: Path, root: Path) -> Iterator[Case]:
-    suites: list[str] = []
-    source = str(path.relative_to(root))
+def _cases_in(path: Path, root: Path, retried: bool) -> list[Case]:
+    found: list[Case] = []
+    suites, source = [_Suite("")], str(path.relative_to(root))
     data = io.BytesIO(_NOT_XML.sub(b"?", path.read_bytes()))
     for event, element in ElementTree.iterparse(data, ("start", "end")):
+        suite, title = suites[-1], element.get("name", "")
         if element.tag == "testsuite" and event == "start":
-            suites.append(element.get("name", ""))
+            name = one_line(f"{suite.name} > {title}" if suite.name else title, 300)
+            suites.append(_Suite(name, "pytest" if title == "pytest" else None))
         elif element.tag == "testsuite":
             suites.pop()
+        elif element.tag == "property" and title == "go.version":
+            suite.runner = "go"
         elif element.tag == "testcase" and event == "end":
-            name = one_line(f"{element.get('classname', '')}::{element.get('name', '')}", 500)
-            problems = [child for child in element if child.tag in ("failure", "error")]
-            skipped = element.find("skipped")
-            outcome: Literal["passed", "failed", "skipped"] = "passed"
-            # Node's runner expects a `todo` to fail, and reports both.
-            if problems and (skipped is None or skipped.get("type") != "todo"):
-                outcome = "failed"
-            elif skipped is not None:
-                outcome = "skipped"
-            text = "\n".join(child.text or child.get("message", "") for child in problems)
-            suite = one_line(" > ".join(suites), 300)
-            yield Case(name, suite, outcome, element.get("file", ""), text.strip(), source)
+            key = element.get("classname", ""), title
+            earlier, (outcome, text) = suite.seen.setdefault(key, []), _outcome(element)
+            name, file = one_line("::".join(key), 500), element.get("file", "")
+            case = Case(name, suite.name, outcome, file, text, source, len(earlier) + 1)
+            if not (earlier and suite.runner):
+                earlier.append(len(found))
+                found.append(case)
+            elif outcome == ("passed" if suite.runner == "go" and retried else "failed"):
+                # gotestsum retries until a test passes. Anywhere else, one failure is enough.
+                found[earlier[0]] = case._replace(number=1)
             element.clear()
+    return found
+
+
+def _outcome(case: ElementTree.Element) -> tuple[Verdict, str]:
+    """Maven's `flakyFailure` and `flakyError` are earlier tries of a test that then passed."""
+    problems = [child for child in case if child.tag in ("failure", "error")]
+    skipped = case.find("skipped")
+    # Node's runner expects a `todo` to fail, and reports it both as skipped and as failed.
+    if problems and (skipped is None or skipped.get("type") != "todo"):
+        return "failed", "\n".join(p.text or p.get("message", "") for p in problems).strip()
+    return "passed" if skipped is None else "skipped", ""
 
 
 def pytest_id(case: Case, site: Site) -> FailedTest | None:
@@ -122,40 +139,3 @@ def pytest_id(case: Case, site: Site) -> FailedTest | None:
             inner = [*parts[length:], name] if owner else []
             return FailedTest("::".join([path, *inner]), site.file(path))
     return None
-
-
-def read(root: Path, pattern: str) -> Report | None:
-    found = cases(root, pattern)
-    if found is None:
-        return None
-    failed = dict.fromkeys(case.name for case in found if case.outcome == "failed")
-    passed = dict.fromkeys(case.name for case in found if case.outcome == "passed")
-    return Report(tuple(name for name in passed if name not in failed), tuple(failed))
-
-
-def lost(before: tuple[str, ...], now: Report, relax: tuple[str, ...]) -> list[str]:
-    """Tests that passed and now do not run.
-
-    One is kept if a test of its name has appeared: in another file or class, with its words
-    joined in another style, or with other parameters.
-    """
-    ran = {*now.passed, *now.failed}
-    arrived = Counter(map(_bare, set(now.passed).difference(before)))
-    missing = []
-    for name in before:
-        if name not in ran and not any(_names(pattern, name) for pattern in relax):
-            arrived[_bare(name)] -= 1
-            if arrived[_bare(name)] < 0:
-                missing.append(name)
-    return missing
-
-
-def _bare(test: str) -> str:
-    return same_name(test.partition("[")[0].rpartition("::")[2])
-
-
-def _names(pattern: str, test: str) -> bool:
-    """By the test's name, or by its file's path, which most runners make its class's name."""
-    module = pattern.lstrip("/").removesuffix(".py").replace("/", ".")
-    wanted = (pattern, f"*::{pattern}", f"{pattern}::*", f"{module}::*", f"{module}.*")
-    return any(fnmatch.fnmatchcase(test.partition("[")[0], form) for form in wanted)

@@ -52,6 +52,8 @@ class Retest(ABC):
     """How a gate's tests are run again."""
 
     description: str
+    # Its commands, for a person to read.
+    forms: list[str]
 
     def __init__(self, judge: JudgeSpec, found: Sequence[Invocation]) -> None:
         self._report, self._invocations = junit.report_pattern(judge), found
@@ -129,7 +131,7 @@ class Retest(ABC):
         if not self._invocations:
             results = read_any(output, Site(root))
         if self._report:
-            self._add_report(results, junit.cases(root, self._report) or [], root)
+            self._add_report(results, junit.cases(root, self._report, output) or [], root)
         return results
 
     def _add_report(self, results: Results, cases: list[junit.Case], root: Path) -> None:
@@ -137,10 +139,12 @@ class Retest(ABC):
         folders = [found.folder for found in self._invocations if found.runner.name == "pytest"]
         printed = bool(results.failures)
         for case in cases:
-            if case.outcome != "failed":
-                continue
             tests = (junit.pytest_id(case, Site(root, folder)) for folder in folders or [""])
-            if test := next(filter(None, tests), None):
+            test = next(filter(None, tests), None)
+            if case.outcome != "failed":
+                names = results.passed if case.outcome == "passed" else results.absent
+                names.add(test.id if test else case.name)
+            elif test:
                 known = results.failures.get(test.id)
                 if not printed or (known and "\n" not in known.text):
                     results.failures[test.id] = Failure(test, case.text)
@@ -154,6 +158,7 @@ class _Derived(Retest):
     def __init__(self, judge: JudgeSpec, found: Sequence[Invocation]) -> None:
         super().__init__(judge, found)
         self.description = ", ".join(dict.fromkeys(each.runner.name for each in found))
+        self.forms = [" ".join([each.start, *each.options, "..."]) for each in found]
 
     def command(self, tests: Tests) -> str:
         return self._owner(tests[0]).command(tests)
@@ -195,7 +200,7 @@ class _Given(Retest):
 
     def __init__(self, judge: JudgeSpec, found: Sequence[Invocation], template: str) -> None:
         super().__init__(judge, found)
-        self._template = template
+        self._template, self.forms = template, [template]
 
     def command(self, tests: Tests) -> str:
         files = list(dict.fromkeys(test.file for test in tests if test.file))
@@ -215,10 +220,6 @@ class _Given(Retest):
         results = await blocking(self._read, outcome.output, root)
         if not results.failures:
             results.include(await blocking(read_any, outcome.output, Site(root)))
-        cases = await blocking(junit.cases, root, self._report) if self._report else None
-        for case in cases or ():
-            if case.outcome != "failed":
-                (results.passed if case.outcome == "passed" else results.absent).add(case.name)
         if outcome.ok:
             # A test that failed and then passed on a rerun is printed both ways.
             results.passed |= results.failures.keys()

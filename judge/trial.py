@@ -1,87 +1,129 @@
 """One run of the gate on a tree, and whether it counts as a pass."""
 
-import re
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from common.bench import Bench
-from common.record import Record
-from common.runners import Site, read_any
-from common.task import Rejection
+from common.charter import Charter
+from common.evidence import evidence
+from common.runners import Failure, Site, read_any
+from common.sandbox import Outcome
+from common.task import FailedTest, Rejection
 from common.text import one_line, some
 from common.threads import blocking
 from judge import junit
+from judge.baseline import Baseline, is_among, labels
+
+__all__ = ["NAMES_KEPT", "Baseline", "Observed", "Trial", "assess", "observe", "run_gate"]
 
 NAMES_KEPT = 50
 
-_GAVE_UP = re.compile(r"--bail\b|stopping after \d+ failure|Interrupted: \d+ error")
 
+class Observed(NamedTuple):
+    """What a run of the gate showed, before it is compared with anything."""
 
-class Standard(Record, frozen=True):
-    """What a tree that passed holds the trees after it to."""
-
-    passing: tuple[str, ...] = ()
-    # With `judge.known_failures`: the tests that have always failed, and the gate's exit code.
-    known: tuple[str, ...] = ()
-    code: int = 0
+    # None if the smoke test failed.
+    outcome: Outcome | None
+    # By the exit code alone.
+    failure: Rejection | None
+    report: Sequence[junit.Case] | None = None
+    # The failures that the output names, if the gate failed.
+    printed: Sequence[Failure] = ()
 
 
 class Trial(NamedTuple):
     failure: Rejection | None
     # The tests that made it fail, as far as they can be named.
     failing: tuple[str, ...] = ()
-    standard: Standard | None = None
+    baseline: Baseline | None = None
+    # Whether a test, as its runner names it, is one of the known failures in this run.
+    tolerated: Callable[[FailedTest], bool] = lambda test: False
 
 
-async def run_gate(bench: Bench, before: Standard | None = None) -> Trial:
-    """With no `before`, this tree sets the standard."""
+async def run_gate(bench: Bench, before: Baseline | None, *, sets_baseline: bool) -> Trial:
+    return assess(await observe(bench), bench.charter, before, sets_baseline=sets_baseline)
+
+
+async def observe(bench: Bench) -> Observed:
     charter, root = bench.charter, bench.worktree.root
     judge = charter.mission.judge
     # Workers rely on the smoke test passing at the head, so it is part of the gate.
     if charter.smoke and (failure := await bench.require("smoke test", "gate", charter.smoke)):
-        return Trial(failure)
+        return Observed(None, failure)
     pattern = junit.report_pattern(judge)
-    for planted in junit.report_files(root, pattern) if pattern else ():
-        planted.unlink()
+    junit.remove(root, pattern)
     outcome = await bench.perform("gate", judge.gate)
-    failure = None if outcome.ok else bench.rejection("gate", "gate", judge.gate, outcome)
-    report = await blocking(junit.read, root, pattern) if pattern else None
-    if report is None:
-        if pattern and not failure and (judge.junit or before):
-            reason = f"the gate left no JUnit report that can be read at {pattern}"
-            return Trial(Rejection("gate", reason, bench.evidence(outcome)))
-        return Trial(
-            failure,
-            tuple(map(one_line, read_any(outcome.output, Site()).failures))[:NAMES_KEPT]
-            if failure
-            else (),
+
+    def read() -> Observed:
+        report = junit.cases(root, pattern, outcome.output) if pattern else None
+        report = report and [
+            case._replace(text=bench.secrets.mask(case.text)) if case.text else case
+            for case in report
+        ]
+        if outcome.ok:
+            return Observed(outcome, None, report)
+        printed = list(read_any(outcome.output, Site(root)).failures.values())
+        return Observed(
+            outcome, bench.rejection("gate", "gate", judge.gate, outcome), report, printed
         )
 
+    return await blocking(read)
+
+
+def assess(
+    observed: Observed, charter: Charter, before: Baseline | None, *, sets_baseline: bool
+) -> Trial:
+    """With no `before`, a tree's own failures are tolerated only if it `sets_baseline`."""
+    (outcome, failure, report, printed), judge = observed, charter.mission.judge
+    if outcome is None:
+        return Trial(failure)
+    if report is None:
+        pattern = junit.report_pattern(judge)
+        if pattern and not failure and (judge.junit or before):
+            reason = f"the gate left no JUnit report that can be read at {pattern}"
+            return Trial(Rejection("gate", reason, Bench.evidence(outcome)))
+        return Trial(failure, tuple(one_line(test.id) for test, _ in printed[:NAMES_KEPT]))
+
     if before is None:
-        tolerated = judge.known_failures and not outcome.timed_out
-        if (
-            tolerated
-            and failure
-            and (not report.passed or _GAVE_UP.search(judge.gate + outcome.output))
-        ):
+        tolerant = sets_baseline and judge.known_failures and not outcome.timed_out
+        own = Baseline.of(report, outcome.code)
+        if tolerant and failure and (not own.passing or junit.gave_up(judge.gate + outcome.output)):
             reason = (
                 f"{failure.reason} without running all of its tests, so judge.known_failures would "
                 "accept anything. Take out -x, --maxfail or --bail, and mend errors in collection"
             )
             return Trial(Rejection("gate", reason, failure.output))
-        before = Standard((), report.failed, outcome.code) if tolerated else Standard()
-    known = frozenset(before.known)
-    if new := [name for name in report.failed if name not in known]:
+        before = own if tolerant else Baseline()
+    new = before.new_failures(report)
+    known = list({case for case in report if case.outcome == "failed"}.difference(new))
+
+    def tolerated(test: FailedTest) -> bool:
+        return bool(known) and is_among(test, known, new)
+
+    if new:
+        names = labels(new, report)
         reason = failure.reason if failure else "the gate exited with 0"
-        failed = Rejection("gate", f"{reason}; failing: {some(new)}", bench.evidence(outcome))
-        return Trial(failed, tuple(new[:NAMES_KEPT]))
+        shown = [each for each in printed if not tolerated(each.test)]
+        if not shown or not all("\n" in each.text for each in shown):
+            shown = [
+                Failure(FailedTest(n, c.file), c.text) for n, c in zip(names, new, strict=True)
+            ]
+        failed = Rejection(
+            "gate", f"{reason}; failing: {some(names)}", evidence(outcome.output, shown)
+        )
+        return Trial(failed, tuple(names[:NAMES_KEPT]), tolerated=tolerated)
     # Known failures excuse the exit code that they caused on the base, and no other.
-    if failure and not (report.failed and outcome.code == before.code and not outcome.timed_out):
-        return Trial(failure)
-    if missing := junit.lost(before.passing, report, judge.relax):
+    if failure and not (known and outcome.code == before.code and not outcome.timed_out):
+        others = [each for each in printed if not tolerated(each.test)]
+        failed = Rejection(failure.cause, failure.reason, evidence(outcome.output, others))
+        return Trial(failed, tolerated=tolerated)
+    if missing := before.lost(report, judge.relax):
         reason = (
             f"tests that passed before are gone or skipped: {some(missing)}. "
             "If that is meant, name them in judge.relax"
         )
-        return Trial(Rejection("gate", reason, "\n".join(missing[:NAMES_KEPT])))
+        return Trial(
+            Rejection("gate", reason, "\n".join(missing[:NAMES_KEPT])), tolerated=tolerated
+        )
     # A known failure that a change has mended must stay mended.
-    return Trial(None, standard=Standard(report.passed, report.failed, before.code))
+    return Trial(None, baseline=Baseline.of(report, before.code), tolerated=tolerated)

@@ -94,7 +94,8 @@ async def _needs_edits(
     commit = objects.write_commit(tree, change.base, assignment.charter.source.author, 0, job.id)
     assignment.cache.mark_complete(commit)
     async with assignment.bench(commit, "fresh") as bench:
-        failure = (await run_gate(bench, await standard_at(assignment, change.base))).failure
+        before = await standard_at(assignment, change.base)
+        failure = (await run_gate(bench, before, sets_baseline=False)).failure
     if failure is None:
         return None
     names = some([one_line(os.fsdecode(edit.path)) for edit in gate_edits])

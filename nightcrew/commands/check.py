@@ -12,8 +12,9 @@ from common.run.results import red_base
 from common.task import Refused, Rejection
 from common.text import count, one_line, some
 from common.workspace import Workspace
+from judge.retest import retest_for
 from judge.sabotage import sabotage
-from judge.trial import run_gate
+from judge.trial import Observed, assess, observe, run_gate
 from nightcrew.branch import Branch
 from nightcrew.forge.proposer import Proposer
 from nightcrew.local.folder import RunFolder
@@ -21,6 +22,8 @@ from nightcrew.project import Project, open_project, require_channels, require_k
 from nightcrew.rehearsal import rehearsal
 from nightcrew.views import screen
 from planner.listing import list_tasks
+
+TESTS_PROBED = 3
 
 
 async def check(file: Path) -> None:
@@ -63,23 +66,24 @@ async def _try_gate(project: Project, workspace: Workspace, box: sandbox.Sandbox
         return
     async with workspace.bench(charter, box, charter.source.base, "fresh") as bench:
         await _look_for_workers(bench)
-        trial = first = await run_gate(bench)
+        trial = first = await run_gate(bench, None, sets_baseline=True)
         if first.failure:
             await bench.start_over()
-            trial = await run_gate(bench)
+            trial = await run_gate(bench, None, sets_baseline=True)
         if trial.failure:
             raise _refusal(trial.failure, trial.failing)
         screen.show("Gate: passes on the base.")
         if first.failure:
             screen.show(f"  Warning: it is flaky: {some(first.failing) or first.failure.reason}")
-        if standard := trial.standard:
-            known = f" Known failures: {some(standard.known)}." if standard.known else ""
-            screen.show(f"  Its report has {count(len(standard.passing), 'passing test')}.{known}")
+        if baseline := trial.baseline:
+            known = f" Known failures: {some(baseline.known)}." if baseline.known else ""
+            screen.show(f"  Its report has {count(len(baseline.passing), 'passing test')}.{known}")
         else:
             screen.show("  No JUnit report is read, so only a diff can show that a test has gone.")
         await bench.start_over()
         broken = sabotage(bench.worktree.root, project.repository.tracked(charter.source.base))
-        if broken and (await run_gate(bench, standard)).failure:
+        observed = await observe(bench) if broken else None
+        if observed and assess(observed, charter, baseline, sets_baseline=False).failure:
             screen.show(f"  It can fail: it does with {count(broken, 'file')} broken on purpose.")
         elif broken:
             screen.show(
@@ -87,6 +91,37 @@ async def _try_gate(project: Project, workspace: Workspace, box: sandbox.Sandbox
                 f"{count(broken, 'file')} broken on purpose, so it would accept anything. "
                 "Make sure that it tests the code in its own folder, and not an installed copy."
             )
+        await _try_probe(project, bench, observed)
+
+
+async def _try_probe(project: Project, bench: Bench, observed: Observed | None) -> None:
+    """`observed` is the gate's run on the broken files, which are still in the worktree."""
+    judge, base = project.mission.judge, project.charter.source.base
+    retest = retest_for(
+        judge, lambda path: (project.repository.read(base, path) or b"").decode(errors="replace")
+    )
+    if retest is None:
+        advice = "judge.retest, a command that runs only some tests, would speed that up."
+        why = "judge.retest is false." if judge.retest is False else advice
+        screen.show(f"  A failure is searched with whole runs of the gate. {why}")
+        return
+    screen.show(f"  A failure is searched with probes, by {retest.description}:")
+    for form in retest.forms:
+        screen.show(f"    {one_line(form, 1000)}")
+    outcome = observed and observed.outcome
+    if not outcome or outcome.ok:
+        return
+    failures = retest.failed_tests(outcome.output, bench.worktree.root)
+    if not (tests := [failure.test for failure in failures[:TESTS_PROBED]]):
+        screen.show("  No probe was tried: with the broken files, the gate named no failing test.")
+    elif (await retest.probe(bench, tests)).failed:
+        screen.show("  A probe reproduces that failure.")
+    else:
+        screen.show(
+            f"  Warning: a probe does not reproduce that failure "
+            f"({some([one_line(test.id) for test in tests])}), so a search may need whole runs. "
+            "Set judge.retest to a command that runs just the {tests} or {files} that it is given."
+        )
 
 
 async def _look_for_workers(bench: Bench) -> None:

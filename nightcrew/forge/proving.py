@@ -17,7 +17,7 @@ from common.record import Record
 from common.text import one_line
 from common.workspace import Unprepared, Workspace
 from judge.junit import report_pattern
-from judge.trial import Standard, Trial, run_gate
+from judge.trial import Baseline, Trial, run_gate
 from nightcrew.views import screen
 
 
@@ -36,7 +36,7 @@ class Prover:
         self._gate = hashlib.sha256(gate).hexdigest()[:12]
         self._stack, self._sound = ExitStack(), False
         self._site: tuple[Workspace, sandbox.Sandbox] | None = None
-        self._standard: Standard | None = None
+        self._standard: Baseline | None = None
 
     def close(self) -> None:
         self._stack.close()
@@ -62,7 +62,7 @@ class Prover:
         if not self._site and report_pattern(self._charter.mission.judge):
             base = await self._trial(self._charter.source.base)
             # With no standard a part would set its own, and could call any failure a known one.
-            self._standard = Standard() if base.failure else base.standard
+            self._standard = Baseline() if base.failure else base.baseline
         if not (failure := (await self._trial(commit)).failure):
             return None
         # A host that lacks what the gate needs would otherwise blame every part, for good.
@@ -78,7 +78,8 @@ class Prover:
         workspace, box = self._site = self._site or self._open_site()
         try:
             async with workspace.bench(self._charter, box, commit, "fresh") as bench:
-                return await run_gate(bench, self._standard)
+                is_base = commit == self._charter.source.base
+                return await run_gate(bench, self._standard, sets_baseline=is_base)
         except Unprepared as error:
             return Trial(error.rejection)
 

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from common.mission import JudgeSpec
+from judge.baseline import Baseline
 from judge.gate_files import GateFiles
-from judge.junit import Report, lost, report_pattern
+from judge.junit import Case, report_pattern
 from judge.weakening import Revision, holds_tests, weakening
 
 PY = "class T(TestCase):\n    def test_a(self):\n        self.assertEqual(f(), 1)\n"
@@ -79,9 +80,10 @@ def test_a_test_may_not_move_to_a_file_that_is_not_collected():
 
 def test_a_test_is_kept_through_new_parameters_and_a_new_style_of_name():
     before = ("a.T::testFoo", "a::test_b[9d29]", "a::test_c", "a::test_d[1]", "a::test_d[2]")
-    now = Report(("a::test_foo", "a::test_b[77aa]", "a::test_c[1]", "a::test_d[1]"))
-    assert lost(before, now, ()) == ["a::test_d[2]"]
-    assert lost(before, now, ("test_d",)) == []
+    names = ("a::test_foo", "a::test_b[77aa]", "a::test_c[1]", "a::test_d[1]")
+    now = [Case(name, "", "passed", "", "", "report.xml", 1) for name in names]
+    assert Baseline(before).lost(now, ()) == ["a::test_d[2]"]
+    assert Baseline(before).lost(now, ("test_d",)) == []
 
 
 def test_the_report_is_found_in_the_folder_that_the_gate_changes_to():
