@@ -8,19 +8,24 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from common.charter import Charter
+from common.evidence import evidence
 from common.files import require_space
 from common.git.command import GitError
 from common.git.worktree import Worktree
 from common.masking import known_secrets
 from common.mission import seconds
 from common.sandbox import Outcome, Place, Sandbox, fill
+from common.sandbox.excerpt import KEPT_BYTES
 from common.steps import Ran
-from common.task import EVIDENCE_BYTES, Cause, Change, Refused, Rejection, Task
+from common.task import Cause, Change, Refused, Rejection, Task
 from common.text import clip, one_line
 from common.threads import blocking
 from common.vetting import vet_files
 
 Recorder = Callable[[Ran], Awaitable[None]]
+
+# How much output of a mission's command is searched for failures, and stored if it fails.
+RECORDED_BYTES = 8_000_000
 
 
 class Bench:
@@ -51,7 +56,12 @@ class Bench:
         self._env[variable] = str(self._notes / name)
 
     async def run(
-        self, command: str, *, network: bool = False, keep_stdout: bool = False
+        self,
+        command: str,
+        *,
+        network: bool = False,
+        keep_stdout: bool = False,
+        kept: int = KEPT_BYTES,
     ) -> Outcome:
         outcome = await self._sandbox.run(
             command,
@@ -60,6 +70,7 @@ class Bench:
             env=self._env,
             network=network,
             keep_stdout=keep_stdout,
+            kept=kept,
         )
         if not outcome.ok:
             require_space(self.worktree.root)
@@ -67,9 +78,10 @@ class Bench:
 
     async def perform(self, purpose: str, command: str, *, network: bool = False) -> Outcome:
         """Run one of the mission's commands, for the record."""
-        outcome = await self.run(command, network=network)
+        outcome = await self.run(command, network=network, kept=RECORDED_BYTES)
         if self._record:
-            await self._record(Ran(purpose, command, outcome.code, outcome.output, outcome.seconds))
+            output = clip(outcome.output, KEPT_BYTES) if outcome.ok else outcome.output
+            await self._record(Ran(purpose, command, outcome.code, output, outcome.seconds))
         return outcome
 
     async def require(
@@ -84,7 +96,9 @@ class Bench:
         """`perform` a command that has to pass. None means that it did."""
         filled = fill(command, paths)
         outcome = await self.perform(purpose, filled, network=network)
-        return None if outcome.ok else self.rejection(purpose, cause, filled, outcome)
+        if outcome.ok:
+            return None
+        return await blocking(self.rejection, purpose, cause, filled, outcome)
 
     def rejection(self, purpose: str, cause: Cause, command: str, outcome: Outcome) -> Rejection:
         how = f"exited with {outcome.code}"
@@ -97,7 +111,7 @@ class Bench:
 
     @staticmethod
     def evidence(outcome: Outcome) -> str:
-        return clip(outcome.output, EVIDENCE_BYTES)
+        return evidence(outcome.output)
 
     async def snapshot(self, label: str) -> Change:
         """Raises `Refused` if the worktree holds what must not or cannot be stored."""

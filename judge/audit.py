@@ -2,6 +2,7 @@
 
 from common.agent.prompt import fenced, joined, section
 from common.assignment import Assignment
+from common.evidence import shorten
 from common.jobs import Audited, AuditJob
 from common.task import Change
 from common.text import clip
@@ -26,7 +27,7 @@ async def audit(assignment: Assignment, job: AuditJob) -> Audited:
         prompt = joined(
             section(f"Tasks up to iteration {job.iteration}", clip(job.notes, space)),
             section(f"What has changed since {work.base}", fenced(clip(stat, space))),
-            section("Not met", joined(unmet.reason, fenced(clip(unmet.output, space))))
+            section("Not met", joined(unmet.reason, fenced(shorten(unmet.output, space))))
             if unmet
             else "",
         )

@@ -78,7 +78,7 @@ def _start_tasks(state: State, now: float) -> e.Event | None:
         card.task,
         card.attempts + 1,
         card.rung,
-        notes.setbacks(card),
+        notes.setbacks(state, card),
         notes.for_worker(state, card),
     )
     return e.JobIssued(job)

@@ -10,10 +10,10 @@ from common.agent.tool import Tool, ToolError
 from common.assignment import Assignment
 from common.bench import Bench
 from common.charter import Scaffold
+from common.evidence import shorten
 from common.jobs import Attempted, Failed, WorkJob
 from common.models.conversation import ToolCall
 from common.scope import patterns
-from common.text import clip
 from common.threads import blocking
 from planner.model_plan import planner_seat
 from planner.proposal import Proposed, accepted, require_failing_checks
@@ -44,7 +44,7 @@ async def initialize(assignment: Assignment, job: WorkJob) -> Attempted | Failed
         refusals = (
             section(
                 f"Attempt {setback.attempt} was refused",
-                joined(setback.rejection.reason, fenced(clip(setback.rejection.output, 2000))),
+                joined(setback.rejection.reason, fenced(shorten(setback.rejection.output, 2000))),
             )
             for setback in job.setbacks
         )

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable
 
-from common.jobs import EndIteration, Retry
+from msgspec.structs import replace
+
+from common.evidence import shorten
+from common.jobs import EndIteration, Failed, Retry
 from common.run.board import Card
 from common.run.phases import UNFINISHED, Ended
 from common.run.state import State
@@ -14,10 +17,21 @@ MAX_BYTES = 12_000
 SETBACKS_SHOWN = 2
 
 
-def setbacks(card: Card) -> tuple[Setback, ...]:
+def setbacks(state: State, card: Card) -> tuple[Setback, ...]:
     """A task's latest refusals. A new part has the one that led to the split."""
-    latest = next((other.setbacks for other in card.lineage() if other.setbacks), [])
-    return tuple(latest[-SETBACKS_SHOWN:])
+    owner = next((other for other in card.lineage() if other.setbacks), card)
+    return tuple(_with_job(state, owner, setback) for setback in owner.setbacks[-SETBACKS_SHOWN:])
+
+
+def _with_job(state: State, card: Card, setback: Setback) -> Setback:
+    """A worker knows nothing of the task's earlier jobs, so it is told which one has the output."""
+    rejection = setback.rejection
+    if rejection.output and not rejection.job:
+        for job in reversed(card.jobs):
+            result = state.docket.all[job].result
+            if isinstance(result, Retry | Failed) and result.rejection == rejection:
+                return replace(setback, rejection=replace(rejection, job=job))
+    return setback
 
 
 def for_worker(state: State, card: Card) -> str:
@@ -26,9 +40,10 @@ def for_worker(state: State, card: Card) -> str:
 
 
 def for_narrowing(card: Card) -> str:
+    room = MAX_BYTES // (SETBACKS_SHOWN + 1)
     refusals = [
-        f"Attempt {setback.attempt}: {setback.rejection.reason}\n{setback.rejection.output}"
-        for setback in card.setbacks[-SETBACKS_SHOWN:]
+        f"Attempt {s.attempt}: {s.rejection.reason}\n{shorten(s.rejection.output, room)}"
+        for s in card.setbacks[-SETBACKS_SHOWN:]
     ]
     return clip("\n\n".join([_account([card]), *refusals]), MAX_BYTES)
 
@@ -53,7 +68,7 @@ def for_iteration(state: State) -> str:
     if last.cut:
         findings.append(f"The judge ended the last iteration: {last.cut}")
     if last.audit and (unmet := last.audit.unmet):
-        findings.append(f"{unmet.reason}\n{clip(unmet.output, 2000)}")
+        findings.append(f"{unmet.reason}\n{shorten(unmet.output, 2000)}")
     match last.audit.verdict if last.audit else None:
         case Retry(rejection):
             findings.append(f"The judge says that this remains: {rejection.reason}")

@@ -11,12 +11,16 @@ from common.agent.prompt import (
 )
 from common.assignment import Assignment
 from common.bench import Bench
+from common.bus.transcript import Transcript
+from common.evidence import shorten
 from common.jobs import WorkJob
+from common.steps import Ran
 from common.task import Setback
 from common.text import clip
 from common.threads import blocking
 
 PATCH_VARIABLE = "NIGHTCREW_PREVIOUS_PATCH"
+OUTPUT_VARIABLE = "NIGHTCREW_PREVIOUS_OUTPUT"
 EVIDENCE_BYTES = 12_000
 
 
@@ -28,12 +32,18 @@ async def brief(assignment: Assignment, job: WorkJob, bench: Bench, room: int | 
         await assignment.fetch(latest.change.commit)
         patch = await blocking(assignment.cache.diff, latest.change, "--binary")
         bench.leave_note(PATCH_VARIABLE, "previous.patch", patch)
+    output = await _whole_output(assignment, latest.rejection.job) if latest else ""
+    if output:
+        bench.leave_note(OUTPUT_VARIABLE, "previous.log", output.encode(errors="replace"))
     space = EVIDENCE_BYTES if room is None else min(EVIDENCE_BYTES, room // 4)
     prompt = joined(
         clip(describe_lessons(assignment.briefing.lessons), space // 2),
         section("What the tasks before this one reported", clip(job.notes, space // 2)),
         describe_task(charter, job.task),
         *(_refusal(setback, space // 2 // len(job.setbacks)) for setback in job.setbacks),
+        f'The whole output of the last refusal is in the file "${OUTPUT_VARIABLE}".'
+        if output
+        else "",
         _earlier_change(patch, space // 2),
         instructions("worker", "lesson") if job.setbacks else "",
     )
@@ -41,9 +51,18 @@ async def brief(assignment: Assignment, job: WorkJob, bench: Bench, room: int | 
     return prompt
 
 
+async def _whole_output(assignment: Assignment, job: str | None) -> str:
+    """Of each command that failed in a job, or else of its last command."""
+    steps = await Transcript(assignment.premises.bus, assignment.run, job).read() if job else []
+    commands = [step for step in steps if isinstance(step, Ran)]
+    # A check that fails is run twice.
+    failed = {ran.command: ran for ran in commands if ran.code}.values()
+    return "".join(f"$ {ran.command}\n{ran.output}\n" for ran in failed or commands[-1:])
+
+
 def _refusal(setback: Setback, space: int) -> str:
     rejection = setback.rejection
-    evidence = joined(rejection.reason, fenced(clip(rejection.output, space)))
+    evidence = joined(rejection.reason, fenced(shorten(rejection.output, space)))
     return section(f"Attempt {setback.attempt} was refused", evidence)
 
 

@@ -13,6 +13,7 @@ from common import files
 from common.errors import NightcrewError
 from common.mission import SandboxSpec
 from common.sandbox import environment, tmpfs
+from common.sandbox.excerpt import KEPT_BYTES
 from common.sandbox.fixture import Fixture
 from common.sandbox.limits import Limits, Watch
 from common.sandbox.outcome import Outcome, SandboxBroken
@@ -81,6 +82,7 @@ class Sandbox(ABC):
         env: Mapping[str, str] = MappingProxyType({}),
         network: bool = False,
         keep_stdout: bool = False,
+        kept: int = KEPT_BYTES,
     ) -> Outcome:
         """Run `sh -c command` at the worktree's root. Nothing that it starts outlives the call."""
         if not _is_passable(command):
@@ -106,7 +108,12 @@ class Sandbox(ABC):
                 argv = [*layout.enter(network, undo), *shell]
                 watch = Watch(self._limits, self._in_memory(present))
                 return await supervise(
-                    argv, variables, watch, time_limit=time_limit, keep_stdout=keep_stdout
+                    argv,
+                    variables,
+                    watch,
+                    time_limit=time_limit,
+                    keep_stdout=keep_stdout,
+                    kept=kept,
                 )
         except OSError as error:
             raise SandboxBroken(f"The sandbox did not start: {error}") from error

@@ -1,23 +1,24 @@
 """Keeps the start and the end of output of any length."""
 
-_HEAD = 100_000
-_TAIL = 100_000
+KEPT_BYTES = 200_000
 
 
 class Excerpt:
-    def __init__(self) -> None:
+    def __init__(self, kept: int = KEPT_BYTES) -> None:
+        self._half = kept // 2
         self._kept = bytearray()
         self._seen = 0
 
     def add(self, chunk: bytes) -> None:
         self._seen += len(chunk)
         self._kept += chunk
-        if len(self._kept) > _HEAD + _TAIL:
-            del self._kept[_HEAD:-_TAIL]
+        # Trimming moves the whole end, so it waits until there is as much again to drop.
+        if len(self._kept) > 3 * self._half:
+            del self._kept[self._half : -self._half]
 
     def text(self) -> str:
         kept = self._kept
-        if left_out := self._seen - len(kept):
+        if (left_out := self._seen - 2 * self._half) > 0:
             marker = f"\n[... {left_out:,} bytes left out ...]\n".encode()
-            kept = kept[:_HEAD] + marker + kept[_HEAD:]
+            kept = kept[: self._half] + marker + kept[-self._half :]
         return kept.decode(errors="replace")

@@ -40,9 +40,10 @@ async def supervise(
     *,
     time_limit: float,
     keep_stdout: bool,
+    kept: int,
 ) -> Outcome:
     began = time.monotonic()
-    output, stdout = Excerpt(), bytearray()
+    output, stdout = Excerpt(kept), bytearray()
     timed_out, excess = False, ""
 
     with ExitStack() as resources:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from itertools import islice
 from typing import Any
 
+from common.evidence import shorten
 from common.jobs import Accept
 from common.run.board import Card
 from common.run.phases import UNFINISHED, Ended
@@ -11,7 +12,7 @@ from common.run.state import ChangeApproval, PlanApproval, Question, State
 from common.text import clip, count, one_line, some
 from nightcrew import orders
 from nightcrew.views.narration import opinion
-from nightcrew.views.summary import evidence
+from nightcrew.views.summary import evidence, whole_output
 
 WAITS_SHOWN = 10
 TASKS_PER_CAUSE = 3
@@ -78,7 +79,8 @@ def _failures(state: State) -> list[dict[str, Any]]:
                 {"id": c.id, "title": one_line(c.task.title), "reason": one_line(end.reason or "")}
                 for c, end in cards[:TASKS_PER_CAUSE]
             ],
-            "output": clip(evidence(cards[0][0]), OUTPUT_BYTES).strip(),
+            "output": shorten(evidence(cards[0][0]), OUTPUT_BYTES).strip(),
+            "whole": whole_output(cards[0][0]),
         }
         for (label, cause), cards in sorted(groups.items(), key=lambda g: UNFINISHED.index(g[0][0]))
     ]

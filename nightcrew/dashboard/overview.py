@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
+from common.evidence import shorten
 from common.jobs import Gated, GateJob
 from common.run import budget
 from common.run.phases import LABELS, UNFINISHED, Queued
@@ -42,7 +43,7 @@ def overview(state: State, history: History, attended: bool) -> dict[str, Any]:
     retriable = any(counts[label] for label in UNFINISHED) or orders.short_of_the_goal(state)
     return {
         "head": headline(state, attended),
-        "output": clip(state.ended.output, 2000) if state.ended else "",
+        "output": shorten(state.ended.output, 2000) if state.ended else "",
         "gate_runs": len(state.merging.durations),
         "can": {
             "pause": attended and state.going and not state.halt,

@@ -3,12 +3,14 @@
 from contextlib import AsyncExitStack
 from typing import Any
 
+from common.evidence import evidence, failing_in
 from common.jobs import Job, JudgeJob, WorkJob
 from common.run.board import PLAN
 from common.run.docket import Posting
 from common.run.phases import UNFINISHED
 from common.run.state import State
 from common.text import clip, one_line
+from common.threads import blocking
 from nightcrew.dashboard import needs
 from nightcrew.dashboard.history import ending_of
 from nightcrew.dashboard.watch import Watch
@@ -66,7 +68,8 @@ async def chapters(
             growing = item.status == "running" and watch.attended
             if growing or (parts := kept.get(key)) is None:
                 opened = opened or await stack.enter_async_context(watch.opened())
-                parts = _fitted([part async for part in dossier.parts(state, opened.log, item)])
+                whole = [part async for part in dossier.parts(state, opened.log, item)]
+                parts = await blocking(_fitted, whole, item.id)
                 if not growing:
                     kept[key] = parts
             found.append(chapter | {"parts": parts})
@@ -86,15 +89,28 @@ def _title(state: State, job: Job) -> str:
             return one_line(doing(state, job))
 
 
-def _fitted(parts: list[dossier.Part]) -> list[dict[str, Any]]:
+def _fitted(parts: list[dossier.Part], job: str) -> list[dict[str, Any]]:
     if (excess := len(parts) - PARTS_PER_JOB) > 0:
         gap = dossier.Part("note", f"{excess:,} steps are left out. `nightcrew show` has them.")
         first = PARTS_PER_JOB // 3
         parts = [*parts[:first], gap, *parts[first + excess :]]
-    return [_part(part) for part in parts]
+    return [_part(_failures_first(part, job)) for part in parts]
+
+
+def _failures_first(part: dossier.Part, job: str) -> dossier.Part:
+    if part.kind != "command" or not part.body or len(part.body.encode()) <= PART_BYTES:
+        return part
+    shown = evidence(part.body)
+    body = shown if failing_in(shown) else part.body
+    return part._replace(body=f"{body}\n[The whole output: nightcrew show {job}]")
 
 
 def _part(part: dossier.Part) -> dict[str, Any]:
     limit = DIFF_BYTES if part.kind == "diff" else PART_BYTES
     body = part.body and clip(part.body, limit)
-    return {"kind": part.kind, "heading": clip(part.heading, PART_BYTES), "body": body}
+    return {
+        "kind": part.kind,
+        "heading": clip(part.heading, PART_BYTES),
+        "body": body,
+        "job": part.job,
+    }

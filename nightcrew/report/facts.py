@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from common.bundles import Bundles, Lost
+from common.evidence import shorten
 from common.git.cache import FileStat
 from common.jobs import Accept, Reviewer
 from common.masking import known_secrets
@@ -133,7 +134,7 @@ def _warnings(state: State) -> Iterator[str]:
     if audit and audit.verdict and not isinstance(audit.verdict, Accept):
         yield f"The judge on the goal: {opinion(audit.verdict)}"
     if state.ended and state.ended.output:
-        yield f"The run ended with this output: {clip(state.ended.output, 600)}"
+        yield f"The run ended with this output: {shorten(state.ended.output, 600)}"
     if flaky := list(state.merging.flaky):
         yield f"Flaky tests, which failed and then passed on one tree: {some(flaky, 20)}"
 

@@ -92,11 +92,14 @@ def _failures(group: Failures, run: str) -> Iterator[Block]:
     yield Heading(f"{count(group.count, 'task')} {group.state}{cause}", 3)
     for kind in group.kinds[:KINDS_SHOWN]:
         first, others = kind.tasks[0], kind.tasks[1:]
-        yield f"{first}: {kind.reason.rstrip('.')}." + (
+        files = f" ({some(kind.paths, 3)})" if kind.paths else ""
+        yield f"{first}{files}: {kind.reason.rstrip('.')}." + (
             f" Likewise {count(len(others), 'more task')}: {some(others, 8)}." if others else ""
         )
         if kind.output.strip():
             yield Folded(f"Output of {first}", Code(kind.output))
+            if kind.whole_output != first:
+                yield Code(f"nightcrew show {shlex.quote(kind.whole_output)} {run}  # all of it")
     if rest := [task for kind in group.kinds[KINDS_SHOWN:] for task in kind.tasks]:
         yield f"In other ways: {some(rest, 20)}."
     if group.cause:

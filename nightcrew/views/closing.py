@@ -6,6 +6,7 @@ from collections import defaultdict
 from textwrap import indent
 
 from common.events import Halt
+from common.evidence import failing_in, shorten
 from common.jobs import Accept
 from common.run.board import PLAN, Card
 from common.run.phases import LABELS, UNFINISHED, Ended
@@ -13,10 +14,11 @@ from common.run.state import ChangeApproval, PlanApproval, Question, State, Wait
 from common.text import count, dollars, duration, one_line, printable, some
 from nightcrew.views import outlook, shadowing
 from nightcrew.views.narration import opinion
-from nightcrew.views.summary import evidence, status_of
+from nightcrew.views.summary import evidence, status_of, whole_output
 
 TASKS_PER_CAUSE = 10
 TASKS_WITH_OUTPUT, OUTPUT_LINES = 3, 8
+BYTES_PER_LINE = 100
 
 _TO_RESUME = {
     "budget": "Raise that ceiling in the mission, then run again.",
@@ -41,7 +43,7 @@ def closing(
     headline = f"Run {state.mission.name}: {status}" + (f". {_capital(reason)}" if reason else "")
     parts = [f"{headline.rstrip('.')}." if "\n" not in headline else headline]
     if state.ended and state.ended.output:
-        parts.append(_tail(state.ended.output, 20))
+        parts.append(_excerpt(state.ended.output, 20))
     if needs := [*filter(None, [obstacle]), *needs_a_person(state)]:
         parts.append("Needs you:\n" + indent("\n".join(needs), "  "))
     parts.append("\n".join(_totals(state)))
@@ -85,7 +87,10 @@ def needs_a_person(state: State) -> list[str]:
             why = one_line(card.phase.reason or "", 300)
             lines.append(f"  {card.id}  {one_line(card.task.title, 100)}: {why}")
             if position < TASKS_WITH_OUTPUT and (output := evidence(card)):
-                lines.append(indent(_tail(output, OUTPUT_LINES), "  "))
+                lines.append(indent(_excerpt(output, OUTPUT_LINES), "  "))
+                lines.append(
+                    f"    The whole output: nightcrew show {shlex.quote(whole_output(card))}"
+                )
         if len(cards) > TASKS_PER_CAUSE:
             lines.append(f"  and {some([card.id for card in cards[TASKS_PER_CAUSE:]], 20)}")
     cards = list(state.board.cards.values())
@@ -159,9 +164,12 @@ def _totals(state: State) -> list[str]:
     return lines
 
 
-def _tail(output: str, lines: int) -> str:
-    kept = [line[:200] for line in printable(output).splitlines() if line.strip()][-lines:]
-    return indent("\n".join(kept), "  | ")
+def _excerpt(output: str, lines: int) -> str:
+    """The failing tests in about as much room as the last `lines` of any other output."""
+    named = bool(failing_in(output))
+    shown = printable(shorten(output, lines * BYTES_PER_LINE) if named else output)
+    kept = [line[:200] for line in shown.splitlines() if line.strip()]
+    return indent("\n".join(kept if named else kept[-lines:]), "  | ")
 
 
 def _capital(text: str) -> str:

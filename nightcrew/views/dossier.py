@@ -8,6 +8,7 @@ from common import jobs as j
 from common.bundles import Bundles, Lost
 from common.bus.log import Log
 from common.bus.transcript import Transcript
+from common.evidence import failing_in
 from common.run.board import Card
 from common.run.docket import Posting
 from common.run.phases import Ended
@@ -28,6 +29,8 @@ class Part(NamedTuple):
     kind: Literal["note", "command", "prompt", "reply", "call", "output", "diff", "outcome"]
     heading: str
     body: str | None = None
+    # The job that has the whole of the output that `body` is taken from.
+    job: str | None = None
 
     def __str__(self) -> str:
         if self.body is None:
@@ -35,6 +38,8 @@ class Part(NamedTuple):
         if self.kind == "call":
             return f"  > {self.heading} {self.body}"
         body = self.body if self.kind == "diff" else _quoted(self.body)
+        if self.job:
+            body += f"\nThe whole output: nightcrew show {self.job}"
         return f"{self.heading}\n{body}" if self.heading else body
 
 
@@ -80,7 +85,7 @@ def history(state: State, card: Card) -> Iterator[Posting | Part]:
         if posting.id in shadows:
             yield shadows[posting.id]
         if isinstance(posting.job, j.JudgeJob) and (refused := later.get(posting.job.attempt)):
-            yield Part("outcome", _refusal(refused), refused.output)
+            yield Part("outcome", _refusal(refused), refused.output, refused.job)
 
 
 def planning(state: State) -> list[Posting]:
@@ -108,7 +113,9 @@ async def parts(state: State, log: Log, posting: Posting) -> AsyncIterator[Part]
         bundles.cache.cut_history_at(state.charter.source.shallow)
         yield Part("diff", "The change:", await diff(bundles, result.change))
     if result:
-        yield Part("outcome", _outcome(result))
+        # The command's whole output is above, where the failing tests may be hard to find.
+        shown = result.rejection.output if isinstance(result, j.Retry | j.Failed) else ""
+        yield Part("outcome", _outcome(result), shown if failing_in(shown) else None)
     verdict = result.verdict if isinstance(result, j.Shadowed | j.Audited) else result
     if isinstance(verdict, j.Verdict) and verdict.by:
         yield Part("note", f"Judged by {verdict.by.model}, with prompt {verdict.by.prompt}.")

@@ -4,10 +4,10 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from common.evidence import shorten
 from common.run.board import Card
 from common.run.phases import Ended
 from common.run.state import Question, State
-from common.text import clip
 
 EXIT_CODES = {
     "succeeded": 0,
@@ -36,12 +36,17 @@ def evidence(card: Card) -> str:
     return card.setbacks[-1].rejection.output if card.label == "failed" and card.setbacks else ""
 
 
+def whole_output(card: Card) -> str:
+    """The job or task for which `nightcrew show` prints all the output behind `evidence`."""
+    return (card.setbacks and card.setbacks[-1].rejection.job) or card.id
+
+
 def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[str, Any]:
     status, reason = status_of(state, attended)
     if obstacle and state.ended:
         status, reason = "stopped", obstacle
     if state.ended and state.ended.output:
-        reason = f"{reason}\n{clip(state.ended.output, OUTPUT_IN_REASON)}"
+        reason = f"{reason}\n{shorten(state.ended.output, OUTPUT_IN_REASON)}"
     tallies, spent = state.ledger.tallies.values(), state.ledger.spent
     return {
         "run": state.mission.name,
@@ -101,7 +106,7 @@ def _task(card: Card) -> dict[str, Any]:
     ended = card.phase if isinstance(card.phase, Ended) else None
     reason = ended and ended.reason
     if output := evidence(card):
-        reason = f"{reason}\n{clip(output, OUTPUT_IN_REASON)}"
+        reason = f"{reason}\n{shorten(output, OUTPUT_IN_REASON)}"
     return {
         "id": card.id,
         "title": card.task.title,

@@ -59,13 +59,14 @@ export function decision(wait, linked) {
         button("", "Refuse", rule(true), { "aria-label": `Refuse ${subject}` })]));
 }
 
-function failure({ state, cause, count: size, tasks, output }, filter) {
+function failure({ state, cause, count: size, tasks, output, whole }, filter) {
   const name = `${state} ${cause}`;
   return h("div.need",
     h("div",
       h("div.line", pill(state), h("b", count(size, "task"), cause && `, cause: ${cause}`)),
       tasks.map((task) => h("p", subjectLink(task.id, task.title), h("span.muted", ` — ${task.reason}`))),
-      output && h("details", h("summary", { "data-name": name }, `Output of ${tasks[0].id}`), h("pre", output))),
+      output && h("details", h("summary", { "data-name": name }, `Output of ${tasks[0].id}`), h("pre", output),
+        h("p", h("a", { href: subjectAddress(whole) }, "The whole output")))),
     h("div.actions",
       size > tasks.length && button("", "List them", () => filter(state, cause ? `cause:${cause}` : ""), { "data-name": `list ${name}` }),
       cause && state === "failed" && button("", size > 1 ? `Retry these ${number(size)}` : "Retry",

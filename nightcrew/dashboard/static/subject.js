@@ -2,7 +2,7 @@
 
 import { h, keep, redraw } from "./dom.js";
 import { decision, decisions } from "./needs.js";
-import { button, pill, tone, trail } from "./pieces.js";
+import { button, pill, subjectAddress, tone, trail } from "./pieces.js";
 import { follow, runKey, steer } from "./server.js";
 import { taskTree } from "./tasks.js";
 
@@ -34,7 +34,7 @@ function chapter({ id, title, took, ending, parts }) {
     parts.map((one) => part(one, ending)));
 }
 
-function part({ kind, heading, body }, ending) {
+function part({ kind, heading, body, job }, ending) {
   const name = heading.replace(/:$/, "");
   switch (kind) {
     case "prompt":
@@ -47,7 +47,8 @@ function part({ kind, heading, body }, ending) {
       return h("div.step", h("h3", name), h("pre.diff", { tabindex: 0 }, h("div", body.split("\n").map((line) =>
         h(`span.${DIFF_LINES.find(([start]) => start.test(line))?.[1] ?? "same"}`, `${line}\n`)))));
     case "outcome":
-      return h("div.step", h(`p.outcome.prose.${tone(ending)}`, heading), body && h("pre", body));
+      return h("div.step", h(`p.outcome.prose.${tone(ending)}`, heading), body && h("pre", body),
+        job && h("p", h("a", { href: subjectAddress(job) }, "The whole output")));
     case "output":
       return h("pre", { tabindex: 0 }, body || "(no output)");
     default:
