@@ -26,9 +26,9 @@ class Likeness(Struct):
     tasks: list[str]
     reason: str
     output: str
-    paths: tuple[str, ...]
+    paths: tuple[str, ...] = ()
     # What to give `nightcrew show` for the whole output.
-    whole_output: str
+    whole_output: str | None = None
 
 
 class Failures(Struct):
@@ -68,5 +68,5 @@ def _signature(card: Card, reason: str, output: str) -> str:
         f"{place.rpartition('/')[2]} {code}" for place, code in _ASSERTION.findall(output)
     )
     for name in (*card.task.paths[:20], card.id):
-        text, where = (re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "0", t) for t in (text, where))
+        text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "0", text)
     return " ".join([*_PARTICULAR.sub("", text).split(), where])

@@ -98,7 +98,7 @@ def _failures(group: Failures, run: str) -> Iterator[Block]:
         )
         if kind.output.strip():
             yield Folded(f"Output of {first}", Code(kind.output))
-            if kind.whole_output != first:
+            if kind.whole_output and kind.whole_output != first:
                 yield Code(f"nightcrew show {shlex.quote(kind.whole_output)} {run}  # all of it")
     if rest := [task for kind in group.kinds[KINDS_SHOWN:] for task in kind.tasks]:
         yield f"In other ways: {some(rest, 20)}."
