@@ -232,7 +232,9 @@ def test_an_ordinary_user_is_contained_too(make, kind, monkeypatch, lacking):
     python = shutil.which("python3", path="/usr/bin") or lacking("the system has no python3")
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
-        shutil.copytree(Path(common.__file__).parent, home / "source/common")
+        # Other tests' processes write there while this one copies.
+        caches = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(Path(common.__file__).parent, home / "source/common", ignore=caches)
         script(home / "bin/tool", "echo tool")
         shutil.copy(shutil.which("bwrap") or python, home / "bin")
         place = [home / "state/worktree", home / "state/scratch", home / "project"]
