@@ -9,6 +9,7 @@ from msgspec import field
 
 from common.charter import Charter, Lesson
 from common.events import Call
+from common.jobs import GateJob
 from common.record import Tagged
 
 
@@ -22,6 +23,8 @@ class Claim(Tagged, frozen=True):
     # The version of the charter that the holder has already.
     version: int
     after: int = 0
+    # The newest format of the log that the holder knows.
+    format: int = 1
 
 
 class Reserve(Tagged, frozen=True):
@@ -50,6 +53,8 @@ class Briefing(Tagged, frozen=True):
     charter: Charter | None = None
     lessons: tuple[Lesson, ...] = ()
     answers: dict[str, str] = field(default_factory=dict)
+    # A gate job's content, which its ticket may lack.
+    gate: GateJob | None = None
 
 
 class Proceed(Tagged, frozen=True):

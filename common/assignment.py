@@ -1,5 +1,6 @@
 """An assignment: one claimed job, with all that its handler may use."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -9,24 +10,33 @@ from common.bus import switchboard
 from common.bus.log import Log
 from common.bus.transcript import Transcript
 from common.charter import Charter
+from common.errors import NightcrewError
 from common.events import Call, Event
 from common.jobs import Ticket
 from common.premises import Premises
+from common.run.replay import Replay
+from common.run.state import State
 from common.steps import Step
 from common.task import Change
 from common.turnstile import Place
 from common.workspace import Readiness
+
+_POLL_SECONDS = 0.3
 
 
 class Released(Exception):
     """The job is not this holder's any more. It is parked, withdrawn or with somebody else."""
 
 
+class Postponed(Exception):
+    """The job cannot be finished yet, and goes back on its queue."""
+
+
 class Assignment:
     def __init__(
         self, premises: Premises, ticket: Ticket, briefing: Briefing, charter: Charter
     ) -> None:
-        self.premises, self.job = premises, ticket.job
+        self.premises, self.job = premises, briefing.gate or ticket.job
         self.briefing, self.charter = briefing, charter
         self.transcript = Transcript(premises.bus, ticket.run, ticket.job.id)
         # What earlier holders of this job stored.
@@ -35,7 +45,7 @@ class Assignment:
         self.grace = 0.0
         self.run, self._site = ticket.run, premises.site(ticket.run)
         self.bundles, self.cache = self._site.bundles, self._site.bundles.cache
-        self._log = Log(premises.bus, ticket.run)
+        self._log, self._replay = Log(premises.bus, ticket.run), Replay()
         self.place = Place(premises.turnstile)
         self._reported = self._asked = 0
 
@@ -61,6 +71,21 @@ class Assignment:
 
     async def report(self, event: Event) -> None:
         self._reported = await self._log.report(event)
+        self._site.reported = max(self._site.reported, self._reported)
+
+    async def state(self) -> State:
+        """The run as its scheduler last had it."""
+        await self._log.catch_up(self._replay)
+        assert self._replay.state
+        return self._replay.state
+
+    async def state_once_sound(self) -> State:
+        """For a job that was issued while the gate ran on the head, and needs it to have passed."""
+        while not (state := await self.state()).sound:
+            if state.halt:
+                raise NightcrewError("the run halted before the gate had passed on its head")
+            await asyncio.sleep(_POLL_SECONDS)
+        return state
 
     def new_key(self) -> str:
         self._asked += 1

@@ -41,6 +41,8 @@ class Bench:
         self.charter, self.worktree = charter, worktree
         self._sandbox, self._place, self._notes, self._record = sandbox, place, notes, record
         self._env: dict[str, str] = {}
+        # Whether any command so far had to share the machine's cores.
+        self.crowded = False
         self.secrets = known_secrets(charter.mission.key_variables())
         if charter.event is not None:
             self.leave_note("NIGHTCREW_EVENT_FILE", "event", charter.event.encode())
@@ -72,6 +74,7 @@ class Bench:
             keep_stdout=keep_stdout,
             kept=kept,
         )
+        self.crowded |= outcome.crowded
         if not outcome.ok:
             require_space(self.worktree.root)
         return replace(outcome, output=self.secrets.mask(outcome.output))

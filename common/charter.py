@@ -1,6 +1,9 @@
 """The charter: all that a process on another host needs to know about a run."""
 
+import hashlib
 from typing import Literal
+
+import msgspec
 
 from common.mission import Mission
 from common.record import Record
@@ -68,6 +71,14 @@ class Charter(Record, frozen=True):
     @property
     def smoke(self) -> str | None:
         return self.mission.repo.smoke or (self.scaffold.smoke if self.scaffold else None)
+
+    @property
+    def gate(self) -> str:
+        """The gate's identity: a digest of all that decides whether a tree passes."""
+        judge = self.mission.judge
+        rules = judge.gate, judge.junit, judge.known_failures, judge.relax
+        around = self.setup, self.smoke, self.mission.sandbox, sorted(self.source.carry)
+        return hashlib.sha256(msgspec.json.encode((rules, around))).hexdigest()[:12]
 
     def check(self, task: Task) -> str | None:
         if task.kind == "skeleton":

@@ -7,13 +7,13 @@ fold of both (`common.run.fold`), and an event that no longer applies is ignored
 from typing import Literal
 
 from common.charter import Charter, Lesson, Source
-from common.jobs import Job, Result
+from common.jobs import GateJob, Job, Result
 from common.mission import Role
 from common.models.conversation import Usage
 from common.record import Record, Tagged
 from common.task import Cause, Rejection, Task
 
-FORMAT = 1
+FORMAT = 2
 
 Outcome = Literal["accepted", "skipped", "split", "failed", "blocked", "cancelled"]
 
@@ -136,6 +136,12 @@ class SchedulerStarted(Tagged, frozen=True):
     holder: str
 
 
+class FormatRaised(Tagged, frozen=True):
+    """The log is folded by the rules of this format from here on. Every log begins in format 1."""
+
+    format: int
+
+
 class IterationStarted(Tagged, frozen=True):
     number: int
     tasks: tuple[Task, ...] = ()
@@ -157,6 +163,48 @@ class JobsParked(Tagged, frozen=True):
 
     jobs: tuple[str, ...]
     shortfall: str | None = None
+
+
+class GateAssigned(Tagged, frozen=True):
+    """A gate job gets its content, as a judge is about to claim it."""
+
+    job: GateJob
+
+
+class GatesCancelled(Tagged, frozen=True):
+    jobs: tuple[str, ...]
+
+
+class PassAccepted(Tagged, frozen=True):
+    """What this gate job stacked becomes the head or, if it only stacked, the draft."""
+
+    job: str
+
+
+class HeadRefused(Tagged, frozen=True):
+    """The gate keeps failing with no change on top, last in this job."""
+
+    job: str
+
+
+class Blame(Record, frozen=True):
+    task: str
+    rejection: Rejection
+
+
+class SearchEnded(Tagged, frozen=True):
+    """Changes of the batch that neither landed nor are blamed wait for the next one."""
+
+    blamed: tuple[Blame, ...] = ()
+
+
+class RepairAdded(Tagged, frozen=True):
+    task: Task
+    rung: int
+
+
+class DraftAbandoned(Tagged, frozen=True):
+    reason: str
 
 
 class CallRequested(Tagged, frozen=True):
@@ -240,10 +288,18 @@ Event = (
     | HolderLost
     | CallSettled
     | SchedulerStarted
+    | FormatRaised
     | IterationStarted
     | JobIssued
     | JobClaimed
     | JobsParked
+    | GateAssigned
+    | GatesCancelled
+    | PassAccepted
+    | HeadRefused
+    | SearchEnded
+    | RepairAdded
+    | DraftAbandoned
     | CallRequested
     | CallGranted
     | ToolGranted

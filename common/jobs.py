@@ -2,9 +2,11 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from common.charter import Scaffold
 from common.record import Record, Tagged
-from common.task import Change, Rejection, Setback, Task
+from common.task import Change, FailedTest, Rejection, Setback, Task
 
 Queue = Literal["plan", "work", "judge", "gate", "shadow"]
 
@@ -31,6 +33,8 @@ class WorkJob(Tagged, frozen=True):
     rung: int
     setbacks: tuple[Setback, ...] = ()
     notes: str = ""
+    # It was issued while the gate still ran on the base.
+    early: bool = False
 
 
 class JudgeJob(Tagged, frozen=True):
@@ -55,12 +59,47 @@ class Candidate(Record, frozen=True):
     parts: tuple[str, ...] = ()
 
 
+class Room(Record, frozen=True):
+    """How many gate runs a host may have at once: `copies`, or as many as it can hold."""
+
+    copies: int | None = None
+    # What one run was measured to use.
+    cores: float | None = None
+    memory_mb: int = 0
+
+
+# Why a gate job is run:
+#   prove    the gate on a base, or on the head after the gate was edited. It sets the baseline.
+#   batch    the changes that wait, or all of them that are not suspected
+#   split    a part of a batch that failed
+#   prefix   the first so many changes, where parts pass alone and fail together
+#   confirm  a suspect on the head
+#   head     the head alone, to see that the gate can still pass
+#   stack    no gate: the changes join the draft of `planner.together`
+Purpose = Literal["prove", "batch", "split", "prefix", "confirm", "head", "stack"]
+
+
 class GateJob(Tagged, frozen=True):
-    """Stack changes on a commit and run the gate. With no changes, gate the commit itself."""
+    """Stack changes on a commit, and run the gate or, as a probe, only some of its tests.
+
+    It is issued with no purpose, and gets its content when a judge claims it. So each run is chosen
+    with all that is known by then, however many judges there are.
+    """
 
     id: str
     onto: str
     candidates: tuple[Candidate, ...] = ()
+    purpose: Purpose | None = None
+    room: Room = Room()
+    # The time of its commits, so that every judge gives them the same ids.
+    at: int = 0
+    # The job that set the baseline of `onto`.
+    baseline: str | None = None
+    tests: tuple[FailedTest, ...] = ()
+    # A probe is run this often, or until a test fails.
+    repeats: int = 1
+    # No other gate job may begin until it ends.
+    alone: bool = False
 
 
 class AuditJob(Tagged, frozen=True):
@@ -160,6 +199,23 @@ def reason_of(verdict: Verdict) -> str:
     return verdict.rejection.reason if isinstance(verdict, Retry) else verdict.reason
 
 
+class Clue(Record, frozen=True):
+    """A test that failed and can be probed, and the changes that its failure points to."""
+
+    test: FailedTest
+    tasks: tuple[str, ...] = ()
+    # What the gate's JUnit report calls it, if that is another name.
+    name: str | None = None
+
+
+class Tally(Record, frozen=True):
+    """What a probe saw of one test. With neither a pass nor a failure, it did not run."""
+
+    test: str
+    passes: int = 0
+    failures: int = 0
+
+
 class Gated(Tagged, frozen=True):
     passed: bool
     # The commit that was gated, and the commit that each task became on the way to it.
@@ -174,6 +230,21 @@ class Gated(Tagged, frozen=True):
     output: str = ""
     # The tests that failed, as far as they can be named. On a pass, the base's known failures.
     failing: tuple[str, ...] = ()
+    # The paths in which each of `conflicts` collided.
+    collisions: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # Of a whole run that failed. `pointed` are the changes that it points to, the likeliest first.
+    clues: tuple[Clue, ...] = ()
+    pointed: tuple[str, ...] = ()
+    # Of a probe, with the number of commands that it ran.
+    tallies: tuple[Tally, ...] = ()
+    probes: int = 0
+    # When the gate's command ran by its host's clock, what it used, and if all cores were busy.
+    began: float = 0.0
+    ended: float = 0.0
+    cores: float | None = None
+    memory_mb: int = 0
+    crowded: bool = False
+    unconfined: bool = False
 
 
 class Audited(Tagged, frozen=True):

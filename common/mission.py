@@ -143,6 +143,11 @@ class SandboxSpec(Section, frozen=True):
     memory_mb: Count | None = None  # default: three quarters of the machine's
     processes: Count = 4096
 
+    @property
+    def closed(self) -> bool:
+        """Whether a command can reach nothing that outlasts it, given that a sandbox works."""
+        return not (self.network or self.write or self.kind == "none")
+
 
 class Channel(Section, frozen=True):
     """Where notifications go."""

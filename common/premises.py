@@ -35,6 +35,8 @@ class Site:
     charter: Charter | None = None
     version: int = 0
     jobs: int = 0
+    # The log's sequence for this process's last report on the run.
+    reported: int = 0
     last_used: float = field(default_factory=time.monotonic)
 
 

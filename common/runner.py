@@ -5,19 +5,19 @@ import logging
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 
 from common import log_context
 from common.asks import Briefing, Claim, LetGo
-from common.assignment import Assignment, Released
+from common.assignment import Assignment, Postponed, Released
 from common.bus import switchboard
 from common.bus.connection import Overtaken
 from common.bus.log import Log
 from common.bus.queues import LEASE_SECONDS, Delivery, Inbox
 from common.errors import NightcrewError
-from common.events import JobFinished, JobReturned, RunEnded
-from common.jobs import Failed, Gated, Queue, Result, Retry
+from common.events import FORMAT, JobFinished, JobReturned, RunEnded
+from common.jobs import Failed, Gated, GateJob, Queue, Result, Retry, Ticket
 from common.log_context import Subject
 from common.meters import QueueMeter
 from common.policy import Forbidden
@@ -28,6 +28,8 @@ from common.text import one_line
 log = logging.getLogger(__name__)
 
 Handler = Callable[[Assignment], Awaitable[Result]]
+# What a job holds of its host before it is claimed, or None if the host has no room for it now.
+Admitter = Callable[[Ticket], Awaitable[AbstractContextManager[object] | None]]
 
 # How long a process that is leaving tries to say so. After that, its leases run out by themselves.
 FAREWELL_SECONDS = 2.0
@@ -43,9 +45,12 @@ class _Held:
 
 
 class Runner:
-    def __init__(self, premises: Premises, handler: Handler, drain: float) -> None:
+    def __init__(
+        self, premises: Premises, handler: Handler, drain: float, admit: Admitter | None = None
+    ) -> None:
         """`drain` is how long a model call that is out may take once the process must leave."""
         self._premises, self._handler, self._drain = premises, handler, drain
+        self._admit = admit
         self._held: dict[tuple[str, str, int], _Held] = {}
         self._inboxes: list[Inbox] = []
 
@@ -113,9 +118,14 @@ class Runner:
         site = self._premises.site(held.delivery.ticket.run)
         site.jobs += 1
         try:
-            if assignment := await self._see_claim_through(held):
-                await self._see_job_through(held, assignment)
-                await held.delivery.done()
+            room = await self._admit(held.delivery.ticket) if self._admit else nullcontext()
+            if room is None:
+                await held.delivery.put_back()
+                return
+            with room:
+                if assignment := await self._see_claim_through(held):
+                    await self._see_job_through(held, assignment)
+                    await held.delivery.done()
         except (Released, Overtaken):
             # If the ticket is void, word of that is on its way, and takes it off the queue.
             await self._until_recalled(held)
@@ -171,6 +181,9 @@ class Runner:
             premises.holder,
             delivery.sequence,
             version,
+            # What this process found out last decides what a gate job gets as its content.
+            site.reported if isinstance(ticket.job, GateJob) else 0,
+            FORMAT,
         )
         answer = await switchboard.ask(premises.bus, ticket.run, claim)
         if not isinstance(answer, Briefing):
@@ -193,6 +206,8 @@ class Runner:
             return JobFinished(job, await self._handler(assignment))
         except (Released, Overtaken):
             raise
+        except Postponed:
+            return JobReturned(job, epoch)
         except Forbidden as error:
             return await _turn_away(assignment, str(error))
         except Refused as error:

@@ -36,7 +36,7 @@ def trespass(
     changed = list(changed)
     if hit := [one_line(path) for path in changed if patterns(protect).match_file(path)]:
         return Rejection("protected", f"changed protected paths: {some(hit)}")
-    if not task.paths and not allow:
+    if task.kind == "repair" or not (task.paths or allow):
         return None
     own = frozenset(task.paths)
     outside = [p for p in changed if not within(p, own) and not patterns(allow).match_file(p)]

@@ -20,8 +20,9 @@ class Task(Record, frozen=True):
     # How a judge verifies a feature, in words.
     steps: tuple[str, ...] = ()
     # An area goes to a sub-planner and a skeleton to the initializer. Paths that `find` or
-    # `glob` put in one group are independent of each other.
-    kind: Literal["feature", "group", "area", "skeleton"] = "feature"
+    # `glob` put in one group are independent of each other. A repair mends the whole change of
+    # `planner.together`, and may edit any path.
+    kind: Literal["feature", "group", "area", "skeleton", "repair"] = "feature"
     # The list that the task came from says that it already passes.
     done: bool = False
 

@@ -74,19 +74,20 @@ def is_among(test: FailedTest, known: Sequence[Case], new: Sequence[Case]) -> bo
 
     Each reporter spells a test in its own way, but all of them end with the test's own title.
     """
-    spelled, words = _words(test.id), set(_words(f"{test.file} {test.id}"))
+    spelled, words = spelling(test.id), set(spelling(f"{test.file} {test.id}"))
 
     def fit(case: Case) -> tuple[int, int]:
-        title = _words(case.name.partition("::")[2])
+        title = spelling(case.name.partition("::")[2])
         if not title or spelled[-len(title) :] != title:
             return 0, 0
-        return len(title), len(words.intersection(_words(f"{case.name} {_place(case)}")))
+        return len(title), len(words.intersection(spelling(f"{case.name} {_place(case)}")))
 
     return max(map(fit, known), default=(0, 0)) > max(map(fit, new), default=(0, 0))
 
 
-def _words(text: str) -> list[str]:
-    return _SEPARATORS.sub(" ", text).split()
+def spelling(text: str) -> tuple[str, ...]:
+    """A test's name without the punctuation in which runners and their reports differ."""
+    return tuple(_SEPARATORS.sub(" ", text).split())
 
 
 def _repeated(names: Sequence[str]) -> set[str]:

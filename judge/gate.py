@@ -1,17 +1,27 @@
-"""Stacks changes on the head, one commit each, and runs the gate on the result."""
+"""Does a gate job: stacks its changes, and runs the gate or a probe on the result."""
 
+import os
 import time
+from collections import Counter
 
 from msgspec.structs import replace
 
 from common.agent.prompt import describe_task
 from common.assignment import Assignment
-from common.jobs import Candidate, Gated, GateJob
+from common.jobs import Candidate, Gated, GateJob, Tally
+from common.text import uncoloured
 from common.threads import blocking
 from common.workspace import Unprepared
+from judge import clues
+from judge.baseline import Baseline
+from judge.baseline_store import baseline_of, keep_baseline
+from judge.gate_run import Ran, run_gate_in
+from judge.retest import Retest, retest_for
 from judge.stack import stack
-from judge.standards import keep_standard, standard_at
-from judge.trial import NAMES_KEPT, Trial, run_gate
+from judge.trial import NAMES_KEPT
+
+# The least that a first batch waits for the base's run beside it.
+_BASELINE_SECONDS = 30.0
 
 
 async def gate(assignment: Assignment, job: GateJob) -> Gated:
@@ -19,30 +29,93 @@ async def gate(assignment: Assignment, job: GateJob) -> Gated:
         await assignment.fetch(commit)
     outdated = [c.task for c in job.candidates if not await _still_holds(assignment, job, c)]
     current = [c for c in job.candidates if c.task not in outdated]
-    head, commits, conflicts, redundant = await blocking(
-        stack, assignment.cache, assignment.charter, job.onto, current, int(time.time())
+    cache, charter = assignment.cache, assignment.charter
+    head, commits, collisions, redundant = await blocking(
+        stack, cache, charter, job.onto, current, job.at, squash=bool(job.tests)
     )
-    stacked = Gated(True, head, commits, (*outdated, *conflicts), redundant)
-    if job.candidates and not stacked.commits:
+    stacked = Gated(True, head, commits, (*outdated, *collisions), redundant, collisions=collisions)
+    if job.purpose == "stack" or (job.candidates and not commits):
+        await assignment.bundles.send(head, job.onto)
         return stacked
 
-    before = await standard_at(assignment, job.onto) if job.candidates else None
+    def read(path: str) -> str:
+        return cache.contents(job.onto, path).decode("utf-8-sig", "replace")
+
+    retest = await blocking(retest_for, charter.mission.judge, read)
+    if job.tests:
+        return await _probe(assignment, job, replace(stacked, commits=()), retest)
+    return await _run_whole(assignment, job, stacked, retest)
+
+
+async def _run_whole(
+    assignment: Assignment, job: GateJob, stacked: Gated, retest: Retest | None
+) -> Gated:
     began = time.monotonic()
+
+    async def baseline() -> Baseline | None:
+        patience = max(_BASELINE_SECONDS, time.monotonic() - began)
+        return await baseline_of(assignment, job.baseline, patience)
+
+    checkout = assignment.bench(stacked.head, "fresh")
+    ran = await run_gate_in(checkout, None if job.purpose == "prove" else baseline, retest)
+    unconfined = (await assignment.premises.sandbox(assignment.charter)).kind == "none"
+    gated = replace(stacked, seconds=ran.seconds, failing=ran.trial.failing, unconfined=unconfined)
+    if outcome := ran.outcome:
+        gated = replace(
+            gated,
+            began=ran.ended - outcome.seconds,
+            ended=ran.ended,
+            cores=outcome.cores,
+            memory_mb=outcome.memory_mb,
+            crowded=outcome.crowded,
+        )
+    if failure := ran.trial.failure:
+        gated = replace(gated, passed=False, reason=failure.reason, output=failure.output)
+        return await blocking(_with_clues, assignment, job, gated, ran, bool(retest))
+    await assignment.bundles.send(gated.head, job.onto)
+    kept = ran.trial.baseline
+    await keep_baseline(assignment, kept)
+    return replace(gated, failing=kept.known[:NAMES_KEPT] if kept else ())
+
+
+def _with_clues(
+    assignment: Assignment, job: GateJob, gated: Gated, ran: Ran, probed: bool
+) -> Gated:
+    edits = assignment.cache.remembered_edits
+    paths = {c.task: [os.fsdecode(e.path) for e in edits(c.change)] for c in job.candidates}
+    changes = clues.Changes(paths)
+    found = clues.clues(changes, ran.failures, gated.failing)
+    output = ran.outcome.output if ran.outcome and not ran.outcome.ok else gated.output
+    pointed = clues.pointed(changes, found, uncoloured(output))
+    return replace(gated, clues=found if probed else (), pointed=pointed)
+
+
+async def _probe(
+    assignment: Assignment, job: GateJob, stacked: Gated, retest: Retest | None
+) -> Gated:
+    """If the tests cannot be run, it says nothing of them, and whole runs take over."""
+    began, passes, gated = time.monotonic(), Counter[str](), stacked
+    failed: tuple[str, ...] = ()
     try:
         async with assignment.bench(stacked.head, "fresh") as bench:
-            failure, failing, standard, _ = await run_gate(
-                bench, before, sets_baseline=not job.candidates
-            )
+            for repeat in range(job.repeats):
+                if repeat:
+                    await bench.start_over()
+                if retest is None:
+                    break
+                probe = await retest.probe(bench, job.tests)
+                passes.update(probe.passed)
+                crowded = gated.crowded or bench.crowded
+                gated = replace(gated, probes=gated.probes + probe.runs, crowded=crowded)
+                if probe.failure:
+                    failed, why = probe.failed, probe.failure
+                    gated = replace(gated, passed=False, reason=why.reason, output=why.output)
+                if probe.failure or not probe.passed:
+                    break
     except Unprepared as error:
-        # A change can break the set-up as surely as it can break a test.
-        failure, failing, standard, _ = Trial(error.rejection)
-    gated = replace(stacked, seconds=time.monotonic() - began, failing=failing)
-    if failure:
-        return replace(gated, passed=False, reason=failure.reason, output=failure.output)
-    await assignment.bundles.send(gated.head, job.onto)
-    if standard:
-        await keep_standard(assignment, gated.head, standard)
-    return replace(gated, failing=standard.known[:NAMES_KEPT]) if standard else gated
+        gated = replace(gated, passed=False, reason=error.rejection.reason)
+    tallies = tuple(Tally(test.id, passes[test.id], int(test.id in failed)) for test in job.tests)
+    return replace(gated, seconds=time.monotonic() - began, tallies=tallies, failing=failed)
 
 
 async def _still_holds(assignment: Assignment, job: GateJob, candidate: Candidate) -> bool:

@@ -86,15 +86,16 @@ def cases(root: Path, pattern: str, output: str) -> list[Case] | None:
         return None
     retried = bool(_RETRIED.search(uncoloured(output)))
     try:
-        return [case for path in paths for case in _cases_in(path, root.resolve(), retried)]
+        reports = ((path.read_bytes(), str(path.relative_to(root.resolve()))) for path in paths)
+        return [case for data, source in reports for case in parse(data, source, retried=retried)]
     except (ElementTree.ParseError, LookupError, ValueError):
         return None
 
 
-def _cases_in(path: Path, root: Path, retried: bool) -> list[Case]:
+def parse(report: bytes, source: str, *, retried: bool = False) -> list[Case]:
     found: list[Case] = []
-    suites, source = [_Suite("")], str(path.relative_to(root))
-    data = io.BytesIO(_NOT_XML.sub(b"?", path.read_bytes()))
+    suites = [_Suite("")]
+    data = io.BytesIO(_NOT_XML.sub(b"?", report))
     for event, element in ElementTree.iterparse(data, ("start", "end")):
         suite, title = suites[-1], element.get("name", "")
         if element.tag == "testsuite" and event == "start":

@@ -1,20 +1,35 @@
 """The judge's process."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 from common.assignment import Assignment
-from common.jobs import AuditJob, GateJob, JudgeJob, Queue, Result, ShadowJob
+from common.jobs import AuditJob, GateJob, JudgeJob, Queue, Result, ShadowJob, Ticket
 from common.premises import Premises
 from common.runner import Runner
 from judge.audit import audit
 from judge.gate import gate
+from judge.room import take_room
 from judge.shadow import shadow
 from judge.verdict import verdict
 
+# After this long without room on its host, a gate job is left to other hosts.
+_ROOM_SECONDS = 2.0
 
-async def serve(premises: Premises, slots: int, drain: float) -> None:
+
+async def serve(
+    premises: Premises, slots: int, drain: float, gate_slots: int | None = None
+) -> None:
     # The gate has a queue and slots of its own, so that it never waits behind hundreds of checks.
     # So has the shadow judge, so that nothing waits behind it.
-    queues: dict[Queue, int] = {"judge": slots, "gate": max(1, slots // 4), "shadow": slots}
-    await Runner(premises, _handle, drain).serve(queues)
+    gates = gate_slots or max(1, slots // 4)
+    queues: dict[Queue, int] = {"judge": slots, "gate": gates, "shadow": slots}
+    await Runner(premises, _handle, drain, _admit).serve(queues)
+
+
+async def _admit(ticket: Ticket) -> AbstractContextManager[object] | None:
+    if isinstance(ticket.job, GateJob):
+        return await take_room(ticket.run, ticket.job.room, _ROOM_SECONDS)
+    return nullcontext()
 
 
 async def _handle(assignment: Assignment) -> Result:

@@ -7,6 +7,7 @@ from typing import IO
 
 from common import files
 from common.home import home
+from common.jobs import Room
 from common.sandbox import host
 
 MOST_COPIES = 64
@@ -25,16 +26,16 @@ def copies(cores: float | None, memory_mb: int) -> int:
     return max(1, int(min(by_cpu, by_memory, MOST_COPIES)))
 
 
-async def take_room(run: str, copies: int, patience: float | None) -> IO[bytes] | None:
-    """One of the run's `copies` locks, or None if none comes free within `patience` seconds.
+async def take_room(run: str, room: Room, patience: float | None) -> IO[bytes] | None:
+    """One of as many locks as `room` allows, or None if none comes free within `patience` seconds.
 
     All processes with this home share them. Closing the file frees it, as does the process's end.
     """
     folder = home() / "caches" / run / "room"
     folder.mkdir(parents=True, exist_ok=True)
-    began = time.monotonic()
+    began, most = time.monotonic(), room.copies or copies(room.cores, room.memory_mb)
     while True:
-        for number in range(copies):
+        for number in range(most):
             if held := files.lock(folder / str(number), wait=False):
                 return held
         if patience is not None and time.monotonic() - began >= patience:

@@ -14,8 +14,6 @@ from common.threads import blocking
 from judge import junit
 from judge.baseline import Baseline, is_among, labels
 
-__all__ = ["NAMES_KEPT", "Baseline", "Observed", "Trial", "assess", "observe", "run_gate"]
-
 NAMES_KEPT = 50
 
 

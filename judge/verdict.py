@@ -1,7 +1,10 @@
 """The verdict on one change. Cheap tests come first, and a model can only add a refusal."""
 
 import os
+from contextlib import nullcontext
 from typing import Literal
+
+from msgspec.structs import replace
 
 from common.agent.prompt import describe_mission, describe_task, joined
 from common.assignment import Assignment
@@ -12,10 +15,12 @@ from common.scope import patterns
 from common.task import Rejection
 from common.text import one_line, some
 from common.threads import blocking
+from judge.baseline import Baseline
+from judge.baseline_store import baseline_of
 from judge.fair_play import Finding, inspect
+from judge.gate_run import run_gate_in
 from judge.review import review_change
-from judge.standards import standard_at
-from judge.trial import run_gate
+from judge.room import take_room
 
 
 async def verdict(assignment: Assignment, job: JudgeJob) -> Verdict:
@@ -34,7 +39,8 @@ async def verdict(assignment: Assignment, job: JudgeJob) -> Verdict:
     # An unchanged tree needs a reviewer only where no check can say that it is right as it is.
     in_doubt = change.empty and (not check or bool(task.steps))
     reviewed = bool(mission.judge.model) and (not change.empty or (in_doubt and job.by_model))
-    if in_doubt and not (check or reviewed) and (job.retried or task.steps):
+    unchanged = in_doubt and not (check or reviewed) and (job.retried or task.steps)
+    if unchanged or (change.empty and task.kind == "repair"):
         return Retry(Rejection("unchanged", "the attempt changed nothing"))
     if finding.gate_edits and (cheat := await _needs_edits(assignment, job, finding.gate_edits)):
         return Retry(cheat)
@@ -93,9 +99,21 @@ async def _needs_edits(
     tree = await blocking(edited, objects, objects.tree_of(change.commit), undo)
     commit = objects.write_commit(tree, change.base, assignment.charter.source.author, 0, job.id)
     assignment.cache.mark_complete(commit)
-    async with assignment.bench(commit, "fresh") as bench:
-        before = await standard_at(assignment, change.base)
-        failure = (await run_gate(bench, before, sets_baseline=False)).failure
+    state = await assignment.state_once_sound()
+    own = (x for x in state.landings if (x.head, x.gate) == (change.base, state.gate_version))
+    landing = next(own, None)
+
+    async def baseline() -> Baseline | None:
+        """A later head has tests that this tree cannot have, so only its known failures count."""
+        found = await baseline_of(assignment, (landing or state.landings[-1]).baseline)
+        return replace(found, passing=()) if found and not landing else found
+
+    with await take_room(assignment.run, state.merging.room(state.mission), None) or nullcontext():
+        # A tree must fail twice before a change is blamed.
+        for _ in range(2):
+            ran = await run_gate_in(assignment.bench(commit, "fresh"), baseline)
+            if not (failure := ran.trial.failure):
+                break
     if failure is None:
         return None
     names = some([one_line(os.fsdecode(edit.path)) for edit in gate_edits])

@@ -89,6 +89,8 @@ class Summary(Struct, frozen=True):
     gate_runs: int
     usage: Usage
     pull_requests: tuple[PullRequest, ...] = ()
+    probe_runs: int = 0
+    redos: int = 0
 
 
 class _Outcome(Struct):

@@ -7,11 +7,12 @@ asks again, until nothing is returned. The rules below are tried in order.
 from collections.abc import Callable
 
 from common import events as e
-from common.jobs import GateJob, JudgeJob, PlanJob, WorkJob
+from common.jobs import JudgeJob, PlanJob, WorkJob
 from common.run.board import Card
 from common.run.phases import Again, Ready, Rejected, Worked
 from common.run.state import State
-from planner import iteration, merge_queue, notes, people, pilot, safeguards, shadows, treasury
+from planner import iteration, notes, people, pilot, safeguards, shadows, treasury
+from planner.merge_queue import rules as merge_queue
 from planner.remedy import remedy
 
 Rule = Callable[[State, float], e.Event | None]
@@ -25,20 +26,23 @@ def decide(state: State, now: float) -> e.Event | None:
     return None
 
 
-def _prove_head(state: State, now: float) -> e.Event | None:
-    """Nothing is worked on or spent until the gate is known to pass where the work starts."""
-    if state.merging.job or state.halt:
-        return None
-    if state.next_source:
-        return e.JobIssued(GateJob(state.docket.next_id(), state.next_source.base))
-    if not state.sound:
-        return e.JobIssued(GateJob(state.docket.next_id(), state.head))
-    return None
+def _raise_format(state: State, now: float) -> e.Event | None:
+    return e.FormatRaised(e.FORMAT) if state.format < e.FORMAT else None
+
+
+def _may_begin_early(state: State) -> bool:
+    """Whether work can neither spend nor leave a trace, so may go on beside the base's gate run.
+
+    All other work waits until the gate is known to pass where it starts.
+    """
+    mission = state.mission
+    free = mission.rung(0).command and mission.sandbox.closed
+    return bool(free) and not (state.landings or state.merging.proofs)
 
 
 def _judge_changes(state: State, now: float) -> e.Event | None:
     card = state.board.first(Worked)
-    if card is None:
+    if card is None or (state.mission.judge.model and not (state.sound or state.landings)):
         return None
     assert isinstance(card.phase, Worked)
     job = JudgeJob(
@@ -54,11 +58,12 @@ def _judge_changes(state: State, now: float) -> e.Event | None:
 
 def _remedy_rejections(state: State, now: float) -> e.Event | None:
     card = state.board.first(Rejected)
-    return remedy(state, card) if card and not state.halt else None
+    begun = state.sound or state.landings
+    return remedy(state, card) if card and begun and not state.halt else None
 
 
 def _start_tasks(state: State, now: float) -> e.Event | None:
-    if state.halt or not state.sound:
+    if state.halt or not (state.sound or _may_begin_early(state)):
         return None
     if state.iteration.cut:
         card = state.board.first(Ready) or state.board.first(Again)
@@ -80,6 +85,7 @@ def _start_tasks(state: State, now: float) -> e.Event | None:
         card.rung,
         notes.setbacks(state, card),
         notes.for_worker(state, card),
+        early=not state.sound,
     )
     return e.JobIssued(job)
 
@@ -109,6 +115,7 @@ def _come_to_rest(state: State, now: float) -> e.Event | None:
 
 
 _RULES: tuple[Rule, ...] = (
+    _raise_format,
     shadows.abandon,
     safeguards.keep_time,
     safeguards.trip_breaker,
@@ -117,7 +124,6 @@ _RULES: tuple[Rule, ...] = (
     treasury.warn,
     people.propose_plan,
     people.apply_defaults,
-    _prove_head,
     iteration.plan,
     _judge_changes,
     _remedy_rejections,

@@ -2,10 +2,14 @@
 
 from common import events as e
 from common.asks import Answer, Ask, Briefing, Claim, LetGo, Proceed, Reserve, UseTool
+from common.jobs import GateJob
 from common.run.docket import Posting
 from common.run.ledger import Spend
 from common.run.state import State
+from common.text import one_line
 from planner.treasury import refuse
+
+UPGRADE_SECONDS = 120.0
 
 
 def admit(state: State, ask: Ask) -> e.Event | None:
@@ -13,6 +17,8 @@ def admit(state: State, ask: Ask) -> e.Event | None:
     match ask:
         case Claim():
             posting = _claimable(state, ask)
+            if posting and ask.format < e.FORMAT:
+                return _halt_if_only_older_processes_come(state, ask)
             if posting and not (posting.claimed and posting.claimed.claim == ask.id):
                 return e.JobClaimed(ask.job, ask.holder, ask.id, ask.message)
         case Reserve():
@@ -46,6 +52,24 @@ def answer(state: State, ask: Ask) -> Answer | None:
             return Proceed() if _held(state, ask.job, ask.epoch) else LetGo()
 
 
+def wants_content(state: State, ask: Ask) -> bool:
+    """Whether it is a good claim of a gate job that has no content yet."""
+    if not isinstance(ask, Claim) or ask.job not in state.merging.unassigned:
+        return False
+    return state.format == ask.format == e.FORMAT and bool(_claimable(state, ask))
+
+
+def _halt_if_only_older_processes_come(state: State, claim: Claim) -> e.Event | None:
+    """They get no job, since they would misread it. In a rolling upgrade, newer ones soon come."""
+    if state.halt or state.docket.running or state.now - state.progressed < UPGRADE_SECONDS:
+        return None
+    reason = (
+        f"{one_line(claim.holder)} reads format {claim.format}, and this run is stored in format "
+        f"{e.FORMAT}. Upgrade nightcrew in every role"
+    )
+    return e.RunStopped(e.Halt("environment", reason))
+
+
 def _claimable(state: State, claim: Claim) -> Posting | None:
     posting = state.docket.queued.get(claim.job) or state.docket.running.get(claim.job)
     if posting is None or posting.ticket != claim.ticket:
@@ -69,4 +93,5 @@ def _briefing(state: State, posting: Posting, known_version: int) -> Briefing:
         None if known_version == state.version else state.charter,
         tuple(state.lessons),
         dict(posting.answers),
+        posting.job if isinstance(posting.job, GateJob) else None,
     )

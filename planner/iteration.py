@@ -62,7 +62,7 @@ def _what_is_missing(state: State, audit: Audited) -> str | None:
     reasons = [audit.unmet.reason] if audit.unmet else []
     if state.iteration.cut:
         reasons.append(f"the judge ended the iteration: {state.iteration.cut}")
-    if left := _unfinished(state):
+    if left := unfinished(state):
         reasons.append(f"{count(len(left), 'task')} did not land")
     match audit.verdict:
         case EndIteration(reason):
@@ -74,7 +74,7 @@ def _what_is_missing(state: State, audit: Audited) -> str | None:
     return "; ".join(reasons) or None
 
 
-def _unfinished(state: State) -> list[Card]:
+def unfinished(state: State) -> list[Card]:
     """A model's newer plan replaces its older ones. Any other list of tasks stands whole."""
     cards, planner = list(state.board.cards.values()), state.mission.planner
     if planner.model and not planner.initialize and cards:
@@ -93,5 +93,5 @@ def _could_plan_more(state: State, audit: Audited) -> bool:
     planner = state.mission.planner
     if planner.model:
         # A feature list is a contract: no later plan makes up for a feature that does not pass.
-        return not (planner.initialize and _unfinished(state))
+        return not (planner.initialize and unfinished(state))
     return bool((planner.find or planner.glob) and audit.unmet and not state.iteration.cut)

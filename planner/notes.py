@@ -20,7 +20,11 @@ SETBACKS_SHOWN = 2
 def setbacks(state: State, card: Card) -> tuple[Setback, ...]:
     """A task's latest refusals. A new part has the one that led to the split."""
     owner = next((other for other in card.lineage() if other.setbacks), card)
-    return tuple(_with_job(state, owner, setback) for setback in owner.setbacks[-SETBACKS_SHOWN:])
+    latest = owner.setbacks[-SETBACKS_SHOWN:]
+    # A repair must not lose sight of the failure that it is for.
+    if card.task.kind == "repair" and all(s.rejection.cause != "gate" for s in latest):
+        latest[0] = next(s for s in reversed(owner.setbacks) if s.rejection.cause == "gate")
+    return tuple(_with_job(state, owner, setback) for setback in latest)
 
 
 def _with_job(state: State, card: Card, setback: Setback) -> Setback:

@@ -29,7 +29,8 @@ def remedy(state: State, card: Card) -> e.Event:
     ladder = (_INITIALIZER,) if card.task.kind == "skeleton" else mission.worker
     rung = min(card.rung, len(ladder) - 1)
     about_the_work = KINDS[rejection.cause] not in ("environment", "provider")
-    if about_the_work and _divisible(state, card.task, ladder[rung]):
+    split = about_the_work and _divisible(state, card.task, ladder[rung])
+    if split and card.task.kind == "group":
         return e.TaskSplit(card.id, _parts(card.task, rejection))
 
     limit = mission.budget.task.retries
@@ -42,18 +43,18 @@ def remedy(state: State, card: Card) -> e.Event:
         return e.JobIssued(
             PlanJob(state.docket.next_id(), card.iteration, card.task, notes=account)
         )
-    if rung + 1 < len(ladder):
-        return e.TaskRetried(card.id, rung + 1)
-    return failed
+    for higher in range(rung + 1, len(ladder)):
+        if ladder[higher].model or card.task.kind != "repair":
+            return e.TaskRetried(card.id, higher)
+    # Somebody put these paths in one task, and they may pass only together. So this comes last.
+    return e.TaskSplit(card.id, _parts(card.task, rejection)) if split else failed
 
 
 def _divisible(state: State, task: Task, rung: Rung) -> bool:
     """Whether some of the task's paths can be worked on and checked without the others."""
-    if len(task.paths) < 2:
+    if len(task.paths) < 2 or task.kind == "repair" or state.mission.planner.model:
         return False
-    if check := state.charter.check(task):
-        return task.kind == "group" or "{paths}" in check
-    return task.kind == "group" or "{paths}" in (rung.command or "")
+    return task.kind == "group" or "{paths}" in (state.charter.check(task) or rung.command or "")
 
 
 def _parts(task: Task, rejection: Rejection) -> tuple[Task, ...]:

@@ -3,6 +3,7 @@
 from common import events as e
 from common.jobs import Failed
 from common.run.budget import span
+from common.run.phases import Rejected
 from common.run.state import State
 from common.task import KINDS, Rejection
 from common.text import duration
@@ -36,7 +37,11 @@ def trip_breaker(state: State, now: float) -> e.Event | None:
     if state.halt:
         return None
     budget, streak = state.mission.budget, state.streak
-    if (last := streak.rejection) and state.board.open():
+    # A broken base is told as such, and changes that the gate refused together fail together.
+    waits = not (state.sound or state.landings) or (
+        streak.rejection and streak.rejection.cause == "gate" and state.board.lane(Rejected)
+    )
+    if (last := streak.rejection) and state.board.open() and not waits:
         kind = KINDS[last.cause]
         limit = min(budget.breaker, ENVIRONMENT_STREAK) if kind == "environment" else budget.breaker
         if streak.length >= limit:

@@ -15,7 +15,7 @@ PATIENCE_SECONDS = 30.0
 
 
 def ask(state: State, now: float) -> e.Event | None:
-    if not state.unshadowed:
+    if not state.unshadowed or not (state.sound or state.landings):
         return None
     judged = state.docket.all[next(iter(state.unshadowed))].job
     assert isinstance(judged, JudgeJob)

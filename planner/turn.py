@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 
-from common.asks import Ask
+from common.asks import Ask, Claim
 from common.events import FORMAT, Entry, Event, SchedulerStarted
 from common.run.fold import apply
 from common.run.replay import Replay
 from common.run.state import CLOCK_ENTRY_SECONDS
 from planner.decide import decide
-from planner.desk import admit
+from planner.desk import admit, wants_content
+from planner.merge_queue.rules import assign
 
 # Bounds the size of an entry, and the time for which a turn keeps the process busy.
 MAX_EVENTS = 500
@@ -40,10 +41,23 @@ def take_turn(
             events.append(event)
         return event is not None
 
+    def decide_all() -> None:
+        while len(events) < MAX_EVENTS and record(decide(state, now)):
+            pass
+
     if taking_over:
         record(SchedulerStarted(taking_over))
+    # What a judge is to run at the gate depends on all that can be decided before.
+    gate_claims = []
     for ask in asks:
-        record(admit(state, ask))
-    while len(events) < MAX_EVENTS and record(decide(state, now)):
-        pass
+        if isinstance(ask, Claim) and ask.job in state.merging.unassigned:
+            gate_claims.append(ask)
+        else:
+            record(admit(state, ask))
+    decide_all()
+    for claim in gate_claims:
+        if wants_content(state, claim):
+            record(assign(state, claim.job, now))
+        record(admit(state, claim))
+        decide_all()
     return Entry(FORMAT, now, tuple(events), replay.seen)

@@ -34,6 +34,9 @@ async def attempt(assignment: Assignment) -> Result:
     job = assignment.job
     assert isinstance(job, WorkJob)
     rung = assignment.charter.mission.rung(job.rung)
+    # Where no sandbox works, a command may leave traces, so it waits for the base to pass.
+    if job.early and (await assignment.premises.sandbox(assignment.charter)).kind == "none":
+        await assignment.state_once_sound()
     if not rung.model:
         return await _attempt(assignment, job, None)
     caller = await Caller.seated(assignment, Seat("worker", rung.model, rung.fallback))

@@ -35,6 +35,7 @@ async def brief(assignment: Assignment, job: WorkJob, bench: Bench, room: int | 
     output = await _whole_output(assignment, latest.rejection.job) if latest else ""
     if output:
         bench.leave_note(OUTPUT_VARIABLE, "previous.log", output.encode(errors="replace"))
+    by_gate = latest is not None and latest.rejection.cause == "gate"
     space = EVIDENCE_BYTES if room is None else min(EVIDENCE_BYTES, room // 4)
     prompt = joined(
         clip(describe_lessons(assignment.briefing.lessons), space // 2),
@@ -44,7 +45,7 @@ async def brief(assignment: Assignment, job: WorkJob, bench: Bench, room: int | 
         f'The whole output of the last refusal is in the file "${OUTPUT_VARIABLE}".'
         if output
         else "",
-        _earlier_change(patch, space // 2),
+        _earlier_change(patch, space // 2, applied=job.task.kind == "repair" and by_gate),
         instructions("worker", "lesson") if job.setbacks else "",
     )
     bench.announce(job.task, job.attempt, joined(describe_mission(charter), prompt) + "\n")
@@ -63,12 +64,14 @@ async def _whole_output(assignment: Assignment, job: str | None) -> str:
 def _refusal(setback: Setback, space: int) -> str:
     rejection = setback.rejection
     evidence = joined(rejection.reason, fenced(shorten(rejection.output, space)))
-    return section(f"Attempt {setback.attempt} was refused", evidence)
+    what = f"Attempt {setback.attempt}" if setback.attempt else "The whole change"
+    return section(f"{what} was refused", evidence)
 
 
-def _earlier_change(patch: bytes, space: int) -> str:
+def _earlier_change(patch: bytes, space: int, *, applied: bool) -> str:
     if not patch:
         return ""
     note = f'It is not in your files. To build on it, run `git apply "${PATCH_VARIABLE}"`.'
+    note = "It is in your files already." if applied else note
     shown = fenced(clip(patch.decode(errors="replace"), space))
     return section("The change that was last refused", joined(note, shown))

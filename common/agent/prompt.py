@@ -51,7 +51,7 @@ def describe_mission(charter: Charter) -> str:
 
 
 def describe_task(charter: Charter, task: Task) -> str:
-    allowed = [*task.paths, *charter.mission.repo.allow]
+    allowed = [] if task.kind == "repair" else [*task.paths, *charter.mission.repo.allow]
     check = charter.check(task)
     # The title of a task that `find` or `glob` made is only its paths.
     duty = "Do all that the goal asks for in these paths." if task.kind == "group" else ""

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from common.jobs import Reviewer
 from common.run.locks import PathLocks
-from common.run.phases import DELIVERED, UNFINISHED, Ended, Phase, Queued, Ready, Waiting
+from common.run.phases import DELIVERED, UNFINISHED, Ended, Phase, Queued, Ready, Stacked, Waiting
+from common.scope import within
 from common.task import Change, Setback, Task
 
 # What `approve` calls the plan, so no task may have this id.
@@ -44,6 +45,8 @@ class Card:
     reopened_in: int = 0
     # A change that was ready to land, and goes back into the merge queue when its turn comes.
     kept: Queued | None = None
+    # Paths in which its change has conflicted. It holds them too, and so takes its turn.
+    collided: tuple[str, ...] = ()
     parts: list["Card"] = field(default_factory=list)
     # What has yet to be delivered, of the tasks that this one comes after and of its parts.
     unmet: set[str] = field(default_factory=set)
@@ -56,6 +59,10 @@ class Card:
     @property
     def label(self) -> str:
         return self.phase.label
+
+    @property
+    def held_paths(self) -> tuple[str, ...]:
+        return (*self.task.paths, *self.collided) if self.collided else self.task.paths
 
     def lineage(self) -> list["Card"]:
         """This task, and the tasks that it was split from."""
@@ -98,7 +105,7 @@ class Board:
 
     def holds_up_others(self, card: Card) -> bool:
         followed = any(self._dependents.get(other.id) for other in card.lineage())
-        return followed or self._locks.wanted(card.task.paths)
+        return followed or self._locks.wanted(card.held_paths)
 
     def move(self, card: Card, phase: Phase) -> None:
         del self._lanes[type(card.phase)][card.id]
@@ -141,9 +148,26 @@ class Board:
     def offer(self, card: Card) -> None:
         """Make a waiting task ready, if nothing holds it back any more."""
         free = isinstance(card.phase, Waiting) and card.approved and not card.early
-        if free and self._locks.acquire(card.id, card.task.paths):
+        if free and self._locks.acquire(card.id, card.held_paths):
             self.move(card, card.kept or Ready())
             card.kept = None
+
+    def redo(self, card: Card, collided: tuple[str, ...]) -> None:
+        """Do a task again after a conflict, but not beside another that collided there."""
+        if not (new := tuple(path for path in collided if not within(path, card.held_paths))):
+            self.move(card, Ready())
+            return
+        card.collided += new
+        freed = self._locks.release(card.id)
+        self.move(card, Waiting())
+        self.offer(card)
+        self._hand_on(freed)
+
+    def stack(self, card: Card) -> None:
+        self.move(card, Stacked())
+        freed = self._locks.release(card.id)
+        self._pass_on(card, delivered=True)
+        self._hand_on(freed)
 
     def end(self, card: Card, ended: Ended) -> None:
         self.move(card, ended)
@@ -172,7 +196,8 @@ class Board:
         # Parts come after their parent on the board, so this order meets them first.
         for card in reversed(self.cards.values()):
             card.unmet_parts = {part.id for part in card.parts} - delivered
-            if card.label in DELIVERED or (card.label == "split" and not card.unmet_parts):
+            done = card.label in DELIVERED or isinstance(card.phase, Stacked)
+            if done or (card.label == "split" and not card.unmet_parts):
                 delivered.add(card.id)
         for card in self.cards.values():
             card.unmet = set(card.task.after) - delivered

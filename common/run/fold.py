@@ -1,8 +1,8 @@
 """`apply`: what each event does to a run's state."""
 
 from common import events as e
-from common.jobs import AuditJob, GateJob, Job, JudgeJob, PlanJob, ShadowJob, WorkJob
-from common.run import steering
+from common.jobs import AuditJob, Gated, GateJob, Job, JudgeJob, PlanJob, ShadowJob, WorkJob
+from common.run import format_1, gating, landing, steering, together
 from common.run.board import PLAN
 from common.run.ledger import Spend
 from common.run.phases import Again, Busy, Ended
@@ -61,7 +61,7 @@ def _apply(state: State, event: e.Event) -> bool:
             _issue(state, event.job)
         case e.JobClaimed():
             claimed = docket.all[event.job]
-            docket.claim(claimed, event, state.head, state.now)
+            docket.claim(claimed, event, state.work_start, state.now)
             if isinstance(claimed.job, WorkJob):
                 claimed.worker = state.mission.rung(claimed.job.rung).model or "command"
         case e.JobFinished():
@@ -69,6 +69,9 @@ def _apply(state: State, event: e.Event) -> bool:
             if posting is None or posting.status == "closed":
                 return False
             take_result(state, posting, event.result)
+            if isinstance(posting.job, GateJob) and isinstance(event.result, Gated):
+                record = format_1.gated if state.format == 1 else gating.record
+                record(state, posting.job, event.result)
         case e.JobReturned():
             posting = docket.running.get(event.job)
             if posting is None:
@@ -98,6 +101,23 @@ def _apply(state: State, event: e.Event) -> bool:
                 docket.take_back(docket.all[job], "parked")
             state.shortfall = state.shortfall or event.shortfall
 
+        case e.GateAssigned():
+            gating.assign(state, event.job)
+        case e.GatesCancelled():
+            state.cancel_gates(event.jobs)
+        case e.PassAccepted():
+            return landing.accept(state, event.job)
+        case e.HeadRefused():
+            failure = docket.all[event.job].result
+            assert isinstance(failure, Gated)
+            landing.refuse_head(state, failure)
+        case e.SearchEnded():
+            landing.end_search(state, event.blamed)
+        case e.RepairAdded():
+            together.add_repair(state, event.task, event.rung)
+        case e.DraftAbandoned():
+            together.abandon(state, event.reason)
+
         case e.CallRequested(call):
             posting = docket.all[call.job]
             if posting.call:
@@ -124,9 +144,7 @@ def _apply(state: State, event: e.Event) -> bool:
 
         case e.TaskRejected():
             card = board.cards[event.task]
-            if event.rejection.cause == "gate":
-                state.merging.suspects = ()
-                state.merging.culprits += 1
+            state.merging.culprits += event.rejection.cause == "gate"
             state.withdraw(card)
             reject(state, card, event.rejection)
         case e.TaskRetried():
@@ -142,11 +160,16 @@ def _apply(state: State, event: e.Event) -> bool:
             card = board.cards[event.task]
             board.end(card, Ended(event.outcome, event.reason, event.cause))
             # Failures of the environment were counted attempt by attempt.
-            if event.outcome == "failed" and event.cause and KINDS[event.cause] != "environment":
+            counted = event.cause and KINDS[event.cause] == "environment"
+            among_good = event.cause == "gate" and state.merging.fruitful
+            if event.outcome == "failed" and event.cause and not (counted or among_good):
                 extend_streak(state, card.setbacks[-1].rejection)
 
         case e.SchedulerStarted():
             pass
+        case e.FormatRaised():
+            format_1.leave(state)
+            state.format = event.format
         case e.IterationStarted():
             if state.iteration.number:
                 state.past_iterations.append(state.iteration)
@@ -163,6 +186,8 @@ def _apply(state: State, event: e.Event) -> bool:
             state.halt = event.halt
         case e.RunStopped():
             state.halt, state.stopped = None, event.halt
+            for posting in list(docket.queued.values()):
+                docket.take_back(posting, "parked")
         case e.RunEnded():
             end_run(state, event)
     return True
@@ -172,7 +197,7 @@ def _issue(state: State, job: Job) -> None:
     state.docket.issue(job)
     match job:
         case GateJob():
-            state.merging.job = job.id
+            state.merging.unassigned[job.id] = None
         case ShadowJob():
             del state.unshadowed[job.judged]
             state.shadowing[job.id] = None

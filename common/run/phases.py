@@ -11,8 +11,9 @@
                  `------------------------------------- Queued, after a textual conflict
 
 `Again` is `Ready` for a further attempt, which counts against `budget.retries`. A task holds its
-paths from `Ready` until it ends. `common.run.results` makes the moves that follow from a job's
-result, and `planner.remedy` chooses the way out of `Rejected`.
+paths from `Ready` until it ends. With `planner.together` it gives them up in `Stacked`, which comes
+after `Queued`. `common.run.results` makes the moves that follow from a job's result,
+`common.run.landing` those out of `Queued`, and `planner.remedy` chooses the way out of `Rejected`.
 """
 
 from typing import ClassVar
@@ -62,6 +63,12 @@ class Queued(Record, frozen=True):
     label: ClassVar[str] = "merging"
 
 
+class Stacked(Record, frozen=True):
+    """In the draft of `planner.together`. Other tasks may build on it."""
+
+    label: ClassVar[str] = "merging"
+
+
 class Ended(Record, frozen=True):
     outcome: Outcome
     reason: str | None = None
@@ -72,7 +79,7 @@ class Ended(Record, frozen=True):
         return self.outcome
 
 
-Phase = Waiting | Ready | Again | Busy | Worked | Rejected | Unapproved | Queued | Ended
+Phase = Waiting | Ready | Again | Busy | Worked | Rejected | Unapproved | Queued | Stacked | Ended
 
 OPEN = ("waiting", "planning", "working", "judging", "held", "merging")
 DELIVERED = ("accepted", "skipped")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from common.histogram import Histogram
-from common.jobs import Queue
+from common.jobs import Purpose, Queue
 from common.mission import Role
 from common.run import budget
 from common.run.ledger import Tally
@@ -18,6 +18,10 @@ STATUSES = (
     *("succeeded", "incomplete", "cancelled", "refused"),
 )
 _QUEUES: tuple[Queue, ...] = get_args(Queue)
+_GATE_JOBS: tuple[tuple[str, Purpose], ...] = (
+    *(("gate", purpose) for purpose in get_args(Purpose)),
+    *(("probe", "split"), ("probe", "confirm"), ("probe", "head")),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +43,18 @@ class Reading:
     tallies: dict[tuple[Role, str], Tally]
     attempts: Histogram
     gates: Histogram
+    probes: Histogram
+    # For whole runs and probes, by purpose: how many are running, and for how long the oldest has.
+    gating: dict[tuple[str, Purpose], tuple[int, float]]
+    # Changes of a failed batch that have neither landed nor been blamed.
+    searched: int
+    redos: int
 
 
 def read(state: State, sequence: int, now: float) -> Reading:
     """It shares nothing with `state`, which may move on."""
     docket, halt, elapsed = state.docket, state.stopped or state.halt, state.elapsed_at(now)
+    search = state.merging.search
     return Reading(
         sequence=sequence,
         status=_status(state),
@@ -68,7 +79,21 @@ def read(state: State, sequence: int, now: float) -> Reading:
         tallies={key: copy(tally) for key, tally in list(state.ledger.tallies.items())},
         attempts=state.attempt_times.copy(),
         gates=state.gate_times.copy(),
+        probes=state.probe_times.copy(),
+        gating=_gating(state, elapsed),
+        searched=search.pending.bit_count() if search and search.runs else 0,
+        redos=state.merging.redos,
     )
+
+
+def _gating(state: State, elapsed: float) -> dict[tuple[str, Purpose], tuple[int, float]]:
+    found = dict.fromkeys(_GATE_JOBS, (0, 0.0))
+    for job, run in state.merging.out.items():
+        if (posting := state.docket.running.get(job)) and run.job.purpose:
+            key = "probe" if run.job.tests else "gate", run.job.purpose
+            number, age = found[key]
+            found[key] = number + 1, max(age, elapsed - posting.began)
+    return found
 
 
 def _status(state: State) -> str:

@@ -5,7 +5,7 @@ import re
 
 from msgspec.structs import replace
 
-from common.charter import Lesson, Source
+from common.charter import Lesson
 from common.events import Halt, RunEnded
 from common.jobs import (
     Accept,
@@ -28,14 +28,14 @@ from common.jobs import (
 )
 from common.run.board import PLAN, Card
 from common.run.docket import Posting
-from common.run.phases import Ended, Queued, Ready, Rejected, Unapproved, Waiting, Worked
-from common.run.state import MAX_LESSONS, ChangeApproval, Landing, State, Streak
+from common.run.merging import Draft
+from common.run.phases import Ended, Queued, Rejected, Unapproved, Waiting, Worked
+from common.run.state import MAX_LESSONS, ChangeApproval, State, Streak
 from common.task import KINDS, Rejection, Setback, Task
 from common.text import one_line
 
 _LESSON = re.compile(r"^\W*lesson\W*:\W*(.+)", re.IGNORECASE | re.MULTILINE)
-_UNCHANGED = Ended("skipped", "nothing needed changing")
-_REDUNDANT = Ended("skipped", "its change was there already")
+UNCHANGED = Ended("skipped", "nothing needed changing")
 
 
 def take_result(state: State, posting: Posting, result: Result) -> None:
@@ -72,13 +72,16 @@ def take_result(state: State, posting: Posting, result: Result) -> None:
         case ShadowJob(), Shadowed() | Failed():
             del state.shadowing[job.id]
         case GateJob(), Gated():
-            _gated(state, job, result)
+            pass  # `common.run.gating` records it, and the scheduler decides what follows.
         case AuditJob(), Audited():
             state.iteration.audit_job, state.iteration.audit = None, result
         case GateJob() | AuditJob(), Failed(rejection):
             # No task is to blame. The job is issued again when the run is resumed.
             if isinstance(job, GateJob):
-                state.merging.job = None
+                state.merging.forget(job.id)
+                # A search rests on its first run, and on the baseline of the base.
+                if not (state.merging.search and state.merging.search.runs and state.sound):
+                    state.withdraw_search()
             else:
                 state.iteration.audit_job = None
             state.halt = Halt("environment", rejection.reason)
@@ -109,6 +112,7 @@ def extend_streak(state: State, rejection: Rejection) -> None:
 def end_run(state: State, ended: RunEnded) -> None:
     state.ended, state.halt, state.stopped, state.shortfall = ended, None, None, None
     state.withdraw_gate()
+    state.merging.draft = Draft()
     for posting in state.docket.open():
         state.docket.take_back(posting, "closed")
     state.iteration.plan_job = state.iteration.audit_job = None
@@ -162,9 +166,10 @@ def _judged(
         case Accept():
             state.verdicts["accept"] += 1
             card.verified = result.verified
-            if job.change.empty:
+            # What needed no change on top of a draft is done only if that draft lands.
+            if job.change.empty and not state.merging.draft.heads:
                 state.streak = Streak()
-                _deliver(state, card, job.change.base, _UNCHANGED)
+                deliver(state, card, job.change.base, UNCHANGED)
             elif result.guarded:
                 state.board.move(card, Unapproved(job.change))
                 state.waits[card.id] = ChangeApproval(state.now, result.guarded)
@@ -201,108 +206,7 @@ def _is_new(job: Job) -> bool:
             return False
 
 
-def _gated(state: State, job: GateJob, result: Gated) -> None:
-    merging, cards = state.merging, state.board.cards
-    merging.job = None
-    if result.seconds is not None:
-        merging.durations.append(result.seconds)
-        state.gate_times.add(result.seconds)
-    stacked = tuple(task for task, _ in result.commits)
-    if not job.candidates:
-        _gated_alone(state, job, result)
-    elif not result.passed:
-        # What conflicted may have done so with the culprit, so it keeps its place in the queue.
-        merging.confirmed = stacked == merging.suspects
-        merging.suspects, merging.failure = stacked, result
-    else:
-        settled = {candidate.task for candidate in job.candidates}
-        if merging.suspects and settled.issuperset(merging.suspects):
-            _note_flake(state, merging.failure)
-        merging.suspects = tuple(task for task in merging.suspects if task not in settled)
-        merging.landed += len(stacked)
-        if stacked:
-            state.landings.append(Landing(result.head, stacked, state.gate_version))
-            state.iteration.gained += len(stacked)
-            state.streak = Streak()
-        for task, commit in result.commits:
-            cards[task].commit = commit
-            _deliver(state, cards[task], result.head, Ended("accepted"))
-        empty = {candidate.task for candidate in job.candidates if candidate.change.empty}
-        for task in result.redundant:
-            _deliver(state, cards[task], result.head, _UNCHANGED if task in empty else _REDUNDANT)
-        for task in result.conflicts:
-            # The head moved under the change. That is nobody's failure, and costs no attempt.
-            cards[task].attempts -= 1
-            cards[task].tries_on_rung -= 1
-            state.board.move(cards[task], Ready())
-
-
-def _gated_alone(state: State, job: GateJob, result: Gated) -> None:
-    """The gate ran on the base, on a new base, or on the head after the gate was edited."""
-    merging = state.merging
-    doubt = merging.doubt if merging.doubt and merging.doubt.head == result.head else None
-    merging.doubt = None if result.passed or doubt else result
-    if merging.doubt:
-        return
-    source, state.next_source = state.next_source, None
-    if result.passed:
-        _note_flake(state, doubt)
-        merging.known_failures = result.failing
-        if source:
-            _rebuild_on(state, source)
-        else:
-            last = state.landings.pop() if state.landings else Landing(job.onto)
-            state.landings.append(replace(last, gate=state.gate_version))
-    elif not state.landings:
-        end_run(state, RunEnded("refused", red_base(result.reason, result.failing), result.output))
-    else:
-        where = "the new base, so the run keeps its old one" if source else "the branch as it is"
-        reason = f"the gate fails on {where}: {result.reason}\n{result.output}"
-        state.halt = Halt("environment", reason)
-
-
-def red_base(reason: str, failing: tuple[str, ...]) -> str:
-    return (
-        f"The gate fails on the base, before any change: {reason}. "
-        "Make it pass there, or correct judge.gate, repo.setup or repo.carry."
-    ) + " To accept tests that fail already, set judge.known_failures." * bool(failing)
-
-
-def _note_flake(state: State, failure: Gated | None) -> None:
-    if failure:
-        state.merging.flaky |= dict.fromkeys(failure.failing or [f"unnamed ({failure.reason})"])
-
-
-def _rebuild_on(state: State, source: Source) -> None:
-    """Send all that had landed through the merge queue again, each change in its turn."""
-    cards = state.board.cards
-    again = [cards[task] for landing in state.landings for task in landing.tasks]
-    # A task that added nothing may have relied on one that did, or fail its check by now.
-    again += [
-        card
-        for card in cards.values()
-        if card.label == "skipped"
-        and card.change
-        and (
-            not card.change.empty
-            or state.charter.check(card.task)
-            or any(other.task.after for other in card.lineage())
-        )
-    ]
-    for card in again:
-        assert card.change
-        card.kept = Queued(card.change, state.elapsed)
-    state.reopen(again)
-    state.charter = replace(state.charter, source=source)
-    state.version += 1
-    state.former_heads.update(landing.head for landing in state.landings)
-    state.landings = [Landing(source.base, gate=state.gate_version)]
-    # The new base may have paths that the search would have found.
-    if state.iteration.planned and (state.mission.planner.find or state.mission.planner.glob):
-        state.iteration.planned, state.iteration.plan_job = False, None
-
-
-def _deliver(state: State, card: Card, head: str, ended: Ended) -> None:
+def deliver(state: State, card: Card, head: str, ended: Ended) -> None:
     card.delivered_at = head
     state.board.end(card, ended)
     if card.task.kind == "skeleton" and state.charter.scaffold and len(state.board.cards) == 1:

@@ -1,18 +1,20 @@
 """The state of one run. Only `common.run.fold` and the modules that it calls change it."""
 
 from collections import Counter, OrderedDict
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
 
 from common.charter import Charter, Lesson, Source
 from common.events import Halt, RunEnded
 from common.histogram import JOB_EDGES, Histogram
-from common.jobs import Audited, Gated, task_of
+from common.jobs import Audited, task_of
 from common.mission import Mission
 from common.record import Record
 from common.run.board import PLAN, Board, Card
 from common.run.docket import Docket, Posting
 from common.run.ledger import Ledger, Spend
+from common.run.merging import Bisection, Merging
 from common.run.phases import Busy, Queued, Waiting
 from common.task import Rejection
 
@@ -51,27 +53,8 @@ class Landing(Record, frozen=True):
     tasks: tuple[str, ...] = ()
     # The version of the gate that it passed.
     gate: int = 1
-
-
-@dataclass(slots=True)
-class Merging:
-    """What the merge queue knows beyond the tasks that wait in it."""
-
-    # The gate job that is out. One at a time, since each builds on the head.
-    job: str | None = None
-    # These changes, stacked on the head in this order, make a tree that failed with `failure`.
-    suspects: tuple[str, ...] = ()
-    failure: Gated | None = None
-    # Whether that tree has failed twice. Nothing is blamed on one failure, as suites are flaky.
-    confirmed: bool = False
-    # A first failure of the gate on a commit by itself.
-    doubt: Gated | None = None
-    # Tests that failed on a tree and then passed on it, and those that failed on the base.
-    flaky: dict[str, None] = field(default_factory=dict)
-    known_failures: tuple[str, ...] = ()
-    landed: int = 0
-    culprits: int = 0
-    durations: list[float] = field(default_factory=list)
+    # The gate job that passed it, and so set the baseline for the changes after it.
+    baseline: str | None = None
 
 
 @dataclass(slots=True)
@@ -101,6 +84,7 @@ class State:
     def __init__(self, charter: Charter, at: float) -> None:
         self.charter = charter
         self.version = 1
+        self.format = 1
         self.started = at
         # The scheduler's clock at its latest entry, and the time that the run has been going.
         self.now = at
@@ -124,6 +108,7 @@ class State:
         self.rejections: Counter[str] = Counter()
         self.attempt_times = Histogram.over(JOB_EDGES)
         self.gate_times = Histogram.over(JOB_EDGES)
+        self.probe_times = Histogram.over(JOB_EDGES)
         # The scheduler's clock when the run last got further, or was set going again.
         self.progressed = at
         # Judge jobs whose changes the shadow judge has yet to be asked about, oldest first.
@@ -157,6 +142,12 @@ class State:
     @property
     def head(self) -> str:
         return self.landings[-1].head if self.landings else self.base
+
+    @property
+    def work_start(self) -> str:
+        """The commit from which new work starts."""
+        drafted = self.merging.draft.heads
+        return drafted[-1] if drafted else self.head
 
     @property
     def proven(self) -> bool:
@@ -211,6 +202,18 @@ class State:
         ]
 
     def withdraw_gate(self) -> None:
-        if self.merging.job:
-            self.docket.take_back(self.docket.all[self.merging.job], "closed")
-        self.merging.job, self.merging.suspects, self.merging.doubt = None, (), None
+        """Drop every gate job, and all that has been learned and not yet acted on."""
+        merging = self.merging
+        self.cancel_gates((*merging.unassigned, *merging.out))
+        merging.proofs, merging.stacked, merging.search = [], None, None
+        merging.bisection = Bisection()
+
+    def withdraw_search(self) -> None:
+        merging = self.merging
+        self.cancel_gates([job for job, run in merging.out.items() if run.job.purpose != "prove"])
+        merging.search = None
+
+    def cancel_gates(self, jobs: Iterable[str]) -> None:
+        for job in jobs:
+            self.docket.take_back(self.docket.all[job], "closed")
+            self.merging.forget(job)

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from common.charter import Charter, Source
 from common.events import Answered, Resumed, Ruled
 from common.jobs import JudgeJob, WorkJob
+from common.run import format_1, together
 from common.run.board import Card
 from common.run.phases import DELIVERED, UNFINISHED, Busy, Ended, Queued, Ready, Unapproved
 from common.run.results import reject
@@ -44,7 +45,10 @@ def _withdraw_unbegun(state: State) -> None:
 
 def edit(state: State, charter: Charter) -> bool:
     def gate(of: Charter) -> object:
-        return of.mission.judge.gate, of.setup, of.smoke, of.mission.sandbox, of.source.carry
+        return format_1.gate_of(of) if state.format == 1 else of.gate
+
+    def searching(of: Charter) -> object:
+        return of.mission.judge.retest, of.mission.budget.command_time
 
     # Only `BaseMoved` changes the base, and only the initializer the scaffold.
     source = replace(state.charter.source, carry=charter.source.carry)
@@ -52,6 +56,8 @@ def edit(state: State, charter: Charter) -> bool:
     if gate(charter) != gate(state.charter):
         state.gate_version += 1
         state.withdraw_gate()
+    elif state.merging.search and searching(charter) != searching(state.charter):
+        state.withdraw_search()
     if charter.mission.budget != state.mission.budget:
         state.warned.clear()
     if charter.listed != state.charter.listed:
@@ -93,7 +99,8 @@ def roll_back(state: State, head: str) -> bool:
     if head not in heads[:-1]:
         return False
     kept = heads.index(head) + 1
-    gone = set(heads[kept:])
+    gone = {*heads[kept:], *state.merging.draft.heads}
+    stacked = set(together.unstack(state))
     del state.landings[kept:]
     state.withdraw_gate()
 
@@ -104,7 +111,7 @@ def roll_back(state: State, head: str) -> bool:
             posting = state.docket.all[card.phase.job]
             if posting.start in gone and not isinstance(posting.job, JudgeJob):
                 return True
-        return card.change is not None and card.change.base in gone
+        return card in stacked or (card.change is not None and card.change.base in gone)
 
     _start_over(state, [c for c in state.board.cards.values() if built_on_what_is_gone(c)])
     return True

@@ -44,6 +44,10 @@ def _add_role(role: str) -> None:
 
         finish(main(role, **options))
 
+    if role == "judge":
+        words = "Gate runs and probes at once. Default: a quarter of --slots."
+        command.params.append(click.Option(["--gate-slots"], type=click.IntRange(1), help=words))
+
 
 for _role in ("planner", "worker", "judge"):
     _add_role(_role)

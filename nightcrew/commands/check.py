@@ -8,7 +8,7 @@ from common.bench import Bench
 from common.errors import NightcrewError
 from common.git.cache import Cache
 from common.jobs import Failed
-from common.run.results import red_base
+from common.run.landing import red_base
 from common.task import Refused, Rejection
 from common.text import count, one_line, some
 from common.workspace import Workspace

@@ -55,6 +55,7 @@ async def serve(
     metrics_port: int | None = None,
     metrics_host: str = "127.0.0.1",
     meters_file: Path | None = None,
+    gate_slots: int | None = None,
     vitals: Vitals | None = None,
 ) -> None:
     logs.start(role, nats)
@@ -78,7 +79,7 @@ async def serve(
             from nightcrew.local.meter_files import keep_writing
 
             stack.callback(asyncio.create_task(keep_writing(meters_file, meters)).cancel)
-        work = _work(role, nats, slots, drain, policy, vitals, meters, roster)
+        work = _work(role, nats, slots, drain, policy, vitals, meters, roster, gate_slots)
         try:
             await until_signal(vitals.watch(), work)
         except* NightcrewError as group:
@@ -110,6 +111,7 @@ async def _work(
     vitals: Vitals,
     meters: Meters,
     roster: Roster | None,
+    gate_slots: int | None,
 ) -> None:
     # Each process loads its own role and no other.
     module = importlib.import_module(f"{role}.role")
@@ -126,7 +128,7 @@ async def _work(
                     from nightcrew.housekeeping import keep_house
 
                     group.create_task(keep_house(bus, expiring=role == "planner"))
-                await module.serve(premises, slots, drain)
+                await module.serve(premises, slots, drain, *filter(None, [gate_slots]))
         finally:
             await sweeping
             await premises.close()

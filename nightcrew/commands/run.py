@@ -111,8 +111,9 @@ async def run_project(
             if metrics:
                 metrics.show(session.replay)
             private.announce()
-            reviewed = bool(project.mission.judge.model)
-            crew = Crew(folder, private, session.log, workers, reviewed, metered=bool(metrics))
+            judge = project.mission.judge
+            reviewed, metered = bool(judge.model), bool(metrics)
+            crew = Crew(folder, private, session.log, workers, reviewed, metered, judge.parallel)
             state = await _work(session, crew)
         if state.ended and state.ended.status == "refused":
             litter.push(undo)

@@ -1,22 +1,19 @@
 """A run at a glance. Its size does not grow with the number of tasks."""
 
 import time
-from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
 from common.evidence import shorten
-from common.jobs import Gated, GateJob
 from common.run import budget
-from common.run.phases import LABELS, UNFINISHED, Queued
+from common.run.phases import LABELS, UNFINISHED
 from common.run.state import State
 from common.text import clip, dollars, duration, one_line
 from nightcrew import orders
 from nightcrew.dashboard.history import History
+from nightcrew.dashboard.merge_queue import merge_queue
 from nightcrew.dashboard.needs import needs
 from nightcrew.views.summary import status_of
-
-QUEUED_SHOWN, GATES_SHOWN = 6, 5
 
 
 def headline(state: State, attended: bool) -> dict[str, Any]:
@@ -45,6 +42,7 @@ def overview(state: State, history: History, attended: bool) -> dict[str, Any]:
         "head": headline(state, attended),
         "output": shorten(state.ended.output, 2000) if state.ended else "",
         "gate_runs": len(state.merging.durations),
+        "probe_runs": state.merging.probes,
         "can": {
             "pause": attended and state.going and not state.halt,
             "cancel": not state.ended,
@@ -52,51 +50,13 @@ def overview(state: State, history: History, attended: bool) -> dict[str, Any]:
         },
         "needs": needs(state, attended),
         "timeline": {"seconds": now, "queues": history.timeline(now)},
-        "merging": _merging(state),
+        "merging": merge_queue(state, now),
         "spend": _spend(state, history, now),
     }
 
 
 def _now(state: State, attended: bool) -> float:
     return round(state.elapsed_at(time.time()) if attended else state.elapsed, 2)
-
-
-def _merging(state: State) -> dict[str, Any]:
-    merging, queued = state.merging, state.board.lane(Queued)
-    job = state.docket.all[merging.job].job if merging.job else None
-    gating = {c.task for c in job.candidates} if isinstance(job, GateJob) else set()
-    suspects = set(merging.suspects)
-    gated = (
-        (posting, posting.result)
-        for posting in reversed(state.docket.all.values())
-        if isinstance(posting.result, Gated) and posting.result.seconds is not None
-    )
-    return {
-        "length": len(queued),
-        "gating": len(gating),
-        "queued": [
-            {
-                "id": card.id,
-                "title": one_line(card.task.title),
-                "stage": "gating"
-                if card.id in gating
-                else "suspect"
-                if card.id in suspects
-                else "queued",
-            }
-            for card in islice(queued.values(), QUEUED_SHOWN)
-        ],
-        "gates": [
-            {
-                "id": posting.id,
-                "passed": result.passed,
-                "changes": len(result.commits),
-                "head": result.head[:10],
-                "time": duration(result.seconds or 0),
-            }
-            for posting, result in islice(gated, GATES_SHOWN)
-        ],
-    }
 
 
 def _spend(state: State, history: History, now: float) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Runs the gate on a part of a result, on this host, and remembers the outcome in the run's log."""
 
-import hashlib
 import os
 from contextlib import ExitStack, closing, suppress
 
@@ -15,9 +14,11 @@ from common.git.cache import Cache
 from common.premises import Grounds, holder_name
 from common.record import Record
 from common.text import one_line
-from common.workspace import Unprepared, Workspace
+from common.workspace import Workspace
+from judge.baseline import Baseline
+from judge.gate_run import run_gate_in
 from judge.junit import report_pattern
-from judge.trial import Baseline, Trial, run_gate
+from judge.trial import Trial
 from nightcrew.views import screen
 
 
@@ -32,11 +33,10 @@ class Prover:
     def __init__(self, charter: Charter, cache: Cache, journal: Journal, head: str) -> None:
         """`head` is the whole result, which has passed."""
         self._charter, self._cache, self._journal, self._head = charter, cache, journal, head
-        gate = msgspec.json.encode((charter.mission.judge, charter.setup, charter.smoke))
-        self._gate = hashlib.sha256(gate).hexdigest()[:12]
+        self._gate = charter.gate
         self._stack, self._sound = ExitStack(), False
         self._site: tuple[Workspace, sandbox.Sandbox] | None = None
-        self._standard: Baseline | None = None
+        self._baseline: Baseline | None = None
 
     def close(self) -> None:
         self._stack.close()
@@ -61,8 +61,7 @@ class Prover:
     async def _prove(self, commit: str) -> str | None:
         if not self._site and report_pattern(self._charter.mission.judge):
             base = await self._trial(self._charter.source.base)
-            # With no standard a part would set its own, and could call any failure a known one.
-            self._standard = Baseline() if base.failure else base.baseline
+            self._baseline = base.baseline
         if not (failure := (await self._trial(commit)).failure):
             return None
         # A host that lacks what the gate needs would otherwise blame every part, for good.
@@ -76,12 +75,13 @@ class Prover:
 
     async def _trial(self, commit: str) -> Trial:
         workspace, box = self._site = self._site or self._open_site()
-        try:
-            async with workspace.bench(self._charter, box, commit, "fresh") as bench:
-                is_base = commit == self._charter.source.base
-                return await run_gate(bench, self._standard, sets_baseline=is_base)
-        except Unprepared as error:
-            return Trial(error.rejection)
+        checkout = workspace.bench(self._charter, box, commit, "fresh")
+
+        async def baseline() -> Baseline | None:
+            return self._baseline
+
+        is_base = commit == self._charter.source.base
+        return (await run_gate_in(checkout, None if is_base else baseline)).trial
 
     def _open_site(self) -> tuple[Workspace, sandbox.Sandbox]:
         mission, keep = self._charter.mission, self._stack.enter_context

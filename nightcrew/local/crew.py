@@ -25,6 +25,8 @@ FALSE_START_SECONDS = 10.0
 USELESS_SECONDS = 20.0
 # Agents mostly wait. A judge with no model computes, so more of them would only crowd the cores.
 MOST_CHECKS = 32
+# With no `judge.parallel`, as many of these are used as the host has room for.
+GATE_SLOTS = 8
 
 
 class Crew:
@@ -36,8 +38,9 @@ class Crew:
         workers: int,
         reviewed: bool = True,
         metered: bool = False,
+        parallel: int | None = None,
     ) -> None:
-        self._metered = metered
+        self._metered, self._gate_slots = metered, parallel or GATE_SLOTS
         self._folder, self._server, self._log = folder, server, log
         judges = workers if reviewed else min(workers, max(MOST_CHECKS, os.cpu_count() or 1))
         self._slots = {"planner": workers, "worker": workers, "judge": judges}
@@ -107,6 +110,8 @@ class Crew:
             "--drain",
             str(DRAIN_SECONDS),
         ]
+        if role == "judge":
+            options += ["--gate-slots", str(self._gate_slots)]
         if self._metered:
             options += ["--meters-file", str(meter_files.path(self._folder, role))]
         # The folder is no longer the user's, so a relative home would name another place.

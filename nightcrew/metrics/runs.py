@@ -39,7 +39,7 @@ class RosterCollector(Collector):
 
 
 def _families(by: list[str], runs: Runs) -> Iterator[Metric]:
-    for part in (_standing, _outcomes, _jobs, _spend):
+    for part in (_standing, _outcomes, _jobs, _merge_queue, _spend):
         yield from part(by, runs)
 
 
@@ -118,8 +118,38 @@ def _jobs(by: list[str], runs: Runs) -> Iterator[Metric]:
     )
     attempts = ((run, r.attempts) for run, r in runs.items())
     yield histogram("attempt_duration_seconds", "Time per attempt.", by, attempts)
+
+
+def _merge_queue(by: list[str], runs: Runs) -> Iterator[Metric]:
     gates = ((run, r.gates) for run, r in runs.items())
     yield histogram("gate_duration_seconds", "Time per gate run.", by, gates)
+    probes = ((run, r.probes) for run, r in runs.items())
+    yield histogram("probe_duration_seconds", "Time per probe job.", by, probes)
+    jobs = [((*run, *key), found) for run, r in runs.items() for key, found in r.gating.items()]
+    yield gauge(
+        "gate_jobs_running",
+        "Whole gate runs and probes that are running, by what each is for.",
+        [*by, "kind", "purpose"],
+        ((key, number) for key, (number, _) in jobs),
+    )
+    yield gauge(
+        "gate_job_age_seconds",
+        "How long the oldest of them has been running. 0 if there is none.",
+        [*by, "kind", "purpose"],
+        ((key, age) for key, (_, age) in jobs),
+    )
+    yield gauge(
+        "changes_searched",
+        "Changes of a failed batch that have neither landed nor been blamed.",
+        by,
+        ((run, r.searched) for run, r in runs.items()),
+    )
+    yield counter(
+        "redos",
+        "Attempts that were done again because of a conflict.",
+        by,
+        ((run, r.redos) for run, r in runs.items()),
+    )
 
 
 def _spend(by: list[str], runs: Runs) -> Iterator[Metric]:

@@ -12,7 +12,7 @@ from common.run.board import PLAN, Card
 from common.run.phases import LABELS, UNFINISHED, Ended
 from common.run.state import ChangeApproval, PlanApproval, Question, State, Wait
 from common.text import count, dollars, duration, one_line, printable, some
-from nightcrew.views import outlook, shadowing
+from nightcrew.views import gating, outlook, shadowing
 from nightcrew.views.narration import opinion
 from nightcrew.views.summary import evidence, status_of, whole_output
 
@@ -141,8 +141,7 @@ def describe_wait(state: State, subject: str, wait: Wait, *, afar: bool = False)
 
 
 def _totals(state: State) -> list[str]:
-    gates = count(len(state.merging.durations), "gate run")
-    lines = [f"Tasks: {task_counts(state)}. {gates}, {duration(state.elapsed)}."]
+    lines = [f"Tasks: {task_counts(state)}. {gating.totals(state)}, {duration(state.elapsed)}."]
     if known := state.merging.known_failures:
         lines.append(f"Accepted as failing on the base already: {some(known)}.")
     if silence := shadowing.silence(state):

@@ -5,15 +5,16 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from common.jobs import queue_of, task_of
+from common.jobs import GateJob, queue_of, task_of
 from common.mission import seconds
 from common.run.state import State
 from common.text import count, dollars, duration, one_line
+from nightcrew.views import gating
 from nightcrew.views.closing import task_counts
 from nightcrew.views.narration import doing
 
 _COLOURS = {"plan": "magenta", "work": "cyan", "judge": "yellow", "gate": "green", "shadow": "blue"}
-_LINES_AROUND_SLOTS = 8
+_LINES_AROUND_SLOTS = 9
 
 
 class Panel:
@@ -34,8 +35,9 @@ class Panel:
             Text(f"{ended:,}/{total:,}"),
             Text(f"{duration(state.elapsed_at(now))}, {self._time_left(state, now, ended)}"),
         )
-        gates = count(len(state.merging.durations), "gate run")
-        lines = [Text(f"{task_counts(state) if total else 'no tasks yet'}; {gates}")]
+        lines = [Text(f"{task_counts(state) if total else 'no tasks yet'}; {gating.totals(state)}")]
+        if search := gating.search(state):
+            lines.append(Text(search, style="green"))
         lines.append(Text(_spend(state)))
         if state.waits:
             waits = count(len(state.waits), "decision")
@@ -72,8 +74,9 @@ def _slots(state: State, now: float, room: int) -> Table:
         queue, task = queue_of(posting.job), task_of(posting.job)
         spent = state.ledger.by_job.get(posting.id)
         step = f", step {spent.model_calls + 1:.0f}" if spent else ""
+        probe = isinstance(posting.job, GateJob) and posting.job.tests
         table.add_row(
-            Text(queue, style=_COLOURS[queue]),
+            Text("probe" if probe else queue, style=_COLOURS[queue]),
             Text(duration(max(0.0, now - posting.since)), style="dim"),
             Text(one_line(f"{task or ''} {doing(state, posting.job)}{step}")),
         )

@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 from common import events as e
 from common import jobs as j
 from common.run.board import Card
+from common.run.merging import WHOLE
 from common.run.state import State
-from common.text import count, duration, one_line, some
-from nightcrew.views import outlook
+from common.text import count, one_line, some
+from nightcrew.views import gating, outlook
 
 # Detail appears only in `logs`. A decision is part of the record that `export` gives.
 Weight = Literal["detail", "progress", "decision"]
@@ -73,6 +74,25 @@ def narrate(state: State, event: e.Event) -> Iterator[Line]:
             yield Line(f"a model call failed: {event.reason}")
         case e.TaskRejected(task, rejection):
             yield Line(f"refused ({rejection.cause}): {rejection.reason}", task=task)
+        case e.PassAccepted():
+            passed = state.docket.all[event.job]
+            assert isinstance(passed.job, j.GateJob)
+            assert isinstance(passed.result, j.Gated)
+            yield from _accepted(state, passed.job, passed.result)
+        case e.GatesCancelled(jobs):
+            if begun := [job for job in jobs if state.docket.all[job].epoch]:
+                yield Line(f"no longer needed at the gate: {some(begun)}", "detail")
+        case e.HeadRefused() if state.halt:
+            yield Line(f"nothing new will start: {state.halt.reason.partition(chr(10))[0]}")
+        case e.SearchEnded(blamed):
+            for blame in blamed:
+                refused = None if blame.task == WHOLE else blame.task
+                text = f"refused (gate): {blame.rejection.reason}"
+                yield Line(text if refused else f"the whole is {text}", task=refused)
+        case e.RepairAdded(rung=rung):
+            yield Line(f"{_worker(state, rung)} gets the whole change to repair", "decision")
+        case e.DraftAbandoned(reason):
+            yield Line(f"nothing lands: {reason}", "decision")
         case e.TaskRetried(task, rung):
             yield Line(f"goes back to {_worker(state, rung)}", task=task)
         case e.TaskSplit(task):
@@ -105,8 +125,7 @@ def doing(state: State, job: j.Job) -> str:
         case j.JudgeJob():
             return f"judging {job.task.title}"
         case j.GateJob():
-            what = count(len(job.candidates), "change") if job.candidates else job.onto[:10]
-            return f"running the gate on {what}"
+            return gating.doing(state, job)
         case j.AuditJob():
             return "checking the goal"
         case j.ShadowJob():
@@ -171,16 +190,24 @@ def opinion(verdict: j.Verdict) -> str:
 
 def _gated(state: State, job: j.GateJob, result: j.Gated) -> Iterator[Line]:
     if result.seconds is not None:
-        what = count(len(result.commits), "change") if job.candidates else job.onto[:10]
-        how = "passes" if result.passed else "fails"
-        yield Line(f"the gate {how} on {what} ({duration(result.seconds)}, {job.id})")
-    if result.passed:
-        for task, commit in result.commits:
-            yield Line(f"landed as {commit[:10]}, {state.board.cards[task].task.title}", task=task)
-        for task in result.redundant:
+        yield Line(gating.outcome(job, result), "detail" if job.tests else "progress")
+    # In format 1 a pass was all that it took to land.
+    if result.passed and state.format == 1:
+        yield from _accepted(state, job, result)
+
+
+def _accepted(state: State, job: j.GateJob, result: j.Gated) -> Iterator[Line]:
+    cards = state.board.cards
+    if job.purpose == "stack":
+        yield from (Line("waits for the whole", "detail", task) for task, _ in result.commits)
+    elif result.commits:
+        for card in (cards[task] for task in state.landings[-1].tasks):
+            yield Line(f"landed as {(card.commit or '')[:10]}, {card.task.title}", task=card.id)
+    for task in result.redundant:
+        if task in cards and cards[task].label == "skipped":
             yield Line("skipped: its change was there already", task=task)
-        for task in result.conflicts:
-            yield Line("no longer fits the head, and is done again there", task=task)
+    for task in result.conflicts:
+        yield Line("no longer fits the head, and is done again there", task=task)
 
 
 def _split(card: Card) -> Line:

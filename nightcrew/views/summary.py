@@ -57,6 +57,8 @@ def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[s
         "head": state.head,
         "tasks": [_task(card) for card in state.board.cards.values()],
         "gate_runs": len(state.merging.durations),
+        "probe_runs": state.merging.probes,
+        "redos": state.merging.redos,
         "usage": {
             "model_calls": round(spent.model_calls),
             "input_tokens": sum(t.input + t.cache_read + t.cache_write for t in tallies),
@@ -98,6 +100,8 @@ def without_a_run(status: str, reason: str) -> dict[str, Any]:
         "reason": reason,
         "tasks": [],
         "gate_runs": 0,
+        "probe_runs": 0,
+        "redos": 0,
         "usage": usage,
     }
 

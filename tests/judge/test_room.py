@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from common.jobs import Room
 from common.sandbox import host
 from judge.room import copies, take_room
 
@@ -42,25 +43,25 @@ def test_copies_fit_the_cpus_the_quota_and_three_quarters_of_the_memory(
 
 
 async def test_a_run_has_so_many_rooms_and_closing_one_frees_it():
-    with await take_room("run", 2, 0), await take_room("run", 2, 0) as second:
-        waiting = asyncio.create_task(take_room("run", 2, None))
-        assert await take_room("run", 2, 0.05) is None
-        with await take_room("other", 1, 0):
+    with await take_room("run", Room(2), 0), await take_room("run", Room(2), 0) as second:
+        waiting = asyncio.create_task(take_room("run", Room(2), None))
+        assert await take_room("run", Room(2), 0.05) is None
+        with await take_room("other", Room(1), 0):
             assert not waiting.done()
         second.close()
         with await waiting:
-            assert await take_room("run", 2, 0) is None
+            assert await take_room("run", Room(2), 0) is None
 
 
 async def test_processes_share_the_rooms_and_one_that_dies_frees_its_own():
     code = (
-        "import asyncio; from judge.room import take_room\n"
-        "held = asyncio.run(take_room('run', 1, None)); print(flush=True); input()"
+        "import asyncio; from judge.room import Room, take_room\n"
+        "held = asyncio.run(take_room('run', Room(1), None)); print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code], **pipes) as other:
         other.stdout.readline()
-        assert await take_room("run", 1, 0) is None
+        assert await take_room("run", Room(1), 0) is None
         other.kill()
-    with await take_room("run", 1, 0) as held:
+    with await take_room("run", Room(1), 0) as held:
         assert "/caches/run/" in held.name

@@ -6,7 +6,7 @@ from common import events as e
 from common.asks import Reserve
 from common.mission import Budget, JudgeSpec
 from planner.shadows import PATIENCE_SECONDS
-from tests.simulation.repository import GATE
+from tests.simulation.gate import GATE
 from tests.simulation.stage import Stage, task
 
 

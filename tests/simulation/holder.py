@@ -48,6 +48,12 @@ class Holder:
         yield seconds * self.world.random.random()
         yield from self._hazard()
 
+    def hand_back(self) -> Steps[None]:
+        self._report(e.JobReturned(self.job.id, self.briefing.epoch))
+        self._stop_heartbeats(0.0)
+        yield 0.0
+        raise Gone
+
     def think(self, role: Role, model: str, steps: int, *, asks: bool = False) -> Steps[None]:
         """An agent's conversation, continued from what earlier holders stored."""
         world, replies = self.world, self.world.replies.setdefault(self.job.id, [])
@@ -94,7 +100,9 @@ class Holder:
 
     def _hold(self) -> Steps[None]:
         world, job, message = self.world, self.job, self.message
-        claim = Claim(self.name, job.id, message.ticket.number, self.name, message.sequence, 0)
+        claim = Claim(
+            self.name, job.id, message.ticket.number, self.name, message.sequence, 0, 0, e.FORMAT
+        )
         answer = yield from self._exchange(claim)
         if not isinstance(answer, Briefing):
             if isinstance(answer, LetGo) and answer.obsolete:
@@ -146,9 +154,7 @@ class Holder:
             case 0:
                 self._die()
             case 1:
-                self._report(e.JobReturned(self.job.id, self.briefing.epoch))
-                self._stop_heartbeats(0.0)
-                raise Gone
+                yield from self.hand_back()
             case _:
                 self._stop_heartbeats()
                 yield world.random.uniform(5, 30)

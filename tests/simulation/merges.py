@@ -1,33 +1,61 @@
-"""Counts gate runs. `python -m tests.simulation.merges` tries every place for two bad changes."""
+"""The merge queue's time in gate-lengths. `python -m tests.simulation.merges` tabulates it."""
 
-from collections.abc import Collection
-from itertools import combinations
+import heapq
+from collections.abc import Mapping
+from random import Random
+from statistics import fmean
 
-from common.mission import Budget
+from common import events as e
+from common.mission import Budget, JudgeSpec
+from tests.simulation.gate import GATE
 from tests.simulation.stage import Stage, task
 
-# Over how many seconds the changes arrive.
-PACES = (0, 5, 60, 300)
+GATE_SECONDS, PROBE_SECONDS = 10.0, 0.1
 
 
-def gate_runs(changes: int, bad: Collection[int], seconds: float = 0) -> int:
-    """The base's run included. The gate takes no time, which leaves batches the least to fill."""
+def merge(changes: int, flaws: Mapping[int, str], judges: int = 1, style: str = "silent") -> Stage:
+    """A whole run whose workers take no time. Its clock starts when the base has passed."""
     names = [f"t{number}" for number in range(changes)]
-    stage = Stage((task(name, name) for name in names), budget=Budget(breaker=changes))
+    judge = JudgeSpec(GATE, parallel=16)
+    stage = Stage((task(n, n) for n in names), budget=Budget(breaker=changes), judge=judge)
+    stage.model.style, stage.model.seconds = style, GATE_SECONDS
     for number, name in enumerate(names):
-        if seconds:
-            stage.wait(seconds / changes)
-            stage.gate()
-        stage.work(name, *["bad"] * (number in bad))
-        stage.gate()
+        stage.work(name, flaws.get(number, ""))
+    serve(stage, judges)
+    return stage
+
+
+def serve(stage: Stage, judges: int) -> None:
+    busy, merging = [], stage.state.merging
+    while stage.state.going:
+        while merging.unassigned and len(merging.out) < judges:
+            if job := stage.claim_gate():
+                result = stage.model.run(job, stage.state.charter)
+                seconds = PROBE_SECONDS * result.probes if job.tests else GATE_SECONDS
+                heapq.heappush(busy, (stage.now + seconds, int(job.id[1:]), job.id, result))
+        end, _, job_id, result = heapq.heappop(busy)
+        if job_id in merging.out:
+            stage.now = stage.model.began = end
+            stage.report(e.JobFinished(job_id, result))
+
+
+def failed(stage: Stage) -> set[int]:
     assert stage.state.ended
-    expected = ["failed" if number in bad else "accepted" for number in range(changes)]
-    assert [stage.label(name) for name in names] == expected
-    return len(stage.state.merging.durations)
+    return {int(name[1:]) for name in stage.state.board.cards if stage.label(name) != "accepted"}
+
+
+def gate_lengths(changes: int, bad: set[int], judges: int = 1, style: str = "silent") -> float:
+    """The base's run included."""
+    stage = merge(changes, dict.fromkeys(bad, "bad"), judges, style)
+    assert failed(stage) == bad
+    return 1 + stage.now / GATE_SECONDS
 
 
 if __name__ == "__main__":
-    for pace in PACES:
-        runs = {bad: gate_runs(64, bad, pace) for bad in combinations(range(64), 2)}
-        worst, mean = max(runs, key=runs.__getitem__), sum(runs.values()) / len(runs)
-        print(f"over {pace} s: at most {runs[worst]} gate runs, for {worst}; {mean:.1f} on average")
+    print("changes  bad  failure  judges  mean  most (gate-lengths, over 10 placements)")
+    for changes, bad in ((64, 1), (64, 2), (128, 4), (256, 3), (256, 13), (256, 51)):
+        rows = (("silent", 1), ("silent", 4), ("silent", 16), ("paths", 1), ("vague", 1))
+        for style, judges in rows:
+            places = (set(Random(seed).sample(range(changes), bad)) for seed in range(10))
+            took = [gate_lengths(changes, chosen, judges, style) for chosen in places]
+            print(f"{changes:7} {bad:4}  {style:8} {judges:5} {fmean(took):6.1f} {max(took):5.1f}")

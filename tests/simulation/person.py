@@ -10,7 +10,8 @@ from common.mission import Budget, seconds
 from common.run.ledger import AMOUNTS
 from common.run.phases import UNFINISHED
 from common.run.state import Question, State
-from tests.simulation.repository import BASE, GATE, STRICT_GATE, Patch
+from tests.simulation.gate import GATE, STRICT_GATE
+from tests.simulation.repository import BASE, Patch
 
 if TYPE_CHECKING:
     from tests.simulation.world import World
@@ -52,13 +53,15 @@ class Person:
             self._edit(budget=_raised(self.charter.mission.budget, halt.reason))
         elif halt.kind == "environment" and self.charter.mission.judge.gate != GATE:
             self._switch_gate(state)
+        elif halt.kind == "environment" and world.scenario.old_failure:
+            self._edit(judge=replace(self.charter.mission.judge, junit="a", known_failures=True))
         self._resume(state, keep_pilot=halt.kind != "pilot")
 
     def _meddle(self) -> None:
         actions = (
             *(self._pause, self._restart, self._retry, self._reply, self._reply, self._edit_ladder),
             *(self._roll_back, self._roll_back, self._rebase, self._rebase, self._switch_gate),
-            *(self._set_clock, self._cancel, self._resume),
+            *(self._set_clock, self._cancel, self._resume, self._switch_report, self._edit_search),
         )
         if state := self._world.referee.replay.state:
             self._random.choice(actions)(state)
@@ -110,6 +113,15 @@ class Person:
         judge = self.charter.mission.judge
         self._world.excuses.add("environment")
         self._edit(judge=replace(judge, gate=STRICT_GATE if judge.gate == GATE else GATE))
+
+    def _switch_report(self, state: State) -> None:
+        junit, known = self._random.choice(((None, False), ("a", False), ("a", True), ("b", True)))
+        self._world.excuses.add("environment")
+        self._edit(judge=replace(self.charter.mission.judge, junit=junit, known_failures=known))
+
+    def _edit_search(self, state: State) -> None:
+        parallel, retest = self._random.choice((None, 1, 4)), self._random.choice((None, False))
+        self._edit(judge=replace(self.charter.mission.judge, parallel=parallel, retest=retest))
 
     def _edit_ladder(self, state: State) -> None:
         ladder = self.charter.mission.worker

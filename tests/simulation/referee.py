@@ -8,10 +8,12 @@ from common.jobs import PlanJob, WorkJob, queue_of
 from common.mission import seconds
 from common.run.board import Card
 from common.run.ledger import AMOUNTS
-from common.run.phases import DELIVERED, UNFINISHED, Busy, Ended, Waiting
+from common.run.merging import WHOLE
+from common.run.phases import DELIVERED, UNFINISHED, Busy, Ended, Stacked, Waiting
 from common.run.replay import Replay
 from common.run.state import State
 from planner.safeguards import MAX_DEATHS
+from tests.simulation.gate import GATE, broken, rules_of
 from tests.simulation.kernel import require
 from tests.simulation.scenario import HARMLESS
 
@@ -34,6 +36,8 @@ class Referee:
         self._halt: e.Halt | None = None
         self._branch: list[str] = []
         self._moved = False
+        # When each gate job was first claimed.
+        self.assigned: dict[str, float] = {}
 
     def read(self, sequence: int, entry: e.Entry) -> None:
         self.replay.feed(sequence, entry)
@@ -60,6 +64,17 @@ class Referee:
             case e.JobClaimed(job):
                 require(job not in self._finished, "once", f"{job} is claimed after its end")
                 self._check_start(job)
+            case e.GateAssigned(job):
+                self.assigned[job.id] = self._world.kernel.now
+                self._check_company()
+            case e.SearchEnded(blamed):
+                for blame in blamed:
+                    self._check_blame(blame)
+            case e.HeadRefused():
+                # The tasks of a run that is refused on its base are cancelled.
+                self._world.excuses.add("cancel" if state.ended else "environment")
+                spent = state.ended and state.ledger.spent.model_calls
+                require(not spent, "early", "a run that was refused has spent")
             case e.Ruled(approved=False):
                 self._world.excuses.add("denied")
             case e.RunHalted(halt):
@@ -75,15 +90,47 @@ class Referee:
     def _check_head(self) -> None:
         state, repository = self.state, self._world.repository
         self._head, before = state.head, self._branch
-        require(any(head == state.head for head, _ in repository.passed), "gated", state.head)
+        require(any(head == state.head for head, _ in self._world.gate.passed), "gated", state.head)
+        # Whatever the gate said, no test fails that did not on the base.
+        red, base = (broken(repository.commits[c], GATE) for c in (state.head, state.base))
+        require(red.keys() <= base.keys(), "red", (state.head, red))
         self._branch = branch = repository.tasks_on(state.head)
-        require(len(set(branch)) == len(branch), "twice", branch)
+        made = [p.task for p in repository.commits[state.head].patches if p.task]
+        once = [task for task in made if state.board.cards[task].task.kind != "repair"]
+        require(len(set(once)) == len(once), "twice", made)
         for task in branch:
             if task not in before:
                 self._check_after(state.board.cards[task])
 
+    def _check_company(self) -> None:
+        mission, out = self.state.mission, self.state.merging.out.values()
+        most = mission.judge.parallel or (1 if mission.sandbox.network else len(out))
+        require(len(out) <= (1 if any(run.job.alone for run in out) else most), "parallel")
+
+    def _check_blame(self, blame: e.Blame) -> None:
+        """The gate truly fails on a tree with the change, unless its flakes were never seen."""
+        state, world = self.state, self._world
+        assert blame.rejection.job
+        result = state.docket.all[blame.rejection.job].result
+        commit = world.repository.commits[result.head]
+        guilty = sum(broken(commit, state.mission.judge.gate).values(), ())
+        fooled = world.scenario.trouble == "flakes" and not state.merging.flaky
+        # Before a skeleton has landed, there is no head to compare with.
+        if fooled or (world.scenario.trouble != "none" and not state.landings):
+            world.excuses.add("gate")
+        elif blame.task == WHOLE:
+            require(any(guilty), "blame", "the whole is innocent")
+            world.excuses.add("gate")
+        else:
+            require(blame.task in guilty, "blame", f"{blame.task} is innocent")
+
     def _check_start(self, job_id: str) -> None:
         job = self.state.docket.all[job_id].job
+        if isinstance(job, WorkJob) and not (self.state.sound or self.state.landings):
+            free = (
+                self.state.mission.rung(job.rung).command and not self.state.mission.sandbox.network
+            )
+            require(free, "early", f"{job.id} could spend before the base has passed")
         if isinstance(job, WorkJob | PlanJob) and job.task:
             card = self.state.board.cards[job.task.id]
             require(card.id not in self._branch, "twice", f"{card.id} is worked on after landing")
@@ -99,12 +146,13 @@ class Referee:
     def _landed(self, card: Card) -> bool:
         if card.parts:
             return all(map(self._landed, card.parts))
-        return card.id in self._branch or card.label == "skipped"
+        drafted = card.id in self.state.merging.draft.tasks
+        return drafted or card.id in self._branch or card.label == "skipped"
 
     def _check_paths(self) -> None:
         held: list[str] = []
         for card in self.state.board.cards.values():
-            if not isinstance(card.phase, Waiting | Ended):
+            if not isinstance(card.phase, Waiting | Stacked | Ended) and card.task.kind != "repair":
                 own = [path + "/" for path in card.task.paths]
                 for path in own:
                     for other in held:
@@ -163,7 +211,7 @@ class Referee:
     def _check_end(self, ended: e.RunEnded) -> None:
         state, world = self.state, self._world
         if ended.status == "succeeded":
-            gated = (state.head, state.mission.judge.gate) in world.repository.passed
+            gated = (state.head, rules_of(state.mission.judge)) in world.gate.passed
             require(gated, "gated", "the run succeeded on a head that its gate never saw")
         for card in state.board.cards.values():
             assert isinstance(card.phase, Ended)
@@ -184,7 +232,7 @@ class Referee:
         cards, world = self.state.board.cards, self._world
         if ended.outcome == "blocked":
             before = (cards[task] for whole in card.lineage() for task in whole.task.after)
-            return not all(map(self._landed, before))
+            return self.state.mission.planner.together or not all(map(self._landed, before))
         if ended.outcome == "cancelled":
             return bool(world.excuses & {"cancel", "denied", "cut", "plan"})
         if ended.cause == "crash" and any(

@@ -1,4 +1,4 @@
-"""A model of git and of the gate, with its own record of what passed."""
+"""A model of git: a commit is the patches that led to it."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,6 @@ from common.jobs import Gated, GateJob
 from common.task import Change
 
 BASE = "c0"
-# The gate that an edit may switch to. It also refuses patches that are merely sloppy.
-GATE, STRICT_GATE = "test", "test --strict"
 
 
 class Patch(NamedTuple):
@@ -24,46 +22,39 @@ class Commit(NamedTuple):
 
 
 class Repository:
-    def __init__(self) -> None:
-        self.commits = {BASE: Commit()}
-        self.passed: set[tuple[str, str]] = set()
+    def __init__(self, *flaws: str) -> None:
+        """The base has `flaws`."""
+        self.commits = {BASE: Commit((Patch("", frozenset(flaws)),))}
 
-    def commit(self, parent: str, patch: Patch) -> str:
+    def commit(self, parent: str, *patches: Patch) -> str:
         name = f"c{len(self.commits)}"
-        self.commits[name] = Commit((*self.commits[parent].patches, patch))
+        self.commits[name] = Commit((*self.commits[parent].patches, *patches))
         return name
 
     def tasks_on(self, head: str) -> list[str]:
-        return [patch.task for patch in self.commits[head].patches if patch.task]
+        return list(dict.fromkeys(patch.task for patch in self.commits[head].patches if patch.task))
 
-    def gate(self, job: GateJob, command: str = GATE) -> Gated:
-        head, commits, conflicts, redundant = job.onto, [], [], []
+    def patches(self, change: Change) -> tuple[Patch, ...]:
+        return self.commits[change.commit].patches[len(self.commits[change.base].patches) :]
+
+    def stack(self, job: GateJob) -> Gated:
+        head, commits, collisions, redundant = job.onto, [], {}, []
         for candidate in job.candidates:
-            change = candidate.change
-            patch = None if change.empty else self.commits[change.commit].patches[-1]
-            if patch is None or (patch.flaws == {"twin"} and self.commits[head].having("twin")):
+            change, patches = candidate.change, self.patches(candidate.change)
+            twin = all(patch.flaws == {"twin"} for patch in patches)
+            if not patches or (twin and self.commits[head].having("twin")):
                 redundant.append(candidate.task)
-            elif self._conflicts(patch, change, head):
-                conflicts.append(candidate.task)
+            elif self._conflicts(patches, change, head):
+                collisions[candidate.task] = ("shared",)
             else:
-                head = self.commit(head, patch)
+                head = self.commit(head, *patches)
                 commits.append((candidate.task, head))
-        ran = bool(commits or not job.candidates)
-        passed = not ran or self._passes(head, command)
-        if ran and passed:
-            self.passed.add((head, command))
-        seconds, reason = 1.0 if ran else None, "" if passed else f"it fails on {head}"
         return Gated(
-            passed, head, tuple(commits), tuple(conflicts), tuple(redundant), seconds, reason
+            True, head, tuple(commits), tuple(collisions), tuple(redundant), collisions=collisions
         )
 
-    def _conflicts(self, patch: Patch, change: Change, head: str) -> bool:
+    def _conflicts(self, patches: tuple[Patch, ...], change: Change, head: str) -> bool:
         """Patches that touch the one shared file conflict unless each has seen the other."""
-        if "shared" not in patch.flaws:
+        if not Commit(patches).having("shared"):
             return False
         return self.commits[head].having("shared") != self.commits[change.base].having("shared")
-
-    def _passes(self, head: str, command: str) -> bool:
-        flaws = {flaw for patch in self.commits[head].patches for flaw in patch.flaws}
-        fatal = "bad" in flaws or {"cat", "dog"} <= flaws
-        return not (fatal or (command == STRICT_GATE and "sloppy" in flaws))

@@ -29,8 +29,24 @@ def handle(holder: "Holder") -> Steps[j.Result]:
             yield from holder.think("shadow", "small", 1)
             return j.Shadowed(j.EndIteration("nothing is right"))
         case j.GateJob():
-            yield from holder.work(6)
-            return holder.world.repository.gate(job, charter.mission.judge.gate)
+            return (yield from _gate(holder, charter))
+
+
+def _gate(holder: "Holder", charter: Charter) -> Steps[j.Result]:
+    world, job = holder.world, holder.briefing.gate
+    assert job
+    began = world.kernel.now
+    yield from holder.work(0.5 if job.tests else 6)
+    if charter.mission.judge.junit and job.baseline and job.baseline not in world.gate.baselines:
+        # It began beside the base, whose baseline it needs.
+        yield 6.0
+        docket = world.referee.state.docket.all
+        if job.baseline not in world.gate.baselines and not docket[job.baseline].result:
+            yield from holder.hand_back()
+        if docket[job.id].status == "closed":
+            yield from holder.hand_back()
+    world.gate.began, world.gate.seconds = began, world.kernel.now - began
+    return world.gate.run(job, charter)
 
 
 def _plan(holder: "Holder", job: j.PlanJob, charter: Charter) -> Steps[j.Result]:
@@ -55,6 +71,8 @@ def _work(holder: "Holder", job: j.WorkJob, charter: Charter) -> Steps[j.Result]
     elif model := charter.mission.rung(job.rung).model:
         steps = 1 + int(job.id[1:]) % 3
         yield from holder.think("worker", model, steps, asks="asks" in flaws)
+    if job.task.kind == "repair":
+        flaws = frozenset({holder.world.random.choice(("calls", "defines", "noop"))})
     if flaws == {"noop"} and not skeleton:
         return j.Attempted(Change(start, start))
     change = Change(start, holder.world.repository.commit(start, Patch(job.task.id, flaws)))

@@ -3,15 +3,28 @@
 from random import Random
 from typing import Any
 
+from msgspec.structs import replace
+
 from common.jobs import PlanJob
-from common.mission import ApprovalSpec, Budget, Ceilings, JudgeSpec, Mission, PlannerSpec, Rung
+from common.mission import (
+    ApprovalSpec,
+    Budget,
+    Ceilings,
+    JudgeSpec,
+    Mission,
+    PlannerSpec,
+    Rung,
+    SandboxSpec,
+)
 from common.task import Task
-from tests.simulation.repository import GATE
+from tests.simulation.gate import GATE, STYLES
 
 PATHS = ("a", "a/1", "a/2", "a/b", "a/b/1", "a/b/2", "c", "c/1", "c/2", "d", "e", "f", "g", "h")
-# "cat" and "dog" pass the gate alone and fail it together. Two twins make the same change.
+# "cat" and "dog" pass the gate alone and fail it together, and "calls" and "defines" pass only
+# together. All spoilers break one test. Two twins make the same change.
 FLAWS = (
     *("bad", "cat", "dog", "sloppy", "twin", "twin", "shared", "shared", "shared"),
+    *("bad", "spoiler", "spoiler", "namesake", "calls", "defines"),
     *("check", "command", "setup", "once", "hard", "noop", "drift", "guarded", "guarded", "asks"),
 )
 # These may delay a task, but are no reason for it not to land.
@@ -29,7 +42,12 @@ class Scenario:
         self._fault_rate = random.choice((0.0, 0.01, 0.03, 0.1))
         # Faults run out, since no run can end under faults that never do.
         self._faults_left = random.choice((5, 20, 60))
+        self.style = random.choice(STYLES)
+        # A test of the base fails. The tests are flaky, or need a service that is down for a time.
+        self.trouble = random.choice(("none", "none", "none", "flakes", "outage"))
+        self.old_failure = self.chance(0.15)
         self.mission = self._mission()
+        self.old_failure &= not self.mission.planner.initialize
 
     def chance(self, probability: float) -> bool:
         return self._random.random() < probability
@@ -42,7 +60,7 @@ class Scenario:
 
     def flaws(self, task: Task) -> frozenset[str]:
         """A flaw lies in a path, so that it follows that path into a narrower task."""
-        places = task.paths or (task.title,)
+        places = () if task.kind == "repair" else task.paths or (task.title,)
         for place in places:
             if place not in self._flaws:
                 flawed = self.chance(self._flaw_rate)
@@ -104,6 +122,7 @@ class Scenario:
                 PlannerSpec(model="large", depth=1, initialize=self.chance(0.6)),
             )
         )
+        planner = replace(planner, together=not planner.initialize and self.chance(0.12))
         command = Rung(command="fix {paths}", attempts=random.randint(1, 2))
         small, large = (Rung(model=m, attempts=random.randint(1, 2)) for m in ("small", "large"))
         ladder = random.choice(((command,), (command,), (small,), (command, small), (small, large)))
@@ -138,7 +157,12 @@ class Scenario:
                 GATE,
                 model="large" if self.chance(0.25) else None,
                 shadow="small" if self.chance(0.15) else None,
+                junit="report.xml" if self.old_failure or self.chance(0.1) else None,
+                known_failures=self.old_failure,
+                parallel=random.choice((None, None, 1, 2, 8)),
+                retest=False if self.chance(0.1) else None,
             ),
+            sandbox=SandboxSpec(network=self.chance(0.3)),
             done_when="done" if self.chance(0.25) else None,
             budget=Budget(**for_the_run, task=Ceilings(**for_a_task)),
             approval=ApprovalSpec(self.chance(0.15), ("*",) if self.chance(0.5) else ()),

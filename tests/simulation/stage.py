@@ -12,7 +12,8 @@ from common.run.phases import Busy
 from common.run.replay import Replay
 from common.task import Change, Task
 from planner.turn import due, take_turn
-from tests.simulation.repository import BASE, GATE, Patch, Repository
+from tests.simulation.gate import GATE, Gate
+from tests.simulation.repository import BASE, Patch, Repository
 
 
 def charter(**keys: Any) -> Charter:
@@ -32,6 +33,7 @@ class Stage:
     def __init__(self, tasks: Iterable[Task] = (), pilot: int | None = None, **keys: Any) -> None:
         """A run whose base has passed the gate and whose plan is `tasks`."""
         self.replay, self.repository, self.now = Replay(), Repository(), 0.0
+        self.model = Gate(self.repository)
         self.events: list[e.Event] = []
         started = (e.RunStarted(charter(**keys)), e.Resumed(pilot=pilot))
         self.replay.feed(1, e.Entry(e.FORMAT, 0.0, started))
@@ -67,7 +69,7 @@ class Stage:
     def claim(self, job: str) -> int:
         """The new holder's epoch."""
         posting = self.state.docket.all[job]
-        self.turn(Claim(f"claim {posting.epoch}", job, posting.ticket, "holder", 1, 0))
+        self.turn(Claim(f"claim {posting.epoch}", job, posting.ticket, "holder", 1, 0, 0, e.FORMAT))
         return posting.epoch
 
     def finish(self, name: str, result: Result) -> None:
@@ -76,19 +78,24 @@ class Stage:
     def work(self, name: str, *flaws: str) -> None:
         """Take a task through its worker and its judge."""
         assert isinstance(self.state.docket.all[self.job(name)].job, WorkJob)
-        start = self.state.head
+        start = self.state.work_start
         commit = self.repository.commit(start, Patch(name, frozenset(flaws)))
         self.finish(name, Attempted(Change(start, commit)))
         assert isinstance(self.state.docket.all[self.job(name)].job, JudgeJob)
         self.finish(name, Accept())
 
+    def claim_gate(self) -> GateJob | None:
+        """The content that the oldest gate job gets, unless it has become pointless."""
+        name = next(iter(self.state.merging.unassigned))
+        self.claim(name)
+        run = self.state.merging.out.get(name)
+        return run and run.job
+
     def gate(self) -> None:
-        """Answer gate jobs for as long as there are any."""
-        while self.state.merging.job:
-            job = self.state.docket.all[self.state.merging.job].job
-            assert isinstance(job, GateJob)
-            gated = self.repository.gate(job, self.state.mission.judge.gate)
-            self.report(e.JobFinished(job.id, gated))
+        """Answer gate jobs, one at a time, for as long as there are any."""
+        while self.state.merging.unassigned:
+            if job := self.claim_gate():
+                self.report(e.JobFinished(job.id, self.model.run(job, self.state.charter)))
 
     def land(self, name: str, *flaws: str) -> None:
         self.work(name, *flaws)

@@ -8,10 +8,12 @@ from typing import Any, Literal
 
 from common import events as e
 from common.asks import Ask
+from common.jobs import GateJob
 from common.mission import Ceilings
 from common.run.ledger import AMOUNTS, Spend
 from common.run.state import State
 from tests.simulation.bus import Log, Message, Queues
+from tests.simulation.gate import Gate
 from tests.simulation.holder import Holder
 from tests.simulation.kernel import Kernel, require
 from tests.simulation.likeness import likeness
@@ -29,8 +31,13 @@ MAX_ENTRIES = 30_000
 class World:
     def __init__(self, seed: int) -> None:
         self.random = Random(seed)
-        self.kernel, self.repository = Kernel(), Repository()
-        self.scenario = Scenario(self.random)
+        self.kernel, self.scenario = Kernel(), Scenario(self.random)
+        self.repository = Repository(*["old"] * self.scenario.old_failure)
+        self.gate = Gate(self.repository, self.scenario.style, seed)
+        self.gate.flakiness = 0.3 * (self.scenario.trouble == "flakes")
+        self.gate.is_down = self._service_was_down
+        down = self.random.random() * 60
+        self._outage = down, down + self.random.choice((3, 15, 100))
         self.referee, self.person = Referee(self), Person(self)
         self.log = Log(self.referee.read, encoded=seed % 8 == 0)
         self.queues = Queues(self.kernel, self.random, self._deliver)
@@ -112,6 +119,13 @@ class World:
         if job == self._killer:
             self.excuses |= {"crash", "environment", "plan"}
         return job == self._killer
+
+    def _service_was_down(self, job: GateJob) -> bool:
+        down, up = self._outage
+        hit = down <= self.kernel.now and self.referee.assigned[job.id] <= up
+        if hit := hit and self.scenario.trouble == "outage":
+            self.excuses.add("environment")
+        return hit
 
     def provider_ending(self) -> Literal["answered", "lost", "rate_limit", "outage"]:
         if self.scenario.fault(0.3):

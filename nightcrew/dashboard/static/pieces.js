@@ -6,7 +6,7 @@ import { runKey } from "./server.js";
 const TONES = {
   good: ["accepted", "succeeded", "passed"],
   calm: ["skipped", "split"],
-  busy: ["running", "planning", "working", "judging", "merging", "gating"],
+  busy: ["running", "planning", "working", "judging", "merging", "gating", "probing"],
   warn: ["held", "stopped", "interrupted", "blocked", "suspect", "parked", "approval", "question"],
   bad: ["failed", "incomplete", "refused", "unreadable"],
 };

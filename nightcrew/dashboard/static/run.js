@@ -33,7 +33,7 @@ export function showRun(page) {
       can.cancel && button(".danger", "Cancel run", () =>
         confirm(`End ${head.name} now? What has landed stays on its branch.`) && steer({ action: "cancel" })),
     ]);
-    redraw(tiles, [head, run.gate_runs, run.spend.budgets], () => figures(run));
+    redraw(tiles, [head, run.gate_runs, run.probe_runs, run.spend.budgets], () => figures(run));
     needs.show(run.needs);
     tree.showCounts(head.counts);
     redraw(slots, run.timeline, timeline);
@@ -42,7 +42,7 @@ export function showRun(page) {
   });
 }
 
-function figures({ head, gate_runs: gates, spend }) {
+function figures({ head, gate_runs: gates, probe_runs: probes, spend }) {
   const { all, done } = totals(head.counts);
   const ceiling = (key) => spend.budgets.find((budget) => budget.key === key)?.text.replace(/.* of /, " of ");
   const tile = (name, value, rest, more) => h("div.card", h("dt", name), h("dd", h("b", value), h("span.muted", rest), more));
@@ -50,13 +50,17 @@ function figures({ head, gate_runs: gates, spend }) {
     tile("Tasks done", number(done), ` of ${number(all)}`, progress(head.counts)),
     tile("Spent", head.spent, ceiling("usd")),
     tile("Running time", head.time, ceiling("time")),
-    tile("Gate runs", number(gates)),
+    tile("Gate runs", number(gates), probes > 0 && ` and ${count(probes, "probe")}`),
   ];
 }
 
-function mergeQueue({ length, gating, queued, gates }) {
+function mergeQueue({ length, gating, search, wanted, running, queued, gates }) {
   return [
     h("p.muted", length ? `${count(length, "change")} waiting to land, ${number(gating)} at the gate.` : "No change is waiting to land."),
+    search && h("p", search),
+    running.length > 0 && h("h3", "Running now", wanted > 0 && h("span.muted", `, with ${count(wanted, "more run")} waiting for a judge`)),
+    h("ul.rows", running.map((job) => h("li", pill(job.stage), subjectLink(job.id, job.text), h("span.muted", job.time)))),
+    running.length > 0 && queued.length > 0 && h("h3", "Changes"),
     h("ul.rows", queued.map((change) => h("li", pill(change.stage), subjectLink(change.id, change.title)))),
     gates.length > 0 && h("h3", "Latest gate runs"),
     h("ul.rows", gates.map((gate) => h("li", pill(gate.passed ? "passed" : "failed"),

@@ -5,7 +5,8 @@ from common.charter import Source
 from common.jobs import Accept, Attempted, Failed
 from common.mission import JudgeSpec
 from common.task import Change, Rejection
-from tests.simulation.repository import BASE, STRICT_GATE, Patch
+from tests.simulation.gate import STRICT_GATE
+from tests.simulation.repository import BASE, Patch
 from tests.simulation.stage import Stage, charter, task
 
 FAILED = Failed(Rejection("command", "it failed"))

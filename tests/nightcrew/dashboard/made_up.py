@@ -63,7 +63,7 @@ def entries(tasks):
         for queue, line in list(state.docket.to_publish.items()):
             while line and state.docket.active[queue] - state.docket.depth[queue] < SLOTS:
                 posting = next(iter(line.values()))
-                claim = Claim(posting.id, posting.id, posting.ticket, "holder", 1, 0)
+                claim = Claim(posting.id, posting.id, posting.ticket, "holder", 1, 0, 0, e.FORMAT)
                 log.append(take_turn(replay, [claim], now))
                 seconds = chance.uniform(10, 50) if queue != "judge" else chance.uniform(2, 8)
                 heapq.heappush(busy, (now + seconds, posting.id))

@@ -1,0 +1,51 @@
+"""How a log of format 1 is folded where format 2 differs.
+
+Format 1 has one gate job at a time, and does not log what follows from its result. So that such a
+log still gives the state that its scheduler had, the rules of that time are kept here.
+"""
+
+from common.charter import Charter
+from common.jobs import Gated, GateJob
+from common.run import gating, landing
+from common.run.state import State
+
+
+def gate_of(charter: Charter) -> object:
+    """An edit that changed this withdrew the gate job."""
+    mission = charter.mission
+    return mission.judge.gate, charter.setup, charter.smoke, mission.sandbox, charter.source.carry
+
+
+def gated(state: State, job: GateJob, result: Gated) -> None:
+    del state.merging.unassigned[job.id]
+    known = state.merging.bisection
+    if result.seconds is not None:
+        gating.measure(state, result.seconds)
+    if not job.candidates:
+        doubt = known.doubt if known.doubt and known.doubt.head == result.head else None
+        known.doubt = None if result.passed or doubt else result
+        if result.passed:
+            _note_flake(state, doubt)
+            landing.prove(state, job, result)
+        elif doubt:
+            landing.refuse_head(state, result)
+    elif result.passed:
+        settled = {candidate.task for candidate in job.candidates}
+        if known.suspects and settled.issuperset(known.suspects):
+            _note_flake(state, known.failure)
+        known.suspects = tuple(task for task in known.suspects if task not in settled)
+        landing.land(state, job, result)
+    else:
+        known.suspects, known.failure = tuple(task for task, _ in result.commits), result
+
+
+def leave(state: State) -> None:
+    """The head is gated anew, since a baseline of format 1 may not be the head's own."""
+    state.withdraw_gate()
+    state.merging.flakes.update(state.merging.flaky.keys())
+    state.gate_version += bool(state.landings)
+
+
+def _note_flake(state: State, failure: Gated | None) -> None:
+    if failure:
+        state.merging.flaky |= dict.fromkeys(failure.failing or [f"unnamed ({failure.reason})"])

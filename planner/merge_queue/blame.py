@@ -1,0 +1,151 @@
+"""What it takes to blame a suspect, or the head.
+
+A suspect fails. A run without it, begun after that, passes. The suspect fails again, and by then
+one tree of a head plus the suspect has failed twice, or as often as a flaky test calls for. No
+single spell of trouble, such as a service that was down, can give that order of results.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from common.events import Blame
+from common.run.search import GateRun, Tree
+from common.run.state import State
+from common.task import EVIDENCE_BYTES, Rejection
+from common.text import count, one_line, some
+from planner.merge_queue.facts import Facts, Want, failures_lacking
+from planner.merge_queue.probing import FailingTest
+
+# Failures with no pass between them, after which the head is tried alone.
+_STREAK = 8
+# Suspects are tried on the survivors, one of which may be what they lacked, if that takes no more
+# than so many rounds of the gate. Otherwise a failure on an earlier head has to do.
+_ROUNDS = 3
+_TESTS_SHOWN = 10
+
+
+class Case(NamedTuple):
+    """The runs that a suspect still needs, or else the failure that convicts it."""
+
+    wants: list[Want]
+    failure: GateRun | None = None
+    # In the gate's own terms, where the failure is a probe's.
+    reason: str | None = None
+
+
+class Blaming:
+    def __init__(self, state: State, facts: Facts, suspects: Tree, settled: bool) -> None:
+        """`settled` is whether no more suspects are being looked for."""
+        self._state, self._facts, self._settled = state, facts, settled
+        self._survivors = facts.survivors(suspects)
+        self._failing = {run.tree for run in facts.standing}
+        self._few = suspects.bit_count() <= _ROUNDS * facts.search.width
+
+    def by_whole_runs(self, suspect: Tree, first: GateRun) -> Case:
+        facts, tree = self._facts, self._survivors | suspect
+        earlier = (head.tree | suspect for head in reversed(facts.search.heads))
+        if not self._few:
+            tree = next((t for t in earlier if t in self._failing), tree)
+        if tree == self._survivors | suspect and not self._settled:
+            return Case([])
+        failures = facts.failures_on[tree]
+        alone = any(map(facts.contended, (first, *failures)))
+        flaky = any(map(facts.is_flaky, failures))
+        lacking = failures_lacking(self._state, failures)
+        again = Want("confirm", tree, alone=alone)
+        witness = Want("head", facts.landed, alone=alone)
+        return self._case(suspect, first, failures, lacking, again, witness, facts.passes, flaky)
+
+    def by_probes(self, suspect: Tree, tests: list[FailingTest]) -> Case:
+        """The first test decides. The others run too, so that the failure shows all it breaks."""
+        if not self._settled:
+            return Case([])
+        facts, tree, test = self._facts, self._survivors | suspect, tests[0]
+        with_it = (run for t, runs in test.failures.items() if t & suspect for run in runs)
+        first, failures = min(with_it, key=lambda run: run.ended), test.failures[tree]
+        alone = facts.merging.copies_meet(facts.mission) or any(map(facts.contended, failures))
+        again = Want("confirm", tree, tuple(each.id for each in tests[:_TESTS_SHOWN]), alone=alone)
+        witness = Want("head", self._survivors, (test.id,), alone=alone)
+        passes = [*facts.passes, *test.passed_in]
+        lacking = min(1, test.failures_lacking(tree))
+        flaky = bool(test.flakes)
+        case = self._case(suspect, first, failures, lacking, again, witness, passes, flaky)
+        how = test.named_by[-1].outcome.reason.partition("; failing: ")[0]
+        broken = "made flaky" if test.unsteady else "failing"
+        return case._replace(reason=f"{how}; {broken}: {some([one_line(t.name) for t in tests])}")
+
+    def _case(
+        self,
+        suspect: Tree,
+        first: GateRun,
+        failures: list[GateRun],
+        lacking: int,
+        again: Want,
+        witness: Want,
+        passes: list[GateRun],
+        flaky: bool,
+    ) -> Case:
+        facts = self._facts
+        if not facts.has_head:
+            return Case([again]) if lacking else Case([], failures[-1])
+
+        def begun_after(failure: GateRun, runs: list[GateRun]) -> Iterator[int]:
+            return (
+                run.began for run in runs if run.began > failure.ended and not run.tree & suspect
+            )
+
+        passed = min(begun_after(first, passes), default=None)
+        if passed is None and self._survivors == facts.landed:
+            return Case([witness])
+        if passed is None:
+            # The survivors' run will be that pass, and the suspect can be tried beside it.
+            gating = [run for run in facts.out if run.tree == self._survivors and not run.job.tests]
+            passed = min(begun_after(first, gating), default=None)
+            if passed is None:
+                return Case([again] * max(1, lacking) if self._settled else [])
+        if lacking or failures[-1].ended < passed:
+            return Case([again] * max(1, lacking))
+        # A flake and then a spell of trouble would give the same order.
+        if flaky and not any(begun_after(failures[-1], passes)):
+            return Case([witness] if self._survivors == facts.landed else [])
+        return Case([], failures[-1])
+
+
+def doubt_the_head(state: State, facts: Facts, suspects: Tree, probed: bool) -> Case:
+    """`probed` is whether a test has failed in probes of the head."""
+    latest = max((run.began for run in facts.passes), default=0)
+    streak = [run for run in facts.failures if run.ended > latest]
+    alone = [run for run in streak if run.tree == facts.landed]
+    if alone and not failures_lacking(state, alone):
+        return Case([], alone[-1])
+    unconfirmed = sum(run.job.purpose != "confirm" for run in streak)
+    long = unconfirmed >= max(_STREAK, len(facts.failures) // 2) or len(streak) >= 8 * _STREAK
+    never_passed = not facts.passes and (probed or (suspects and len(streak) > 2))
+    if facts.has_head and (alone or long or never_passed):
+        return Case([Want("head", facts.landed, alone=any(map(facts.contended, alone)))])
+    return Case([])
+
+
+def blame(facts: Facts, suspect: Tree, case: Case, whole: GateRun | None) -> Blame:
+    """`whole` is the failure of all the suspects together, if they may be coupled."""
+    (change,), failure = facts.search.changes_in(suspect), case.failure
+    assert failure
+    own = failure.outcome
+    rejection = Rejection("gate", case.reason or own.reason, own.output, job=failure.job.id)
+    if whole is None:
+        return Blame(change.task, rejection)
+    number = count((whole.tree & facts.pending).bit_count(), "change")
+    reason = (
+        f"{rejection.reason}. It is one of {number} that fail one by one, and together too. "
+        "If they can pass only together, set planner.together"
+    )
+    if facts.pointed(whole) & suspect or whole.outcome.output == own.output:
+        return Blame(change.task, replace(rejection, reason=reason))
+    room = max(0, EVIDENCE_BYTES - len(whole.outcome.output))
+    alone = f"\n\nWith this change alone (job {failure.job.id})" + (
+        f":\n{own.output}" if len(own.output) <= room else ", the gate fails in another way."
+    )
+    output = whole.outcome.output.rstrip() + alone
+    return Blame(change.task, Rejection("gate", reason, output.lstrip(), job=whole.job.id))
