@@ -8,15 +8,22 @@ from msgspec.structs import replace
 
 from common import events as e
 from common.asks import Reserve
+from common.charter import Charter
 from common.jobs import Attempted
 from common.mission import Budget
-from common.run import locks, results
+from common.run import gating, landing, locks
 from common.run.board import Board, Card
 from common.run.ledger import Spend
 from common.run.phases import Ready
 from common.run.replay import Replay
 from common.task import Change, Rejection
-from planner import decide, desk, merge_queue, treasury
+from judge.baseline import Baseline
+from judge.trial import assess
+from planner import decide, desk, treasury
+from planner.merge_queue import odds
+from planner.merge_queue import rules as merge_queue
+from planner.merge_queue.facts import Facts
+from tests.simulation import gate
 from tests.simulation.kernel import Violation
 from tests.simulation.stage import Stage, task
 from tests.simulation.world import World
@@ -57,12 +64,46 @@ def test_a_seed_gives_the_same_log_every_time():
 
 
 def land_a_failed_batch(patch):
-    real = results._gated
-    patch(results, "_gated", lambda s, job, result: real(s, job, replace(result, passed=True)))
+    real = gating.record
+    patch(gating, "record", lambda s, job, result: real(s, job, replace(result, passed=True)))
+
+
+def leave_the_report_out_of_the_gates_identity(patch):
+    patch(Charter, "gate", property(lambda charter: charter.mission.judge.gate))
+
+
+def let_any_tree_set_its_baseline(patch):
+    patch(
+        gate,
+        "assess",
+        lambda seen, charter, *_, **__: assess(seen, charter, None, sets_baseline=True),
+    )
+
+
+def tell_tests_apart_by_name_alone(patch):
+    def new_failures(baseline, report):
+        return [c for c in report if c.outcome == "failed" and c.name not in baseline.known]
+
+    patch(Baseline, "new_failures", new_failures)
+    patch(Baseline, "lost", lambda *_: [])
+
+
+def trust_that_the_head_still_passes(patch):
+    real = Facts.__init__
+
+    def facts(self, state):
+        real(self, state)
+        self.has_head = False
+
+    patch(Facts, "__init__", facts)
+
+
+def forget_that_the_gate_has_flaked(patch):
+    patch(odds, "failures_needed", lambda flakes, passes: 2)
 
 
 def redo_a_landed_task(patch):
-    patch(results, "_deliver", lambda state, card, *_: state.board.move(card, Ready()))
+    patch(landing, "deliver", lambda state, card, *_: state.board.move(card, Ready()))
 
 
 def let_a_finished_job_be_claimed(patch):
@@ -112,8 +153,11 @@ def wait_for_a_dead_holders_call(patch):
 
 def blame_the_first_of_a_failed_batch(patch):
     def blame(state, now):
-        suspects = state.merging.suspects
-        return e.TaskRejected(suspects[0], Rejection("gate", "it failed")) if suspects else None
+        search = state.merging.search
+        if search and len(search.runs) == 1 and not search.runs[0].outcome.passed:
+            rejection = Rejection("gate", "it failed", job=search.runs[0].job.id)
+            return e.SearchEnded((e.Blame(search.changes[0].task, rejection),))
+        return None
 
     rules = list(decide._RULES)
     rules.insert(rules.index(merge_queue.advance), blame)
@@ -136,7 +180,12 @@ def run_out_of_retries_early(patch):
         (count_a_move_twice, "recount"),
         (read_the_clock_in_the_scheduler, "replay"),
         (wait_for_a_dead_holders_call, "ends"),
-        (blame_the_first_of_a_failed_batch, "landed"),
+        (blame_the_first_of_a_failed_batch, "blame"),
+        (leave_the_report_out_of_the_gates_identity, "baseline"),
+        (let_any_tree_set_its_baseline, "red"),
+        (tell_tests_apart_by_name_alone, "red"),
+        (trust_that_the_head_still_passes, "blame"),
+        (forget_that_the_gate_has_flaked, "blame"),
         (run_out_of_retries_early, "reason"),
     ],
 )
