@@ -1,28 +1,100 @@
-"""The merge queue refuses exactly the culprits, in few gate runs, and keeps nothing long."""
+"""The merge queue refuses exactly the culprits, in few gate-lengths, and keeps nothing long."""
 
 import math
-from itertools import combinations
 from random import Random
 
 import pytest
 
-from planner.merge_queue import MOST_LINGER
-from tests.simulation.merges import PACES, gate_runs
+from common import events as e
+from common.mission import JudgeSpec
+from planner.merge_queue import odds
+from planner.merge_queue.batching import MOST_WAIT
+from tests.simulation.gate import GATE, STYLES
+from tests.simulation.merges import failed, gate_lengths, merge
 from tests.simulation.stage import Stage, task
 
 
-@pytest.mark.parametrize("pace", PACES)
-def test_64_changes_with_two_bad_take_at_most_24_gate_runs(pace):
-    places = [(0, 1), (0, 63), (62, 63), *Random(pace).sample(list(combinations(range(64), 2)), 30)]
-    assert max(gate_runs(64, bad, pace) for bad in places) <= 24
+def scattered(changes, bad, seed=0):
+    return set(Random(seed).sample(range(changes), bad))
 
 
-@pytest.mark.parametrize("bad", [0, 3, 13, 51])
-def test_gate_runs_stay_near_the_information_bound(bad):
-    bound = 1.5 * (math.log2(math.comb(256, bad)) + 1) + 4
-    scattered = (Random(seed).sample(range(256), bad) for seed in range(3))
-    for places in (range(bad), range(256 - bad, 256), *scattered):
-        assert gate_runs(256, set(places)) <= bound
+@pytest.mark.parametrize("bad", [1, 4, 13, 30])
+def test_a_gate_that_names_its_failing_tests_runs_three_times_however_many_changes_are_bad(bad):
+    places = scattered(128, bad)
+    stage = merge(128, dict.fromkeys(places, "bad"), style="telling")
+
+    assert failed(stage) == places
+    assert len(stage.state.merging.durations) == 3
+
+
+@pytest.mark.parametrize("style", ["vague", "misleading"])
+def test_probes_find_the_culprits_when_the_evidence_points_at_nobody_or_at_the_innocent(style):
+    assert gate_lengths(128, scattered(128, 4), style=style) <= 4
+
+
+@pytest.mark.parametrize("bad", [0, 3, 13])
+def test_one_judge_on_a_silent_gate_stays_near_the_information_bound(bad):
+    # Each culprit has to fail a second time.
+    bound = 1.4 * math.log2(math.comb(128, bad)) + bad + 4
+    for places in (set(range(bad)), set(range(128 - bad, 128)), scattered(128, bad)):
+        assert gate_lengths(128, places) <= bound
+
+
+def test_more_judges_search_a_silent_gate_sooner():
+    one, four, sixteen = (gate_lengths(128, scattered(128, 4), judges) for judges in (1, 4, 16))
+    assert one > 2 * four > 3 * sixteen
+
+
+def test_paths_in_the_output_shorten_a_search_by_whole_runs():
+    places = scattered(128, 4)
+    assert gate_lengths(128, places, style="paths") < gate_lengths(128, places) / 2
+
+
+@pytest.mark.parametrize("judges", [1, 4])
+@pytest.mark.parametrize("style", STYLES)
+def test_of_a_pair_that_fails_only_together_one_lands(style, judges):
+    refused = failed(merge(32, {3: "cat", 11: "bad", 27: "dog"}, judges, style))
+    assert refused in ({3, 11}, {11, 27})
+
+
+def test_a_batch_has_no_limit():
+    stage = merge(600, {})
+    assert not failed(stage)
+    assert len(stage.state.merging.durations) == 2
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_a_head_that_turns_red_stops_the_run_and_blames_nobody(style):
+    stage = Stage(task(f"t{n}", f"f{n}") for n in range(8))
+    stage.model.style, stage.model.is_down = style, lambda job: True
+    for number in range(8):
+        stage.work(f"t{number}")
+    stage.gate()
+
+    assert "no change is blamed" in stage.state.stopped.reason
+    assert not any(card.setbacks for card in stage.state.board.cards.values())
+
+
+def test_the_gate_queue_is_as_deep_as_the_runs_worth_making_and_pointless_ones_are_withdrawn():
+    stage = Stage((task(f"t{n}", f"f{n}") for n in range(64)), judge=JudgeSpec(GATE, parallel=8))
+    for number in range(64):
+        stage.work(f"t{number}", "bad" * (number == 40))
+    assert stage.state.docket.depth["gate"] == 1
+    batch = stage.claim_gate()
+    stage.report(e.JobFinished(batch.id, stage.model.run(batch, stage.state.charter)))
+
+    assert stage.state.docket.depth["gate"] == 8
+    stage.gate()
+    assert failed(stage) == {40}
+    assert not stage.state.docket.open()
+
+
+def test_a_tree_fails_twice_unless_its_test_has_flaked_and_then_until_chance_is_ruled_out():
+    assert odds.failures_needed(flakes=0, passes=0) == 2
+    for flakes, passes in ((1, 1), (1, 30), (3, 7), (10, 10)):
+        needed = odds.failures_needed(flakes, passes)
+        assert (flakes / (flakes + passes)) ** (needed - 1) < 0.001
+        assert needed <= 12
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -44,12 +116,12 @@ def test_finished_work_lands_while_an_unrelated_task_is_stuck():
     for _ in range(100):
         stage.wait(60)
     stage.work("done")
-    stage.wait(MOST_LINGER)
+    stage.wait(MOST_WAIT)
     stage.gate()
     assert stage.label("done") == "accepted"
 
 
-def test_a_chain_does_not_linger_even_behind_an_unrelated_change():
+def test_a_chain_does_not_wait_even_behind_an_unrelated_change():
     chain = [task("t0"), *(task(f"t{n}", after=(f"t{n - 1}",)) for n in range(1, 5))]
     stage = Stage([task("stuck"), task("aside"), *chain])
     stage.claim(stage.job("stuck"))
@@ -60,10 +132,10 @@ def test_a_chain_does_not_linger_even_behind_an_unrelated_change():
         assert stage.label(link.id) == "accepted"
 
 
-def test_a_clock_set_back_does_not_prolong_the_linger():
+def test_a_clock_set_back_does_not_prolong_the_wait():
     stage = Stage([task("stuck"), task("done")])
     stage.work("done")
     stage.wait(-3600)
-    stage.wait(MOST_LINGER)
+    stage.wait(MOST_WAIT)
     stage.gate()
     assert stage.label("done") == "accepted"

@@ -5,7 +5,7 @@ from common.charter import Source
 from common.jobs import Accept, Attempted, Failed
 from common.mission import JudgeSpec
 from common.task import Change, Rejection
-from tests.simulation.gate import STRICT_GATE
+from tests.simulation.gate import STRICT_GATE, rules_of
 from tests.simulation.repository import BASE, Patch
 from tests.simulation.stage import Stage, charter, task
 
@@ -52,7 +52,7 @@ def test_a_rollback_to_before_an_edit_of_the_gate_has_that_head_gated_anew():
     stage.gate()
     stage.report(e.RolledBack(BASE))
     stage.gate()
-    assert (BASE, STRICT_GATE) in stage.repository.passed
+    assert (BASE, rules_of(JudgeSpec(STRICT_GATE))) in stage.model.passed
 
 
 def test_a_rebase_redoes_only_what_conflicts_and_keeps_the_order():
