@@ -35,7 +35,7 @@ class Case:
             took = time.monotonic() - began
             done = started.finish(1 if migration.culprits else 0)
             migration.verify(project, done)
-        gate_runs, probe_runs = done.json["gate_runs"], done.json.get("probe_runs", 0)
+        gate_runs, probe_runs = done.json["gate_runs"], done.json["probe_runs"]
         measured = f"{took:.0f} s; gate runs: {gate_runs}, probes: {probe_runs}"
         yield Figure(self.work, measured, f"the gate, {by_hand:.1f} s", took / by_hand, self.target)
 

@@ -167,7 +167,8 @@ def _not_verified(state: State) -> Iterator[str]:
     ):
         if lacking[way]:
             yield f"{lacking[way]:,} of {count(len(landed), 'change')} {what}."
-    if inner := sum(len(landing.tasks[:-1]) for landing in state.landings):
+    gated = {landing.head for landing in state.landings}
+    if inner := sum(card.commit not in gated for card in landed):
         yield (
             f"{inner:,} of {count(len(landed), 'commit')} landed within a batch. "
             "The gate ran on the batch's last commit, and not on these alone."

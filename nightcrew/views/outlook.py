@@ -72,7 +72,7 @@ def forecast(state: State, slots: int) -> list[str]:
     gates = state.merging.durations or [0.0]
     # At best the gate's runs overlap with the work, and at worst each change has its own.
     gating = [
-        statistics.fmean(gates) * n for n in (1, _gate_runs(len(left), landed, sample), len(left))
+        statistics.fmean(gates) * n for n in (1, _gate_runs(state, len(left), sample), len(left))
     ]
     low, middle, high = (work / slots + gate for work, gate in zip(times, gating, strict=True))
     lines = [
@@ -91,9 +91,12 @@ def forecast(state: State, slots: int) -> list[str]:
     return lines
 
 
-def _gate_runs(tasks: int, landed: int, sample: Sequence[Card]) -> float:
-    """A run for the batch, and a bisection for each failure."""
-    failures = tasks * (1 - landed / len(sample))
+def _gate_runs(state: State, tasks: int, sample: Sequence[Card]) -> float:
+    """A run for the batch, and a search for the changes that the gate will refuse."""
+    setbacks = (setback for card in sample for part in _leaves(card) for setback in part.setbacks)
+    failures = tasks * sum(s.rejection.cause == "gate" for s in setbacks) / len(sample)
+    if not failures or state.merging.probes:
+        return min(tasks, 2 if failures else 1)
     return min(tasks, 1 + (failures + 1) * math.log2(1 + tasks / (failures + 1)))
 
 
