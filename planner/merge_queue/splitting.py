@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from common.run.search import GateRun, Tree, bits
+from planner.merge_queue.coupling import most_fail_alone
 from planner.merge_queue.facts import Facts, Want, difference, first, inside, union
 from planner.merge_queue.odds import Rate
 
@@ -59,6 +60,11 @@ class Splitting:
             if group and not any(not other & ~group for other in self._groups):
                 self._groups[group] = run
         self._pointed = union(filter(self._is_telling, map(facts.pointed, facts.failures)))
+        # A gate that stops at its first error points to each bad change in turn. If most are bad,
+        # the others are then no likelier to pass for not having been named.
+        unforeseen = unprobed & ~facts.pointed(facts.failures[0]) if unprobed else 0
+        if most_fail_alone(facts, unforeseen, unforeseen):
+            self._pointed = 0
         self._rates = {
             pointed: self._rate(self._pointed if pointed else ~self._pointed, unprobed, bias)
             for pointed, bias in ((False, _BIAS), (True, _BIAS_OF_THE_POINTED))
