@@ -11,6 +11,8 @@ from common.text import clip, one_line, uncoloured
 _FAILED = "Failed: "
 _MORE = "Also failed: "
 _REST = "The output ends:"
+_ALONE = "With this change alone"
+_BESIDE = re.compile(rf"\n\n({_ALONE} \(job \w+\):\n|{_ALONE} \(job \w+\), .*\Z)")
 _PART = re.compile(rf"\n\n(?={_FAILED}|{_MORE}|{_REST}$)", re.MULTILINE)
 _UNNAMED = re.compile(r"^\[\.\.\. and ([\d,]+) more \.\.\.\]$")
 _WHAT_WENT_WRONG = re.compile(
@@ -43,16 +45,35 @@ def present(failures: Sequence[Failure], limit: int = EVIDENCE_BYTES) -> str:
     return _share(parts, [], 0, limit)
 
 
+def whole_and_alone(whole: str, alone: str, job: str) -> str:
+    """The failure of changes that may be coupled, and then that of one of them in `job`."""
+    fits = len(whole) + len(alone) <= EVIDENCE_BYTES
+    rest = f":\n{alone}" if fits else ", the gate fails in another way."
+    return f"{whole.rstrip()}\n\n{_ALONE} (job {job}){rest}".lstrip()
+
+
+def foremost(shown: str) -> str:
+    """Evidence without what `whole_and_alone` has put second."""
+    return _BESIDE.split(shown, maxsplit=1)[0]
+
+
 def failing_in(shown: str) -> list[str]:
     """The tests whose own words a piece of evidence has."""
-    parts = _PART.split(shown) if shown.startswith(_FAILED) else []
+    parts = _PART.split(foremost(shown)) if shown.startswith(_FAILED) else []
     headings = (part.partition("\n")[0] for part in parts)
     return [heading.removeprefix(_FAILED) for heading in headings if heading.startswith(_FAILED)]
 
 
 def shorten(shown: str, limit: int) -> str:
     """Evidence in less room, with the failure still first and every count still true."""
-    if len(shown.encode(errors="replace")) <= limit or not shown.startswith(_FAILED):
+    if len(shown.encode(errors="replace")) <= limit:
+        return shown
+    if beside := _BESIDE.search(shown):
+        whole, alone = shown[: beside.start()], shown[beside.end() :]
+        room = limit // 3
+        second = beside[0] + shorten(alone, room) if room >= _LEAST_BYTES else ""
+        return shorten(whole, limit - len(second.encode(errors="replace"))) + second
+    if not shown.startswith(_FAILED):
         return clip(shown, limit)
     parts: list[tuple[str, str]] = []
     names: list[str] = []

@@ -6,7 +6,7 @@ from collections import defaultdict
 from textwrap import indent
 
 from common.events import Halt
-from common.evidence import failing_in, shorten
+from common.evidence import failing_in, foremost, shorten
 from common.jobs import Accept
 from common.run.board import PLAN, Card
 from common.run.phases import LABELS, UNFINISHED, Ended
@@ -165,6 +165,7 @@ def _totals(state: State) -> list[str]:
 
 def _excerpt(output: str, lines: int) -> str:
     """The failing tests in about as much room as the last `lines` of any other output."""
+    output = foremost(output)
     named = bool(failing_in(output))
     shown = printable(shorten(output, lines * BYTES_PER_LINE) if named else output)
     kept = [line[:200] for line in shown.splitlines() if line.strip()]

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from common.events import Blame
+from common.evidence import whole_and_alone
 from common.run.search import GateRun, Tree
 from common.run.state import State
-from common.task import EVIDENCE_BYTES, Rejection
+from common.task import Rejection
 from common.text import count, one_line, some
 from planner.merge_queue.facts import Facts, Want, failures_lacking
 from planner.merge_queue.probing import FailingTest
@@ -143,9 +144,5 @@ def blame(facts: Facts, suspect: Tree, case: Case, whole: GateRun | None) -> Bla
     )
     if facts.pointed(whole) & suspect or whole.outcome.output == own.output:
         return Blame(change.task, replace(rejection, reason=reason))
-    room = max(0, EVIDENCE_BYTES - len(whole.outcome.output))
-    alone = f"\n\nWith this change alone (job {failure.job.id})" + (
-        f":\n{own.output}" if len(own.output) <= room else ", the gate fails in another way."
-    )
-    output = whole.outcome.output.rstrip() + alone
-    return Blame(change.task, Rejection("gate", reason, output.lstrip(), job=whole.job.id))
+    output = whole_and_alone(whole.outcome.output, own.output, failure.job.id)
+    return Blame(change.task, Rejection("gate", reason, output, job=whole.job.id))

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from common.evidence import evidence, failing_in, shorten
+from common.evidence import evidence, failing_in, foremost, shorten, whole_and_alone
 from common.task import EVIDENCE_BYTES
 from common.text import clip
 from tests.runners import PYTEST, bench_of
@@ -72,3 +72,16 @@ def test_a_second_cut_counts_what_the_first_left_out():
         text = clip(text, limit)
         (left_out,) = re.findall(r"([\d,]+) bytes left out", text)
         assert text.count("x") + int(left_out.replace(",", "")) == 57_000
+
+
+@pytest.mark.parametrize("heading", ["", "Failed: test_it\n"])
+@pytest.mark.parametrize("limit", [500, 1500])
+def test_a_cut_keeps_the_failure_of_the_whole_before_that_of_one_change(heading, limit):
+    whole = heading + "a frame\n" * 200 + "ValueError: of the whole"
+    alone = heading + "a frame\n" * 200 + "ValueError: of one change"
+
+    shown = shorten(whole_and_alone(whole, alone, "j7"), limit)
+
+    assert "ValueError: of the whole" in foremost(shown)
+    assert ("ValueError: of one change" in shown) == (limit == 1500)
+    assert len(shown) <= limit + 100
