@@ -197,6 +197,7 @@ def _start_over(state: State, cards: list[Card]) -> None:
         card.rung = card.tries_on_rung = card.retries = 0
         card.narrowed, card.change, card.kept = False, None, None
     state.reopen(cards)
+    together.drop_stale_repairs(state, cards)
     _reopen_run(state)
 
 

@@ -62,6 +62,14 @@ def add_repair(state: State, task: Task, rung: int) -> None:
     card.setbacks.append(Setback(0, draft.refusal, whole(state)))
 
 
+def drop_stale_repairs(state: State, reopened: list[Card]) -> None:
+    """A repair is of one draft. If the next draft fails too, it gets a repair of its own."""
+    for card in reopened:
+        if card.task.kind == "repair" and card.id != state.merging.draft.repair:
+            card.handoff = ""
+            state.board.end(card, Ended("skipped", "the change that it was to repair is redone"))
+
+
 def abandon(state: State, reason: str) -> None:
     """Nothing lands. If the gate did not refuse them, the changes are kept for a `retry`."""
     refusal = state.merging.draft.refusal
