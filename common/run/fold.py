@@ -110,7 +110,7 @@ def _apply(state: State, event: e.Event) -> bool:
         case e.HeadRefused():
             failure = docket.all[event.job].result
             assert isinstance(failure, Gated)
-            landing.refuse_head(state, failure)
+            landing.refuse_head(state, event.job, failure)
         case e.SearchEnded():
             landing.end_search(state, event.blamed)
         case e.RepairAdded():

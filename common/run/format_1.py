@@ -28,7 +28,7 @@ def gated(state: State, job: GateJob, result: Gated) -> None:
             _note_flake(state, doubt)
             landing.prove(state, job, result)
         elif doubt:
-            landing.refuse_head(state, result)
+            landing.refuse_head(state, job.id, result)
     elif result.passed:
         settled = {candidate.task for candidate in job.candidates}
         if known.suspects and settled.issuperset(known.suspects):

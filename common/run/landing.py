@@ -79,7 +79,7 @@ def prove(state: State, job: GateJob, result: Gated) -> None:
     state.landings.append(replace(last, gate=state.gate_version, baseline=job.id))
 
 
-def refuse_head(state: State, result: Gated) -> None:
+def refuse_head(state: State, job_id: str, result: Gated) -> None:
     """The gate keeps failing with no change to blame."""
     source, state.next_source = state.next_source, None
     state.withdraw_gate()
@@ -91,7 +91,9 @@ def refuse_head(state: State, result: Gated) -> None:
         where = "the new base, so the run keeps its old one"
     elif state.proven:
         where += ", where it passed before, so no change is blamed"
-    state.halt = Halt("environment", f"the gate fails on {where}: {result.reason}\n{result.output}")
+    link = f" (the whole output: nightcrew show {job_id})" if result.output else ""
+    reason = f"the gate fails on {where}: {result.reason}{link}"
+    state.halt = Halt("environment", f"{reason}\n{result.output}")
 
 
 def red_base(reason: str, failing: tuple[str, ...]) -> str:

@@ -40,10 +40,13 @@ def closing(
     status, reason = status_of(state, attended)
     if obstacle and state.ended:
         status, reason = "stopped", f"the work is over, but the branch could not be {step}"
+    output = state.ended.output if state.ended else ""
+    if reason and not state.ended:
+        reason, _, output = reason.partition("\n")
     headline = f"Run {state.mission.name}: {status}" + (f". {_capital(reason)}" if reason else "")
     parts = [f"{headline.rstrip('.')}." if "\n" not in headline else headline]
-    if state.ended and state.ended.output:
-        parts.append(_excerpt(state.ended.output, 20))
+    if output:
+        parts.append(_excerpt(output, 20))
     if needs := [*filter(None, [obstacle]), *needs_a_person(state)]:
         parts.append("Needs you:\n" + indent("\n".join(needs), "  "))
     parts.append("\n".join(_totals(state)))
@@ -82,12 +85,15 @@ def needs_a_person(state: State) -> list[str]:
         remedy = f", cause {cause} (nightcrew retry --cause {cause})" if cause else ""
         remedy = " (nightcrew retry)" if label == "cancelled" else remedy
         lines.append(f"{count(len(cards), 'task')} {label}{remedy}:")
-        for position, card in enumerate(cards[:TASKS_PER_CAUSE]):
+        shown: set[str] = set()
+        for card in cards[:TASKS_PER_CAUSE]:
             assert isinstance(card.phase, Ended)
             why = one_line(card.phase.reason or "", 300)
             lines.append(f"  {card.id}  {one_line(card.task.title, 100)}: {why}")
-            if position < TASKS_WITH_OUTPUT and (output := evidence(card)):
-                lines.append(indent(_excerpt(output, OUTPUT_LINES), "  "))
+            excerpt = _excerpt(evidence(card), OUTPUT_LINES)
+            if excerpt and excerpt not in shown and len(shown) < TASKS_WITH_OUTPUT:
+                shown.add(excerpt)
+                lines.append(indent(excerpt, "  "))
                 lines.append(
                     f"    The whole output: nightcrew show {shlex.quote(whole_output(card))}"
                 )

@@ -83,7 +83,7 @@ def narrate(state: State, event: e.Event) -> Iterator[Line]:
             if begun := [job for job in jobs if state.docket.all[job].epoch]:
                 yield Line(f"no longer needed at the gate: {some(begun)}", "detail")
         case e.HeadRefused() if state.halt:
-            yield Line(f"nothing new will start: {state.halt.reason.partition(chr(10))[0]}")
+            yield Line(f"nothing new will start: {_headline(state.halt)}")
         case e.SearchEnded(blamed):
             for blame in blamed:
                 refused = None if blame.task == WHOLE else blame.task
@@ -106,7 +106,7 @@ def narrate(state: State, event: e.Event) -> Iterator[Line]:
         case e.RunHalted(halt):
             yield Line(f"nothing new will start: {halt.reason}")
         case e.RunStopped(halt):
-            yield Line(f"the run stops ({halt.kind}): {halt.reason}", "decision")
+            yield Line(f"the run stops ({halt.kind}): {_headline(halt)}", "decision")
         case e.RunEnded(status, reason):
             yield Line(f"the run ends ({status})" + (f": {reason}" if reason else ""), "detail")
         case _:
@@ -130,6 +130,11 @@ def doing(state: State, job: j.Job) -> str:
             return "checking the goal"
         case j.ShadowJob():
             return f"a second opinion on {job.task.title}"
+
+
+def _headline(halt: e.Halt) -> str:
+    """Without the output that may follow it."""
+    return halt.reason.partition("\n")[0]
 
 
 def _result(state: State, job: j.Job, result: j.Result) -> Iterator[Line]:
