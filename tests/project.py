@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -90,7 +91,8 @@ class Started:
     def finish(self, code=None):
         self.process.wait(timeout=170)
         done = Done(self.process.returncode, self.out, self.err)
-        assert "Traceback (most recent" not in done.err, done.err
+        # What a gate or a check printed is quoted after a bar.
+        assert not re.search(r"(?<!\| )Traceback \(most recent", done.err), done.err
         assert code in (None, done.code), f"exit code {done.code}:\n{done.err}"
         return done
 
