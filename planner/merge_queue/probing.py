@@ -154,12 +154,12 @@ class Probing:
         tests = [FailingTest(facts, *found, probes[name]) for name, found in named.items()]
         self.given_up = [test for test in tests if test.given_up]
         self.tests = [test for test in tests if not test.given_up]
-        self._ids = {test.id for test in self.tests}
+        self._followed = {run for test in self.tests for run in test.named_by}
         # Each suspect, with the tests that it seems to break.
         self.suspects: defaultdict[Tree, list[FailingTest]] = defaultdict(list)
 
     def deals_with(self, failure: GateRun) -> bool:
-        return any(clue.test.id in self._ids for clue in failure.outcome.clues)
+        return failure in self._followed
 
     def find_suspects(self) -> Tree:
         found = [(bit, test) for test in self.tests for bit in bits(test.suspects)]

@@ -29,11 +29,13 @@ from tests.simulation.stage import Stage, task
 from tests.simulation.world import World
 
 SEEDS = 400
+# A flake and probes that disagree with the gate, which a search must still get past.
+RARE = (477, 1042, 1366)
 
 
 def test_seeded_runs_keep_every_invariant_and_meet_every_event():
     heard = Counter()
-    for seed in range(SEEDS):
+    for seed in (*range(SEEDS), *RARE):
         world = World(seed)
         try:
             assert world.run().ended
