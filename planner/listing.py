@@ -76,7 +76,8 @@ def _from_paths(
             f"{source} gives {len(groups):,} tasks, and a run takes {MAX_TASKS:,}. "
             "Raise planner.group, or split the mission."
         )
-    remarks = [] if paths else [f"{source} matched nothing, so there is nothing to do"]
+    nothing = "no new path" if covered else "nothing, so there is nothing to do"
+    remarks = [] if paths else [f"{source} matched {nothing}"]
     if left_out := len(fresh) - len(paths):
         remarks.append(f"{count(left_out, 'protected path')} left out")
     tasks = (Task(f"t{n}", some(g, 2), paths=g, kind="group") for n, g in enumerate(groups, 1))
