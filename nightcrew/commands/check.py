@@ -78,6 +78,11 @@ async def _try_gate(project: Project, workspace: Workspace, box: sandbox.Sandbox
         if baseline := trial.baseline:
             known = f" Known failures: {some(baseline.known)}." if baseline.known else ""
             screen.show(f"  Its report has {count(len(baseline.passing), 'passing test')}.{known}")
+            if baseline.known and re.search(r"[;&|\n]", charter.mission.judge.gate.strip()):
+                screen.show(
+                    f"  Warning: the known failures excuse exit code {baseline.code}. If another "
+                    "step of the gate can fail, make it run first, or exit with another code."
+                )
         else:
             screen.show("  No JUnit report is read, so only a diff can show that a test has gone.")
         await bench.start_over()
@@ -114,8 +119,17 @@ async def _try_probe(project: Project, bench: Bench, observed: Observed | None) 
     failures = retest.failed_tests(outcome.output, bench.worktree.root)
     if not (tests := [failure.test for failure in failures[:TESTS_PROBED]]):
         screen.show("  No probe was tried: with the broken files, the gate named no failing test.")
-    elif (await retest.probe(bench, tests)).failed:
-        screen.show("  A probe reproduces that failure.")
+        return
+    reproduced = (await retest.probe(bench, tests)).failed
+    await bench.start_over()
+    if failure := reproduced and (await retest.probe(bench, tests)).failure:
+        last = one_line(failure.output.strip().rpartition("\n")[2], 200)
+        screen.show(
+            f"  Warning: a probe fails on the base too ({last}), so a search will need whole runs. "
+            "Set judge.retest to a command that passes there."
+        )
+    elif reproduced:
+        screen.show("  A probe reproduces that failure, and passes on the base.")
     else:
         screen.show(
             f"  Warning: a probe does not reproduce that failure "
