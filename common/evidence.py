@@ -18,6 +18,8 @@ _UNNAMED = re.compile(r"^\[\.\.\. and ([\d,]+) more \.\.\.\]$")
 _WHAT_WENT_WRONG = re.compile(
     r"^(E  |[\w.]*(Error|Exception)\b|error: |panic: |thread .* panicked)", re.MULTILINE
 )
+_ERROR = re.compile(r"\b\w{0,80}(?:Error|Exception)\b")
+_FILE = re.compile(r"(?<![\w-])[\w-]+\.[A-Za-z]\w*")
 # With less room than this, a traceback says nothing.
 _LEAST_BYTES = 400
 _ENDING_LINES = 5
@@ -43,6 +45,16 @@ def present(failures: Sequence[Failure], limit: int = EVIDENCE_BYTES) -> str:
         # No line of a test's own may pass for a heading when this is shortened again.
         parts.append((one_line(test.id + where, 300), _PART.sub("\n", text)))
     return _share(parts, [], 0, limit)
+
+
+def error_in(text: str) -> str | None:
+    """The kind of error that a test's failure ends with, such as `KeyError`."""
+    return next(reversed(_ERROR.findall(text)), None)
+
+
+def files_in(text: str) -> set[str]:
+    """The names of the files that a failure mentions, and other words that look like one."""
+    return set(_FILE.findall(text))
 
 
 def whole_and_alone(whole: str, alone: str, job: str) -> str:

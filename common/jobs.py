@@ -10,6 +10,9 @@ from common.task import Change, FailedTest, Rejection, Setback, Task
 
 Queue = Literal["plan", "work", "judge", "gate", "shadow"]
 
+# The most failing tests that a result names.
+NAMES_KEPT = 50
+
 
 class PlanJob(Tagged, frozen=True):
     """Plan an iteration or, given a task, the tasks that replace it."""
@@ -206,6 +209,8 @@ class Clue(Record, frozen=True):
     tasks: tuple[str, ...] = ()
     # What the gate's JUnit report calls it, if that is another name.
     name: str | None = None
+    # The kind of error, if its failure names one.
+    error: str | None = None
 
 
 class Tally(Record, frozen=True):
@@ -214,6 +219,7 @@ class Tally(Record, frozen=True):
     test: str
     passes: int = 0
     failures: int = 0
+    error: str | None = None
 
 
 class Gated(Tagged, frozen=True):

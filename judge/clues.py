@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice, zip_longest
 from pathlib import PurePosixPath
 
+from common.evidence import error_in
 from common.jobs import Clue
 from common.runners import Failure
 from judge.baseline import spelling
@@ -63,7 +64,12 @@ def clues(changes: Changes, failures: Sequence[Failure], names: Sequence[str]) -
     """`names` are the failures as the gate's report has them."""
     reported = {spelling(name): name for name in names}
     return tuple(
-        Clue(each.test, changes.behind(each), reported.get(spelling(each.test.id)))
+        Clue(
+            each.test,
+            changes.behind(each),
+            reported.get(spelling(each.test.id)),
+            error_in(each.text),
+        )
         for each in _of_every_file(failures)
     )
 

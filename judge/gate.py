@@ -3,12 +3,13 @@
 import os
 import time
 from collections import Counter
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from common.agent.prompt import describe_task
 from common.assignment import Assignment
-from common.jobs import Candidate, Gated, GateJob, Tally
+from common.jobs import NAMES_KEPT, Candidate, Gated, GateJob, Tally
 from common.text import uncoloured
 from common.threads import blocking
 from common.workspace import Unprepared
@@ -18,7 +19,6 @@ from judge.baseline_store import baseline_of, keep_baseline
 from judge.gate_run import Ran, run_gate_in
 from judge.retest import Retest, retest_for
 from judge.stack import stack
-from judge.trial import NAMES_KEPT
 
 # The least that a first batch waits for the base's run beside it.
 _BASELINE_SECONDS = 30.0
@@ -95,7 +95,7 @@ async def _probe(
 ) -> Gated:
     """If the tests cannot be run, it says nothing of them, and whole runs take over."""
     began, passes, gated = time.monotonic(), Counter[str](), stacked
-    failed: tuple[str, ...] = ()
+    failed: Mapping[str, str | None] = {}
     try:
         async with assignment.bench(stacked.head, "fresh") as bench:
             for repeat in range(job.repeats):
@@ -108,14 +108,16 @@ async def _probe(
                 crowded = gated.crowded or bench.crowded
                 gated = replace(gated, probes=gated.probes + probe.runs, crowded=crowded)
                 if probe.failure:
-                    failed, why = probe.failed, probe.failure
+                    failed, why = dict(zip(probe.failed, probe.errors, strict=True)), probe.failure
                     gated = replace(gated, passed=False, reason=why.reason, output=why.output)
                 if probe.failure or not probe.passed:
                     break
     except Unprepared as error:
         gated = replace(gated, passed=False, reason=error.rejection.reason)
-    tallies = tuple(Tally(test.id, passes[test.id], int(test.id in failed)) for test in job.tests)
-    return replace(gated, seconds=time.monotonic() - began, tallies=tallies, failing=failed)
+    tallies = tuple(
+        Tally(t.id, passes[t.id], int(t.id in failed), failed.get(t.id)) for t in job.tests
+    )
+    return replace(gated, seconds=time.monotonic() - began, tallies=tallies, failing=tuple(failed))
 
 
 async def _still_holds(assignment: Assignment, job: GateJob, candidate: Candidate) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from common.bench import Bench
-from common.evidence import present
+from common.evidence import error_in, present
 from common.mission import JudgeSpec
 from common.runners import Failure, Results, Site, read_any
 from common.runners.invocation import Invocation, invocations
@@ -39,6 +39,8 @@ class Probe(NamedTuple):
     # How many commands ran.
     runs: int
     failure: Rejection | None
+    # The kind of error of each test that failed.
+    errors: tuple[str | None, ...] = ()
 
 
 class _Run(NamedTuple):
@@ -67,6 +69,7 @@ class Retest(ABC):
         waiting = self._groups(tests, Site(bench.worktree.root))
         verdicts: Verdicts = {}
         failures: dict[str, Failure] = {}
+        errors: dict[str, str | None] = {}
         runs = 0
         while waiting:
             group = waiting.pop(0)
@@ -89,7 +92,7 @@ class Retest(ABC):
             for test in group:
                 if settled.get(test.id) == "failed":
                     failure = _failure(test, run)
-                    failures[failure.test.id] = failure
+                    failures[failure.test.id], errors[test.id] = failure, error_in(failure.text)
         passed, failed = (
             tuple(test.id for test in tests if verdicts.get(test.id) == verdict)
             for verdict in ("passed", "failed")
@@ -98,7 +101,7 @@ class Retest(ABC):
         # What comes from a report has not been masked as output has.
         shown = present([Failure(t, bench.secrets.mask(text)) for t, text in failures.values()])
         rejection = Rejection("gate", reason, shown) if failed else None
-        return Probe(passed, failed, runs, rejection)
+        return Probe(passed, failed, runs, rejection, tuple(errors[name] for name in failed))
 
     @abstractmethod
     def command(self, tests: Tests) -> str:

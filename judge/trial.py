@@ -6,6 +6,7 @@ from typing import NamedTuple
 from common.bench import Bench
 from common.charter import Charter
 from common.evidence import evidence
+from common.jobs import NAMES_KEPT
 from common.runners import Failure, Site, read_any
 from common.sandbox import Outcome
 from common.task import FailedTest, Rejection
@@ -13,8 +14,6 @@ from common.text import one_line, some
 from common.threads import blocking
 from judge import junit
 from judge.baseline import Baseline, is_among, labels
-
-NAMES_KEPT = 50
 
 
 class Observed(NamedTuple):

@@ -5,18 +5,18 @@ one tree of a head plus the suspect has failed twice, or as often as a flaky tes
 single spell of trouble, such as a service that was down, can give that order of results.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from common.events import Blame
-from common.evidence import whole_and_alone
+from common.evidence import files_in, whole_and_alone
 from common.run.search import GateRun, Tree
 from common.run.state import State
 from common.task import Rejection
 from common.text import count, one_line, some
-from planner.merge_queue.facts import Facts, Want, failures_lacking
+from planner.merge_queue.facts import Facts, Want, failures_lacking, union
 from planner.merge_queue.probing import FailingTest
 
 # Failures with no pass between them, after which the head is tried alone.
@@ -129,20 +129,38 @@ def doubt_the_head(state: State, facts: Facts, suspects: Tree, probed: bool) -> 
     return Case([])
 
 
-def blame(facts: Facts, suspect: Tree, case: Case, whole: GateRun | None) -> Blame:
+def blame(facts: Facts, cases: Mapping[Tree, Case], whole: GateRun | None) -> tuple[Blame, ...]:
     """`whole` is the failure of all the suspects together, if they may be coupled."""
-    (change,), failure = facts.search.changes_in(suspect), case.failure
+    own = {suspect: _rejection(facts, suspect, case) for suspect, case in sorted(cases.items())}
+    if whole:
+        # If it is only one suspect's own failure over again, it says nothing of the others.
+        mentioned = files_in("\n".join(rejection.output for rejection in own.values()))
+        pointed = facts.pointed(whole) & union(own)
+        is_news = not (pointed and files_in(whole.outcome.output) <= mentioned)
+        for suspect, rejection in own.items():
+            own[suspect] = _as_one_of(facts, whole, rejection, is_news and not pointed & suspect)
+    return tuple(Blame(facts.search.changes_in(bit)[0].task, own[bit]) for bit in own)
+
+
+def _rejection(facts: Facts, suspect: Tree, case: Case) -> Rejection:
+    failure = case.failure
     assert failure
-    own = failure.outcome
-    rejection = Rejection("gate", case.reason or own.reason, own.output, job=failure.job.id)
-    if whole is None:
-        return Blame(change.task, rejection)
+    reason = case.reason or failure.outcome.reason
+    if "; failing: " not in reason and not case.reason and failure.outcome.failing:
+        reason += f"; failing: {some(failure.outcome.failing)}"
+    if any(run.tree & suspect for run in facts.passes):
+        reason += ". It passes without some of the other changes, and fails with them"
+    return Rejection("gate", reason, failure.outcome.output, job=failure.job.id)
+
+
+def _as_one_of(facts: Facts, whole: GateRun, own: Rejection, shown_first: bool) -> Rejection:
     number = count((whole.tree & facts.pending).bit_count(), "change")
     reason = (
-        f"{rejection.reason}. It is one of {number} that fail one by one, and together too. "
+        f"{own.reason}. It is one of {number} that fail one by one, and together too. "
         "If they can pass only together, set planner.together"
     )
-    if facts.pointed(whole) & suspect or whole.outcome.output == own.output:
-        return Blame(change.task, replace(rejection, reason=reason))
-    output = whole_and_alone(whole.outcome.output, own.output, failure.job.id)
-    return Blame(change.task, Rejection("gate", reason, output, job=whole.job.id))
+    if not shown_first or whole.outcome.output == own.output:
+        return replace(own, reason=reason)
+    assert own.job
+    output = whole_and_alone(whole.outcome.output, own.output, own.job)
+    return Rejection("gate", reason, output, job=whole.job.id)

@@ -1,9 +1,9 @@
 """Changes that fail one by one may pass together, once the one that is really bad is left out."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from common.run.search import GateRun, Tree
-from planner.merge_queue.facts import Facts, Want, inside
+from planner.merge_queue.facts import Facts, Want, inside, union
 
 _LEAST_SUSPECTS = 3
 # How often the changes that a failure points to are left out, all at once and one by one.
@@ -28,6 +28,12 @@ def next_try(facts: Facts, suspects: Tree, likely: bool) -> Want | None:
         if untried and (tree & suspects).bit_count() > 1:
             return Want("batch", tree)
     return None
+
+
+def all_but_one(facts: Facts, suspects: Collection[Tree]) -> list[Tree]:
+    """With three suspects and no word on why, two may be a good pair that the third has spoilt."""
+    silent = not any(run.outcome.pointed for run in facts.failures)
+    return [union(suspects) ^ bit for bit in suspects] if silent and len(suspects) == 3 else []
 
 
 def _trees(facts: Facts, suspects: Tree, likely: bool) -> Iterator[Tree]:

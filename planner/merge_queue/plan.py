@@ -1,6 +1,6 @@
 """What a search does next, worked out afresh from its record whenever that has grown."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from weakref import WeakKeyDictionary
@@ -10,7 +10,7 @@ from common.run.search import GateRun, Search, Tree
 from common.run.state import State
 from planner.merge_queue import coupling, splitting
 from planner.merge_queue.blame import Blaming, blame, doubt_the_head
-from planner.merge_queue.facts import Facts, Want, union
+from planner.merge_queue.facts import Facts, Want, inside, union
 from planner.merge_queue.probing import Probing, shared
 from planner.merge_queue.splitting import Splitting
 
@@ -74,12 +74,12 @@ def _plan(state: State, most: int) -> Plan:
     blaming = Blaming(state, facts, suspects, settled)
     cases = {bit: blaming.by_whole_runs(bit, failure) for bit, failure in unprobed.items()}
     cases |= {bit: blaming.by_probes(bit, tests) for bit, tests in probing.suspects.items()}
-    if done and settled and all(case.failure for case in cases.values()):
+    chances = list(_second_chances(facts, suspects, probing, unprobed)) if settled else []
+    if done and settled and not chances and all(case.failure for case in cases.values()):
         whole = whole if coupled else None
-        blamed = (blame(facts, bit, case, whole) for bit, case in sorted(cases.items()))
-        return Plan(SearchEnded(tuple(blamed)))
+        return Plan(SearchEnded(blame(facts, cases, whole)))
 
-    confirming = _in_turn(want for case in cases.values() for want in case.wants)
+    confirming = [*chances, *_in_turn(want for case in cases.values() for want in case.wants)]
     if pointless := _pointless(facts, parts, [*needed, *confirming]):
         return Plan(GatesCancelled(pointless))
     if first:
@@ -105,6 +105,17 @@ def _pass_to_accept(facts: Facts) -> GateRun | None:
     if best and not any(tree != best.tree and not best.tree & ~tree for tree in larger):
         return best
     return None
+
+
+def _second_chances(
+    facts: Facts, suspects: Tree, probing: Probing, unprobed: Collection[Tree]
+) -> Iterator[Want]:
+    """Whole runs that could yet show some of the suspects to be good."""
+    tries = {probing.doubtful(): 2} | dict.fromkeys(coupling.all_but_one(facts, unprobed), 1)
+    for group, most in tries.items():
+        tree = facts.survivors(suspects) | group
+        if group and len(facts.failures_on[tree]) < most and not inside(tree, facts.passing):
+            yield Want("batch", tree)
 
 
 def _run_again(facts: Facts, probing: Probing, probed: Tree) -> list[Want]:

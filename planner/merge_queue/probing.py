@@ -65,6 +65,8 @@ class FailingTest:
             if any(not bad & ~tree for bad in (*failing, *(run.tree for run in failures)))
         ]
         heads = {head.tree for head in facts.search.heads}
+        # It fails by itself on changes that have since passed the whole gate.
+        self._overruled = any(not t & ~facts.landed and t not in heads for t in self.failing)
         self.head_passes = sum(self.passes[tree] for tree in heads)
         self._head_failures = sum(len(self.failures[t]) for t in heads if not self.passes[t])
 
@@ -84,7 +86,9 @@ class FailingTest:
             len(runs) >= _MOST_FAILURES or (runs and len(runs) + self.passes[tree] >= _MOST_RUNS)
             for tree, runs in self.failures.items()
         )
-        return self._absent or endless or self.fails_on_the_head or self.unreproduced
+        endless |= any(n >= _MOST_RUNS for n in Counter(r.tree for r in self.passed_in).values())
+        reasons = self._absent, self._overruled, endless, self.fails_on_the_head
+        return any(reasons) or self.unreproduced
 
     @cached_property
     def suspects(self) -> Tree:
@@ -100,6 +104,15 @@ class FailingTest:
             return int(not odds.fails_more_often(len(failures), runs, self.head_passes))
         passes = self._facts.merging.passes + self.head_passes
         return max(contended, odds.failures_needed(self.flakes, passes) - len(failures))
+
+    def fails_otherwise(self, suspect: Tree) -> bool:
+        """Whether the least of its probes with the suspect has an error that no whole run had."""
+        tree = min((tree for tree in self.failing if tree & suspect), key=int.bit_count)
+        probed = {
+            t.error for r in self.failures[tree] for t in r.outcome.tallies if t.test == self.id
+        }
+        whole = {c.error for r in self.named_by for c in r.outcome.clues if c.test.id == self.id}
+        return None not in probed and probed.isdisjoint(whole)
 
     def probe(self, tree: Tree) -> Want:
         repeats = max(1, STEADY - self.passes[tree]) if self.unsteady else 1
@@ -188,6 +201,11 @@ class Probing:
         return shared(test.probe(survivors) for test in open_tests) or shared(
             self._without_one(survivors)
         )
+
+    def doubtful(self) -> Tree:
+        """Suspects that may break a test only where it runs by itself, and so pass the gate."""
+        found = self.suspects.items()
+        return union(bit for bit, tests in found if all(t.fails_otherwise(bit) for t in tests))
 
     def _without_one(self, survivors: Tree) -> Iterator[Want]:
         for test in self.tests:

@@ -84,3 +84,34 @@ def test_a_change_that_makes_a_steady_test_flaky_is_refused(project):
 
     assert done.paths("accepted") == ["f01.txt", "f03.txt"]
     assert "made flaky: test_it.It.test_steady" in done.tasks["t2"]["reason"]
+
+
+def test_a_change_that_breaks_a_test_only_where_it_runs_by_itself_lands(project):
+    project.numbered(4)
+    project.commit(suite(a="SEEN.append(1)", b="new(2) and SEEN[0]; assert not new(4)"))
+    project.mission(judge={"gate": UNITTEST})
+
+    assert project.run(code=1).paths("failed") == ["f04.txt"]
+
+
+def test_changes_that_are_bad_for_their_own_reasons_each_show_their_own_failure(project):
+    names = [f"m{number}.py" for number in range(4)]
+    project.commit({name: f"assert 'old' != 'n' + 'ew', 'in {name}'\n" for name in names})
+    project.mission(planner={"glob": "*.py"}, judge={"gate": "python -S -c 'import m0,m1,m2,m3'"})
+
+    closing = project.run(code=1).err.partition("Needs you:")[2]
+
+    assert all(f"AssertionError: in {name}" in closing for name in names[:3])
+
+
+def test_check_warns_of_a_probe_that_cannot_pass_and_of_a_step_that_known_failures_hide(project):
+    files = suite(red="assert 0", fine="import app")
+    project.commit(files | {"app.py": ""})
+    gate = f"{PYTEST} --junitxml=report.xml; exit $?"
+    project.mission(judge={"gate": gate, "known_failures": True, "retest": "pytset {tests}"})
+
+    said = project.cli("check").out
+
+    assert "a probe fails on the base too" in said
+    assert "pytset: not found" in said
+    assert "the known failures excuse exit code 1" in said

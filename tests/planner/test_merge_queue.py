@@ -34,8 +34,8 @@ def test_probes_find_the_culprits_when_the_evidence_points_at_nobody_or_at_the_i
 
 @pytest.mark.parametrize("bad", [0, 3, 13])
 def test_one_judge_on_a_silent_gate_stays_near_the_information_bound(bad):
-    # Each culprit has to fail a second time.
-    bound = 1.4 * math.log2(math.comb(128, bad)) + bad + 4
+    # Each culprit has to fail a second time, and three are also tried in pairs.
+    bound = 1.4 * math.log2(math.comb(128, bad)) + bad + 7
     for places in (set(range(bad)), set(range(128 - bad, 128)), scattered(128, bad)):
         assert gate_lengths(128, places) <= bound
 
@@ -55,6 +55,16 @@ def test_paths_in_the_output_shorten_a_search_by_whole_runs():
 def test_of_a_pair_that_fails_only_together_one_lands(style, judges):
     refused = failed(merge(32, {3: "cat", 11: "bad", 27: "dog"}, judges, style))
     assert refused in ({3, 11}, {11, 27})
+
+
+@pytest.mark.parametrize("judges", [1, 4])
+def test_a_pair_that_passes_only_together_lands_beside_a_bad_change_on_a_silent_gate(judges):
+    assert failed(merge(12, {1: "defines", 6: "bad", 10: "calls"}, judges)) == {6}
+
+
+@pytest.mark.parametrize("judges", [1, 4])
+def test_a_change_whose_test_fails_only_when_run_by_itself_is_not_blamed(judges):
+    assert failed(merge(12, {1: "reliant", 6: "spoiler"}, judges, "vague")) == {6}
 
 
 def test_a_batch_has_no_limit():

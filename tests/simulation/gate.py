@@ -52,6 +52,7 @@ class Gate:
         self.repository, self.style, self._random = repository, style, Random(seed)
         self.passed: set[tuple[str, object]] = set()
         self.baselines: dict[str, object] = {}
+        self._known: dict[str, set[str]] = {}
         # The chance that a test fails for no reason, which it does at most twice on one tree.
         self.flakiness, self._flakes = 0.0, Counter[object]()
         # Whether a service that the tests need has been down since a job was first claimed.
@@ -83,11 +84,17 @@ class Gate:
 
     def _probe(self, job: GateJob, charter: Charter, stacked: Gated) -> Gated:
         failed, runs = set(), 0
+        # With such a patch, the test passes only after other tests have run.
+        reliant = self.repository.commits[stacked.head].having("reliant")
+        errors = {"all/common": "ImportError"} if reliant else {}
         while runs < job.repeats and not failed:
             runs += 1
             failing = {} if self.style == "ordered" else self._failing(job, charter, stacked.head)
-            failed = {test.id for test in job.tests} & failing.keys()
-        tallies = (Tally(t.id, runs - (t.id in failed), int(t.id in failed)) for t in job.tests)
+            failed = {test.id for test in job.tests} & {*failing, *errors}
+        tallies = (
+            Tally(t.id, runs - (t.id in failed), int(t.id in failed), errors.get(t.id))
+            for t in job.tests
+        )
         return replace(
             stacked, passed=not failed, seconds=0.1 * runs, tallies=tuple(tallies), probes=runs
         )
@@ -122,10 +129,8 @@ class Gate:
         observed = Observed(Outcome(int(bool(failing)), "", False, 1.0), failure, report(failing))
         trial = assess(observed, charter, self.baselines.get(job.baseline), sets_baseline=proving)
         if trial.failure:
-            before = self.baselines.get(job.baseline)
-            known = {OLD} if before and before.known else set()
-            return False, [test for test in failing if test not in known]
-        self.baselines[job.id] = trial.baseline
+            return False, [t for t in failing if t not in self._known.get(job.baseline, ())]
+        self.baselines[job.id], self._known[job.id] = trial.baseline, set(failing)
         return True, []
 
 
