@@ -79,6 +79,9 @@ def _compare(state: State, run: GateRun, runs: list[GateRun]) -> None:
                 merging.clashes = True
             else:
                 _note_flake(merging, symptoms(other.outcome), other.outcome.failing)
+        elif not other.tree & ~run.tree and merging.copies_meet(state.mission):
+            # Most often the head has moved since, so the very same tree is not run again.
+            merging.clashes |= merging.contended(other, state.mission)
 
 
 def _side_by_side(one: Gated, other: Gated) -> bool:

@@ -14,7 +14,7 @@ QUEUED_SHOWN, RUNNING_SHOWN, GATES_SHOWN = 6, 8, 5
 
 def merge_queue(state: State, now: float) -> dict[str, Any]:
     """`now` is the run's own time."""
-    merging, docket, searching = state.merging, state.docket, gating.search(state)
+    merging, docket, searching = state.merging, state.docket, gating.search(state, now)
     queued = [*islice(state.board.lane(Queued), QUEUED_SHOWN)]
     queued += islice(state.board.lane(Stacked), QUEUED_SHOWN - len(queued))
     running = [run.job for job, run in merging.out.items() if job in docket.running]

@@ -13,13 +13,14 @@ from common.jobs import Accept, Reviewer
 from common.masking import known_secrets
 from common.run.phases import LABELS
 from common.run.state import State
+from common.scope import within
 from common.task import Change
 from common.text import clip, count, each_text, some
 from common.threads import blocking
 from nightcrew.report.attention import Suggestion, suggestions
 from nightcrew.report.costs import Costs, costs
 from nightcrew.report.failures import Failures, failures
-from nightcrew.views import shadowing
+from nightcrew.views import gating, shadowing
 from nightcrew.views.closing import describe_wait, how_to_resume
 from nightcrew.views.narration import opinion
 from nightcrew.views.summary import status_of, verified_by
@@ -137,11 +138,16 @@ def _warnings(state: State) -> Iterator[str]:
         yield f"The run ended with this output: {shorten(state.ended.output, 600)}"
     if flaky := list(state.merging.flaky):
         yield f"Flaky tests, which failed and then passed on one tree: {some(flaky, 20)}"
+    if clashes := gating.clashes(state):
+        yield clashes
 
 
 def _landed(state: State, stats: dict[str, list[FileStat]]) -> Iterator[Landed]:
     for card in (state.board.cards[task] for landing in state.landings for task in landing.tasks):
         files = stats.get(card.commit or "")
+        if state.mission.planner.together and files and card.task.paths:
+            # One commit holds every task's change.
+            files = [file for file in files if within(file.path, card.task.paths)]
         yield Landed(
             card.id,
             card.task.title,

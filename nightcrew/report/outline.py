@@ -115,7 +115,7 @@ def _landed(report: Report, rows: int) -> Iterator[Block]:
         ways = Counter(map(_verification, report.landed))
         total = len(report.landed)
         shares = [(way, _share(Share(number, total))) for way, number in ways.most_common()]
-        yield Table(("Verified by", "Commits"), shares)
+        yield Table(("Verified by", "Changes"), shares)
         yield f"The gate, which ran {count(report.gate_runs, 'time')}, is:"
         yield Code(report.gate)
         listed = [
@@ -123,7 +123,7 @@ def _landed(report: Report, rows: int) -> Iterator[Block]:
             for c in report.landed[:rows]
         ]
         label = (
-            count(total, "commit") if total <= rows else f"The first {rows:,} of {total:,} commits"
+            count(total, "change") if total <= rows else f"The first {rows:,} of {total:,} changes"
         )
         if listed:
             yield Folded(label, Table(("Commit", "Task", "Title", "Lines", "Verified by"), listed))

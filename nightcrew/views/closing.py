@@ -106,6 +106,8 @@ def needs_a_person(state: State) -> list[str]:
         lines += (f"  {c.id}  {one_line(c.handoff, 300)}" for c in unverified[:TASKS_PER_CAUSE])
     if flaky := list(state.merging.flaky):
         lines.append(f"Flaky tests, which failed and then passed on one tree: {some(flaky, 20)}")
+    if clashes := gating.clashes(state):
+        lines.append(clashes)
     if failed := next((cards for key, cards in by_cause.items() if key[0] == "failed"), None):
         lines.append(f"See all of a task's evidence: nightcrew show {shlex.quote(failed[0].id)}")
     return lines

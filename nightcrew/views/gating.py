@@ -1,6 +1,6 @@
 """The merge queue in words: what a gate job is for, and how far a search has come."""
 
-from common.jobs import Gated, GateJob
+from common.jobs import NAMES_KEPT, Gated, GateJob
 from common.run.state import State
 from common.text import count, duration, one_line, some
 
@@ -39,11 +39,21 @@ def outcome(job: GateJob, result: Gated) -> str:
     action = f"a probe of {_tests(job)}" if job.tests else "the gate"
     text = f"{action} {how} on {what} ({duration(result.seconds or 0)}, {job.id})"
     named = not (result.passed or job.tests) and result.failing
+    if named and len(result.failing) >= NAMES_KEPT:
+        return f"{text}: {', '.join(result.failing[:3])} and at least {NAMES_KEPT - 3} more"
     return f"{text}: {some(result.failing, 3)}" if named else text
 
 
-def search(state: State) -> str:
-    """Nothing, unless a batch has failed."""
+def clashes(state: State) -> str:
+    """Nothing, unless runs of the gate have made each other fail."""
+    return state.merging.clashes * (
+        "The gate failed beside another run of itself, and passed alone, so it then ran one at a "
+        "time. Give each run its own ports and folders, or set judge.parallel = 1."
+    )
+
+
+def search(state: State, elapsed: float) -> str:
+    """Nothing, unless a batch has failed. `elapsed` is the run's own time."""
     found = state.merging.search
     if not found or all(run.outcome.passed for run in found.runs):
         return ""
@@ -52,7 +62,7 @@ def search(state: State) -> str:
     first = state.docket.all[found.runs[0].job.id]
     return (
         f"Searching a batch of {count(len(found.changes), 'change')} for "
-        f"{duration(state.elapsed - first.filed)}: {found.landed.bit_count():,} landed, "
+        f"{duration(max(0.0, elapsed - first.filed))}: {found.landed.bit_count():,} landed, "
         f"after {count(gates, 'gate run')} and {count(probes, 'probe')}."
     )
 

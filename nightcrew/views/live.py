@@ -36,7 +36,7 @@ class Panel:
             Text(f"{duration(state.elapsed_at(now))}, {self._time_left(state, now, ended)}"),
         )
         lines = [Text(f"{task_counts(state) if total else 'no tasks yet'}; {gating.totals(state)}")]
-        if search := gating.search(state):
+        if search := gating.search(state, state.elapsed_at(now)):
             lines.append(Text(search, style="green"))
         lines.append(Text(_spend(state)))
         if state.waits:

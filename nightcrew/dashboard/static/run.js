@@ -56,12 +56,13 @@ function figures({ head, gate_runs: gates, probe_runs: probes, spend }) {
 
 function mergeQueue({ length, gating, search, wanted, running, queued, gates }) {
   return [
-    h("p.muted", length ? `${count(length, "change")} waiting to land, ${number(gating)} at the gate.` : "No change is waiting to land."),
+    h("p.muted", length ? `${count(length, "change")} waiting to land${gating ? `, ${number(gating)} at the gate` : ""}.` : "No change is waiting to land."),
     search && h("p", search),
     running.length > 0 && h("h3", "Running now", wanted > 0 && h("span.muted", `, with ${count(wanted, "more run")} waiting for a judge`)),
     h("ul.rows", running.map((job) => h("li", pill(job.stage), subjectLink(job.id, job.text), h("span.muted", job.time)))),
     running.length > 0 && queued.length > 0 && h("h3", "Changes"),
     h("ul.rows", queued.map((change) => h("li", pill(change.stage), subjectLink(change.id, change.title)))),
+    length > queued.length && h("p.muted", `And ${number(length - queued.length)} more.`),
     gates.length > 0 && h("h3", "Latest gate runs"),
     h("ul.rows", gates.map((gate) => h("li", pill(gate.passed ? "passed" : "failed"),
       subjectLink(gate.id, gate.changes ? count(gate.changes, "change") : "the branch alone"),
