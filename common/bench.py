@@ -16,6 +16,7 @@ from common.masking import known_secrets
 from common.mission import seconds
 from common.sandbox import Outcome, Place, Sandbox, fill
 from common.sandbox.excerpt import KEPT_BYTES
+from common.sandbox.hidden import explain_hidden
 from common.steps import Ran
 from common.task import Cause, Change, Refused, Rejection, Task
 from common.text import clip, one_line
@@ -39,7 +40,7 @@ class Bench:
         record: Recorder | None,
     ) -> None:
         self.charter, self.worktree = charter, worktree
-        self._sandbox, self._place, self._notes, self._record = sandbox, place, notes, record
+        self.sandbox, self.place, self._notes, self._record = sandbox, place, notes, record
         self._env: dict[str, str] = {}
         # Whether any command so far had to share the machine's cores.
         self.crowded = False
@@ -65,9 +66,9 @@ class Bench:
         keep_stdout: bool = False,
         kept: int = KEPT_BYTES,
     ) -> Outcome:
-        outcome = await self._sandbox.run(
+        outcome = await self.sandbox.run(
             command,
-            self._place,
+            self.place,
             time_limit=seconds(self.charter.mission.budget.command_time),
             env=self._env,
             network=network,
@@ -108,9 +109,16 @@ class Bench:
         if outcome.timed_out:
             how = f"ran past budget.command_time ({self.charter.mission.budget.command_time})"
             cause = "timeout" if cause == "command" else cause
-        return Rejection(
-            cause, f"the {purpose} `{one_line(command, 120)}` {how}", self.evidence(outcome)
-        )
+        reason = f"the {purpose} `{one_line(command, 120)}` {how}"
+        # A model must not learn what the host has by naming it in a check or in a test's output.
+        by_user = cause == "command" or not self.charter.mission.model_labels()
+        if cause != "gate" and by_user and (hidden := self.explain_hidden(command, outcome.output)):
+            reason += f". {hidden}"
+        return Rejection(cause, reason, self.evidence(outcome))
+
+    def explain_hidden(self, command: str, output: str = "") -> str:
+        """The files that a command asked for and cannot see here, and the remedy; or ""."""
+        return explain_hidden(self.sandbox, self.place, command, output)
 
     @staticmethod
     def evidence(outcome: Outcome) -> str:

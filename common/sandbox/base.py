@@ -43,11 +43,13 @@ class Layout(Protocol):
 
 class Sandbox(ABC):
     kind: ClassVar[str]
+    # Whether the worktree appears at the checkout's path.
+    mounts: ClassVar[bool] = False
     # The machine's folders that this kind leaves writable, whatever the mission says.
     _left_open: ClassVar[tuple[Path, ...]] = ()
 
     def __init__(self, spec: SandboxSpec) -> None:
-        self._spec = spec
+        self.spec = spec
         self._limits = Limits.of(spec)
         self._tools = Toolchains()
         self._inherited = self._tools.variables | environment.inherited(spec.env)
@@ -59,13 +61,18 @@ class Sandbox(ABC):
 
     def describe(self) -> list[str]:
         """What is in force and what it leaves open, in plain sentences."""
-        spec = self._spec
+        spec = self.spec
         extras = (("read", spec.read), ("write", spec.write), ("use the variables", spec.env))
         return [
             *self._describe(),
             *(f"Commands may also {verb} {', '.join(names)}." for verb, names in extras if names),
             self._limits.describe(),
         ]
+
+    def hides(self, real: Path, place: Place) -> bool:
+        """Whether commands cannot read this path of the host's."""
+        present = _present(place, ())
+        return not self._view(present.checkout, present.carry).shows(real)
 
     def wipe(self, place: Place, *, home: bool) -> None:
         """Remove all that commands left in the temp folder, and perhaps in the home."""
@@ -88,7 +95,7 @@ class Sandbox(ABC):
         if not _is_passable(command):
             problem = "sh: the command holds a NUL or a character that is not valid Unicode\n"
             return Outcome(_CANNOT_EXECUTE, problem, timed_out=False, seconds=0.0)
-        network = network or self._spec.network
+        network = network or self.spec.network
         try:
             with ExitStack() as undo:
                 scratch = self._scratch(place)

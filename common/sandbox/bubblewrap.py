@@ -27,6 +27,7 @@ _BUILD_CACHES = (".cache", ".tmp", ".vite", ".vite-temp", ".vitest")
 
 class Bubblewrap(Sandbox):
     kind = "bubblewrap"
+    mounts = True
 
     def __init__(self, spec: SandboxSpec, program: Path) -> None:
         super().__init__(spec)
@@ -39,7 +40,7 @@ class Bubblewrap(Sandbox):
             "They can read the system (/usr, /etc, /opt) and the toolchains on PATH, but not the "
             "rest of your home, your checkout or nightcrew's state.",
             "The network is open, services on this machine included."
-            if self._spec.network
+            if self.spec.network
             else "They have a private loopback and no other network, except in repo.setup.",
         ]
 

@@ -45,7 +45,7 @@ class Landlock(Sandbox):
         super().__init__(spec)
 
     def _describe(self) -> list[str]:
-        online = self._spec.network
+        online = self.spec.network
         gaps = {
             launcher.ABI_TRUNCATE: "empty any file that you can write to",
             launcher.ABI_SIGNALS: "send signals to your other processes",

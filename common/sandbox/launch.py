@@ -8,7 +8,7 @@ from pathlib import Path
 
 from common.sandbox.fixture import Fixture
 from common.sandbox.place import Place
-from common.sandbox.view import Access, View, enclosing
+from common.sandbox.view import Access, View
 
 # Isolated, so that neither the worktree nor a PYTHON variable can put code into the launcher.
 # It is imported, because a script would be compiled anew each time.
@@ -55,13 +55,8 @@ def _shown_in_checkout(place: Place, view: View) -> dict[Path, Path]:
     return {
         path.relative_to(checkout): path
         for path in sorted((*shown, *view.links))
-        if checkout and checkout in path.parents and not _is_shown(path.parent, view)
+        if checkout and checkout in path.parents and not view.shows(path.parent)
     }
-
-
-def _is_shown(path: Path, view: View) -> bool:
-    entry = path if path in view.access else enclosing(path, view.access)
-    return entry is not None and view.access[entry] is not Access.HIDDEN
 
 
 def _redirect(entry: str, place: Place, view: View) -> str:
@@ -69,6 +64,4 @@ def _redirect(entry: str, place: Place, view: View) -> str:
     real = Path(os.path.realpath(entry))
     if not (os.path.isabs(entry) and place.checkout and real.is_relative_to(place.checkout)):
         return entry
-    return (
-        entry if _is_shown(real, view) else str(place.worktree / real.relative_to(place.checkout))
-    )
+    return entry if view.shows(real) else str(place.worktree / real.relative_to(place.checkout))

@@ -13,6 +13,9 @@ class Unconfined(Sandbox):
     kind = "none"
     _left_open = (Path("/"),)
 
+    def hides(self, real: Path, place: Place) -> bool:
+        return False
+
     def _describe(self) -> list[str]:
         return [
             "Commands run with no sandbox. They can read and change whatever you can, your keys "

@@ -102,6 +102,10 @@ class View:
                 view.access[path] = entries[path]
         return view
 
+    def shows(self, real: Path) -> bool:
+        entry = real if real in self.access else enclosing(real, self.access)
+        return entry is not None and self.access[entry] is not Access.HIDDEN
+
     def _copy(self) -> "View":
         view = View(self._private)
         view.access, view.links, view._named = {**self.access}, {**self.links}, self._named
