@@ -1,0 +1,82 @@
+"""Holds a change's dependencies against those that the gate would run with."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from common.charter import Charter
+from common.task import Rejection
+from common.text import one_line, some
+from judge.dependencies import installed
+from judge.dependencies.manifests import Dependency, Ecosystem, declared, ecosystem_of
+from judge.weakening import Revision
+
+
+class Comparison(NamedTuple):
+    rejection: Rejection | None = None
+    # Manifests whose new dependencies nothing is known to install, or to lack.
+    uninstalled: tuple[str, ...] = ()
+
+
+def compare(charter: Charter, manifests: Iterable[Revision]) -> Comparison:
+    uninstalled = []
+    for path, before, after in manifests:
+        old, new, ecosystem = declared(path, before), declared(path, after), ecosystem_of(path)
+        assert ecosystem
+        if old == new:
+            continue
+        if not (folders := _carried_for(charter, path, ecosystem)):
+            uninstalled += [one_line(path)] * (not charter.setup)
+        elif differences := list(_differences(old, new, _versions(folders.values(), ecosystem))):
+            where = some(list(folders))
+            reason = (
+                f"it changes the dependencies in {one_line(path)}, but the gate would run with "
+                f"those in the carried {where}, and so verify nothing. Set repo.setup to the "
+                f"command that installs them, and do not carry {where}"
+            )
+            return Comparison(
+                Rejection("dependencies", reason, "\n".join(differences[:50]), (path,))
+            )
+    return Comparison(uninstalled=tuple(uninstalled))
+
+
+def _carried_for(charter: Charter, manifest: str, ecosystem: Ecosystem) -> dict[str, Path]:
+    """The nearest first. In a workspace, one folder at the top serves every package."""
+    checkout, place = charter.source.checkout, PurePosixPath(manifest)
+    if not checkout:
+        return {}
+    carried = {name: Path(checkout, name) for name in sorted(charter.source.carry, key=len)[::-1]}
+    fitting = {n: f for n, f in carried.items() if installed.ecosystem_in(f) == ecosystem}
+    above = {n: f for n, f in fitting.items() if PurePosixPath(n).parent in place.parents}
+    return above or fitting
+
+
+def _versions(folders: Iterable[Path], ecosystem: Ecosystem) -> Callable[[str], str | None]:
+    nearest = list(folders)
+    if ecosystem == "python":
+        return installed.python_packages(nearest[0]).get
+    return lambda name: next(filter(None, (installed.node_package(f, name) for f in nearest)), None)
+
+
+def _differences(
+    old: set[Dependency], new: set[Dependency], version_of: Callable[[str], str | None]
+) -> Iterator[str]:
+    had, has = ({each.name for each in side if each.name} for side in (old, new))
+    # It lists what another environment installs, such as the one that builds the docs.
+    if had and not any(map(version_of, had)):
+        return
+    for each in sorted(old ^ new):
+        if not each.name:
+            yield f"{'Added' if each in new else 'Removed'}: {one_line(each.versions)}"
+            continue
+        version, wanted = version_of(each.name), one_line(" ".join(filter(None, each)))
+        if each in old:
+            if version and each.name not in has:
+                yield f"{each.name} is no longer wanted, and {version} is still installed"
+        elif not version:
+            if each.name not in had:
+                yield f"{wanted} is wanted, and is not installed"
+        elif not installed.satisfies(version, each.versions) or (
+            each.more and each.more not in {other.more for other in old if other.name == each.name}
+        ):
+            yield f"{wanted} is wanted, and {version} is installed"
