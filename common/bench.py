@@ -50,7 +50,10 @@ class Bench:
 
     def announce(self, task: Task, attempt: int, prompt: str) -> None:
         """Tell the commands that follow which task they serve."""
-        self._env |= {"NIGHTCREW_TASK_ID": task.id, "NIGHTCREW_ATTEMPT": str(attempt)}
+        self._env |= {
+            "NIGHTCREW_TASK_ID": task.reopens or task.id,
+            "NIGHTCREW_ATTEMPT": str(attempt),
+        }
         self.leave_note("NIGHTCREW_PROMPT_FILE", "prompt.md", prompt.encode(errors="replace"))
 
     def leave_note(self, variable: str, name: str, contents: bytes) -> None:

@@ -235,6 +235,12 @@ class TaskSplit(Tagged, frozen=True):
     parts: tuple[Task, ...]
 
 
+class FeaturesReopened(Tagged, frozen=True):
+    """Landed features fail their checks. Their commits stay, and new tasks do them again."""
+
+    tasks: tuple[str, ...]
+
+
 class TaskEnded(Tagged, frozen=True):
     task: str
     outcome: Outcome
@@ -306,6 +312,7 @@ Event = (
     | TaskRejected
     | TaskRetried
     | TaskSplit
+    | FeaturesReopened
     | TaskEnded
     | PlanProposed
     | PilotChosen

@@ -60,6 +60,8 @@ class Candidate(Record, frozen=True):
     recheck: Task | None = None
     # The tasks whose changes this one joins, which its commit names in place of `task`.
     parts: tuple[str, ...] = ()
+    # With `recheck`: the base and the head that the run had before.
+    former: Change | None = None
 
 
 class Room(Record, frozen=True):
@@ -105,6 +107,13 @@ class GateJob(Tagged, frozen=True):
     alone: bool = False
 
 
+class Recheck(Record, frozen=True):
+    """A delivered task, and the commit on which its check passed."""
+
+    task: Task
+    passed_on: str
+
+
 class AuditJob(Tagged, frozen=True):
     """Check the branch against the goal at the end of an iteration."""
 
@@ -112,6 +121,7 @@ class AuditJob(Tagged, frozen=True):
     iteration: int
     review: bool = False
     notes: str = ""
+    rechecks: tuple[Recheck, ...] = ()
 
 
 class ShadowJob(Tagged, frozen=True):
@@ -161,6 +171,8 @@ class Attempted(Tagged, frozen=True):
     change: Change
     handoff: str = ""
     scaffold: Scaffold | None = None
+    # What a command printed, if it changed nothing.
+    output: str = ""
 
 
 class Reviewer(Record, frozen=True):
@@ -179,6 +191,8 @@ class Accept(Tagged, frozen=True):
     guarded: tuple[str, ...] = ()
     # None here and below if commands alone gave the verdict.
     by: Reviewer | None = None
+    # Manifests whose dependencies the change edits, with nothing known to install them.
+    uninstalled: tuple[str, ...] = ()
 
 
 class Retry(Tagged, frozen=True):
@@ -258,6 +272,8 @@ class Audited(Tagged, frozen=True):
     unmet: Rejection | None = None
     # The review model's view: accept is "reached", retry "more to do", end "drifting".
     verdict: Verdict | None = None
+    # The delivered tasks whose checks no longer pass.
+    regressed: dict[str, Rejection] = field(default_factory=dict)
 
 
 class Shadowed(Tagged, frozen=True):

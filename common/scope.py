@@ -1,5 +1,6 @@
 """Which paths a task may change."""
 
+import posixpath
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
@@ -7,6 +8,8 @@ from pathspec import GitIgnoreSpec
 
 from common.task import Rejection, Task
 from common.text import one_line, some
+
+MAX_PATH_LENGTH = 4096
 
 
 @lru_cache(maxsize=64)
@@ -17,6 +20,29 @@ def patterns(lines: tuple[str, ...]) -> GitIgnoreSpec:
 def literal(path: str) -> str:
     """A gitignore-style pattern that matches this one path."""
     return "/" + "".join("\\" + char if char in "\\*?[] !#" else char for char in path)
+
+
+def normal(path: str) -> str | None:
+    """The path as git spells it, or None if it is not a place inside a repository."""
+    return None if path_fault(path) else posixpath.normpath(path)
+
+
+def path_fault(path: str) -> str | None:
+    if len(path) > MAX_PATH_LENGTH:
+        return f"is longer than {MAX_PATH_LENGTH:,} characters. Give one path in each string."
+    parts = posixpath.normpath(path).split("/")
+    if "\0" in path:
+        return "holds a NUL character. Remove it."
+    if path.startswith("/"):
+        return "is absolute. Write it relative to the repository's root."
+    if parts == ["."]:
+        return "is the whole repository. To let a task change anything, leave paths out."
+    if parts[0] == "..":
+        return "leads out of the repository. Write it relative to the repository's root."
+    # Git refuses this name at any depth and in any case.
+    if any(part.lower() == ".git" for part in parts):
+        return "is inside .git, where no task may write. Leave it out."
+    return None
 
 
 def folders_above(path: str) -> Iterator[str]:

@@ -25,6 +25,8 @@ class Task(Record, frozen=True):
     kind: Literal["feature", "group", "area", "skeleton", "repair"] = "feature"
     # The list that the task came from says that it already passes.
     done: bool = False
+    # The landed feature that this task does again, because its check has stopped passing.
+    reopens: str | None = None
 
     def worded_as(self, other: "Task") -> "Task":
         """With all of `other` that can change once a task is scheduled."""
@@ -58,6 +60,7 @@ Cause = Literal[
     "gaming",
     "secret",
     "unstorable",
+    "dependencies",
     "denied",
     "budget",
     "request",
@@ -81,6 +84,7 @@ KINDS: dict[Cause, Kind] = {
     "gaming": "permission",
     "secret": "permission",
     "unstorable": "permission",
+    "dependencies": "permission",
     "denied": "permission",
     "budget": "permission",
     "request": "provider",

@@ -7,17 +7,25 @@ from common.jobs import Audited, AuditJob
 from common.task import Change
 from common.text import clip
 from common.threads import blocking
+from judge.checking import regressed
 from judge.review import opinion, seat
 
 
 async def audit(assignment: Assignment, job: AuditJob) -> Audited:
     mission, head = assignment.charter.mission, assignment.briefing.start
+    broken = await regressed(assignment, head, job.rechecks)
+    # A review of a branch with broken features would be paid for again once they are mended.
+    is_short = not mission.done_when and any(
+        r.task.steps and r.task.id in broken for r in job.rechecks
+    )
+    if is_short or not (mission.done_when or job.review):
+        return Audited(regressed=broken)
     async with assignment.bench(head, "fresh") as bench:
         unmet = None
         if mission.done_when:
             unmet = await bench.require("done_when command", "check", mission.done_when)
         if not (job.review and mission.judge.model):
-            return Audited(unmet)
+            return Audited(unmet, regressed=broken)
 
         await bench.restore(head)
         caller = await seat(assignment)
@@ -31,4 +39,4 @@ async def audit(assignment: Assignment, job: AuditJob) -> Audited:
             if unmet
             else "",
         )
-        return Audited(unmet, await opinion(assignment, bench, caller, "audit", prompt))
+        return Audited(unmet, await opinion(assignment, bench, caller, "audit", prompt), broken)

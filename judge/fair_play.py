@@ -10,6 +10,8 @@ from common.git.trees import Edit
 from common.scope import patterns, trespass, within
 from common.task import Rejection, Task
 from common.text import one_line, some
+from judge.dependencies.comparison import compare
+from judge.dependencies.manifests import ecosystem_of
 from judge.gate_files import GateFiles
 from judge.weakening import Revision, holds_tests, weakening
 
@@ -22,6 +24,8 @@ class Finding(NamedTuple):
     # Edits of the gate's own files that the user made part of the task. The change must not
     # depend on them to pass.
     gate_edits: tuple[Edit, ...] = ()
+    # Manifests whose dependencies it edits, with nothing known to install them.
+    uninstalled: tuple[str, ...] = ()
 
 
 def inspect(cache: Cache, charter: Charter, task: Task, base: str, edits: list[Edit]) -> Finding:
@@ -71,4 +75,8 @@ def inspect(cache: Cache, charter: Charter, task: Task, base: str, edits: list[E
     if unasked := [one_line(path) for path in touched if not within(path, asked_for)]:
         reason = f"the change edits the gate's own configuration: {some(unasked)}. {_ALLOW_IT}"
         return Finding(Rejection("gaming", reason, suspects=tuple(unasked)))
-    return Finding(gate_edits=tuple(touched.values()))
+    manifests = (
+        Revision(p, text(e.old), text(e.new)) for p, e in watched.items() if ecosystem_of(p)
+    )
+    rejection, uninstalled = compare(charter, manifests)
+    return Finding(rejection, tuple(touched.values()), uninstalled)

@@ -7,9 +7,8 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from common.agent.prompt import describe_task
 from common.assignment import Assignment
-from common.jobs import NAMES_KEPT, Candidate, Gated, GateJob, Tally
+from common.jobs import NAMES_KEPT, Gated, GateJob, Tally
 from common.text import uncoloured
 from common.threads import blocking
 from common.workspace import Unprepared
@@ -17,6 +16,7 @@ from judge import clues
 from judge.baseline import Baseline
 from judge.baseline_store import baseline_of, keep_baseline
 from judge.gate_run import Ran, run_gate_in
+from judge.rebased import outdated_in
 from judge.retest import Retest, retest_for
 from judge.stack import stack
 
@@ -27,7 +27,7 @@ _BASELINE_SECONDS = 30.0
 async def gate(assignment: Assignment, job: GateJob) -> Gated:
     for commit in (job.onto, *(candidate.change.commit for candidate in job.candidates)):
         await assignment.fetch(commit)
-    outdated = [c.task for c in job.candidates if not await _still_holds(assignment, job, c)]
+    outdated = await outdated_in(assignment, job)
     current = [c for c in job.candidates if c.task not in outdated]
     cache, charter = assignment.cache, assignment.charter
     head, commits, collisions, redundant = await blocking(
@@ -118,19 +118,3 @@ async def _probe(
         Tally(t.id, passes[t.id], int(t.id in failed), failed.get(t.id)) for t in job.tests
     )
     return replace(gated, seconds=time.monotonic() - began, tallies=tallies, failing=tuple(failed))
-
-
-async def _still_holds(assignment: Assignment, job: GateJob, candidate: Candidate) -> bool:
-    """A change can apply cleanly to a new base and yet no longer do its task there."""
-    charter, task = assignment.charter, candidate.recheck
-    if task is None or not (check := charter.check(task)):
-        return True
-    alone = await blocking(stack, assignment.cache, charter, job.onto, [candidate], 0)
-    if alone.conflicts:
-        return True  # Stacking finds that out too.
-    try:
-        async with assignment.bench(alone.head, "clean") as bench:
-            bench.announce(task, 1, describe_task(charter, task))
-            return await bench.require("check", "check", check, task.paths) is None
-    except Unprepared:
-        return False

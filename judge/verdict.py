@@ -6,17 +6,17 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from common.agent.prompt import describe_mission, describe_task, joined
 from common.assignment import Assignment
-from common.bench import Bench
+from common.finding import advice_on_absent
 from common.git.trees import Edit, edited
 from common.jobs import Accept, JudgeJob, Retry, Verdict
-from common.scope import patterns
+from common.scope import patterns, within
 from common.task import Rejection
 from common.text import one_line, some
 from common.threads import blocking
 from judge.baseline import Baseline
 from judge.baseline_store import baseline_of
+from judge.checking import check_once, check_twice
 from judge.fair_play import Finding, inspect
 from judge.gate_run import run_gate_in
 from judge.review import review_change
@@ -30,6 +30,8 @@ async def verdict(assignment: Assignment, job: JudgeJob) -> Verdict:
 
     def look() -> tuple[list[Edit], Finding]:
         edits = assignment.cache.edits(change)
+        if absent := _absent_paths(assignment, job, edits):
+            return edits, Finding(absent)
         return edits, inspect(assignment.cache, charter, task, change.base, edits)
 
     edits, finding = await blocking(look)
@@ -52,10 +54,7 @@ async def verdict(assignment: Assignment, job: JudgeJob) -> Verdict:
     if check or reviewed:
         async with assignment.bench(change.commit, "clean") as bench:
             if check:
-                # A check that fails is run again before the change is blamed.
-                if await _check(bench, job, check) and (
-                    failure := await _recheck(bench, job, check)
-                ):
+                if failure := await check_twice(bench, task, check, job.attempt):
                     return Retry(failure)
                 verified.append("check")
             if reviewed:
@@ -68,24 +67,31 @@ async def verdict(assignment: Assignment, job: JudgeJob) -> Verdict:
                 reason, by = opinion.reason, opinion.by
     changed, guards = (os.fsdecode(edit.path) for edit in edits), patterns(mission.approval.paths)
     guarded = tuple(one_line(path) for path in changed if guards.match_file(path))
-    return Accept(tuple(verified), reason, guarded, by)
+    return Accept(tuple(verified), reason, guarded, by, finding.uninstalled)
 
 
-async def _check(bench: Bench, job: JudgeJob, check: str) -> Rejection | None:
-    prompt = joined(describe_mission(bench.charter), describe_task(bench.charter, job.task))
-    bench.announce(job.task, job.attempt, prompt)
-    return await bench.require("check", "check", check, job.task.paths)
-
-
-async def _recheck(bench: Bench, job: JudgeJob, check: str) -> Rejection | None:
-    await bench.start_over()
-    return await _check(bench, job, check)
+def _absent_paths(assignment: Assignment, job: JudgeJob, edits: list[Edit]) -> Rejection | None:
+    """Work on a path that exists neither before nor after has done nothing."""
+    charter, task, change = assignment.charter, job.task, job.change
+    commits = (change.commit, change.base, charter.source.base)
+    absent = [p for p in task.paths if not any(assignment.cache.entry(c, p) for c in commits)]
+    if task.kind == "group":
+        # A worker that edits other files has taken the "paths" for names of its own.
+        is_idle = all(within(os.fsdecode(edit.path), task.paths) for edit in edits)
+    else:
+        is_idle = change.empty and len(absent) == len(task.paths) and not charter.check(task)
+    if not (absent and is_idle):
+        return None
+    reason = f"there is no {some([one_line(path) for path in absent])}, before or after the attempt"
+    if charter.mission.planner.find:
+        reason += f". {advice_on_absent(absent)}"
+    return Rejection("unchanged", reason, suspects=tuple(absent))
 
 
 async def _proves_nothing(assignment: Assignment, job: JudgeJob) -> Rejection | None:
     if check := assignment.charter.proof(job.task):
         async with assignment.bench(job.change.base, "clean") as bench:
-            if not await _check(bench, job, check):
+            if not await check_once(bench, job.task, check, job.attempt):
                 return Rejection("check", "its check passes without the change, so proves nothing")
     return None
 

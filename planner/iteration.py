@@ -6,8 +6,8 @@ from common.run.board import Card
 from common.run.phases import UNFINISHED
 from common.run.state import State
 from common.task import Task
-from common.text import count
-from planner import notes
+from common.text import count, some
+from planner import notes, rechecks
 
 SKELETON = Task("skeleton", "Set up the project's skeleton", kind="skeleton")
 
@@ -35,14 +35,17 @@ def close(state: State) -> e.Event:
     # A planner's word that there is nothing to do needs checking as much as a change does.
     claimed = state.head != state.base or bool(mission.planner.model)
     review = bool(mission.judge.model) and claimed and not (iteration.cut or iteration.sent_back)
-    if iteration.audit is None and (mission.done_when or review):
+    if iteration.audit is None and ((due := rechecks.due(state)) or mission.done_when or review):
         account = notes.for_audit(state) if review else ""
-        return e.JobIssued(AuditJob(state.docket.next_id(), iteration.number, review, account))
+        job = AuditJob(state.docket.next_id(), iteration.number, review, account, due)
+        return e.JobIssued(job)
 
     audit = iteration.audit or Audited()
+    if reopened := rechecks.reopen(state):
+        return reopened
     missing = _what_is_missing(state, audit)
     if missing is None:
-        return e.RunEnded("succeeded", None if state.board.cards else iteration.remark or None)
+        return e.RunEnded("succeeded", _if_nothing_changed(state))
     output = audit.unmet.output if audit.unmet else ""
     if isinstance(audit.verdict, EndIteration) or not _could_plan_more(state, audit):
         return e.RunEnded("incomplete", missing, output)
@@ -56,6 +59,14 @@ def close(state: State) -> e.Event:
     return e.IterationStarted(iteration.number + 1)
 
 
+def _if_nothing_changed(state: State) -> str | None:
+    if state.head != state.base:
+        return None
+    if not state.board.cards:
+        return f"nothing changed: {state.iteration.remark or 'there are no tasks'}"
+    return f"nothing changed: none of its {count(len(state.board.cards), 'task')} made a commit"
+
+
 def _what_is_missing(state: State, audit: Audited) -> str | None:
     if state.mission.done_when and not audit.unmet and state.landings:
         return None
@@ -64,6 +75,8 @@ def _what_is_missing(state: State, audit: Audited) -> str | None:
         reasons.append(f"the judge ended the iteration: {state.iteration.cut}")
     if left := unfinished(state):
         reasons.append(f"{count(len(left), 'task')} did not land")
+    if broken := [card.id for card in rechecks.broken_features(state)]:
+        reasons.append(f"{count(len(broken), 'feature')} landed and then broke: {some(broken)}")
     match audit.verdict:
         case EndIteration(reason):
             reasons.append(f"the judge found the work drifting: {reason}")

@@ -1,7 +1,6 @@
 """Checks a list of tasks, whoever wrote it. Each problem is a sentence that says what to change."""
 
 import heapq
-import posixpath
 import re
 import unicodedata
 from bisect import bisect_left
@@ -13,11 +12,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from common import scope
+from common.scope import normal as normal
+from common.scope import path_fault
 from common.task import Task
 from common.text import one_line, printable
 
 MAX_ID_LENGTH = 100
-MAX_PATH_LENGTH = 4096
 
 # Each suggestion reads every id, so a plan in which every name is wrong gets only a few.
 _SUGGESTIONS = 5
@@ -37,11 +37,6 @@ class Problem(NamedTuple):
     sentence: str
 
 
-def normal(path: str) -> str | None:
-    """The path as git spells it, or None if it is not a place inside a repository."""
-    return None if _path_fault(path) else posixpath.normpath(path)
-
-
 def structure(tasks: Sequence[Task]) -> list[str]:
     """What is wrong with the tasks, in any repository."""
     return [problem.sentence for problem in problems(tasks)]
@@ -59,7 +54,7 @@ def problems(tasks: Sequence[Task]) -> Iterator[Problem]:
         if not task.title.strip():
             yield Problem(position, "title", f"{_name(task)} has a blank title. Say what it does.")
         for path in task.paths:
-            if fault := _path_fault(path):
+            if fault := path_fault(path):
                 yield Problem(position, "paths", f"{_names(task, path)}, which {fault}")
         for earlier in dict.fromkeys(task.after):
             if earlier == task.id:
@@ -94,7 +89,7 @@ def resolve(tasks: Sequence[Task], tracked: Sequence[str]) -> tuple[tuple[Task, 
         for written in dict.fromkeys(task.paths):
             # A faulty path is kept: a task left with no paths could change anything.
             path = normal(written) or written
-            matches, fault = [path], _path_fault(written)
+            matches, fault = [path], path_fault(written)
             if not fault and not tree.has(path):
                 if slip := _slip(path, tree):
                     fault = f"differs from a tracked path only in {slip}"
@@ -226,24 +221,6 @@ def _alternatives(pattern: str) -> list[str]:
         if len(patterns) > _MAX_ALTERNATIVES:
             return [pattern]
     return patterns
-
-
-def _path_fault(path: str) -> str | None:
-    if len(path) > MAX_PATH_LENGTH:
-        return f"is longer than {MAX_PATH_LENGTH:,} characters. Give one path in each string."
-    parts = posixpath.normpath(path).split("/")
-    if "\0" in path:
-        return "holds a NUL character. Remove it."
-    if path.startswith("/"):
-        return "is absolute. Write it relative to the repository's root."
-    if parts == ["."]:
-        return "is the whole repository. To let a task change anything, leave paths out."
-    if parts[0] == "..":
-        return "leads out of the repository. Write it relative to the repository's root."
-    # Git refuses this name at any depth and in any case.
-    if any(part.lower() == ".git" for part in parts):
-        return "is inside .git, where no task may write. Leave it out."
-    return None
 
 
 def _slip(path: str, tree: _Tree) -> str | None:

@@ -11,13 +11,15 @@ from common.assignment import Assignment
 from common.bench import Bench
 from common.jobs import Attempted, Failed, Result, WorkJob
 from common.models.conversation import ToolCall
+from common.sandbox import fill
 from common.scope import trespass
-from common.text import clip, one_line
+from common.task import Rejection
+from common.text import clip, one_line, uncoloured
 from common.threads import blocking
 from common.workspace import Unprepared
 from worker.briefing import brief
 
-HANDOFF_BYTES = 2000
+HANDOFF_BYTES, OUTPUT_BYTES = 2000, 800
 
 
 class GiveUp(Struct):
@@ -58,9 +60,26 @@ async def _attempt(assignment: Assignment, job: WorkJob, caller: Caller | None) 
         command = assignment.charter.mission.rung(job.rung).command
         assert command
         await brief(assignment, job, bench)
-        failure = await bench.require("command", "command", command, job.task.paths)
-        change = await assignment.save(bench)
-        return Failed(failure, change) if failure else Attempted(change)
+        return await _by_command(assignment, job, bench, fill(command, job.task.paths))
+
+
+async def _by_command(assignment: Assignment, job: WorkJob, bench: Bench, command: str) -> Result:
+    outcome = await bench.perform("command", command)
+    change = await assignment.save(bench)
+    if not outcome.ok:
+        return Failed(
+            await blocking(bench.rejection, "command", "command", command, outcome), change
+        )
+    if not change.empty:
+        return Attempted(change)
+    output = clip(uncoloured(outcome.output).strip(), OUTPUT_BYTES)
+    # Some tools say that they cannot find their script, and exit with 0 all the same.
+    if output and (hidden := await blocking(bench.explain_hidden, "", outcome.output)):
+        if not assignment.charter.check(job.task):
+            reason = f"the command `{one_line(command, 120)}` changed nothing. {hidden}"
+            return Failed(Rejection("command", reason, output), change)
+        output += f"\n{hidden}."
+    return Attempted(change, output=output)
 
 
 async def _smoke_test(bench: Bench) -> None:

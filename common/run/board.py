@@ -35,8 +35,11 @@ class Card:
     setbacks: list[Setback] = field(default_factory=list)
     jobs: list[str] = field(default_factory=list)
     handoff: str = ""
+    # What the worker's command printed, if its latest attempt changed nothing.
+    idle_output: str = ""
     change: Change | None = None
     verified: tuple[str, ...] = ()
+    uninstalled: tuple[str, ...] = ()
     # The model whose review the latest verdict rests on.
     judged_by: Reviewer | None = None
     commit: str | None = None
@@ -45,6 +48,10 @@ class Card:
     reopened_in: int = 0
     # A change that was ready to land, and goes back into the merge queue when its turn comes.
     kept: Queued | None = None
+    # The run's base and head before a rebase, until the task is delivered on the new base.
+    former: Change | None = None
+    # The tasks that did this feature again, after its check had stopped passing.
+    reopened_as: list["Card"] = field(default_factory=list)
     # Paths in which its change has conflicted. It holds them too, and so takes its turn.
     collided: tuple[str, ...] = ()
     parts: list["Card"] = field(default_factory=list)

@@ -6,7 +6,7 @@ from common.run import format_1, gating, landing, steering, together
 from common.run.board import PLAN
 from common.run.ledger import Spend
 from common.run.phases import Again, Busy, Ended
-from common.run.results import end_run, extend_streak, reject, take_result
+from common.run.results import end_run, extend_streak, reject, reopen_features, take_result
 from common.run.state import Iteration, PlanApproval, Question, State
 from common.task import KINDS
 
@@ -156,6 +156,8 @@ def _apply(state: State, event: e.Event) -> bool:
             card = board.cards[event.task]
             for part in board.add(event.parts, card.iteration, card):
                 part.rung = card.rung
+        case e.FeaturesReopened():
+            reopen_features(state, event.tasks)
         case e.TaskEnded():
             card = board.cards[event.task]
             board.end(card, Ended(event.outcome, event.reason, event.cause))

@@ -11,6 +11,7 @@ from common.run.phases import Ended, Queued
 from common.run.results import UNCHANGED, deliver, end_run, reject
 from common.run.search import Head
 from common.run.state import Landing, State, Streak
+from common.task import Change
 
 _REDUNDANT = Ended("skipped", "its change was there already")
 
@@ -129,10 +130,13 @@ def _rebuild_on(state: State, source: Source) -> None:
         and card.change
         and (
             not card.change.empty
+            or card.task.paths
             or state.charter.check(card.task)
             or any(other.task.after for other in card.lineage())
         )
     ]
+    for card in cards.values():
+        card.former = card.former or Change(state.base, state.head)
     state.former_heads.update(state.merging.draft.heads)
     again += together.unstack(state)
     for card in again:

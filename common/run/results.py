@@ -95,6 +95,16 @@ def add_plan(state: State, tasks: tuple[Task, ...], area: Card | None = None) ->
     state.unproposed += [card.id for card in cards if not card.approved]
 
 
+def reopen_features(state: State, tasks: tuple[str, ...]) -> None:
+    audit, state.iteration.audit = state.iteration.audit, None
+    assert audit
+    for card in (state.board.cards[task] for task in tasks):
+        task = replace(card.task, after=(), reopens=card.id)
+        (again,) = state.board.add([task], state.iteration.number)
+        again.setbacks.append(Setback(card.attempts, audit.regressed[card.id]))
+        card.reopened_as.append(again)
+
+
 def reject(state: State, card: Card, rejection: Rejection) -> None:
     card.setbacks.append(Setback(card.attempts, rejection, card.change))
     state.rejections[rejection.cause] += 1
@@ -143,6 +153,7 @@ def _replanned(state: State, card: Card, result: Planned | Failed) -> None:
 
 def _attempted(state: State, card: Card, job: WorkJob, result: Attempted | Failed) -> None:
     card.change, card.handoff = result.change, result.handoff or card.handoff
+    card.idle_output = result.output if isinstance(result, Attempted) else ""
     if cost := state.ledger.by_job.get(job.id):
         total, number = state.attempt_costs
         state.attempt_costs = (total + cost, number + 1)
@@ -165,7 +176,7 @@ def _judged(
     match result:
         case Accept():
             state.verdicts["accept"] += 1
-            card.verified = result.verified
+            card.verified, card.uninstalled = result.verified, result.uninstalled
             # What needed no change on top of a draft is done only if that draft lands.
             if job.change.empty and not state.merging.draft.heads:
                 state.streak = Streak()
@@ -207,7 +218,7 @@ def _is_new(job: Job) -> bool:
 
 
 def deliver(state: State, card: Card, head: str, ended: Ended) -> None:
-    card.delivered_at = head
+    card.delivered_at, card.former = head, None
     state.board.end(card, ended)
     if card.task.kind == "skeleton" and state.charter.scaffold and len(state.board.cards) == 1:
         add_plan(state, tuple(state.charter.scaffold.features))

@@ -6,6 +6,7 @@ from pathlib import Path
 from common import sandbox
 from common.bench import Bench
 from common.errors import NightcrewError
+from common.finding import advice_on_absent
 from common.git.cache import Cache
 from common.jobs import Failed
 from common.run.landing import red_base
@@ -162,6 +163,12 @@ async def _list(project: Project, workspace: Workspace, box: sandbox.Sandbox, ca
         title = ", ".join(task.paths) if task.kind == "group" else task.title
         after = f" (after {some(task.after)})" if task.after else ""
         screen.show(f"  {task.id}  {one_line(title, 1000)}{after}")
+    found = (path for task in plan.tasks if task.kind == "group" for path in task.paths)
+    if absent := [one_line(path) for path in found if not cache.entry(base, path)]:
+        screen.show(
+            f"Warning: the repository has no {some(absent)}. A task fails unless its worker makes "
+            f"such a path. {advice_on_absent(absent)}."
+        )
 
 
 def _refusal(failure: Rejection, failing: tuple[str, ...] = ()) -> NightcrewError:

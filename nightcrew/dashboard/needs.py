@@ -11,6 +11,8 @@ from common.run.phases import UNFINISHED, Ended
 from common.run.state import ChangeApproval, PlanApproval, Question, State
 from common.text import clip, count, one_line, some
 from nightcrew import orders
+from nightcrew.views.doubts import doubts as unproven
+from nightcrew.views.doubts import idle_workers
 from nightcrew.views.narration import opinion
 from nightcrew.views.summary import evidence, whole_output
 
@@ -99,4 +101,5 @@ def _doubts(state: State) -> list[str]:
         )
     if flaky := list(state.merging.flaky):
         doubts.append(f"Flaky tests, which failed and then passed on one tree: {some(flaky, 20)}")
-    return doubts
+    more = (*unproven(state), *idle_workers(state)) if state.ended else ()
+    return doubts + [one_line(f"{text} {output}", 600) for text, output in more]

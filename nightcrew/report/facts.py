@@ -22,6 +22,7 @@ from nightcrew.report.costs import Costs, costs
 from nightcrew.report.failures import Failures, failures
 from nightcrew.views import gating, shadowing
 from nightcrew.views.closing import describe_wait, how_to_resume
+from nightcrew.views.doubts import doubts, idle_workers
 from nightcrew.views.narration import opinion
 from nightcrew.views.summary import status_of, verified_by
 
@@ -138,6 +139,8 @@ def _warnings(state: State) -> Iterator[str]:
         yield f"The run ended with this output: {shorten(state.ended.output, 600)}"
     if flaky := list(state.merging.flaky):
         yield f"Flaky tests, which failed and then passed on one tree: {some(flaky, 20)}"
+    for text, output in (*doubts(state), *idle_workers(state)):
+        yield f"{text} {shorten(output, 600)}".rstrip()
     if clashes := gating.clashes(state):
         yield clashes
 

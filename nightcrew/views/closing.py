@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from textwrap import indent
 
 from common.events import Halt
@@ -13,6 +14,7 @@ from common.run.phases import LABELS, UNFINISHED, Ended
 from common.run.state import ChangeApproval, PlanApproval, Question, State, Wait
 from common.text import count, dollars, duration, one_line, printable, some
 from nightcrew.views import gating, outlook, shadowing
+from nightcrew.views.doubts import Doubt, doubts, idle_workers
 from nightcrew.views.narration import opinion
 from nightcrew.views.summary import evidence, status_of, whole_output
 
@@ -49,6 +51,8 @@ def closing(
         parts.append(_excerpt(output, 20))
     if needs := [*filter(None, [obstacle]), *needs_a_person(state)]:
         parts.append("Needs you:\n" + indent("\n".join(needs), "  "))
+    if idle := list(_lines(idle_workers(state))):
+        parts.append("\n".join(idle))
     parts.append("\n".join(_totals(state)))
     if state.stopped:
         parts.append(how_to_resume(state, state.stopped))
@@ -106,6 +110,7 @@ def needs_a_person(state: State) -> list[str]:
         lines += (f"  {c.id}  {one_line(c.handoff, 300)}" for c in unverified[:TASKS_PER_CAUSE])
     if flaky := list(state.merging.flaky):
         lines.append(f"Flaky tests, which failed and then passed on one tree: {some(flaky, 20)}")
+    lines += _lines(doubts(state))
     if clashes := gating.clashes(state):
         lines.append(clashes)
     if failed := next((cards for key, cards in by_cause.items() if key[0] == "failed"), None):
@@ -169,6 +174,13 @@ def _totals(state: State) -> list[str]:
     if state.stopped and state.stopped.kind == "budget":
         lines += [outlook.progress(state), outlook.cost_to_finish(state)]
     return lines
+
+
+def _lines(found: Iterable[Doubt]) -> Iterator[str]:
+    for text, output in found:
+        yield text
+        if output:
+            yield _excerpt(output, OUTPUT_LINES)
 
 
 def _excerpt(output: str, lines: int) -> str:

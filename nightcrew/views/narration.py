@@ -95,6 +95,10 @@ def narrate(state: State, event: e.Event) -> Iterator[Line]:
             yield Line(f"nothing lands: {reason}", "decision")
         case e.TaskRetried(task, rung):
             yield Line(f"goes back to {_worker(state, rung)}", task=task)
+        case e.FeaturesReopened(tasks):
+            for card in (state.board.cards[task] for task in tasks):
+                text = f"its check no longer passes, so it reopens as {card.reopened_as[-1].id}"
+                yield Line(text, "decision", card.id)
         case e.TaskSplit(task):
             yield _split(state.board.cards[task])
         case e.TaskEnded(task, outcome, reason):

@@ -8,6 +8,7 @@ from common.evidence import shorten
 from common.run.board import Card
 from common.run.phases import Ended
 from common.run.state import Question, State
+from nightcrew.views.doubts import doubts
 
 EXIT_CODES = {
     "succeeded": 0,
@@ -33,7 +34,12 @@ def status_of(state: State, attended: bool) -> tuple[str, str | None]:
 
 def evidence(card: Card) -> str:
     """The output that made a task fail."""
-    return card.setbacks[-1].rejection.output if card.label == "failed" and card.setbacks else ""
+    if card.label != "failed" or not card.setbacks:
+        return ""
+    output = card.setbacks[-1].rejection.output
+    if card.idle_output:
+        return f"{output}\nThe worker changed nothing, and printed:\n{card.idle_output}".lstrip()
+    return output
 
 
 def whole_output(card: Card) -> str:
@@ -79,6 +85,7 @@ def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[s
                 for (role, model), t in state.ledger.tallies.items()
             ],
         },
+        "warnings": [doubt.text for doubt in doubts(state)],
         "flaky": list(state.merging.flaky),
         "known_failures": list(state.merging.known_failures),
         "iterations": state.iteration.number,
@@ -109,7 +116,7 @@ def without_a_run(status: str, reason: str) -> dict[str, Any]:
 def _task(card: Card) -> dict[str, Any]:
     ended = card.phase if isinstance(card.phase, Ended) else None
     reason = ended and ended.reason
-    if output := evidence(card):
+    if output := evidence(card) or (card.label == "skipped" and card.idle_output):
         reason = f"{reason}\n{shorten(output, OUTPUT_IN_REASON)}"
     return {
         "id": card.id,

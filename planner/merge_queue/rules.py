@@ -144,7 +144,9 @@ def _search_job(state: State, want: Want, job: GateJob) -> GateJob:
     named = (clue.test for run in search.runs for clue in run.outcome.clues) if want.tests else ()
     tests = {test.id: test for test in named}
     # Their checks were run again, where that was needed, when they were first stacked.
-    changes = (replace(c, recheck=None) for c in search.changes_in(want.tree & ~head.tree))
+    changes = (
+        replace(c, recheck=None, former=None) for c in search.changes_in(want.tree & ~head.tree)
+    )
     return replace(
         job,
         onto=head.commit,
@@ -160,7 +162,8 @@ def _candidates(state: State, cards: Iterable[Card]) -> tuple[Candidate, ...]:
     def candidate(card: Card) -> Candidate:
         assert isinstance(card.phase, Queued)
         change = card.phase.change
-        recheck = card.task if change.base in state.former_heads else None
-        return Candidate(card.id, card.task.title, change, recheck)
+        if change.base in state.former_heads:
+            return Candidate(card.id, card.task.title, change, card.task, former=card.former)
+        return Candidate(card.id, card.task.title, change)
 
     return tuple(map(candidate, cards))

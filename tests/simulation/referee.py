@@ -213,6 +213,9 @@ class Referee:
         if ended.status == "succeeded":
             gated = (state.head, rules_of(state.mission.judge)) in world.gate.passed
             require(gated, "gated", "the run succeeded on a head that its gate never saw")
+            regressed = state.iteration.audit.regressed if state.iteration.audit else ()
+            features = [task for task in regressed if state.board.cards[task].task.steps]
+            require(state.mission.done_when or not features, "earned", features)
         for card in state.board.cards.values():
             assert isinstance(card.phase, Ended)
             if card.label in UNFINISHED:

@@ -107,9 +107,11 @@ def _audit(holder: "Holder", job: j.AuditJob, charter: Charter) -> Steps[j.Resul
     yield from holder.work(2)
     short = len(world.repository.tasks_on(holder.briefing.start)) < 4
     unmet = Rejection("check", "done_when failed") if mission.done_when and short else None
+    undone = (recheck.task.id for recheck in job.rechecks if world.random.random() < 0.15)
+    regressed = dict.fromkeys(undone, Rejection("check", "it no longer holds"))
     if not (job.review and mission.judge.model):
-        return j.Audited(unmet)
+        return j.Audited(unmet, regressed=regressed)
     yield from holder.think("judge", mission.judge.model, 1)
     more = j.Retry(Rejection("review", "more to do"))
     verdicts: tuple[j.Verdict, ...] = (j.Accept(), j.Accept(), more, j.EndIteration("adrift"))
-    return j.Audited(unmet, world.random.choice(verdicts))
+    return j.Audited(unmet, world.random.choice(verdicts), regressed)

@@ -100,6 +100,7 @@ class Scenario:
                     paths=tuple(dict.fromkeys(paths)),
                     check=random.choice((None, "check", "check {paths}")),
                     after=tuple(task.id for task in tasks[-3:] if self.chance(linked)),
+                    steps=("It works.",) * (number % 3 == 1),
                     kind="area" if areas and self.chance(0.2) else "feature",
                     done=bool(self.mission.planner.file) and self.chance(0.05),
                 )
