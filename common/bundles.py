@@ -7,6 +7,7 @@ Following the labels from any commit leads back to the run's base, whose bundle 
 import asyncio
 import re
 import tempfile
+from collections.abc import Sequence
 from typing import IO
 
 from common import files
@@ -15,9 +16,12 @@ from common.bus.connection import Bus
 from common.errors import NightcrewError
 from common.git.cache import Cache
 from common.home import home
+from common.task import Change
 from common.threads import blocking
 
-_UPDATE = "-update"
+_UPDATE, _BATCH = "-update", "batch-"
+# Fewer changes than this are quicker to fetch one by one.
+_MANY = 4
 _MARK = re.compile(r"base-[0-9a-f-]+")
 
 
@@ -62,6 +66,30 @@ class Bundles:
                 commit = since
             for commit, since in reversed(missing):
                 await (self._download(commit, large=False) if since else self._fetch_base(commit))
+
+    async def send_batch(self, job: str, changes: Sequence[Change]) -> None:
+        """One pack of many changes, for the hosts that will each want most of them."""
+        if len(changes) >= _MANY:
+            with self.scratch_file() as pack:
+                await blocking(self.cache.pack_changes, changes, pack)
+                await objects.put(self._bus, self._run, _BATCH + job, pack)
+
+    async def fetch_changes(self, changes: Sequence[Change], batch: str | None) -> None:
+        """`batch` may have sent a pack with all of them. The head must have been fetched."""
+        missing = [change for change in changes if not self.cache.has(change.commit)]
+        if batch and len(missing) >= _MANY and await self._fetch_batch(_BATCH + batch):
+            for change in missing:
+                self.cache.mark_complete(change.commit)
+        for change in missing:
+            await self.fetch(change.commit)
+
+    async def _fetch_batch(self, name: str) -> bool:
+        async with self._fetching:
+            if not self.cache.has(name):
+                if await objects.label(self._bus, self._run, name) is None:
+                    return False
+                await self._download(name, large=False)
+        return True
 
     async def _fetch_base(self, commit: str) -> None:
         """Once for each host, however many of its processes and runs want it."""

@@ -103,6 +103,8 @@ class GateJob(Tagged, frozen=True):
     tests: tuple[FailedTest, ...] = ()
     # A probe is run this often, or until a test fails.
     repeats: int = 1
+    # The job on the whole batch, of which these changes are a part.
+    batch: str | None = None
     # No other gate job may begin until it ends.
     alone: bool = False
 

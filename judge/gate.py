@@ -25,8 +25,9 @@ _BASELINE_SECONDS = 30.0
 
 
 async def gate(assignment: Assignment, job: GateJob) -> Gated:
-    for commit in (job.onto, *(candidate.change.commit for candidate in job.candidates)):
-        await assignment.fetch(commit)
+    await assignment.fetch(job.onto)
+    changes = [candidate.change for candidate in job.candidates]
+    await assignment.bundles.fetch_changes(changes, job.batch)
     outdated = await outdated_in(assignment, job)
     current = [c for c in job.candidates if c.task not in outdated]
     cache, charter = assignment.cache, assignment.charter
@@ -44,7 +45,11 @@ async def gate(assignment: Assignment, job: GateJob) -> Gated:
     retest = await blocking(retest_for, charter.mission.judge, read)
     if job.tests:
         return await _probe(assignment, job, replace(stacked, commits=()), retest)
-    return await _run_whole(assignment, job, stacked, retest)
+    gated = await _run_whole(assignment, job, stacked, retest)
+    # Whoever has the head has their bases too, unless they were made before a rebase.
+    if not (gated.passed or job.batch or any(c.recheck for c in job.candidates)):
+        await assignment.bundles.send_batch(job.id, changes)
+    return gated
 
 
 async def _run_whole(

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from itertools import product
@@ -74,6 +75,11 @@ class Cache:
         """What someone who has `since` needs for `commit`."""
         wanted = f"{commit}\n^{since}\n".encode()
         self._git("pack-objects", "--revs", "--thin", "--stdout", "-q", feed=wanted, into=into)
+
+    def pack_changes(self, changes: Iterable[Change], into: IO[bytes]) -> None:
+        """What someone who has all their bases needs for these changes."""
+        wanted = "".join(f"{change.commit}\n^{change.base}\n" for change in changes).encode()
+        self._git("pack-objects", "--revs", "--stdout", "-q", feed=wanted, into=into)
 
     def small_pack(self, commit: str, since: str) -> bytes | None:
         """The same without a process, if it is one small commit."""

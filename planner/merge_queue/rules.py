@@ -155,6 +155,7 @@ def _search_job(state: State, want: Want, job: GateJob) -> GateJob:
         baseline=head.baseline,
         tests=tuple(tests[name] for name in want.tests),
         repeats=want.repeats,
+        batch=search.runs[0].job.id,
     )
 
 
