@@ -10,16 +10,19 @@ import tempfile
 from collections.abc import Sequence
 from typing import IO
 
+import msgspec
+
 from common import files
 from common.bus import objects
 from common.bus.connection import Bus
+from common.charter import Source
 from common.errors import NightcrewError
 from common.git.cache import Cache
 from common.home import home
 from common.task import Change
 from common.threads import blocking
 
-_UPDATE, _BATCH = "-update", "batch-"
+_UPDATE, _SOURCE, _BATCH = "-update", "-source", "batch-"
 # Fewer changes than this are quicker to fetch one by one.
 _MANY = 4
 _MARK = re.compile(r"base-[0-9a-f-]+")
@@ -52,6 +55,11 @@ class Bundles:
     async def send_update(self, commit: str, pack: IO[bytes], earlier: str) -> None:
         """A second form of a base, for hosts that have the earlier base with this mark."""
         await objects.put(self._bus, self._run, commit + _UPDATE, pack, earlier)
+
+    async def send_source(self, source: Source) -> None:
+        """The gate runs on a new base before the charter has that base's tags and history."""
+        await objects.put(self._bus, self._run, source.base + _SOURCE, msgspec.json.encode(source))
+        self.cache.note_source(source)
 
     async def fetch(self, commit: str) -> None:
         if self.cache.has(commit):
@@ -96,7 +104,14 @@ class Bundles:
         while not (held := files.lock(self.cache.path / "base.lock", wait=False)):
             await asyncio.sleep(0.01)
         with held:
-            if self.cache.has(commit) or self.cache.borrow(commit):
+            if self.cache.has(commit):
+                return
+            if await objects.label(self._bus, self._run, commit + _SOURCE) is not None:
+                with self.scratch_file() as note:
+                    await objects.get(self._bus, self._run, commit + _SOURCE, note)
+                    note.seek(0)
+                    self.cache.note_source(msgspec.json.decode(note.read(), type=Source))
+            if self.cache.borrow(commit):
                 return
             earlier = await objects.label(self._bus, self._run, commit + _UPDATE)
             known = earlier and _MARK.fullmatch(earlier) and self.cache.borrow(commit, earlier)

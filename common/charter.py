@@ -9,6 +9,15 @@ from common.mission import Mission
 from common.record import Record
 from common.task import Task
 
+NOBODY = "nightcrew <nightcrew@localhost>"
+
+
+class Tag(Record, frozen=True):
+    name: str
+    commit: str
+    # The tag object of an annotated tag. It is not in the base's pack, which other runs share.
+    annotation: bytes = b""
+
 
 class Source(Record, frozen=True):
     """The commit that a run builds on, and the repository that it came from."""
@@ -18,7 +27,12 @@ class Source(Record, frozen=True):
     shallow: tuple[str, ...] = ()
     checkout: str | None = None
     carry: tuple[str, ...] = ()
-    author: str = "nightcrew <nightcrew@localhost>"
+    author: str = NOBODY
+    # Empty if it is the author.
+    committer: str = ""
+    tags: tuple[Tag, ...] = ()
+    # How many digits git shows of a commit's id in that repository.
+    abbrev: int = 7
 
 
 class Document(Record, frozen=True):

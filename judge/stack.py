@@ -42,7 +42,8 @@ def stack(
     commits, conflicts, redundant = [], {}, []
 
     def commit(message: str) -> str:
-        return cache.objects.write_commit(draft.written(), head, charter.source.author, at, message)
+        author, committer = charter.source.author, charter.source.committer
+        return cache.objects.write_commit(draft.written(), head, author, at, message, committer)
 
     for candidate in candidates:
         try:

@@ -1,6 +1,7 @@
 """The result branch in the user's repository, kept as a view of the run's head."""
 
 import itertools
+import shlex
 from contextlib import suppress
 
 from common import files
@@ -32,9 +33,15 @@ class Branch:
                 f"The branch {taken} is from an earlier run. Use --fresh to set it aside."
             )
         if other := taken or self.repository.branch_in_the_way(self.name):
+            names = (f"{other.replace('/', '-')}-{number}" for number in itertools.count(1))
+            unused = next(n for n in names if not self.repository.branch_in_the_way(n))
+            command = f"{self.repository.shell_command()} branch -m {shlex.join([other, unused])}"
+            # Every result branch is below `nightcrew/`, so no other name gets past that one.
+            advice = "Give the mission another name, or move" if "/" in other else "Move"
+            clash = "" if taken else f" Git cannot have {self.name} beside it."
             raise NightcrewError(
-                f"The branch {other} exists, and nightcrew did not make it. "
-                f"Give the mission another name, or move the branch: git branch -m {other} OTHER"
+                f"The branch {other} exists, and nightcrew did not make it.{clash} "
+                f"{advice} the branch: {command}"
             )
 
     def set_aside(self) -> str | None:

@@ -1,6 +1,5 @@
 """From a mission file to a charter: finds the repository, and reads what the mission names."""
 
-import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +9,9 @@ from msgspec.structs import replace
 from common import models
 from common.charter import Charter, Document, Source
 from common.errors import NightcrewError
+from common.git.clone import clone_of
+from common.git.history import MOST_COMMITS, History, history_of
 from common.git.repository import Repository
-from common.home import home
 from common.masking import known_secrets
 from common.mission import Mission
 from common.schedule import ScheduleSpec
@@ -29,8 +29,8 @@ MAX_INSTRUCTION_BYTES = 32_000
 class Project:
     repository: Repository
     charter: Charter
-    # The commits that travel with the base.
-    history: list[str]
+    # What travels with the base.
+    history: History
     # What the user should hear before a new run starts.
     notices: tuple[str, ...]
     # `repo.url`. It may hold a password, so it is no part of the charter.
@@ -52,10 +52,7 @@ def remote_of(file: Path, mission: Mission) -> str | None:
 
 def repository_of(file: Path, mission: Mission, *, update: bool = False) -> Repository:
     if url := remote_of(file, mission):
-        folder = home() / "clones" / hashlib.sha256(url.encode()).hexdigest()[:12]
-        return (
-            Repository.clone(url, folder) if update or not folder.exists() else Repository(folder)
-        )
+        return clone_of(url, update=update)
     return Repository((file.parent / os.path.expanduser(mission.repo.path or ".")).resolve())
 
 
@@ -71,13 +68,17 @@ def open_project(file: Path, *, fleet: bool = False, mission: Mission | None = N
         mission, default_budget = ceilings.with_ceiling(mission)
     repository = repository_of(file, mission, update=True)
     base = _base(repository, mission)
-    history, shallow = repository.recent_history(base)
+    history, (author, committer) = history_of(repository, base), repository.identity()
     submodules, absent = _submodules(repository, base)
     source = Source(
         base,
-        shallow,
+        history.shallow,
         None if repository.bare else _as_text(repository.root),
         (*_carry(repository, mission, base), *submodules),
+        author,
+        "" if committer == author else committer,
+        history.tags,
+        repository.abbreviation(base),
     )
     listed = file.parent / mission.planner.file if mission.planner.file else None
     inputs = [path.resolve() for path in (file, listed) if path]
@@ -86,7 +87,7 @@ def open_project(file: Path, *, fleet: bool = False, mission: Mission | None = N
     mask = known_secrets(mission.key_variables()).mask
     charter = Charter(
         _for_other_hosts(mission, file.parent),
-        replace(source, author=repository.author() or source.author),
+        source,
         tuple(replace(document, text=mask(document.text)) for document in documents),
         task_file.load(listed) if listed else (),
         tuple(literal(path) for path in own if path == one_line(path, 4096)),
@@ -96,6 +97,11 @@ def open_project(file: Path, *, fleet: bool = False, mission: Mission | None = N
         notices.append(
             f"Warning: submodules that are not checked out as the base has them are empty in "
             f"worktrees: {some(absent)}. If the gate needs them, run `git submodule update --init`."
+        )
+    if history.out_of_reach:
+        notices.append(
+            f"Warning: `git describe` cannot find {some(history.out_of_reach)} in worktrees, which "
+            f"have the last {MOST_COMMITS:,} commits at most. If a build needs it, tag a newer one."
         )
     if repository.uses_lfs(base):
         notices.append("Warning: files in Git LFS are pointers in worktrees, not their contents.")
@@ -142,6 +148,10 @@ def nearest(file: Path) -> Path:
 def _base(repository: Repository, mission: Mission) -> str:
     if base := repository.commit(mission.repo.base):
         return base
+    if mission.repo.base == "HEAD" and mission.repo.url:
+        raise NightcrewError(
+            "repo.url has no default branch, or no commit on it. Name a branch in repo.base."
+        )
     if mission.repo.base == "HEAD":
         raise NightcrewError(
             f"{repository.root} has no commit yet. Commit your files or, to build from nothing, "

@@ -21,6 +21,6 @@ def rehearsal(project: Project, purpose: str) -> Iterator[tuple[Cache, Workspace
     ):
         cache.cut_history_at(source.shallow)
         with tempfile.TemporaryFile(buffering=0, dir=grounds.folder) as pack:
-            project.repository.pack(project.history, pack)
+            project.repository.pack(project.history.commits, pack, bare=project.history.bare)
             cache.unpack(source.base, pack, large=True)
         yield cache, workspace

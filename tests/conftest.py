@@ -1,9 +1,11 @@
 import gc
+import os
 import tempfile
 
 import pytest
 
 from common.git.cache import Cache
+from common.git.history import history_of
 from common.git.repository import Repository
 from tests.loopback import Provider
 from tests.project import Project
@@ -17,6 +19,16 @@ def project(tmp_path):
     project = Project(tmp_path)
     yield project
     project.close()
+
+
+@pytest.fixture
+def as_the_user(project, monkeypatch):
+    """For code that runs git in the test's own process: the project's home and git settings."""
+    for name in [name for name in os.environ if name.startswith(("GIT_", "XDG_", "EMAIL"))]:
+        monkeypatch.delenv(name)
+    for name in ("HOME", "NIGHTCREW_HOME"):
+        monkeypatch.setenv(name, project.env[name])
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
 
 
 @pytest.fixture
@@ -38,10 +50,10 @@ def base(project, cache):
 
     def base(files):
         commit, repository = project.commit(files), Repository(project.root)
-        history, shallow = repository.recent_history(commit)
-        cache.cut_history_at(shallow)
+        history = history_of(repository, commit)
+        cache.cut_history_at(history.shallow)
         with tempfile.TemporaryFile(buffering=0) as pack:
-            repository.pack(history, pack)
+            repository.pack(history.commits, pack, bare=history.bare)
             cache.unpack(commit, pack, large=True)
         return commit
 

@@ -161,6 +161,20 @@ class Project:
         self.git("commit", "--quiet", "--allow-empty", "--message", "A commit")
         return self.git("rev-parse", "HEAD")
 
+    def grow(self, count, branch="main"):
+        """Add this many commits to the branch, each of which edits `count`."""
+        start = self.git("rev-parse", branch)
+        now = int(self.git("log", "-1", "--format=%ct", start))
+        stream = "".join(
+            f"commit refs/heads/{branch}\ncommitter T <t@x> {now} +0000\ndata 0\n"
+            + f"from {start}\n" * (number == 0)
+            + f"M 644 inline count\ndata <<END\n{branch} {start} {number}\nEND\n"
+            for number in range(count)
+        )
+        command = ["git", "fast-import", "--quiet"]
+        subprocess.run(command, cwd=self.root, env=self.env, input=stream.encode(), check=True)
+        self.git("reset", "--quiet", "--hard")
+
     def numbered(self, count):
         """Commit f01.txt and so on, each saying "old"."""
         names = [f"f{number:02}.txt" for number in range(1, count + 1)]

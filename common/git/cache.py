@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import tempfile
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,7 +11,10 @@ from itertools import product
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import msgspec
+
 from common import files
+from common.charter import Source
 from common.git.command import git, names, private
 from common.git.objects import Entry, Objects
 from common.git.packs import small_pack
@@ -162,6 +166,50 @@ class Cache:
 
     def tracked(self, commit: str) -> list[str]:
         return names(self._git("ls-tree", "-r", "-z", "--name-only", commit))
+
+    def entries(self, commit: str) -> dict[bytes, Entry]:
+        """Every file, link and submodule of a commit, by its path."""
+        found = {}
+        for row in self._git("ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
+            facts, _, path = row.partition(b"\t")
+            found[path] = Entry(facts[:6], bytes.fromhex(facts[-40:].decode()))
+        return found
+
+    def submodule_paths(self, commit: str) -> set[bytes]:
+        """Those that `.gitmodules` declares."""
+        options = ("-z", "--no-includes", "--file=-", "--get-regexp", r"^submodule\..*\.path$")
+        declared = self.contents(commit, ".gitmodules")
+        rows = git(
+            "config", *options, env=self._env, cwd=self.path, feed=declared, fine=(0, 1, 128)
+        )
+        return {row.partition(b"\n")[2] for row in rows.split(b"\0")}
+
+    def attribute(self, commit: str, name: str, paths: list[bytes]) -> list[tuple[bytes, bytes]]:
+        """Each path, with the value that the commit's `.gitattributes` files give it."""
+        with tempfile.TemporaryDirectory(dir=self.path) as folder:
+            env = self._env | {"GIT_INDEX_FILE": f"{folder}/index"}
+            git("read-tree", commit, env=env, cwd=self.path)
+            asked = b"".join(path + b"\0" for path in paths)
+            command = ("check-attr", "--cached", "-z", "--stdin", name)
+            words = git(*command, env=env, cwd=self.path, feed=asked).split(b"\0")[:-1]
+        return list(zip(words[::3], words[2::3], strict=True))
+
+    def note_source(self, source: Source) -> None:
+        """For a base that the run's charter does not name yet."""
+        self.cut_history_at(source.shallow)
+        files.replace_with(self.path / f"source-{source.base}", msgspec.json.encode(source))
+
+    def source_at(self, commit: str) -> Source | None:
+        note = f"{self.path}/source-{commit}"
+        if not os.path.exists(note):
+            return None
+        return msgspec.json.decode(Path(note).read_bytes(), type=Source)
+
+    def ever_had(self, commit: str, blob: bytes) -> bool:
+        """Whether a file had these contents in the commit, or in the history that is here."""
+        options = ("-1", "-m", "--format=%H", "--no-patch", f"--find-object={blob.hex()}")
+        # History that came from a partial clone has no files, and git stops there.
+        return bool(git("log", *options, commit, env=self._env, cwd=self.path, fine=(0, 128)))
 
     def close(self) -> None:
         if self._objects:

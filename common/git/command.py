@@ -10,25 +10,50 @@ from typing import IO
 
 from common.errors import NightcrewError
 from common.files import require_space
+from common.home import home
 
-# These say how to reach a remote or find the user's settings. All others say where to work.
-_HARMLESS = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_CONFIG", "GIT_EXEC_PATH", "GIT_CEILING")
+# These say how to reach a remote, or give the user's settings. All others say where to work.
+_HARMLESS = (
+    *("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_PROXY", "GIT_HTTP", "GIT_ALLOW_PROTOCOL"),
+    *("GIT_CONFIG", "GIT_EXEC_PATH", "GIT_CEILING"),
+    *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
+)
 _ALWAYS = {
     "LC_ALL": "C",
     "GIT_NO_REPLACE_OBJECTS": "1",
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_TERMINAL_PROMPT": "0",
 }
-_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "color.ui=false")
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "color.ui=false",
+)
 
 
 class GitError(NightcrewError):
     pass
 
 
-def as_the_user() -> dict[str, str]:
+def clones() -> Path:
+    """Where the copies of `repo.url` are."""
+    return home() / "clones"
+
+
+def as_the_user(folder: Path, url: str | None = None) -> dict[str, str]:
     """For the user's repository, where their identity, credentials and safe.directory matter."""
     kept = {k: v for k, v in os.environ.items() if k[:4] != "GIT_" or k.startswith(_HARMLESS)}
+    if folder.resolve().parent != clones().resolve():
+        return kept | _ALWAYS
+    # With `safe.bareRepository = explicit`, git opens a bare repository only if it is named.
+    kept["GIT_DIR"] = str(folder.resolve())
+    if url and (count := kept.get("GIT_CONFIG_COUNT") or "0").isdecimal():
+        # Settings can depend on a remote's URL, which is not stored as it may hold a password.
+        kept[f"GIT_CONFIG_KEY_{int(count)}"] = "remote.nightcrew-source.url"
+        kept[f"GIT_CONFIG_VALUE_{int(count)}"] = url
+        kept["GIT_CONFIG_COUNT"] = str(int(count) + 1)
     return kept | _ALWAYS
 
 

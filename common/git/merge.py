@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from common.charter import NOBODY
 from common.git.cache import Cache
 from common.git.command import git, private
 from common.git.objects import FOLDER, Entry, Objects
@@ -18,7 +19,6 @@ from common.task import Change
 
 Files = dict[bytes, Entry]
 
-_NOBODY = "nightcrew <nightcrew@localhost>"
 # These outrank the repository's attributes. Nobody reads the worktree, so nothing is converted.
 _NO_CONVERSION = "* -text -eol -ident -filter -working-tree-encoding\n"
 # Where no file collides git is not asked, so a renamed folder never takes new files along.
@@ -67,7 +67,7 @@ def _cherry_pick(
     """The files that git merged, and the paths of those that it could not."""
     objects, commit = cache.objects, parent
     for side in (old, theirs):
-        commit = objects.write_commit(_tree_with(objects, side), commit, _NOBODY, 0, "merge")
+        commit = objects.write_commit(_tree_with(objects, side), commit, NOBODY, 0, "merge")
     with tempfile.TemporaryDirectory(prefix="nightcrew-merge-") as temporary:
         git_dir, root = Path(temporary, "git"), Path(temporary, "tree")
         for folder in (root, git_dir / "refs", git_dir / "info"):

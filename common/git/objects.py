@@ -14,7 +14,7 @@ from common.git.command import GitError, private
 
 T = TypeVar("T")
 
-FOLDER = b"40000"
+FOLDER, LINK, SUBMODULE = b"40000", b"120000", b"160000"
 
 _BLOCK = 4000
 _TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
@@ -56,6 +56,10 @@ def deflate(data: bytes) -> bytes:
     return header + data + zlib.adler32(data).to_bytes(4)
 
 
+def blob_name(data: bytes) -> bytes:
+    return hashlib.sha1(b"blob %d\0%s" % (len(data), data)).digest()
+
+
 class Objects:
     def __init__(self, git_dir: Path) -> None:
         # Importing GitPython takes a tenth of a second, which commands that only read skip.
@@ -77,6 +81,14 @@ class Objects:
                 self._git.clear_cache()
                 raise GitError(f"git cannot read the object {sha.hex()}: {error}") from error
         return self._remember(sha, data)
+
+    def blob(self, sha: bytes) -> bytes | None:
+        """For a name that may be of nothing, or of another kind of object."""
+        try:
+            data = self.read(sha)
+        except GitError:
+            return None
+        return data if blob_name(data) == sha else None
 
     def write(self, kind: str, data: bytes) -> bytes:
         """As a loose object, which appears whole or not at all."""
@@ -117,9 +129,11 @@ class Objects:
         self._trees.put(sha, tree)
         return sha
 
-    def write_commit(self, tree: bytes, parent: str, author: str, at: int, message: str) -> str:
-        who = f"{author} {at} +0000"
-        text = f"tree {tree.hex()}\nparent {parent}\nauthor {who}\ncommitter {who}\n\n{message}\n"
+    def write_commit(
+        self, tree: bytes, parent: str, author: str, at: int, message: str, committer: str = ""
+    ) -> str:
+        people = f"author {author} {at} +0000\ncommitter {committer or author} {at} +0000"
+        text = f"tree {tree.hex()}\nparent {parent}\n{people}\n\n{message}\n"
         return self.write("commit", text.encode()).hex()
 
     def close(self) -> None:

@@ -48,8 +48,8 @@ class Remote:
     async def move_branch(self, name: str, new: str, old: str | None) -> None:
         """Fails, and changes nothing, unless the branch is still at `old`."""
         ref = f"refs/heads/{name}"
-        # The user's settings could otherwise send tags and submodules along.
-        options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
+        # The user's settings could otherwise send tags and submodules along, or ask for a key.
+        options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no", "--no-signed")
         lease = f"--force-with-lease={ref}:{old or ''}"
         await self._git(PUSH_SECONDS, "push", *options, lease, "--", self._target, f"{new}:{ref}")
 
@@ -58,7 +58,7 @@ class Remote:
         process = await asyncio.create_subprocess_exec(
             *("git", "-c", "core.hooksPath=/dev/null", "-c", "color.ui=false", *args),
             cwd=self._folder,
-            env=as_the_user(),
+            env=as_the_user(self._folder, self.url),
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,

@@ -1,30 +1,41 @@
 """The user's repository. It is read at the start, and gains one branch."""
 
+import io
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
+from common.charter import NOBODY, Tag
 from common.errors import NightcrewError
 from common.git.command import GitError, as_the_user, git, names
-from common.git.remote import without_login
 
-# Enough for `git log` to be of use to an agent, without sending a whole history to every host.
-HISTORY_COMMITS = 100
 _NO_COMMIT = "0" * 40
 _UNPACK_LIMIT = 100
 
 
+class Tagged(NamedTuple):
+    commit: str
+    # The id of the tag object, if there is one that names the commit itself.
+    annotation: str | None
+
+
 class Repository:
-    def __init__(self, folder: Path) -> None:
-        """The repository that holds `folder`."""
-        self._env, self.root = as_the_user(), folder
+    def __init__(self, folder: Path, url: str | None = None) -> None:
+        """The repository that holds `folder`, which may be nightcrew's copy of `url`."""
+        self._env, self.root = as_the_user(folder, url), folder
         if not folder.is_dir():
             raise NightcrewError(f"{folder} is not a folder. Correct repo.path.")
         try:
             common, bare = self._lines("rev-parse", "--git-common-dir", "--is-bare-repository")
         except GitError as error:
+            if "safe.bareRepository" in str(error):
+                raise NightcrewError(
+                    f"{folder} is a bare repository, which your safe.bareRepository keeps git "
+                    "from using. Name it in repo.url, or set repo.path to a checkout."
+                ) from None
             if "not a git repository" not in str(error):
                 raise
             raise NightcrewError(
@@ -36,21 +47,12 @@ class Repository:
         if not self.bare:
             self.root = Path(self._text("rev-parse", "--show-toplevel"))
 
-    @classmethod
-    def clone(cls, url: str, folder: Path) -> "Repository":
-        """A bare copy of a remote repository, brought up to date. Result branches stay in it."""
-        folder.mkdir(parents=True, exist_ok=True)
-        git("init", "--quiet", "--bare", env=as_the_user(), cwd=folder)
-        clone = cls(folder)
-        refs = ("+HEAD:refs/heads/HEAD-of-origin", "+refs/heads/*:refs/remotes/*")
-        try:
-            clone._git("fetch", "--quiet", "--tags", "--force", "--", url, *refs)
-        except GitError as error:
-            cause = str(error).partition(f"{folder}: ")[2].replace(url, "repo.url")
-            cause = without_login(cause, url)
-            raise NightcrewError(f"Cannot fetch repo.url: {cause}\nCorrect repo.url.") from None
-        clone._git("symbolic-ref", "HEAD", "refs/heads/HEAD-of-origin")
-        return clone
+    def shell_command(self) -> str:
+        """How the user runs git on this repository, from the current folder."""
+        if not self.bare and Path.cwd().is_relative_to(self.root):
+            return "git"
+        named = self.bare and self._text("config", "safe.bareRepository", fine=(0, 1)) == "explicit"
+        return shlex.join(["git", "--git-dir" if named else "-C", str(self.root)])
 
     def commit(self, revision: str) -> str | None:
         name = f"{revision}^{{commit}}"
@@ -66,6 +68,11 @@ class Repository:
         options = ("-r", "-z", "--full-tree", "--name-only")
         return names(self._git("--literal-pathspecs", "ls-tree", *options, commit, "--", *below))
 
+    def trees(self, commit: str) -> list[str]:
+        """The ids of the commit's folders."""
+        listing = self._objects([commit], "--no-object-names", "--filter=blob:none")
+        return listing.decode().split()[1:]
+
     def submodules(self, commit: str) -> dict[str, str]:
         """The commit that each submodule should be at, by its path."""
         if self.read(commit, ".gitmodules") is None:
@@ -74,7 +81,9 @@ class Repository:
         return {path: entry.split()[2] for entry, path in rows if entry.startswith("160000")}
 
     def uses_lfs(self, commit: str) -> bool:
-        return b"filter=lfs" in (self.read(commit, ".gitattributes") or b"")
+        options = ("-l", "--fixed-strings", "--no-recurse-submodules", "-e", "filter=lfs")
+        rules = ":(top,glob)**/.gitattributes"
+        return bool(self._git("grep", *options, commit, "--", rules, fine=(0, 1)))
 
     def read(self, commit: str, path: str) -> bytes | None:
         """A tracked file's contents. Links are followed within the repository only."""
@@ -89,31 +98,79 @@ class Repository:
         options = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
         return [line[3:] for line in names(self._git("status", *options))]
 
-    def author(self) -> str | None:
-        name, email = (
-            self._text("config", f"user.{key}", fine=(0, 1)) for key in ("name", "email")
+    def identity(self) -> tuple[str, str]:
+        """The author and the committer that git would use. Either stands in for the other."""
+        found = (
+            self._text("var", f"GIT_{who}_IDENT", fine=(0, 128)) for who in ("AUTHOR", "COMMITTER")
         )
-        name, email = (re.sub(r"[<>\n\ud800-\udfff]", "", part) for part in (name, email))
-        return f"{name} <{email}>" if name and email else None
+        author, committer = (re.sub(r"[\ud800-\udfff]| \d+ \S+$", "", text) for text in found)
+        return author or committer or NOBODY, committer or author or NOBODY
 
-    def recent_history(self, commit: str) -> tuple[list[str], tuple[str, ...]]:
-        """The newest commits up to `commit`, and those of them whose parents are left out."""
-        # A partial clone would download every file of every older commit.
-        partial = self._git("config", "--get-regexp", r"^remote\..*\.promisor$", fine=(0, 1))
-        limit = 1 if partial else HISTORY_COMMITS
-        rows = [line.split() for line in self._lines("rev-list", f"-{limit}", "--parents", commit)]
-        commits = [row[0] for row in rows]
+    def abbreviation(self, commit: str) -> int:
+        return len(self._text("rev-parse", "--short", commit))
+
+    def is_partial(self) -> bool:
+        return bool(self._git("config", "--get-regexp", r"^remote\..*\.promisor$", fine=(0, 1)))
+
+    def shallow(self) -> set[str]:
         marks = self.git_dir / "shallow"
-        already_cut = marks.read_text().split() if marks.exists() else []
-        cut = (row[0] for row in rows if row[0] in already_cut or not set(row) <= set(commits))
-        return commits, tuple(cut)
+        return set(marks.read_text().split() if marks.exists() else ())
 
-    def pack(self, commits: list[str], into: IO[bytes], beyond: Sequence[str] = ()) -> None:
-        """All that these commits hold, less all that those of `beyond` hold."""
-        listing = self._git("rev-list", "--objects", "--no-walk", *commits)
+    def ancestry(self, commit: str, most: int, *, ordered: bool) -> dict[str, list[str]]:
+        """The newest commits, with their parents. To be `ordered`, git reads the whole history."""
+        options = (f"-{most}", "--parents", *["--date-order"] * ordered)
+        rows = (line.split() for line in self._lines("rev-list", *options, commit, "--"))
+        return {child: parents for child, *parents in rows}
+
+    def since(self, old: str, new: str, most: int) -> list[str]:
+        """`old`, the commits that `new` has beyond it, and the parents of those."""
+        listed = self._lines("rev-list", f"-{most}", "--boundary", new, f"^{old}", "--")
+        return [old, *(line.removeprefix("-") for line in listed)]
+
+    def tags(self, commit: str) -> dict[str, Tagged]:
+        """Those in the history of `commit`, by name."""
+        fields = "--format=%(refname:lstrip=2) %(objectname) %(type) %(object)"
+        found = {}
+        for line in self._lines("for-each-ref", fields, f"--merged={commit}", "refs/tags"):
+            name, sha, kind, target = line.split(" ")
+            if kind == "tag":
+                found[name] = Tagged(self.commit(sha) or sha, None)
+            else:
+                found[name] = Tagged(target, sha) if kind else Tagged(sha, None)
+        return found
+
+    def annotated(self, tags: dict[str, Tagged]) -> tuple[Tag, ...]:
+        asked = "".join(f"{tag.annotation}\n" for tag in tags.values() if tag.annotation)
+        answers = io.BytesIO(
+            self._git("cat-file", "--batch", feed=asked.encode()) if asked else b""
+        )
+
+        def next_answer() -> bytes:
+            return answers.read(int(answers.readline().split()[2]) + 1)[:-1]
+
+        return tuple(
+            Tag(name, tag.commit, next_answer() if tag.annotation else b"")
+            for name, tag in tags.items()
+        )
+
+    def describe(self, commit: str, options: tuple[str, ...]) -> str:
+        """The name of the nearest tag. Empty if there is none."""
+        return self._text("describe", "--abbrev=0", *options, commit, fine=(0, 128))
+
+    def pack(
+        self,
+        commits: list[str],
+        into: IO[bytes],
+        beyond: Sequence[str] = (),
+        bare: Sequence[str] = (),
+    ) -> None:
+        """All that these commits hold, less all that those of `beyond` hold.
+
+        The `bare` objects go in without what they refer to.
+        """
+        listing = self._objects(commits) + "".join(f"{commit}\n" for commit in bare).encode()
         if beyond:
-            had = self._git("rev-list", "--objects", "--no-object-names", "--no-walk", *beyond)
-            known = set(had.split())
+            known = set(self._objects(beyond, "--no-object-names").split())
             listing = b"".join(row for row in listing.splitlines(True) if row[:40] not in known)
         git("pack-objects", "--stdout", "-q", env=self._env, cwd=self.root, feed=listing, into=into)
 
@@ -162,6 +219,10 @@ class Repository:
 
     def rename_branch(self, old: str, new: str) -> None:
         self._git("branch", "--move", "--", old, new)
+
+    def _objects(self, commits: Sequence[str], *options: str) -> bytes:
+        asked = "".join(f"{commit}\n" for commit in commits).encode()
+        return self._git("rev-list", "--objects", *options, "--no-walk", "--stdin", feed=asked)
 
     def _git(
         self, *args: str, feed: bytes | IO[bytes] = b"", fine: tuple[int, ...] = (0,)

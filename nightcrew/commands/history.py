@@ -94,7 +94,9 @@ async def rebase(file: Path, nats: str | None) -> None:
             )
         if not state.landings:
             raise NightcrewError("Nothing has passed the gate yet. Use `nightcrew run --fresh`.")
-        await send_base(project, Bundles(opened.log.bus, opened.log.run))
+        bundles = Bundles(opened.log.bus, opened.log.run)
+        await bundles.send_source(source)
+        await send_base(project, bundles)
         await opened.log.steer(BaseMoved(source))
         confirm(
             opened,

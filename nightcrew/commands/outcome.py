@@ -1,9 +1,5 @@
 """How `run` and `submit` end: the summary, and the exit code."""
 
-import shlex
-from pathlib import Path
-
-from common.git.repository import Repository
 from common.run.state import State
 from common.task import Change
 from common.text import clip
@@ -20,11 +16,6 @@ def plead() -> None:
     screen.say("Delivering the result first. A second Ctrl-C leaves that to the next run.")
 
 
-def git_command(repository: Repository) -> str:
-    inside = Path.cwd().is_relative_to(repository.root)
-    return "git" if inside else f"git -C {shlex.quote(str(repository.root))}"
-
-
 async def announce(
     session: Session, state: State, *, attended: bool, as_json: bool, slots: int = 1
 ) -> int:
@@ -36,7 +27,7 @@ async def announce(
     else:
         if state.stopped and state.stopped.kind == "pilot":
             await _show_pilot(session, state, slots)
-        git = git_command(session.branch.repository)
+        git = session.branch.repository.shell_command()
         steps = {session.unpushed: "pushed", session.unproposed: "delivered"}
         step = steps.get(session.obstacle, "moved")
         screen.say("\n" + closing(state, attended, git, session.obstacle, step))

@@ -14,7 +14,6 @@ from common.run.board import PLAN
 from common.run.replay import Replay
 from common.run.state import State
 from common.text import one_line
-from nightcrew.commands.outcome import git_command
 from nightcrew.forge import links
 from nightcrew.housekeeping import is_expired
 from nightcrew.lookup import Opened, find_task, read_run
@@ -48,9 +47,9 @@ async def status(name: str | None, nats: str | None, as_json: bool) -> None:
     git = "git"
     if opened.folder:
         with suppress(NightcrewError):
-            git = git_command(
+            git = (
                 Repository(Path(state.charter.source.checkout or opened.folder.git_dir))
-            )
+            ).shell_command()
     screen.show(closing(state, opened.attended, git))
     for link in proposed or ():
         screen.show(f"Pull request: {one_line(link.url, 500)} ({link.state} when last seen)")
