@@ -2,6 +2,7 @@
 
 import os
 
+from common.git.incoming import Incoming
 from common.git.worktree import Worktree
 from common.masking import Secrets
 from common.task import Refused, Rejection
@@ -14,9 +15,9 @@ MAX_FILES = 50_000
 _IGNORE_IT = "If it is build output, add it to .gitignore"
 
 
-def vet_files(worktree: Worktree, secrets: Secrets, paths: list[str]) -> None:
-    """Raises `Refused`. `paths` are the files that are new or edited."""
-    sizes = {path: os.lstat(worktree.root / path).st_size for path in paths}
+def vet_files(worktree: Worktree, secrets: Secrets, incoming: list[Incoming]) -> None:
+    """Raises `Refused`. `incoming` are the files that are new or edited."""
+    sizes = {file.path: file.size for file in incoming}
     total, largest = sum(sizes.values()), max(sizes, key=sizes.__getitem__, default="")
     if len(sizes) > MAX_FILES or total > MAX_CHANGE_BYTES or sizes.get(largest, 0) > MAX_FILE_BYTES:
         reason = (
@@ -24,13 +25,8 @@ def vet_files(worktree: Worktree, secrets: Secrets, paths: list[str]) -> None:
             f"being {one_line(secrets.mask(largest))}. {_IGNORE_IT}"
         )
         raise Refused(Rejection("unstorable", reason))
-    for path in paths if secrets.names else ():
-        file = worktree.root / path
-        if file.is_symlink():
-            data = os.fsencode(os.readlink(file))
-        else:
-            data = file.read_bytes() if file.is_file() else b""
-        name = os.fsencode(path)
+    for path, _, contents in incoming if secrets.names else ():
+        data, name = contents(), os.fsencode(path)
         for value in secrets.found_in(name + b"\0" + data):
             # One that the repository held already is not the change's doing.
             before = worktree.cache.contents(worktree.base, path)

@@ -2,6 +2,7 @@
 
 import fnmatch
 import itertools
+import os
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -12,8 +13,11 @@ from typing import Literal
 from common import files
 from common.bench import Bench, Recorder
 from common.charter import Charter
+from common.git import submodules
 from common.git.cache import Cache
 from common.git.command import GitError
+from common.git.guest import Likeness
+from common.git.objects import SUBMODULE
 from common.git.scan import Scan
 from common.git.watch import Watch
 from common.git.worktree import Lookout, Worktree
@@ -82,6 +86,10 @@ def _lookout(charter: Charter, sandbox: Sandbox, readiness: Readiness) -> Lookou
     return Watch if sandbox.kind == "bubblewrap" and not charter.mission.model_labels() else Scan
 
 
+def _checkout(charter: Charter) -> Path | None:
+    return Path(charter.source.checkout) if charter.source.checkout else None
+
+
 class Workspace:
     def __init__(self, cache: Cache, folder: Path) -> None:
         self._cache, self._folder = cache, folder
@@ -105,17 +113,15 @@ class Workspace:
         reused = idle.pop() if idle else None
 
         def make_ready() -> tuple[_Slot, Bench]:
-            slot, source = (
-                self._check_out(reused, charter, sandbox, commit, setup, readiness),
-                charter.source,
-            )
+            slot = self._check_out(reused, charter, sandbox, commit, setup, readiness)
+            checkout, carry = _checkout(charter), charter.source.carry
             notes = slot.folder / "notes"
             files.make_empty(str(notes))
             place = Place(
                 slot.worktree.root,
                 slot.folder / "scratch",
-                Path(source.checkout) if source.checkout else None,
-                source.carry,
+                checkout,
+                submodules.to_carry(self._cache, commit, checkout, carry) if checkout else carry,
                 (self._cache.path / "objects", notes),
             )
             # Set-up may have installed into the private home, so that goes only when set-up does.
@@ -156,20 +162,27 @@ class Workspace:
         carry, lookout = charter.source.carry, _lookout(charter, sandbox, readiness)
         if slot and (slot.carry, slot.lookout) == (carry, lookout):
             try:
-                return self._reset(slot, commit, setup, readiness)
+                return self._reset(slot, charter, commit, setup, readiness)
             except (GitError, OSError):
                 pass  # The last job left it beyond repair, and a new one will do.
         if slot:
             slot.remove()
         folder = self._folder / str(next(self._numbers))
         try:
-            slot = _Slot(folder, Worktree(self._cache, folder, carry, lookout), carry, lookout)
-            return self._reset(slot, commit, setup, readiness)
+            worktree = Worktree(self._cache, folder, carry, lookout, _checkout(charter))
+            slot = _Slot(folder, worktree, carry, lookout)
+            return self._reset(slot, charter, commit, setup, readiness)
         except GitError as error:
             files.remove(folder)
             raise Unprepared(Rejection("setup", f"no worktree could be made: {error}")) from error
 
-    def _reset(self, slot: _Slot, commit: str, setup: str | None, readiness: Readiness) -> _Slot:
+    def _reset(
+        self, slot: _Slot, charter: Charter, commit: str, setup: str | None, readiness: Readiness
+    ) -> _Slot:
+        source = self._cache.source_at(commit) or charter.source
+        # While a run changes its base, a host may lack the commits that the tags name.
+        tags = source.tags if self._cache.has(source.base) else ()
+        slot.worktree.likeness = Likeness(tags, source.abbrev, source.author)
         stale = slot.set_up and (readiness == "fresh" or not self._still_good(slot, setup, commit))
         if stale:
             slot.set_up = None
@@ -181,7 +194,11 @@ class Workspace:
     def _still_good(self, slot: _Slot, setup: str | None, commit: str) -> bool:
         assert slot.set_up
         command, then = slot.set_up
-        names = (path.rpartition("/")[2] for path in self._cache.changed(Change(then, commit)))
+        edits = self._cache.edits(Change(then, commit))
+        bumped = any(side and side.mode == SUBMODULE for e in edits for side in (e.old, e.new))
+        if bumped or slot.worktree.took_from_set_up:
+            return False
+        names = (os.fsdecode(edit.path).rpartition("/")[2] for edit in edits)
         return command == setup and not any(
             name in command or any(fnmatch.fnmatchcase(name, m) for m in _MANIFESTS)
             for name in names

@@ -4,11 +4,10 @@ import hashlib
 import struct
 from collections.abc import Iterator
 
-from common.git.objects import FOLDER, Objects, deflate
+from common.git.objects import FOLDER, SUBMODULE, Objects, deflate
 from common.git.plain import MOST_BYTES, MOST_FILES
 
 _COMMIT, _TREE, _BLOB, _DELTA = 1, 2, 3, 7
-_SUBMODULE = b"160000"
 _LONGEST_INSERT = 127
 
 # An object's kind, its name, and the name of the object that it replaces.
@@ -42,11 +41,11 @@ def _new(objects: Objects, tree: bytes, old: bytes | None) -> Iterator[_New]:
             continue
         if entry.mode == FOLDER:
             yield from _new(objects, entry.sha, was.sha if was and was.mode == FOLDER else None)
-        elif entry.mode != _SUBMODULE:
+        elif entry.mode != SUBMODULE:
             yield (
                 _BLOB,
                 entry.sha,
-                was.sha if was and was.mode not in (FOLDER, _SUBMODULE) else None,
+                was.sha if was and was.mode not in (FOLDER, SUBMODULE) else None,
             )
 
 

@@ -44,7 +44,7 @@ def read(root: Path, objects: Objects, known: dict[bytes, Entry | None]) -> list
             return None
         with open(file, "rb") as opened:
             data = opened.read()
-        if _converted(root, path, data):
+        if converted(root, path, data):
             return None
         found.append(Edit(path, old, Entry(mode_of(status), objects.write("blob", data))))
     return found
@@ -61,7 +61,7 @@ def write(root: Path, objects: Objects, changes: list[Edit]) -> bool:
         if not old and (_DELICATE.search(path) or status_of(root, path)):
             return False
         contents.append(data := objects.read(new.sha) if new else b"")
-        if len(data) > MOST_BYTES or _converted(root, path, data):
+        if len(data) > MOST_BYTES or converted(root, path, data):
             return False
     for (path, old, new), data in zip(changes, contents, strict=True):
         if old:
@@ -84,7 +84,7 @@ def _under(root: Path, path: bytes) -> bytes:
     return bytes(root) + b"/" + path
 
 
-def _converted(root: Path, path: bytes, data: bytes) -> bool:
+def converted(root: Path, path: bytes, data: bytes) -> bool:
     """Whether an attributes file might make git change these contents on their way."""
     *folders, name = path.split(b"/")
     for depth in range(len(folders) + 1):

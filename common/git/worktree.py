@@ -1,36 +1,36 @@
 """A worktree that is reused from task to task.
 
-It has two git directories. The host's lies outside the worktree, where no command can write, and
-is the only one that the host's git ever reads. The one inside is described in `guest`.
+It has two git directories: the host's, which is described in `host`, and the one that commands
+see, which is described in `guest`.
 
 Git can do all that is done here, at the price of several processes that each look at every file.
 Where a lookout knows what was touched and the edits are plain, no process is needed.
 """
 
-import hashlib
 import os
 import stat
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 from common import files
-from common.git import guest, plain
+from common.charter import NOBODY
+from common.git import plain, set_up, submodules, untrusted
 from common.git.cache import Cache
-from common.git.command import git, names, private
-from common.git.index import VERSION, Index
-from common.git.objects import FOLDER, Entry
+from common.git.command import GitError
+from common.git.guest import Guest, Likeness
+from common.git.host import Host
+from common.git.incoming import Vet
+from common.git.objects import FOLDER, SUBMODULE, Entry
+from common.git.recorder import Recorder
 from common.git.scan import Scan
-from common.git.trees import Edit, edited, edits
+from common.git.trees import Edit, edits, folders_of
 from common.git.watch import Watch
-from common.scope import literal
+from common.scope import literal, within
+from common.task import Change
 
-# What tools leave behind is never part of a change, even where no .gitignore says so.
-_DROPPINGS = ("__pycache__/", "*.py[co]", ".*_cache/", ".coverage", ".hypothesis/", "node_modules/")
 _OWNERS = {stat.S_IFREG: stat.S_IRUSR | stat.S_IWUSR, stat.S_IFDIR: stat.S_IRWXU}
-_SNAPSHOT_AUTHOR = "nightcrew <nightcrew@localhost>"
 
 # What tells which paths were written to.
 Lookout = type[Watch | Scan]
@@ -41,104 +41,143 @@ class Worktree:
         self,
         cache: Cache,
         folder: Path,
-        ignored: tuple[str, ...] = (),
+        carried: tuple[str, ...] = (),
         lookout: Lookout | None = None,
+        checkout: Path | None = None,
     ) -> None:
-        self.root = folder / "tree"
-        self.cache, self._own = cache, folder / "git"
-        self._ignored = ignored
-        self._kept: list[str] = []
-        self._env = private(self._own) | {
-            "GIT_WORK_TREE": str(self.root),
-            "GIT_OBJECT_DIRECTORY": str(cache.path / "objects"),
-            "GIT_INDEX_VERSION": str(VERSION),
-        }
-        # The commit that the work started from, and the one that the files were last known as.
-        self.base = self.commit = ""
-        for path in (self.root, self._own / "refs", self._own / "info"):
-            path.mkdir(parents=True)
-        self._index, self._lookout = Index(self._own / "index"), (lookout or Scan)(self.root)
+        """The `carried` paths come from the user's `checkout`, and are part of no change."""
+        self.root, self.cache = folder / "tree", cache
+        self.root.mkdir(parents=True)
+        self._carried, self._checkout = carried, checkout
+        self._host, self._guest = Host(cache, folder / "git", self.root), Guest(self.root, cache)
+        self._recorder = Recorder(self.root, cache, self._host, self._guest, carried)
+        # It takes effect at the next reset.
+        self.likeness = Likeness()
+        # The commit that the work started from.
+        self.base = ""
+        # What set-up made, and whether a change has taken any of that, which a reset then removes.
+        self._kept = set_up.Output()
+        self.took_from_set_up = False
+        self._lookout = (lookout or Scan)(self.root)
         if not lookout:
             self._lookout.close()
         # What may lie about beside the commit's files, unknown to the lookout.
         self._litter: Literal["nothing", "ignored", "anything"] = "nothing"
-        # What the guest was made from, while it is untouched.
-        self._guest: tuple[bytes, bytes] | None = None
-        self._head = ""
-        self._write_excludes()
+
+    @property
+    def commit(self) -> str:
+        """The commit that the files were last known as."""
+        return self._host.commit
 
     def reset(self, base: str, *, keep_ignored: bool) -> None:
-        suspects, folder = self._suspects(), self.root / ".git"
-        makings = self._excludes, self.cache.shallow()
-        if self._guest != makings:
-            files.remove(folder)
-        self._restore(base, suspects, keep_ignored)
-        self.base = base
-        if self._guest != makings:
-            guest.make(folder, self.cache, self._excludes)
-        guest.point(folder, base, self._index)
-        self._guest = makings
-        self._lookout.clear()
+        self._start_at(base, base, self._suspects(), keep_ignored)
 
     def restore(self, commit: str, *, keep_ignored: bool = True) -> None:
         """Make the files those of `commit`. To a command, they are edits on top of the base."""
-        self._restore(commit, self._suspects(), keep_ignored)
+        suspects = self._suspects()
+        if commit != self.commit or not self._staging_is_recorded():
+            self._start_at(self.base, commit, suspects, keep_ignored)
+            return
+        # Only what happened since the last snapshot is undone, so a worker keeps its own commits.
+        self._restore(commit, suspects, keep_ignored, None)
+        self._recorder.note_restored()
         self._lookout.clear()
 
-    def snapshot(self, label: str, vet: Callable[[list[str]], None] | None = None) -> str:
-        """All that the worktree holds, as one commit on the base, or the base if they are equal.
+    def snapshot(self, label: str, vet: Vet = lambda _: None) -> str:
+        """What git would record, as one commit on the base, or the base if they are equal.
 
-        `vet` gets the new and edited paths first, and can raise to keep them out of git.
+        `vet` gets the new and edited files first, and can raise to keep them out of git.
         """
-        suspects = self._suspects()
-        if suspects is None:
+        suspects, staging = self._suspects(), self._guest.staging()
+        if suspects is None or staging or self._recorder.staging:
             self._litter = "anything"
-        gone, found = self._dirty() if suspects is None else ([], [*map(os.fsdecode, suspects)])
-        present = [path for path in found if not self._as_committed(path)]
-        if not gone and not present:
+        self._exclude(staging.excludes)
+        kept = frozenset(self._kept.paths)
+        self.took_from_set_up |= any(within(os.fsdecode(path), kept) for path in staging.entries)
+        tree = self._recorder.tree(None if suspects is None else [*suspects], staging, vet)
+        if tree is None:
             return self.commit
-        if vet:
-            vet(present)
         objects = self.cache.objects
-        # Files that were only touched are stored already, and just their index entries are stale.
-        noted = found[: plain.MOST_FILES + 1]
-        known = {os.fsencode(path): self.cache.entry(self.commit, path) for path in noted}
-        if not gone and (changes := plain.read(self.root, objects, known)):
-            tree = edited(objects, objects.tree_of(self.commit), changes)
-            self._note(changes)
-        else:
-            tree = self._add(gone, present)
         if tree == objects.tree_of(self.base):
-            self.commit = self.base
+            self._host.commit = self.base
         else:
-            self.commit = objects.write_commit(tree, self.base, _SNAPSHOT_AUTHOR, 0, label)
+            self._host.commit = objects.write_commit(tree, self.base, NOBODY, 0, label)
             self.cache.mark_complete(self.commit)
         self._lookout.clear()
         if suspects is None:
-            self._index.save()  # An agent may now wait for minutes, and should not hold it.
+            self._host.index.save()  # An agent may now wait for minutes, and should not hold it.
         return self.commit
 
     def keep_untracked(self) -> None:
         """After set-up: what it made stays through resets, and is part of no change."""
-        made = names(self._git("ls-files", "-z", "--others", "--directory"))
-        # Python trusts compiled files by size and second, which a reset can make a lie.
-        lasting = (name for name in made if "__pycache__" not in name and "\n" not in name)
-        self._kept = [literal(name.rstrip("/")) for name in lasting]
-        self._write_excludes()
+        made, filled = set_up.output_of(self.root, self._host), []
+        for path in self._host.index.submodules():
+            if self._source_of(path) is None and untrusted.status(self.root, path + b"/.git"):
+                # It leads into the guest, which is made anew.
+                files.remove(self.root / os.fsdecode(path) / ".git")
+                filled.append(os.fsdecode(path))
+        self._kept = made._replace(paths=(*made.paths, *filled))
 
     def forget_untracked(self) -> None:
-        self._kept, self._litter = [], "anything"
-        self._write_excludes()
+        self._kept, self._litter, self.took_from_set_up = set_up.Output(), "anything", False
 
     def close(self) -> None:
         self._lookout.close()
+
+    def _staging_is_recorded(self) -> bool:
+        try:
+            return self._guest.staging().says_the_same_as(self._recorder.staging)
+        except GitError:
+            return False
+
+    def _start_at(
+        self, base: str, commit: str, suspects: dict[bytes, Entry] | None, keep_ignored: bool
+    ) -> None:
+        self._guest.discard_if_touched()
+        self._exclude()
+        self._restore(commit, suspects, keep_ignored, base)
+        self.base, index = base, self._host.index
+        restored = [] if commit == base else self.cache.edits(Change(base, commit))
+        unstaged = self._plain_to_see(restored)
+        if restored:
+            index = index.draft()
+        for path, _, new in restored:
+            if new and new.mode == SUBMODULE:
+                index.put(path, new, None)
+        for path, old, _ in unstaged:
+            if old:
+                index.put(path, old, None)
+            else:
+                index.remove(path)
+        self._guest.show(base, index, self._host.excludes, self.likeness)
+        self._recorder.begin(base, restored)
+        if len(unstaged) < len(restored):
+            self._guest.reread()
+        self._lookout.clear()
+
+    def _plain_to_see(self, restored: list[Edit]) -> list[Edit]:
+        """The edits that `git add -A` would find again. The others have to be staged."""
+        ignored = set[bytes]()
+        if any(not edit.old for edit in restored):
+            ignored.update(self._host.listing("ls-files", "-zci", "--exclude-standard"))
+
+        def hidden(path: bytes, old: Entry | None, new: Entry | None) -> bool:
+            if any(entry and entry.mode == SUBMODULE for entry in (old, new)):
+                return True
+            if old and new:
+                before, after = (b"\r\n" in self.cache.objects.read(e.sha) for e in (old, new))
+                return before != after
+            return path in ignored if new else untrusted.status(self.root, path) is not None
+
+        staged = {edit.path for edit in restored if hidden(*edit)}
+        return [e for e in restored if staged.isdisjoint([e.path, *folders_of(e.path)])]
 
     def _suspects(self) -> dict[bytes, Entry] | None:
         """The files that were written to. None if that is not known, or if more has happened."""
         touched = self._lookout.touched()
         outer = {path for path in touched or () if path.partition(b"/")[0] != b".git"}
         if outer != touched:
-            self._guest = None
+            self._guest.note_touched()
         if touched is None or len(outer) > 4 * plain.MOST_FILES:
             return None
         suspects = {}
@@ -170,28 +209,55 @@ class Worktree:
         return found
 
     def _restore(
-        self, commit: str, suspects: dict[bytes, Entry] | None, keep_ignored: bool
+        self, commit: str, suspects: dict[bytes, Entry] | None, keep_ignored: bool, base: str | None
     ) -> None:
+        """Git leaves the folders of submodules alone. With a `base` they start over from it."""
+        host = self._host
         tidy = self._litter == "nothing" or (keep_ignored and self._litter == "ignored")
         if suspects is not None and tidy:
             changes = self._edits_to(commit, suspects)
             if changes is not None and plain.write(self.root, self.cache.objects, changes):
-                self._note(changes)
-                self.commit = commit
+                host.note(changes)
+                host.commit = commit
                 return
         used = bool(self.commit)
-        self._git("read-tree", "--reset", "-u", commit)
-        self.commit = commit
-        # Git leaves an empty folder for a submodule, where the sandbox may need to put a link.
-        for name in self._ignored:
-            if os.path.realpath(self.root / name) == str(self.root / name):
-                with suppress(OSError):
-                    (self.root / name).rmdir()
+        before = host.index.submodules()
+        if base:
+            self._empty(before)
+        host.git("read-tree", "--reset", "-u", commit)
+        host.commit = commit
+        if base:
+            host.spare_tracked()
+            self._exclude()
         if used and keep_ignored:
-            self._git("clean", "-ffdq")
+            host.git("clean", "-ffdq")
         elif used:
-            self._git("clean", "-ffdqx", *(f"--exclude={pattern}" for pattern in self._kept))
+            spared = (f"--exclude={literal(name)}" for name in self._kept.paths)
+            host.git("clean", "-ffdqx", *spared)
+        self._kept.remake_folders(self.root)
         self._litter = "ignored" if used and keep_ignored else "nothing"
+        if base:
+            for name in self._empty(host.index.submodules()):
+                source, pinned = self._source_of(os.fsencode(name)), self.cache.entry(base, name)
+                if source and pinned and pinned.mode == SUBMODULE:
+                    submodules.furnish(self.cache, self.root / name, source, pinned.sha)
+        elif before:
+            self._litter = "anything"
+
+    def _source_of(self, submodule: bytes) -> Path | None:
+        """Where the user has it checked out, if it is carried in on this host."""
+        name = os.fsdecode(submodule)
+        if self._checkout and name in self._carried and (self._checkout / name / ".git").exists():
+            return self._checkout / name
+        return None
+
+    def _empty(self, linked: Iterable[bytes]) -> list[str]:
+        """Empty the folders of these submodules, unless set-up filled them. Returns the emptied."""
+        there = (os.fsdecode(path) for path in linked if untrusted.status(self.root, path))
+        emptied = [name for name in there if name not in self._kept.paths]
+        for name in emptied:
+            files.make_empty(str(self.root / name))
+        return emptied
 
     def _edits_to(self, commit: str, suspects: dict[bytes, Entry]) -> list[Edit] | None:
         """None if a folder would come or go."""
@@ -207,52 +273,5 @@ class Worktree:
             changes[edit.path] = edit
         return list(changes.values())
 
-    def _note(self, changes: list[Edit]) -> None:
-        for path, _, new in changes:
-            if new and (status := plain.status_of(self.root, path)):
-                self._index.put(path, new, status)
-            else:
-                self._index.remove(path)
-
-    def _add(self, gone: list[str], present: list[str]) -> bytes:
-        for flags, paths in ((["--force-remove"], gone), (["--add", "--replace"], present)):
-            if paths:
-                listing = b"".join(os.fsencode(path) + b"\0" for path in paths)
-                self._git("update-index", *flags, "-z", "--stdin", feed=listing)
-        return bytes.fromhex(self._git("write-tree").decode())
-
-    def _dirty(self) -> tuple[list[str], list[str]]:
-        options = ("--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=all")
-        lines = names(self._git("status", *options))
-        # Git lists a repository made inside the worktree as a folder. Its files are what counts.
-        if nested := [line[3:] for line in lines if line.endswith("/")]:
-            for folder in nested:
-                files.remove(self.root / folder / ".git")
-            lines = [line for line in names(self._git("status", *options)) if line[-1] != "/"]
-        gone = [line[3:] for line in lines if line[1] == "D"]
-        return gone, [line[3:] for line in lines if line[1] not in " D"]
-
-    def _as_committed(self, path: str) -> bool:
-        """Git calls an untouched file modified if its line ends predate `.gitattributes`."""
-        entry, file = self.cache.entry(self.commit, path), self.root / path
-        status = file.lstat()
-        if not (entry and entry.mode == plain.mode_of(status) and stat.S_ISREG(status.st_mode)):
-            return False
-        with file.open("rb") as opened:
-            digest = hashlib.sha1(b"blob %d\0" % status.st_size)
-            while chunk := opened.read(65536):
-                digest.update(chunk)
-        return digest.digest() == entry.sha
-
-    def _write_excludes(self) -> None:
-        lines = [*_DROPPINGS, *map(literal, self._ignored), *self._kept]
-        self._excludes = os.fsencode("\n".join(lines) + "\n")
-        (self._own / "info/exclude").write_bytes(self._excludes)
-
-    def _git(self, *args: str, feed: bytes = b"") -> bytes:
-        self._index.save()
-        if self._head != (head := self.commit or "ref: refs/heads/unused"):
-            (self._own / "HEAD").unlink(missing_ok=True)
-            (self._own / "HEAD").write_text(f"{head}\n")
-            self._head = head
-        return git(*args, env=self._env, cwd=self.root, feed=feed)
+    def _exclude(self, by_commands: bytes = b"") -> None:
+        self._host.exclude(map(literal, (*self._carried, *self._kept.paths)), by_commands)

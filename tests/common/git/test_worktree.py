@@ -44,7 +44,7 @@ def change(tree, script):
         ("mkdir build __pycache__; touch build/x __pycache__/y.pyc; mkfifo pipe", []),
         ("git init -q inner; echo > inner/x", ["inner/x"]),
         ("rm -rf .git; echo > new", ["new"]),
-        ("echo new > .git/info/exclude; echo > new", ["new"]),
+        ("echo new > .git/info/exclude; echo > new; echo > x.pyc; echo > other", ["other"]),
     ],
 )
 def test_a_change_is_what_the_files_hold_and_applies_as_git_would(tree, cache, script, changed):
