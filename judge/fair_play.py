@@ -1,21 +1,22 @@
 """Looks at what a change touches, for ways of getting green without doing the task."""
 
 import os
+from pathlib import Path
 from typing import NamedTuple
 
 from common.charter import Charter
+from common.git import lfs
 from common.git.cache import Cache
-from common.git.objects import FOLDER, Entry
+from common.git.objects import FOLDER, LINK, SUBMODULE, Entry
 from common.git.trees import Edit
 from common.scope import patterns, trespass, within
-from common.task import Rejection, Task
+from common.task import Change, Rejection, Task
 from common.text import one_line, some
 from judge.dependencies.comparison import compare
 from judge.dependencies.manifests import ecosystem_of
 from judge.gate_files import GateFiles
 from judge.weakening import Revision, holds_tests, weakening
 
-_LINK, _SUBMODULE = b"120000", b"160000"
 _ALLOW_IT = "If that is meant, name it in judge.relax"
 
 
@@ -28,14 +29,16 @@ class Finding(NamedTuple):
     uninstalled: tuple[str, ...] = ()
 
 
-def inspect(cache: Cache, charter: Charter, task: Task, base: str, edits: list[Edit]) -> Finding:
+def inspect(
+    cache: Cache, charter: Charter, task: Task, change: Change, edits: list[Edit]
+) -> Finding:
     mission, changed = charter.mission, {os.fsdecode(edit.path): edit for edit in edits}
     # The skeleton is what brings the gate's files and the scaffold's protected ones into being.
     founding = task.kind == "skeleton"
     protect = (*mission.repo.protect, *charter.sealed) if founding else charter.protect
 
     def text(entry: Entry | None) -> str:
-        readable = entry and entry.mode not in (_SUBMODULE, FOLDER)
+        readable = entry and entry.mode not in (SUBMODULE, FOLDER)
         return (
             cache.objects.read(entry.sha).decode("utf-8-sig", "replace")
             if entry and readable
@@ -45,10 +48,10 @@ def inspect(cache: Cache, charter: Charter, task: Task, base: str, edits: list[E
     relaxed = patterns(mission.judge.relax)
     if overstep := trespass(changed, task, mission.repo.allow, protect):
         return Finding(overstep)
+    if flaw := _undeliverable(cache, charter, change, edits):
+        return Finding(Rejection("unstorable", flaw))
     for path, edit in changed.items():
-        if edit.new and edit.new.mode == _SUBMODULE:
-            return Finding(Rejection("scope", f"moved the submodule {one_line(path)}"))
-        if edit.new and edit.new.mode == _LINK and not relaxed.match_file(path):
+        if edit.new and edit.new.mode == LINK and not relaxed.match_file(path):
             target = os.path.normpath(os.path.join(os.path.dirname(path), text(edit.new)))
             outside = target.split("/")[0] in ("", "..", ".git")
             guarded = patterns(protect).match_file(f"{target}/")
@@ -64,7 +67,7 @@ def inspect(cache: Cache, charter: Charter, task: Task, base: str, edits: list[E
         return Finding(Rejection("gaming", f"the change {one_line(how, 400)}. {_ALLOW_IT}"))
 
     commands = (mission.judge.gate, charter.smoke, charter.check(task), mission.done_when)
-    gate = GateFiles(filter(None, commands), lambda path: text(cache.entry(base, path)))
+    gate = GateFiles(filter(None, commands), lambda path: text(cache.entry(change.base, path)))
     touched = {
         path: edit
         for path, edit in watched.items()
@@ -80,3 +83,18 @@ def inspect(cache: Cache, charter: Charter, task: Task, base: str, edits: list[E
     )
     rejection, uninstalled = compare(charter, manifests)
     return Finding(rejection, tuple(touched.values()), uninstalled)
+
+
+def _undeliverable(cache: Cache, charter: Charter, change: Change, edits: list[Edit]) -> str | None:
+    """What git records, but nobody who fetches the branch could check out."""
+    for path, old, new in edits:
+        added = new and new.mode == SUBMODULE and not (old and old.mode == SUBMODULE)
+        if added and path not in cache.submodule_paths(change.commit):
+            return (
+                f"{one_line(os.fsdecode(path))} is a repository of its own, whose files git leaves "
+                "out. Remove its .git, or make it a submodule with `git submodule add`"
+            )
+    # A branch that nightcrew pushes arrives without the objects that only the checkout has.
+    checkout = charter.source.checkout
+    pushed = charter.mission.repo.push or charter.mission.pull_request
+    return lfs.objection(cache, change, edits, Path(checkout) if checkout and not pushed else None)

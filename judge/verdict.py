@@ -32,7 +32,7 @@ async def verdict(assignment: Assignment, job: JudgeJob) -> Verdict:
         edits = assignment.cache.edits(change)
         if absent := _absent_paths(assignment, job, edits):
             return edits, Finding(absent)
-        return edits, inspect(assignment.cache, charter, task, change.base, edits)
+        return edits, inspect(assignment.cache, charter, task, change, edits)
 
     edits, finding = await blocking(look)
     if finding.rejection:

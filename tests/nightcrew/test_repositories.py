@@ -1,10 +1,14 @@
 """Repositories as people have them."""
 
 import os
+import re
 
 import pytest
 
+from common.git.repository import Repository
 from tests.project import Project
+
+LOCAL = ("-c", "protocol.file.allow=always")
 
 
 def test_every_kind_of_file_and_edit_lands_exactly(project):
@@ -124,23 +128,137 @@ def test_clones_and_linked_worktrees_work(project, shape):
 
 
 @pytest.mark.parametrize("kind", ["bubblewrap", "landlock"])
-def test_a_submodule_is_there_to_read_and_keeps_its_commit(project, kind):
-    library = Project(project.folder, "library")
-    pinned = library.commit({"lib": "from the library\n"})
-    project.git("-c", "protocol.file.allow=always", "submodule", "add", library.root, "vendor/lib")
+def test_a_submodule_is_there_to_read_and_git_works_beside_it_and_in_it(project, kind):
+    inner, library = Project(project.folder, "inner"), Project(project.folder, "library")
+    inner.commit({"deep": "deep\n"})
+    library.git(*LOCAL, "submodule", "add", inner.root, "nested")
+    library.commit({"lib": "older\n"})
+    library.git("tag", "v1")
+    pinned = library.commit({"lib": "from the library\n", "dir/file": ""})
+    project.git(*LOCAL, "submodule", "add", library.root, "vendor/lib")
+    project.git(*LOCAL, "submodule", "update", "--init", "--recursive")
     project.numbered(1)
+    command = (
+        'set -e; git submodule update --init; test -z "$(git status -s)"; '
+        "git -C vendor/lib checkout v1 && exit 1; "
+        "cat vendor/lib/lib vendor/lib/nested/deep > {paths}; "
+        "git -C vendor/lib describe --tags >> {paths}; git stash -u; git stash pop; git add -A"
+    )
     project.mission(
-        worker={"command": "git status && git diff && cat vendor/lib/lib > {paths}"},
+        worker={"command": command},
         judge={"gate": "test -s vendor/lib/lib"},
         sandbox={"kind": kind},
     )
 
     project.run()
 
-    assert project.on_branch("f01.txt") == "from the library"
-    assert project.git("rev-parse", f"{project.branch}:vendor/lib") == pinned
+    assert project.on_branch("f01.txt") == f"from the library\ndeep\nv1-1-g{pinned[:7]}"
+    assert project.git("diff", "--name-only", "main", project.branch) == "f01.txt"
     project.git("submodule", "deinit", "--all")
     assert "git submodule update --init" in project.cli("check", code=2).err
+
+
+def test_edits_of_the_index_land_and_the_gate_sees_a_submodule_at_its_new_commit(project):
+    library = Project(project.folder, "library")
+    bumped = library.commit({"lib": "bumped\n"})
+    library.commit({"lib": "pinned\n"})
+    project.git(*LOCAL, "submodule", "add", library.root, "vendor")
+    project.commit({"a.old": "a\n", "script": "", "local": "", "dos": "d\r\n", "real.md": "old\n"})
+    (project.root / "link.md").symlink_to("real.md")
+    project.commit({".gitignore": "*.gen\n"})
+    commands = {
+        "rename": "mv a.old a.gen && git add -f a.gen",
+        "mode": "git update-index --chmod=+x script",
+        "untrack": "git rm --cached local",
+        "ends": "echo 'dos text' > .gitattributes; git add --renormalize .",
+        "bump": f"git update-index --cacheinfo 160000,{bumped},vendor",
+        "links": "sed -i s/old/new/ {paths}",
+        "clone": "git init -q inner; git -C inner -c user.name=a -c user.email=a@b commit "
+        "--allow-empty -m x; echo > beside",
+    }
+    tasks = ({"id": i, "title": i, "paths": ["*.md"] * (i == "links")} for i in commands)
+    cases = " ".join(f"{name}) {command};;" for name, command in commands.items())
+    seen = f"echo $(git rev-parse HEAD:vendor) $(cat vendor/lib) >> {project.shared}/trace"
+    project.mission(
+        planner=project.task_file(*tasks),
+        worker={"command": f"case $NIGHTCREW_TASK_ID in {cases} esac", "attempts": 1},
+        judge={"gate": seen},
+    )
+
+    done = project.run(code=1)
+
+    assert [name for name, state in done.states.items() if state != "accepted"] == ["clone"]
+    assert "inner is a repository of its own" in done.err
+    landed = project.git("diff", "--raw", "--no-renames", "main", project.branch).split("\n")
+    assert [(row.split()[1], *row.split()[4:]) for row in landed] == [
+        ("100644", "A", ".gitattributes"),
+        ("100644", "A", "a.gen"),
+        ("000000", "D", "a.old"),
+        ("100644", "M", "dos"),
+        ("000000", "D", "local"),
+        ("100644", "M", "real.md"),
+        ("100755", "M", "script"),
+        ("160000", "M", "vendor"),
+    ]
+    assert (project.on_branch("dos"), project.on_branch("real.md")) == ("d", "new")
+    assert set(project.trace()) == {
+        f"{library.git('rev-parse', 'HEAD')} pinned",
+        f"{bumped} bumped",
+    }
+
+
+def test_a_change_that_would_break_a_file_in_lfs_is_refused_and_a_move_lands(project):
+    project.git("lfs", "install", "--local")
+    project.git("lfs", "track", "*.csv")
+    project.commit({"edited.csv": "1\n", "raw.csv": "2\n", "moved.csv": "3\n"})
+    command = (
+        "case $NIGHTCREW_TASK_ID in t1) sed -i 's/size 2/size 3/' {paths};; t2) echo 4 > {paths};; "
+        "*) rm moved.csv && git checkout moved.csv && git mv moved.csv new.csv;; esac; git add -A"
+    )
+    tasks = [{"title": name, "paths": [f"{name}.csv"]} for name in ("edited", "raw")]
+    project.mission(
+        planner=project.task_file(*tasks, {"title": "move", "paths": ["moved.csv", "new.csv"]}),
+        worker={"command": command, "attempts": 1},
+    )
+
+    done = project.run(code=1)
+
+    assert "edited.csv points to a Git LFS object that cannot be delivered" in done.err
+    assert "raw.csv is in Git LFS, and the change makes it no valid pointer" in done.err
+    project.git("switch", "--quiet", project.branch)
+    files = {path.name: path.read_text() for path in project.root.glob("*.csv")}
+    assert files == {"edited.csv": "1\n", "raw.csv": "2\n", "new.csv": "3\n"}
+
+
+def test_a_url_works_where_git_opens_only_named_bare_repositories(project):
+    project.numbered(1)
+    project.mission(repo={"url": f"file://{project.root}", "push": True})
+    project.git("config", "--global", "safe.bareRepository", "explicit")
+    people = {
+        "AUTHOR_NAME": "Ann",
+        "AUTHOR_EMAIL": "a@x",
+        "COMMITTER_NAME": "Co",
+        "COMMITTER_EMAIL": "c@x",
+    }
+
+    done = project.run(env={f"GIT_{key}": value for key, value in people.items()})
+
+    assert project.git("log", "-1", "--format=%an %ae %cn %ce", project.branch) == "Ann a@x Co c@x"
+    advice = re.search(r"git (\S+ \S+) log", done.err)[1]
+    assert project.git(*advice.split(), "show", f"{project.branch}:f01.txt") == "new"
+
+
+def test_a_branch_called_nightcrew_is_moved_by_the_command_that_the_error_gives(project):
+    project.numbered(1)
+    project.mission()
+    project.git("branch", "nightcrew")
+    project.git("branch", "nightcrew-1")
+
+    said = project.cli("run", code=2).err
+
+    assert "another name" not in said
+    project.git(*re.search(r"git (branch .*)", said)[1].split())
+    assert Repository(project.root).branch_in_the_way(project.branch) is None
 
 
 def test_sha256_repositories_are_refused_with_their_cause(project):
