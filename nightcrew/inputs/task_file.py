@@ -1,18 +1,16 @@
 """Reads a task file: nightcrew's own list, a `feature_list.json`, or Ralph's `prd.json`."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from common.section import Text
 from common.task import Task
 from common.text import one_line
-from nightcrew.inputs import json_text, schema, text_file, values
+from nightcrew.inputs import backlog, json_text, schema, text_file, values
 from nightcrew.inputs.flaw import Flaw, Where, nearest
 from planner import validate
 
@@ -20,11 +18,14 @@ MAX_BYTES = 64 << 20
 MAX_TASKS = 100_000
 
 _PROBLEMS_SHOWN = 5
-_TITLE_LENGTH = 100
+_STORIES = ("userStories", "stories")
+_LISTS = (*_STORIES, "features", "feature_list", "tasks", "items", "tests", "requirements")
+_GROUPS = ("phases", "epics", "categories", "milestones", "sprints", "modules")
+_THEIR_FILES = ("feature_list.json", "feature-list.json", "prd.json")
 _EXAMPLE = '[{"title": "Port the API client", "paths": ["src/api.py"]}]'
 _DIALECT = schema.Dialect(
     table="an object in {braces}",
-    examples={"title": '"title": "Port the API client"', "priority": '"priority": 1'},
+    examples={"title": '"title": "Port the API client"'},
     synonyms={
         **dict.fromkeys(("depends_on", "dependson", "dependencies", "deps", "needs"), "after"),
         **dict.fromkeys(("file", "files"), "paths"),
@@ -44,82 +45,114 @@ class _Listed(Struct, kw_only=True, forbid_unknown_fields=True):
     steps: tuple[str, ...] = ()
 
 
-class _Feature(Struct, kw_only=True):
-    id: str | int | None = None
-    title: str = ""
-    description: Text
-    steps: tuple[str, ...] = ()
-    passes: bool = False
+class Listing(NamedTuple):
+    tasks: tuple[Task, ...]
+    # Sentences on what the file says to no effect.
+    remarks: tuple[str, ...] = ()
 
 
-class _Story(Struct, kw_only=True, rename="camel"):
-    id: str | int | None = None
-    title: Text
-    description: str = ""
-    acceptance_criteria: tuple[str, ...] = ()
-    priority: float = math.inf
-    passes: bool = False
-    notes: tuple[str, ...] = ()
-
-
-_Entry = TypeVar("_Entry", _Listed, _Feature, _Story)
+class _Found(NamedTuple):
+    # The entries of each list, by the list's place in the file.
+    lists: dict[Where, list[object]]
+    unused_keys: list[str]
 
 
 def load(path: Path) -> tuple[Task, ...]:
     """The tasks, with their paths as written: `planner.validate.resolve` comes next."""
+    return read(path).tasks
+
+
+def read(path: Path) -> Listing:
     text = text_file.read(path, "task file", MAX_BYTES)
     if not text.strip():
         raise text_file.error(path, None, f"The task file is empty. Write a list like {_EXAMPLE}.")
     document = json_text.parse(path, text)
-    top: Where = ()
+    found = _Found({}, [])
     try:
-        top, entries = _entries(document)
+        _find_lists(document, (), found)
+        if (size := sum(map(len, found.lists.values()))) > MAX_TASKS:
+            fault = f"The file has {size:,} tasks, and the limit is {MAX_TASKS:,}."
+            raise Flaw(next(iter(found.lists)), f"{fault} Split it over several missions.")
         values.check(document)
-        return _tasks(path, text, top, entries)
+        return _listing(path, text, found)
     except Flaw as flaw:
         message = flaw.message
-        if flaw.where[: len(top)] == top and len(flaw.where) > len(top):
-            position = flaw.where[len(top)]
-            message = f"Entry {position + 1}: {message}" if isinstance(position, int) else message
+        for top in found.lists:
+            if flaw.where[: len(top)] == top and len(flaw.where) > len(top):
+                message = f"Entry {int(flaw.where[len(top)]) + 1}: {message}"
         raise text_file.error(path, json_text.line_of(text, flaw.where), message) from None
 
 
-def _entries(document: object) -> tuple[Where, list[object]]:
-    """The list of entries, and where in the file it is."""
-    top: Where = ()
-    if isinstance(document, dict):
-        if key := next((key for key in ("userStories", "features") if key in document), None):
-            top, document = (key,), document[key]
-        elif near := nearest("userStories", islice(document, 100), cutoff=0.75):
-            raise Flaw((near,), f'Unknown key "{one_line(near)}". Did you mean userStories?')
-    if not isinstance(document, list):
-        if top:
-            raise Flaw(top, f"{top[0]} must be a list. Put its entries in [square brackets].")
+def _find_lists(value: object, where: Where, found: _Found) -> None:
+    if isinstance(value, list):
+        found.lists[where] = value
+        return
+    given = value if isinstance(value, dict) else {}
+    groups = (key for key in _spelt(_GROUPS, given) if not where and _holds_lists(given[key]))
+    keys = sorted(_spelt(_LISTS, given), key=lambda key: not isinstance(given[key], list))
+    if key := next(iter(keys), None):
+        if not isinstance(given[key], list):
+            fault = f"{key} must be a list. Put its entries in [square brackets]."
+            raise Flaw((*where, key), fault)
+        found.lists[*where, key] = given[key]
+    elif key := next(groups, None):
+        for position, group in enumerate(given[key]):
+            _find_lists(group, (key, position), found)
+    elif near := nearest("userStories", islice(given, 100), cutoff=0.75):
+        raise Flaw((near,), f'Unknown key "{one_line(near)}". Did you mean userStories?')
+    else:
         raise Flaw(
-            top,
-            "A task file is a JSON list, or Ralph's object with userStories. "
-            f"Write it like {_EXAMPLE}.",
+            where,
+            "A task file is a JSON list, or an object that has one under features, userStories "
+            f"or tasks. Write it like {_EXAMPLE}.",
         )
-    if len(document) > MAX_TASKS:
-        fault = f"The file has {len(document):,} tasks, and the limit is {MAX_TASKS:,}."
-        raise Flaw(top, f"{fault} Split it over several missions.")
-    return top, document
+    found.unused_keys.extend(other for other in given if other != key)
 
 
-def _tasks(path: Path, text: str, top: Where, entries: list[object]) -> tuple[Task, ...]:
-    keys = {key for entry in entries if isinstance(entry, dict) for key in entry}
+def _spelt(names: Sequence[str], given: dict[str, object]) -> Iterator[str]:
+    """Those of the names that are keys, as the file spells them."""
+    spellings = {backlog.plain(key): key for key in given}
+    return (spellings[name] for name in map(backlog.plain, names) if name in spellings)
+
+
+def _holds_lists(groups: object) -> bool:
+    return isinstance(groups, list) and {True} == {
+        isinstance(group, dict) and any(_spelt(_LISTS, group)) for group in groups
+    }
+
+
+def _listing(path: Path, text: str, found: _Found) -> Listing:
+    given = {
+        (*top, position): entry
+        for top, entries in found.lists.items()
+        for position, entry in enumerate(entries)
+    }
+    keys = {key for entry in given.values() if isinstance(entry, dict) for key in entry}
+    top, facts = next(iter(found.lists)), backlog.facts_among(keys)
+    stories = bool(top and any(_spelt(_STORIES, {str(top[-1]): None})))
+    theirs = (
+        top
+        or path.name.lower() in _THEIR_FILES
+        or facts & {"passes", "status"}
+        or "acceptanceCriteria" in keys
+        or ("description" in keys and "title" not in keys)
+    )
     # The other formats ignore extra keys, so a list that uses one of these is never taken for them.
-    own = not keys.isdisjoint(("paths", "check", "after"))
-    if top == ("userStories",) or (not own and {"acceptanceCriteria", "passes"} <= keys):
-        stories = _read(entries, _Story, top)
-        return _chained(_sound(path, text, top, _from_stories(stories)), stories)
-    if not own and ("passes" in keys or ("category" in keys and "title" not in keys)):
-        return _sound(path, text, top, _from_features(_read(entries, _Feature, top)))
-    return _sound(path, text, top, _from_list(_read(entries, _Listed, top)))
-
-
-def _read(entries: list[object], kind: type[_Entry], top: Where) -> tuple[_Entry, ...]:
-    return schema.convert(entries, tuple[kind, ...], _DIALECT, top)  # type: ignore[valid-type]
+    if not stories and (not theirs or keys & {"paths", "check", "after"}):
+        listed = [schema.convert(entry, _Listed, _DIALECT, at) for at, entry in given.items()]
+        tasks = _from_list(listed)
+        _require_sound(path, text, tasks, [*given], ())
+        return Listing(tuple(tasks), tuple(backlog.remarks((), (), found.unused_keys)))
+    entries = [backlog.Entry(where, entry) for where, entry in given.items()]
+    ids = _ids(entries)
+    tasks = backlog.linked(entries, ids)
+    _require_sound(path, text, tasks, [*given], entries)
+    # Ralph works through stories one at a time, and later ones rely on that.
+    chain = stories or {"acceptanceCriteria", "passes"} <= keys
+    return Listing(
+        backlog.ordered(tasks, entries, chain=chain),
+        tuple(backlog.remarks(entries, ids, found.unused_keys)),
+    )
 
 
 def _from_list(entries: Sequence[_Listed]) -> list[Task]:
@@ -137,46 +170,12 @@ def _from_list(entries: Sequence[_Listed]) -> list[Task]:
     ]
 
 
-def _from_features(features: Sequence[_Feature]) -> list[Task]:
-    return [
-        Task(
-            id=name,
-            title=one_line(feature.title.strip() or feature.description, _TITLE_LENGTH),
-            description=feature.description,
-            steps=feature.steps,
-            done=feature.passes,
-        )
-        for name, feature in zip(_ids(features), features, strict=True)
-    ]
-
-
-def _from_stories(stories: Sequence[_Story]) -> list[Task]:
-    tasks = []
-    for name, story in zip(_ids(stories), stories, strict=True):
-        notes = "\n".join(story.notes).strip()
-        description = "\n\n".join(filter(None, (story.description, notes and f"Notes: {notes}")))
-        title, steps = _heading(story.title), story.acceptance_criteria
-        tasks.append(Task(name, title, description, steps=steps, done=story.passes))
-    return tasks
-
-
 def _heading(title: str) -> str:
     """A title heads a commit and a row on the screen, so it is one plain line."""
     return one_line(title, len(title))
 
 
-def _chained(tasks: Sequence[Task], stories: Sequence[_Story]) -> tuple[Task, ...]:
-    """Ralph works through stories by priority, and later ones rely on that."""
-    chain = []
-    previous: tuple[str, ...] = ()
-    for task, _ in sorted(zip(tasks, stories, strict=True), key=lambda pair: pair[1].priority):
-        chain.append(replace(task, after=previous))
-        if not task.done:
-            previous = (task.id,)
-    return tuple(chain)
-
-
-def _ids(entries: Sequence[_Listed | _Feature | _Story]) -> list[str]:
+def _ids(entries: Sequence[_Listed | backlog.Entry]) -> list[str]:
     """An entry with no id is named by its position, unless another entry claims that name."""
     given = {str(entry.id) for entry in entries if entry.id is not None}
     names = [f"t{n}" if entry.id is None else str(entry.id) for n, entry in enumerate(entries, 1)]
@@ -188,14 +187,21 @@ def _ids(entries: Sequence[_Listed | _Feature | _Story]) -> list[str]:
     ]
 
 
-def _sound(path: Path, text: str, top: Where, tasks: Sequence[Task]) -> tuple[Task, ...]:
-    problems = validate.problems(tasks)
-    shown = [
-        (json_text.line_of(text, (*top, problem.position, problem.field)), problem.sentence)
-        for problem in islice(problems, _PROBLEMS_SHOWN)
-    ]
+def _require_sound(
+    path: Path,
+    text: str,
+    tasks: Sequence[Task],
+    places: Sequence[Where],
+    entries: Sequence[backlog.Entry],
+) -> None:
+    """`entries` know the file's own names for the fields, if it is in another tool's format."""
+    problems, shown = validate.problems(tasks), []
+    for position, field, sentence in islice(problems, _PROBLEMS_SHOWN):
+        key = entries[position].key_of(field) if entries else field
+        line = json_text.line_of(text, (*places[position], key))
+        shown.append((line, sentence.replace(f"out of {field}.", f"out of {key}.")))
     if not shown:
-        return tuple(tasks)
+        return
     (line, first), *others = shown
     sentences = [first, *(f"Also, line {line}: {sentence}" for line, sentence in others)]
     if rest := sum(1 for _ in problems):

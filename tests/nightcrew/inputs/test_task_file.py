@@ -115,6 +115,49 @@ def test_features_load_from_inside_an_object(load):
     assert load({"features": FEATURES}) == load(FEATURES)
 
 
+def shape(tasks):
+    return [f"{t.id}{'!' * t.done}{''.join('<' + name for name in t.after)}" for t in tasks]
+
+
+@pytest.mark.parametrize(
+    ("entries", "expected"),
+    [
+        ([{"id": 2, "dependencies": [1]}, {"id": 1, "dependencies": []}], ["1", "2<1"]),
+        ([{"id": "b", "depends_on": "First"}, {"id": "a", "name": "First"}], ["a", "b<a"]),
+        ([{}, {"dependencies": [0]}], ["t1", "t2<t1"]),
+        ([{}, {"dependencies": [1]}], ["t1", "t2<t1"]),
+        ([{"id": 1}, {"id": 2}, {"id": 3, "depends_on_indices": [1]}], ["1", "2", "3<2"]),
+        ([{"priority": p} for p in ("low", "P1", "Critical", "2")], ["t3", "t2", "t4", "t1"]),
+        ([{"status": s} for s in ("Done", "passing", "not-started")], ["t1!", "t2!", "t3"]),
+        ([{"status": "done", "passes": False}, {"completed": True}], ["t1", "t2!"]),
+        ([{"passes": True, "dependencies": ["archived"]}], ["t1!"]),
+        ([{"id": "a", "status": "cancelled"}, {"id": "b", "blockedBy": ["a"]}], ["b"]),
+    ],
+)
+def test_features_keep_their_order_and_progress(load, entries, expected):
+    features = [{"description": "Do it"} | entry for entry in entries]
+    assert shape(load(features)) == shape(load({"features": features})) == expected
+
+
+def test_a_story_waits_for_its_dependencies_whatever_its_priority(load):
+    stories = [
+        {"id": "pay", "title": "Pay", "priority": 1, "dependsOn": ["cart"]},
+        {"id": "list", "title": "List", "priority": 2, "status": "done"},
+        {"id": "cart", "title": "Cart", "priority": 3},
+        {"id": "mail", "title": "Mail", "priority": 4},
+    ]
+    assert shape(load({"user_stories": stories})) == ["list!", "cart", "pay<cart", "mail<pay"]
+
+
+def test_phases_and_steps_that_are_objects_are_read(load):
+    step = {"id": "AC1", "text": "Adds", "expected": "one row", "passes": False}
+    phases = [{"features": [{"name": name, "acceptance_criteria": [step]}]} for name in "ab"]
+    assert load({"phases": phases}) == tuple(
+        Task(id, name, steps=("Adds; expected: one row",))
+        for id, name in (("t1", "a"), ("t2", "b"))
+    )
+
+
 def test_a_long_feature_gets_a_short_title(load):
     (task,) = load([{"description": "word " * 100, "passes": False}])
     assert (len(task.title), len(task.description)) == (100, 500)
@@ -168,14 +211,18 @@ def test_a_mistake_is_named_with_its_line(refusal, entry, words):
         (" \n", "is empty"),
         ("[", "ends too soon"),
         ("3", "is a JSON list"),
-        ({"tasks": LIST}, "is a JSON list"),
+        ({"work": LIST}, "is a JSON list"),
         ('{"title": "a"}\n{"title": "b"}', "in one list"),
-        ({"user_stories": []}, "Did you mean userStories?"),
+        ({"userStorys": []}, "Did you mean userStories?"),
         ({"userStories": {}}, "must be a list"),
-        ({"userStories": [{"title": "a", "priority": "high"}]}, "priority must be a number"),
-        ({"userStories": [{"title": "a", "acceptance_criteria": []}]}, "acceptanceCriteria?"),
-        ([{"description": "a", "passes": "false"}], "passes must be true or false"),
-        ([{"category": "x", "description": "a", "Passes": True}], "Did you mean passes?"),
+        ({"userStories": [{"title": "a", "acceptanceCritera": []}]}, "acceptanceCriteria?"),
+        ([{"description": "a", "passes": "nearly"}], "passes must be true or false"),
+        ([{"category": "x", "description": "a", "pases": True}], "Did you mean passes?"),
+        ([{"passes": False}], "no title and no description"),
+        ([{"description": "a", "deps": ["b"]}], "no task has that id"),
+        ([{"description": "a", "deps": [["b"]]}], "deps must list ids"),
+        ({"stories": [{"id": a, "name": a, "deps": b} for a, b in ("ab", "ba")]}, "out of deps"),
+        ([{"description": "a", "deps": d} for d in ([], [], [], [1])], "count from 0 or from 1"),
         ([{"id": a, "title": a, "after": b} for a, b in ("ab", "ba")], "a -> b -> a"),
         ([{"id": "a", "title": "a"}] * 10, "And 4 more."),
     ],
@@ -196,7 +243,10 @@ def test_deep_nesting_is_refused(refusal, depth):
 
 
 KEYS = st.sampled_from(
-    ["id", "title", "description", "paths", "after", "passes", "priority", "userStories", "\ud800"]
+    [
+        *("id", "title", "description", "paths", "after", "passes", "priority", "userStories"),
+        *("status", "dependsOn", "steps", "phases", "features", "\ud800"),
+    ]
 )
 
 
