@@ -74,6 +74,10 @@ class Sandbox(ABC):
         present = _present(place, ())
         return not self._view(present.checkout, present.carry).shows(real)
 
+    def passes(self, variable: str) -> bool:
+        """Whether commands get this variable of the host's."""
+        return variable in self._inherited
+
     def wipe(self, place: Place, *, home: bool) -> None:
         """Remove all that commands left in the temp folder, and perhaps in the home."""
         scratch, spared = self._scratch(place), self._mount_points(_present(place, ()))
@@ -106,7 +110,9 @@ class Sandbox(ABC):
                 if not network:
                     self._lend_caches(scratch.home, undo)
                 variables = {
-                    **(self._network_settings if network else {}),
+                    **(self._network_settings if network else environment.OFFLINE),
+                    # uv would reinstall the project into an environment that is read-only.
+                    **({"UV_NO_SYNC": "1"} if ".venv" in present.carry else {}),
                     **scratch.variables,
                     **self._inherited,
                     **layout.variables,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-_EVERYDAY = re.compile(r"LANG|LANGUAGE|LC_[A-Z]+|TZ|USER|LOGNAME")
+_EVERYDAY = re.compile(r"LANG|LANGUAGE|LC_[A-Z]+|TZ|USER|LOGNAME|SHELL|TERM")
 
 # These choose among installed toolchains. Those that name a writable cache are left out, so
 # that the cache falls into the private home.
@@ -23,6 +23,8 @@ _ROUTES = re.compile(
     r"|uv_(default_index|index_url|native_tls)|npm_config_registry|goproxy",
     re.IGNORECASE,
 )
+# Without these, the tools retry the network for many seconds, though they have all they need.
+OFFLINE = {"UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true"}
 # Greedy, because people leave an `@` in a password unescaped.
 _LOGIN = re.compile(r"(?<!\S)(\w+://)?\S*@")
 
@@ -31,7 +33,7 @@ def inherited(names: Iterable[str]) -> dict[str, str]:
     """What every command gets, with the variables that the mission names."""
     wanted = {*_TOOLCHAIN, *names}
     kept = {k: v for k, v in os.environ.items() if k in wanted or _EVERYDAY.fullmatch(k)}
-    return {"PATH": os.environ.get("PATH", os.defpath), "TERM": "dumb", **kept}
+    return {"PATH": os.environ.get("PATH", os.defpath), **kept}
 
 
 def network_settings() -> dict[str, str]:

@@ -76,7 +76,11 @@ class Landlock(Sandbox):
             if access is not Access.HIDDEN:
                 letter = "w" if access is Access.WRITE else "r"
                 rules += (letter + part for part in _without(str(path), [*map(str, hidden)]))
-        return Launch(place, view, self._inherited, rules)
+        launch = Launch(place, view, self._inherited, rules)
+        # Java ignores TMPDIR, and /tmp is closed. A later option of the user's wins.
+        java = (f'-Djava.io.tmpdir="{place.temp}"', self._inherited.get("JAVA_TOOL_OPTIONS"))
+        launch.variables["JAVA_TOOL_OPTIONS"] = " ".join(filter(None, java))
+        return launch
 
 
 def _without(path: str, hidden: list[str]) -> Iterator[str]:

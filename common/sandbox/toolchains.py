@@ -18,12 +18,18 @@ _MIXED_IN_HOME = (".local", ".local/share", ".local/state", ".config", ".cache",
 _MIXED = ("/tmp", "/var", "/var/tmp", "/run", "/home")
 # The package manager's own folders: large, and their links stay within the system.
 _PACKAGED = (Path("/usr/bin"), Path("/usr/sbin"), Path("/bin"), Path("/sbin"))
-# Downloaded dependencies, which a build needs when it has no network. By the tool that uses them.
-_CACHES = {
-    "cargo": (".cargo/registry", ".cargo/git"),
-    "mvn": (".m2/repository",),
-    "go": ("go/pkg/mod",),
-}
+# What a tool has downloaded, and needs when it has no network: the tool, the place in a home, and
+# the variables that move it, each with the path below its value.
+_CACHES: tuple[tuple[str, str, dict[str, str]], ...] = (
+    ("cargo", ".cargo/registry", {"CARGO_HOME": "registry"}),
+    ("cargo", ".cargo/git", {"CARGO_HOME": "git"}),
+    ("mvn", ".m2/repository", {}),
+    ("go", "go/pkg/mod", {"GOMODCACHE": "", "GOPATH": "pkg/mod"}),
+    # The release of a package manager that package.json pins.
+    ("corepack", ".cache/node/corepack", {"COREPACK_HOME": "", "XDG_CACHE_HOME": "node/corepack"}),
+    ("pnpm", ".local/share/pnpm/.tools", {"PNPM_HOME": ".tools", "XDG_DATA_HOME": "pnpm/.tools"}),
+    ("yarn", ".yarn/berry/cache", {"XDG_DATA_HOME": "yarn/berry/cache"}),
+)
 
 
 def user_homes() -> list[Path]:
@@ -84,9 +90,11 @@ class Toolchains:
         if any(Path(os.path.realpath(folder)) == home / ".local/bin" for folder in folders):
             self.variables["PYTHONUSERBASE"] = str(home / ".local")
             self.paths += home.glob(".local/lib/python*")
-        for tool, caches in _CACHES.items():
-            if on_path(tool):
-                self.caches |= {name: home / name for name in caches if os.path.isdir(home / name)}
+        for tool, name, variables in _CACHES:
+            roots = ((os.environ.get(key, "").split(":")[0], end) for key, end in variables.items())
+            places = (*(Path(root, end) for root, end in roots if os.path.isabs(root)), home / name)
+            if on_path(tool) and (cache := next(filter(os.path.isdir, places), None)):
+                self.caches[name] = cache
 
 
 def needs(programs: Path) -> list[Path]:

@@ -65,6 +65,9 @@ class View:
         for path in dict.fromkeys((*tools.paths, *tools.caches.values(), *certificate_paths())):
             view._offer(path)
         for name in spec.read:
+            if os.path.exists(venv := Path(os.path.expanduser(name), "pyvenv.cfg")):
+                for path in toolchains.needs(venv.with_name("bin")):
+                    view._offer(path)
             view._grant("read", name, Access.READ)
         for name in spec.write:
             view._grant("write", name, Access.WRITE)
