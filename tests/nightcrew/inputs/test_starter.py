@@ -1,5 +1,6 @@
 """The mission that `init` writes fits the repository, loads, and does no harm."""
 
+import json
 import re
 import subprocess
 import sys
@@ -13,12 +14,14 @@ UNITTEST = "import unittest\nclass T(unittest.TestCase):\n    def test_a(self): 
 PACKAGE = '{"scripts": {"test": "jest"}}'
 
 
-def start(root, tracked, ignored=()):
+def start(root, tracked, ignored=(), mounts=True):
     root.mkdir(exist_ok=True)
     for name, text in {**tracked, **dict.fromkeys(ignored, "")}.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    (root / "nightcrew.toml").write_text(starter(root, list(tracked)), encoding="utf-8")
+    (root / "nightcrew.toml").write_text(
+        starter(root, list(tracked), lambda: mounts), encoding="utf-8"
+    )
     return load(root / "nightcrew.toml")
 
 
@@ -47,6 +50,85 @@ def test_the_test_command_is_detected_and_its_files_protected(tmp_path, tracked,
     mission = start(tmp_path, tracked)
     assert re.sub(r"^python3? ", "", mission.judge.gate) == gate
     assert mission.repo.protect == protected
+
+
+def workspace(root=None, **more):
+    """Package b uses a, and only b has tests."""
+    packages = {
+        "package.json": {"workspaces": ["packages/*"]} | (root or {}),
+        "packages/a/package.json": {"name": "a"} | more,
+        "packages/b/package.json": {"name": "b", "dependencies": {"a": "*"}} | json.loads(PACKAGE),
+        "examples/package.json": {"name": "stranger"} | json.loads(PACKAGE),
+    }
+    return {name: json.dumps(package) for name, package in packages.items()}
+
+
+PNPM = {"package.json": "{}", "pnpm-workspace.yaml": "packages:\n  - 'packages/*' # all\n"}
+BUILT = {"main": "./dist/a.js", "scripts": {"build": "tsc"}}
+MODULES = {"a/go.mod": "", "a/a_test.go": "", "b/go.mod": "", "a/testdata/go.mod": ""}
+
+
+@pytest.mark.parametrize(
+    ("tracked", "gate"),
+    [
+        (workspace(), "npm test --workspaces --if-present"),
+        (workspace() | PNPM, "pnpm --recursive run test"),
+        (workspace() | {"yarn.lock": ""}, "yarn workspace b run test"),
+        (workspace(scripts={"test": "jest"}) | {"yarn.lock": ""}, "yarn workspaces run test"),
+        (
+            workspace() | {"yarn.lock": "", ".yarnrc.yml": ""},
+            "yarn workspaces foreach --all --topological run test",
+        ),
+        (
+            workspace({"scripts": {"test": "jest"}}, **BUILT),
+            "npm run build --workspaces --if-present && npm test",
+        ),
+        (workspace({"scripts": {"test": "jest", "pretest": "npm run build"}}, **BUILT), "npm test"),
+        (MODULES, "(cd ./a/ && go test ./...)"),
+        (MODULES | {"go.work": "use (\n\t./a\n\t./b\n)\n"}, "go test ./a/... ./b/..."),
+        ({"core/Cargo.toml": ""}, "cargo test --manifest-path core/Cargo.toml"),
+    ],
+)
+def test_a_workspace_gets_a_gate_that_tests_every_package(tmp_path, tracked, gate):
+    assert start(tmp_path, tracked).judge.gate == gate
+
+
+def test_a_workspace_is_carried_only_where_its_links_lead_to_the_worktree(tmp_path):
+    files, installed = workspace() | {"package-lock.json": ""}, ["node_modules/a"]
+    assert start(tmp_path, files, installed).repo.carry == ("node_modules",)
+    repo = start(tmp_path, files, installed, mounts=False).repo
+    assert (repo.carry, repo.setup) == (None, "npm ci --no-audit --no-fund")
+
+
+PROJECT = '[project]\nname = "a"\n'
+
+
+@pytest.mark.parametrize(
+    ("settings", "ignored", "setup"),
+    [
+        (
+            PROJECT + 'optional-dependencies.ci = ["pytest>=9"]',
+            ["uv.lock", ".venv/bin/python"],
+            "uv sync --extra ci",
+        ),
+        (PROJECT + '[dependency-groups]\ntests = ["pytest"]', ["uv.lock"], "uv sync --group tests"),
+        (PROJECT + 'dynamic = ["version"]', [], "uv venv && uv pip install -e . pytest"),
+        (
+            '[tool.poetry.group.qa.dependencies]\npytest = "*"',
+            [],
+            "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-interaction --with qa",
+        ),
+    ],
+)
+def test_where_pytest_is_not_installed_setup_installs_it(
+    tmp_path, monkeypatch, settings, ignored, setup
+):
+    (tmp_path / "uv").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    mission = start(tmp_path / "a", {"pyproject.toml": settings, "test_a.py": ""}, ignored)
+    assert (mission.repo.setup, mission.judge.gate) == (setup, ".venv/bin/python -m pytest -q")
 
 
 def test_a_virtual_environment_is_used_and_carried(tmp_path):
