@@ -85,7 +85,9 @@ def refuse_head(state: State, job_id: str, result: Gated) -> None:
     source, state.next_source = state.next_source, None
     state.withdraw_gate()
     if not state.landings:
-        end_run(state, RunEnded("refused", red_base(result.reason, result.failing), result.output))
+        advice = "If it passes by hand, `nightcrew check` looks for the cause."
+        reason = red_base(result.reason, result.failing, advice)
+        end_run(state, RunEnded("refused", reason, result.output))
         return
     where = "the branch as it is"
     if source:
@@ -97,10 +99,10 @@ def refuse_head(state: State, job_id: str, result: Gated) -> None:
     state.halt = Halt("environment", f"{reason}\n{result.output}")
 
 
-def red_base(reason: str, failing: tuple[str, ...]) -> str:
+def red_base(reason: str, failing: tuple[str, ...], advice: str) -> str:
     return (
         f"The gate fails on the base, before any change: {reason}. "
-        "Make it pass there, or correct judge.gate, repo.setup or repo.carry."
+        f"Make it pass there, or correct judge.gate. {advice}"
     ) + " To accept tests that fail already, set judge.known_failures." * bool(failing)
 
 

@@ -46,7 +46,11 @@ class Unseen(NamedTuple):
 
 def explain_hidden(sandbox: Sandbox, place: Place, command: str, output: str = "") -> str:
     """What the command could not see and the line that shows it, with no full stop, or ""."""
-    hidden, misnamed, uncommitted = unseen(sandbox, place, command, output)
+    return explain(sandbox, place, unseen(sandbox, place, command, output))
+
+
+def explain(sandbox: Sandbox, place: Place, found: Unseen) -> str:
+    hidden, misnamed, uncommitted = found
     sentences = []
     if hidden:
         shown = (*sandbox.spec.read, *(str(_to_show(path, place)) for path in hidden))

@@ -10,18 +10,21 @@ from common.finding import advice_on_absent
 from common.git.cache import Cache
 from common.jobs import Failed
 from common.run.landing import red_base
-from common.task import Refused, Rejection
+from common.task import Refused, Rejection, Task
 from common.text import count, one_line, some
 from common.workspace import Workspace
 from judge.retest import retest_for
 from judge.sabotage import sabotage
 from judge.trial import Observed, assess, observe, run_gate
 from nightcrew.branch import Branch
+from nightcrew.diagnosis import diagnose
 from nightcrew.forge.proposer import Proposer
+from nightcrew.inputs import task_file
 from nightcrew.local.folder import RunFolder
-from nightcrew.project import Project, open_project, require_channels, require_keys
+from nightcrew.project import Project, nearest, open_project, require_channels, require_keys
 from nightcrew.rehearsal import rehearsal
 from nightcrew.views import screen
+from nightcrew.worker_trial import look_for_workers, try_worker
 from planner.listing import list_tasks
 
 TESTS_PROBED = 3
@@ -55,7 +58,11 @@ async def check(file: Path) -> None:
     with rehearsal(project, "check") as (cache, workspace):
         try:
             await _try_gate(project, workspace, box)
-            await _list(project, workspace, box, cache)
+            tasks = await _list(project, workspace, box, cache)
+            if mission.planner.file:
+                for remark in task_file.read(nearest(file).parent / mission.planner.file).remarks:
+                    screen.show(f"  {remark}")
+            await try_worker(project.charter, workspace, box, cache, tasks)
         except Refused as error:
             raise _refusal(error.rejection) from None
 
@@ -66,13 +73,15 @@ async def _try_gate(project: Project, workspace: Workspace, box: sandbox.Sandbox
         screen.show("Gate: not tried. It must pass once the initializer has made the skeleton.")
         return
     async with workspace.bench(charter, box, charter.source.base, "fresh") as bench:
-        await _look_for_workers(bench)
+        await look_for_workers(bench)
         trial = first = await run_gate(bench, None, sets_baseline=True)
         if first.failure:
             await bench.start_over()
-            trial = await run_gate(bench, None, sets_baseline=True)
-        if trial.failure:
-            raise _refusal(trial.failure, trial.failing)
+            again = await observe(bench)
+            trial = assess(again, charter, None, sets_baseline=True)
+            if trial.failure:
+                output = again.outcome.output if again.outcome else trial.failure.output
+                raise _refusal(trial.failure, trial.failing, diagnose(project, bench, output))
         screen.show("Gate: passes on the base.")
         if first.failure:
             screen.show(f"  Warning: it is flaky: {some(first.failing) or first.failure.reason}")
@@ -139,37 +148,41 @@ async def _try_probe(project: Project, bench: Bench, observed: Observed | None) 
         )
 
 
-async def _look_for_workers(bench: Bench) -> None:
-    for rung in bench.charter.mission.worker:
-        program = re.match(r"\s*([\w./-]+)(\s|$)", rung.command or "")
-        if program and not (await bench.run(f"command -v {program[1]}")).ok:
-            screen.show(f"Warning: the worker's program {program[1]} is not found in the sandbox.")
-
-
-async def _list(project: Project, workspace: Workspace, box: sandbox.Sandbox, cache: Cache) -> None:
+async def _list(
+    project: Project, workspace: Workspace, box: sandbox.Sandbox, cache: Cache
+) -> tuple[Task, ...]:
     charter, base = project.charter, project.charter.source.base
     if model := charter.mission.planner.model:
         screen.show(f"Tasks: {model} plans them when the run starts.")
-        return
+        return ()
     plan = await list_tasks(
         charter, cache, base, lambda: workspace.bench(charter, box, base, "clean")
     )
     if isinstance(plan, Failed):
         raise NightcrewError(f"{plan.rejection.reason}\n{plan.rejection.output}".rstrip())
-    screen.show(
-        f"Tasks: {count(len(plan.tasks), 'task')}" + (f"; {plan.remark}" if plan.remark else "")
+    done = sum(task.done for task in plan.tasks)
+    size = (
+        f"{len(plan.tasks) - done:,} to do, {done:,} done"
+        if done
+        else count(len(plan.tasks), "task")
     )
+    screen.show(f"Tasks: {size}" + (f"; {plan.remark}" if plan.remark else ""))
     for task in plan.tasks:
         title = ", ".join(task.paths) if task.kind == "group" else task.title
         after = f" (after {some(task.after)})" if task.after else ""
-        screen.show(f"  {task.id}  {one_line(title, 1000)}{after}")
+        screen.show(f"  {task.id}  {one_line(title, 1000)}{' (done)' if task.done else after}")
     found = (path for task in plan.tasks if task.kind == "group" for path in task.paths)
     if absent := [one_line(path) for path in found if not cache.entry(base, path)]:
         screen.show(
             f"Warning: the repository has no {some(absent)}. A task fails unless its worker makes "
             f"such a path. {advice_on_absent(absent)}."
         )
+    return plan.tasks
 
 
-def _refusal(failure: Rejection, failing: tuple[str, ...] = ()) -> NightcrewError:
-    return NightcrewError(f"{red_base(failure.reason, failing)}\n{failure.output}".rstrip())
+def _refusal(failure: Rejection, failing: tuple[str, ...] = (), causes: str = "") -> NightcrewError:
+    advice = (
+        "What the sandbox may have to do with it is below." if causes else "Look at repo.setup too."
+    )
+    parts = (red_base(failure.reason, failing, advice), failure.output.rstrip(), causes)
+    return NightcrewError("\n".join(filter(None, parts)))

@@ -1,5 +1,7 @@
 """Real Python, Node and Rust projects, with no configuration beyond what `init` writes."""
 
+import base64
+import hashlib
 import json
 import os
 import re
@@ -10,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.runners import require
+from tests.test_docs import blocks
 
 # A change that keeps the answer, and one that does not.
 WORKER = "sed -i -e 's/20 + 1/21/' -e 's/1 + 1/3/' {paths}"
@@ -141,3 +144,37 @@ def test_vite_can_write_beside_carried_packages_and_nested_ones_are_carried_too(
 
     assert "It can fail" in project.cli("check").out
     assert project.fingerprint() == before
+
+
+def test_a_project_whose_version_file_is_ignored_passes_check_as_init_wrote_it(project):
+    python(project)
+    hook = '[tool.hatch]\nbuild.hooks.vcs.version-file = "src/answer/about.py"\n'
+    project.commit(
+        {
+            ".gitignore": ".venv/\nabout.py\n",
+            "pyproject.toml": f'[project]\nname = "answer"\ndynamic = ["version"]\n{hook}',
+            "src/answer/__init__.py": "from .about import version\n",
+            "src/answer/about.py": "version = '1'\n",
+        }
+    )
+    project.cli("init")
+    assert "It can fail" in project.cli("check").out
+
+
+def test_an_environment_in_poetrys_cache_passes_check_as_init_wrote_it(project):
+    python(project)
+    project.commit({"poetry.lock": ""})
+    digest = base64.urlsafe_b64encode(hashlib.sha256(bytes(project.root)).digest()).decode()
+    cache = project.folder / "user/.cache/pypoetry/virtualenvs"
+    cache.mkdir(parents=True)
+    (project.root / ".venv").rename(cache / f"answer-{digest[:8]}-py3.11")
+    project.cli("init")
+    assert "It can fail" in project.cli("check").out
+
+
+def test_the_recipe_for_a_service_passes_check(project):
+    recipe = next(block for block in blocks("docs/migrating.md", "sh") if "nats-server" in block)
+    test = "import socket\nassert b'INFO' in socket.create_connection(('127.0.0.1', 4222)).recv(9)"
+    project.commit({"with-service": recipe, "app.py": test})
+    project.mission(judge={"gate": "sh with-service python app.py"}, sandbox={"kind": "bubblewrap"})
+    assert "It can fail" in project.cli("check").out
