@@ -16,7 +16,7 @@ from common.masking import known_secrets
 from common.mission import seconds
 from common.sandbox import Outcome, Place, Sandbox, fill
 from common.sandbox.excerpt import KEPT_BYTES
-from common.sandbox.hidden import explain_hidden
+from common.sandbox.hidden import explain, unseen
 from common.steps import Ran
 from common.task import Cause, Change, Refused, Rejection, Task
 from common.text import clip, one_line
@@ -121,7 +121,11 @@ class Bench:
 
     def explain_hidden(self, command: str, output: str = "") -> str:
         """The files that a command asked for and cannot see here, and the remedy; or ""."""
-        return explain_hidden(self.sandbox, self.place, command, output)
+        found = unseen(self.sandbox, self.place, command, output)
+        # The worktree also lacks a file of the base that a change has deleted.
+        entry, base = self.worktree.cache.entry, self.charter.source.base
+        uncommitted = [path for path in found.uncommitted if not entry(base, path)]
+        return explain(self.sandbox, self.place, found._replace(uncommitted=uncommitted))
 
     @staticmethod
     def evidence(outcome: Outcome) -> str:

@@ -31,7 +31,7 @@ _SCRIPT = re.compile(r"\.(py|[cm]?[jt]s|sh|rb|pl)$")
 # No output of a command may talk the user into showing these.
 _CREDENTIALS = re.compile(
     r"/\.(ssh|gnupg|aws|azure|kube|docker|netrc|npmrc|pypirc|git-credentials|config/(gh|gcloud))"
-    r"(/|$)|/docker\.sock$|^/(proc|sys|dev|etc)(/|$)"
+    r"(/|$)|/docker\.sock$|^/(proc|sys|dev|etc|run/secrets)(/|$)"
 )
 
 
@@ -44,12 +44,8 @@ class Unseen(NamedTuple):
     uncommitted: list[str]
 
 
-def explain_hidden(sandbox: Sandbox, place: Place, command: str, output: str = "") -> str:
-    """What the command could not see and the line that shows it, with no full stop, or ""."""
-    return explain(sandbox, place, unseen(sandbox, place, command, output))
-
-
 def explain(sandbox: Sandbox, place: Place, found: Unseen) -> str:
+    """What a command could not see and the line that shows it, with no full stop, or ""."""
     hidden, misnamed, uncommitted = found
     sentences = []
     if hidden:
@@ -95,7 +91,9 @@ def unseen(sandbox: Sandbox, place: Place, command: str, output: str) -> Unseen:
                 found.uncommitted.append(inner)
             continue
         real = Path(os.path.realpath(meant))
-        private = real.is_relative_to(home()) or _CREDENTIALS.search(f"{meant}")
+        private = real.is_relative_to(home()) or any(
+            _CREDENTIALS.search(str(p)) for p in (meant, real)
+        )
         if private or toolchains.is_mixed(real) or (checkout and checkout.is_relative_to(real)):
             continue
         if sandbox.hides(real, place):

@@ -42,6 +42,12 @@ def test_a_change_that_would_be_refused_is_warned_of(project):
     assert re.search("would be refused: .*repo.allow: f02.txt", project.cli("check").out)
 
 
+def test_a_file_that_the_worker_deleted_is_not_said_to_be_untracked(project):
+    project.numbered(1)
+    project.mission(worker={"command": "rm {paths}; cat {paths}"}, sandbox=None)
+    assert "cat f01.txt` exited with 1.\n" in project.cli("check").out
+
+
 @pytest.mark.parametrize("opening", ["write", "network", "none", "socket"])
 def test_a_worker_that_could_spend_or_write_elsewhere_is_not_tried(project, opening, monkeypatch):
     project.numbered(1)

@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from common.sandbox.hidden import explain_hidden
+from common.sandbox.hidden import explain, unseen
 
 pytestmark = pytest.mark.parametrize("kind", ["bubblewrap", "landlock"])
 
@@ -16,6 +16,10 @@ def script(user_home):
     (user_home / "my tools").mkdir()
     (user_home / "my tools/mod.sh").write_text("echo ran\n")
     return user_home / "my tools/mod.sh"
+
+
+def explain_hidden(sandbox, place, command, output=""):
+    return explain(sandbox, place, unseen(sandbox, place, command, output))
 
 
 def run(sandbox, place, command):
