@@ -90,7 +90,7 @@ class _Case:
         self._untracked = self._list_untracked()
 
     def missing_files(self) -> Iterator[str]:
-        asked = unseen(self._bench.sandbox, self._bench.place, self._command, "").uncommitted
+        asked = unseen(self._bench.sandbox, self._bench.place, self._scripts, "").uncommitted
         lacking = [
             path
             for path in self._untracked
@@ -131,12 +131,15 @@ class _Case:
             yield (
                 f"The gate needs the service behind {sockets[0]}. To let every command use it, "
                 + (f"open the network: {opening}" if landlock else line)
+                + ". Docker's socket gives them control of this machine" * ("docker" in sockets[0])
             )
         elif served or _NO_SERVICE.search(self._output):
             service = f"this machine's service on port {some(served)}" if served else "a service"
+            # Landlock has no loopback.
+            remedy = "Open" if landlock else "Start the service within the gate, or open"
             yield (
-                f"The gate tries to reach {service}, and the sandbox's network is closed. Start "
-                f"the service within the gate, or open the network (sandbox.network): {opening}"
+                f"The gate tries to reach {service}, and the sandbox's network is closed. "
+                f"{remedy} the network (sandbox.network): {opening}"
             )
         elif _NO_ROUTE.search(self._output):
             yield (

@@ -63,7 +63,7 @@ async def _attempt(bench: Bench, cache: Cache, task: Task, command: str) -> None
     changed = cache.changed(change)
     if change.empty:
         hidden = bench.explain_hidden(command, outcome.output)
-        screen.show("  It changed nothing." + f" {hidden}." * bool(hidden))
+        screen.show(f"  It changed nothing. {hidden or 'A task that needs no work is skipped'}.")
         _quote(outcome.output, _OUTPUT_BYTES)
     else:
         screen.show(f"  It changed {count(len(changed), 'file')}:")

@@ -121,6 +121,26 @@ def test_the_line_that_is_advised_for_a_failing_gate_makes_it_pass(project, serv
     assert "Gate: passes" in project.cli("check").out
 
 
+@pytest.mark.parametrize(
+    ("kind", "gate", "cause"),
+    [
+        ("bubblewrap", "test -f .env", 'write `carry = [".venv", ".env"]`'),
+        ("bubblewrap", "touch .venv/x", ".venv, which is carried and so read-only"),
+        ("bubblewrap", "echo 'getaddrinfo EAI_AGAIN a.invalid'; false", "reach another host"),
+        ("bubblewrap", "no-such-runner", "no-such-runner is not installed"),
+        (
+            "landlock",
+            f"{PYTHON} -c 'import socket; socket.socket()' 2>&1 | tail -4; false",
+            "loopback",
+        ),
+    ],
+)
+def test_other_causes_are_named(project, kind, gate, cause):
+    project.commit({".gitignore": ".env\n.venv\n", ".env": "", ".venv/a": "", "test.sh": gate})
+    project.mission(judge={"gate": "sh test.sh"}, sandbox={"kind": kind})
+    assert cause in project.cli("check", code=2).err.partition("the likely cause:")[2]
+
+
 def test_with_no_clue_the_differences_are_listed_and_a_run_points_to_check(project):
     project.commit(
         {".gitignore": "secrets\n", "secrets": "", "deep.sh": "echo $SHOP $OPENAI_API_KEY"}
