@@ -174,9 +174,14 @@ class _Case:
             yield "Landlock closes /tmp. Have the tests use $TMPDIR, or install bubblewrap"
 
     def missing_tools(self) -> Iterator[str]:
-        if missing := _MISSING.search(self._output):
+        if not (missing := _MISSING.search(self._output)):
+            return
+        name = one_line(missing[missing.lastindex or 0])
+        if re.search(r"/(dist|build|out)/", name):
+            yield f"No build has made {name}. Begin judge.gate with the project's build"
+        else:
             yield (
-                f"{one_line(missing[missing.lastindex or 0])} is not installed where the sandbox "
+                f"{name} is not installed where the sandbox "
                 "can see it. Install it in the checkout's .venv or node_modules and name that in "
                 "repo.carry, put it on PATH, or install it with repo.setup"
             )

@@ -14,7 +14,8 @@ _LOCKS = {"pnpm": "pnpm-lock.yaml", "yarn": "yarn.lock", "npm": "package-lock.js
 _BY_YARN = (".pnp.cjs", ".pnp.loader.mjs", ".pnp.data.json")
 _BY_YARN_INSIDE = (".yarn/cache", ".yarn/unplugged", ".yarn/install-state.gz")
 _DEPENDENCIES = ("dependencies", "devDependencies")
-_BUILDS = re.compile(r"\b(build|turbo|nx|wireit)\b")
+# Task runners build what a task depends on, but Turborepo's --parallel ignores that.
+_BUILDS = re.compile(r"\b(build|turbo(?!.*--parallel)|nx|wireit)\b")
 _TEST = re.compile(r"(^|/)(tests?|__tests__)/.*\.[cm]?[jt]sx?$|\.(test|spec)\.[cm]?[jt]sx?$")
 _TESTS_SAMPLED = 20
 

@@ -84,6 +84,12 @@ MODULES = {"a/go.mod": "", "a/a_test.go": "", "b/go.mod": "", "a/testdata/go.mod
             "npm run build --workspaces --if-present && npm test",
         ),
         (workspace({"scripts": {"test": "jest", "pretest": "npm run build"}}, **BUILT), "npm test"),
+        (
+            workspace(
+                {"scripts": {"test": "turbo test --parallel", "build": "turbo build"}}, **BUILT
+            ),
+            "npm run build && npm test",
+        ),
         (MODULES, "(cd ./a/ && go test ./...)"),
         (MODULES | {"go.work": "use (\n\t./a\n\t./b\n)\n"}, "go test ./a/... ./b/..."),
         ({"core/Cargo.toml": ""}, "cargo test --manifest-path core/Cargo.toml"),
