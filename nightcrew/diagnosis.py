@@ -253,7 +253,8 @@ class _Case:
         )
 
     def _git(self, *args: str) -> bytes:
-        return git(*args, env=as_the_user(), cwd=self._project.repository.root, fine=(0, 1))
+        root = self._project.repository.root
+        return git(*args, env=as_the_user(root), cwd=root, fine=(0, 1))
 
 
 def _is_named(path: str, text: str) -> bool:
