@@ -47,7 +47,8 @@ async def _wanted_again(
         for path in task.paths:
             if not await lists(whole, path):
                 continue
-            edited = cache.entry(former.base, path) != cache.entry(charter.source.base, path)
+            known = (cache.entry(commit, path) for commit in (former.base, former.commit))
+            edited = cache.entry(charter.source.base, path) not in known
             # Where the source lists finished files too, a check has the last word.
             if (edited and not charter.check(task)) or not await lists(former.commit, path):
                 wanted.add(candidate.task)

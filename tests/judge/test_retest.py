@@ -255,7 +255,7 @@ async def test_a_silent_command_is_run_for_one_test_at_a_time_when_it_fails(proj
     async with bench_of(project, files, gate="make test", retest="sh run {tests}") as bench:
         retest = retest_for(bench.charter.mission.judge, read_from(files))
         assert (await probed(retest, bench, tests))[:3] == (("good",), (ODD,), 3)
-        assert await probed(retest, bench, tests[:1]) == (("good",), (), 1, None)
+        assert (await probed(retest, bench, tests[:1]))[:4] == (("good",), (), 1, None)
 
 
 @pytest.mark.parametrize("given", ["{tests}", "{files}"])
@@ -272,7 +272,7 @@ async def test_a_users_command_that_ran_no_test_passes_none(project):
     require(project, "go")
     async with bench_of(project, GO, gate="make", retest="go test ./... -run {tests}") as bench:
         retest = retest_for(bench.charter.mission.judge, read_from({}))
-        assert await probed(retest, bench, [FailedTest("TestGone")]) == ((), (), 1, None)
+        assert (await probed(retest, bench, [FailedTest("TestGone")]))[:4] == ((), (), 1, None)
 
 
 SCRIPTS = {
