@@ -7,6 +7,7 @@ import msgspec
 
 from common.mission import Mission
 from common.record import Record
+from common.schedule import ScheduleSpec
 from common.task import Task
 
 NOBODY = "nightcrew <nightcrew@localhost>"
@@ -71,6 +72,8 @@ class Charter(Record, frozen=True):
     scaffold: Scaffold | None = None
     # The body of the webhook that started the run. It comes from outside, and is only ever data.
     event: str | None = None
+    # The schedule's budgets for the day and the month, for orders that have no mission file.
+    pool: ScheduleSpec | None = None
 
     @property
     def protect(self) -> tuple[str, ...]:

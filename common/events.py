@@ -99,6 +99,8 @@ class Answered(Tagged, frozen=True):
 class JobFinished(Tagged, frozen=True):
     job: str
     result: Result
+    # It counts only if the log has this claim. A log that has lost it may mean another job.
+    claim: str | None = None
 
 
 class JobReturned(Tagged, frozen=True):
@@ -120,6 +122,21 @@ class HolderLost(Tagged, frozen=True):
     holder: str
 
 
+class Downloading(Tagged, frozen=True):
+    """A download that takes a while. The last such report of it has all the bytes."""
+
+    holder: str
+    done: int
+    size: int
+
+
+class BundlesLost(Tagged, frozen=True):
+    """A job needs these tasks' work or, with none, the head's baseline. The bus has lost that."""
+
+    job: str
+    tasks: tuple[str, ...] = ()
+
+
 class CallSettled(Tagged, frozen=True):
     call: str
     # "lost" may have been billed. The last three were not.
@@ -134,6 +151,15 @@ class CallSettled(Tagged, frozen=True):
 
 class SchedulerStarted(Tagged, frozen=True):
     holder: str
+
+
+class RecordsLost(Tagged, frozen=True):
+    """The bus has lost its latest records. They may have held jobs up to this number."""
+
+    last_job: int
+    calls: tuple[Call, ...] = ()
+    # Only the queues are known to have lost any, and posting the jobs again puts that right.
+    of_queues: bool = False
 
 
 class FormatRaised(Tagged, frozen=True):
@@ -230,6 +256,12 @@ class TaskRetried(Tagged, frozen=True):
     rung: int
 
 
+class TaskResumed(Tagged, frozen=True):
+    """The job or the wait for approval that an order interrupted goes on."""
+
+    task: str
+
+
 class TaskSplit(Tagged, frozen=True):
     task: str
     parts: tuple[Task, ...]
@@ -292,8 +324,11 @@ Event = (
     | JobReturned
     | QuestionAsked
     | HolderLost
+    | Downloading
+    | BundlesLost
     | CallSettled
     | SchedulerStarted
+    | RecordsLost
     | FormatRaised
     | IterationStarted
     | JobIssued
@@ -311,6 +346,7 @@ Event = (
     | ToolGranted
     | TaskRejected
     | TaskRetried
+    | TaskResumed
     | TaskSplit
     | FeaturesReopened
     | TaskEnded

@@ -11,18 +11,21 @@ from common import files, log_context, models, sandbox, turnstile
 from common.bundles import Bundles
 from common.bus import access
 from common.bus.connection import Bus
+from common.bus.log import Log
 from common.charter import Charter
+from common.events import Downloading
 from common.home import home
 from common.meters import Meters
 from common.mission import ModelSpec, SandboxSpec
 from common.policy import Policy
 from common.roster import Roster
+from common.text import megabytes
 from common.threads import blocking
 from common.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-# A run that has sent no job for this long gives up its worktrees.
+# A run that goes on, but has sent no job here for this long, gives up its worktrees.
 IDLE_SECONDS = 600.0
 
 
@@ -101,7 +104,13 @@ class Premises:
 
     def site(self, run: str) -> Site:
         if run not in self._sites:
-            bundles = Bundles(self.bus, run)
+
+            async def report(done: int, size: int) -> None:
+                log.info("downloading for %s: %s", run, megabytes(done, size))
+                if self._sites[run].jobs:
+                    await Log(self.bus, run).report(Downloading(self.holder, done, size))
+
+            bundles = Bundles(self.bus, run, report)
             folder = self._grounds.folder / f"{run}-{time.monotonic_ns():x}"
             self._sites[run] = Site(bundles, Workspace(bundles.cache, folder))
         return self._sites[run]
@@ -132,12 +141,21 @@ class Premises:
         return self._models[key]
 
     async def tidy(self) -> None:
+        """Give back the disk and the processes of runs that have ended or stopped."""
         for run, site in list(self._sites.items()):
             site.bundles.cache.touch()
-            if not site.jobs and time.monotonic() - site.last_used > IDLE_SECONDS:
+            if site.jobs:
+                continue
+            idle = time.monotonic() - site.last_used > IDLE_SECONDS
+            if (idle or not await Log(self.bus, run).wake_mark()) and not site.jobs:
                 del self._sites[run]
                 site.bundles.cache.close()
                 await blocking(site.workspace.close)
+
+    def forget_logs(self) -> None:
+        """After a reconnection, when a run's log may be shorter, or that of a new run."""
+        for site in self._sites.values():
+            site.version = site.reported = 0
 
     async def close(self) -> None:
         for model in self._models.values():

@@ -66,6 +66,10 @@ class _UnpackFailed(Exception):
 
 def nats_server(say: Callable[[str], None]) -> Path:
     """A nats-server that is new enough."""
+    return nats_server_and_version(say)[0]
+
+
+def nats_server_and_version(say: Callable[[str], None]) -> tuple[Path, tuple[int, ...]]:
     path = _obtain(_NATS, say)
     answer = _run(path, "--version").stdout.strip()
     version = re.search(r"(\d+)\.(\d+)\.(\d+)", answer)
@@ -74,14 +78,14 @@ def nats_server(say: Callable[[str], None]) -> Path:
             f"{path} did not state its version ({answer or 'no output'}). "
             f"Remove it, or install it again with: {_install_command(_NATS)}"
         )
-    if tuple(map(int, version.groups())) < OLDEST_NATS:
+    if (numbers := tuple(map(int, version.groups()))) < OLDEST_NATS:
         upgrade = _NATS.install["darwin"] if sys.platform == "darwin" else _NATS.elsewhere
         raise NightcrewError(
             f"{path} is version {version[0]}, and nightcrew needs "
             f"{'.'.join(map(str, OLDEST_NATS))} or newer. "
             f"Put a newer one ahead of it on PATH: {upgrade}"
         )
-    return path
+    return path, numbers
 
 
 def bubblewrap(say: Callable[[str], None]) -> Path:

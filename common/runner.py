@@ -6,33 +6,39 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from common import log_context
+from msgspec.structs import replace
+
+from common import background, log_context
 from common.asks import Briefing, Claim, LetGo
 from common.assignment import Assignment, Postponed, Released
 from common.bus import switchboard
 from common.bus.connection import Overtaken
 from common.bus.log import Log
+from common.bus.objects import Lost
 from common.bus.queues import LEASE_SECONDS, Delivery, Inbox
 from common.errors import NightcrewError
-from common.events import FORMAT, JobFinished, JobReturned, RunEnded
-from common.jobs import Failed, Gated, GateJob, Queue, Result, Retry, Ticket
+from common.events import FORMAT, BundlesLost, JobFinished, JobReturned, RunEnded
+from common.jobs import Failed, Gated, GateJob, JudgeJob, Queue, Result, Retry, Ticket, WorkJob
 from common.log_context import Subject
 from common.meters import QueueMeter
 from common.policy import Forbidden
 from common.premises import Premises
+from common.run.merging import WHOLE
 from common.task import Refused, Rejection
 from common.text import one_line
 
 log = logging.getLogger(__name__)
 
+_Report = JobFinished | JobReturned | BundlesLost | RunEnded
 Handler = Callable[[Assignment], Awaitable[Result]]
 # What a job holds of its host before it is claimed, or None if the host has no room for it now.
 Admitter = Callable[[Ticket], Awaitable[AbstractContextManager[object] | None]]
 
 # How long a process that is leaving tries to say so. After that, its leases run out by themselves.
 FAREWELL_SECONDS = 2.0
+TIDY_SECONDS = 2.0
 
 
 @dataclass(slots=True)
@@ -42,6 +48,7 @@ class _Held:
     work: "asyncio.Task[None] | None" = None
     assignment: Assignment | None = None
     recalled: bool = False
+    claim: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 
 
 class Runner:
@@ -57,9 +64,12 @@ class Runner:
     async def serve(self, slots: Mapping[Queue, int]) -> None:
         """Work until cancelled, and then hand every job back."""
         await switchboard.on_recall(self._premises.bus, self._recall)
-        heartbeat = asyncio.create_task(self._heartbeat())
+        # It goes on while the jobs are handed back.
+        heartbeat = background.start(self._heartbeat(), "the heartbeat")
         try:
             async with asyncio.TaskGroup() as group:
+                group.create_task(self._keep_tidy())
+                group.create_task(self._drop_what_the_bus_loses())
                 for queue, number in slots.items():
                     group.create_task(self._pull(queue, number))
         finally:
@@ -67,10 +77,8 @@ class Runner:
                 meter.slots = 0
             work = [held.work for held in self._held.values() if held.work]
             for held in self._held.values():
-                if held.assignment:
-                    held.assignment.grace = self._drain
-            for task in work:
-                task.cancel()
+                if not held.recalled:
+                    self._stop(held)
             closing = (inbox.aclose() for inbox in self._inboxes)
             await asyncio.gather(*work, *closing, return_exceptions=True)
             heartbeat.cancel()
@@ -145,6 +153,8 @@ class Runner:
         log.info("%s job started", kind, extra={"fields": {"epoch": briefing.epoch}})
         try:
             report = await self._do(assignment)
+            if isinstance(report, JobFinished):
+                report = replace(report, claim=held.claim)
             await assignment.report(report)
             outcome = _outcome(report)
         except (Released, Overtaken):
@@ -159,7 +169,7 @@ class Runner:
 
     async def _see_claim_through(self, held: _Held) -> Assignment | None:
         """A claim that was granted and then abandoned would count as the death of a holder."""
-        claim = asyncio.ensure_future(self._claim(held.delivery))
+        claim = asyncio.ensure_future(self._claim(held.delivery, held.claim))
         try:
             return await asyncio.shield(claim)
         except asyncio.CancelledError:
@@ -170,12 +180,12 @@ class Runner:
                 held.assignment = claim.result()
             claim.cancel()
 
-    async def _claim(self, delivery: Delivery) -> Assignment | None:
+    async def _claim(self, delivery: Delivery, claim_id: str) -> Assignment | None:
         premises, ticket = self._premises, delivery.ticket
         site = premises.site(ticket.run)
         known, version = site.charter, site.version
         claim = Claim(
-            uuid.uuid4().hex[:12],
+            claim_id,
             ticket.job.id,
             ticket.number,
             premises.holder,
@@ -197,7 +207,7 @@ class Runner:
         assert charter
         return Assignment(premises, ticket, answer, charter)
 
-    async def _do(self, assignment: Assignment) -> JobFinished | JobReturned | RunEnded:
+    async def _do(self, assignment: Assignment) -> _Report:
         job, epoch = assignment.job.id, assignment.briefing.epoch
         try:
             assignment.charter = self._premises.policy.admit(assignment.charter)
@@ -214,6 +224,8 @@ class Runner:
             return JobFinished(job, Failed(error.rejection))
         except (NightcrewError, OSError) as error:
             log.warning("job %s cannot be done here: %s", job, error)
+            if isinstance(error, Lost) and (lost := await _what_can_be_redone(assignment)):
+                return lost
             return JobReturned(
                 job, epoch, f"{one_line(str(error), 2000)} [{self._premises.holder}]"
             )
@@ -243,19 +255,45 @@ class Runner:
                 await held.delivery.put_back()
 
     def _recall(self, run: str, job: str, ticket: int) -> None:
-        if (held := self._held.get((run, job, ticket))) and held.work and not held.recalled:
+        if (held := self._held.get((run, job, ticket))) and not held.recalled:
             held.recalled = True
+            self._stop(held)
+
+    def _stop(self, held: _Held, *, at_once: bool = False) -> None:
+        """A reply that is on its way is paid for, and is of use if the job is taken up again."""
+        if held.assignment:
+            held.assignment.grace = 0.0 if at_once else self._drain
+        if held.work:
             held.work.cancel()
+
+    async def _drop_what_the_bus_loses(self) -> None:
+        bus, checked = self._premises.bus, 0
+        while True:
+            if checked == bus.client.stats["reconnects"]:
+                await bus.reconnection()
+            checked = bus.client.stats["reconnects"]
+            self._premises.forget_logs()
+            for held in list(self._held.values()):
+                if await held.delivery.is_lost(bus) and not held.recalled:
+                    held.recalled = True
+                    self._stop(held, at_once=True)
 
     async def _heartbeat(self) -> None:
         while True:
             await asyncio.sleep(LEASE_SECONDS / 4)
             for held in list(self._held.values()):
                 await held.delivery.heartbeat()
-            await self._premises.tidy()
+
+    async def _keep_tidy(self) -> None:
+        while True:
+            await asyncio.sleep(TIDY_SECONDS)
+            try:
+                await self._premises.tidy()
+            except Exception:
+                log.exception("the worktrees of a run could not be removed")
 
 
-def _outcome(report: JobFinished | JobReturned | RunEnded) -> str:
+def _outcome(report: _Report) -> str:
     """In fixed words. What a command or a model said stays in the run's own log."""
     match report:
         case JobFinished(result=Failed(rejection) | Retry(rejection)):
@@ -264,10 +302,30 @@ def _outcome(report: JobFinished | JobReturned | RunEnded) -> str:
             return "passed" if passed else "failed"
         case JobFinished(result=result):
             return type(result).__name__.lower()
-        case JobReturned():
+        case JobReturned() | BundlesLost():
             return "returned"
         case RunEnded():
             return "refused"
+
+
+async def _what_can_be_redone(assignment: Assignment) -> BundlesLost | None:
+    """A head that is lost cannot. The next `run` or `submit` sends that again."""
+
+    async def is_lost(commit: str) -> bool:
+        try:
+            await assignment.fetch(commit)
+        except Lost:
+            return True
+        return False
+
+    match job := assignment.job:
+        case WorkJob() | JudgeJob() if not await is_lost(assignment.briefing.start):
+            return BundlesLost(job.id, (job.task.id,))
+        case GateJob() if job.purpose != "prove" and not await is_lost(job.onto):
+            tasks = tuple([c.task for c in job.candidates if await is_lost(c.change.commit)])
+            return None if WHOLE in tasks else BundlesLost(job.id, tasks)
+        case _:
+            return None
 
 
 async def _turn_away(assignment: Assignment, reason: str) -> JobReturned | RunEnded:

@@ -24,6 +24,19 @@ class ScheduleSpec(Section, frozen=True):
     shadow: bool = False
     workers: Count = 4
 
+    def budgets(self, mission: str) -> "ScheduleSpec | None":
+        """Only what concerns the ceilings across runs, if there are any."""
+        if not self.spans():
+            return None
+        return ScheduleSpec(
+            timezone=self.timezone,
+            daily_usd=self.daily_usd,
+            monthly_usd=self.monthly_usd,
+            daily_tokens=self.daily_tokens,
+            monthly_tokens=self.monthly_tokens,
+            pool=self.pool or mission,
+        )
+
     def spans(self) -> dict[str, float]:
         """The ceilings that reach across runs, by their keys."""
         keys = ("daily_usd", "monthly_usd", "daily_tokens", "monthly_tokens")

@@ -68,6 +68,10 @@ def dollars(usd: float) -> str:
     return f"${usd:,.2f}" if usd == 0 or usd >= 0.1 else f"${usd:.4f}"
 
 
+def megabytes(done: int, size: int) -> str:
+    return f"{done / 1e6:,.1f} of {size / 1e6:,.1f} MB"
+
+
 def duration(seconds: float) -> str:
     if seconds < 10:
         return f"{seconds:.1f}s"

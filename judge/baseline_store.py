@@ -4,7 +4,6 @@ It is stored under the job's id, and the log says which job's counts: that of th
 """
 
 import asyncio
-import io
 import time
 
 import msgspec
@@ -29,9 +28,8 @@ async def baseline_of(
         await asyncio.sleep(_POLL_SECONDS)
     if await objects.label(bus, run, name) is None and not (await assignment.state()).sound:
         raise Postponed
-    stored = io.BytesIO()
-    await objects.get(bus, run, name, stored)
-    found: Baseline | None = msgspec.json.decode(stored.getvalue(), type=Baseline | None)
+    stored = await objects.read(bus, run, name)
+    found: Baseline | None = msgspec.json.decode(stored, type=Baseline | None)
     return found
 
 

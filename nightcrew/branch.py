@@ -12,6 +12,7 @@ from common.git.repository import Repository
 from common.run.state import State
 from common.threads import blocking
 from nightcrew.local.folder import RunFolder
+from nightcrew.views import screen
 
 
 class Branch:
@@ -25,10 +26,12 @@ class Branch:
         """Whether a run on this machine made the branch, whatever has happened to it since."""
         return self._record.exists()
 
-    def require_free(self) -> None:
-        """Before a new run."""
-        taken = self.name if self.repository.branch(self.name) else None
+    def require_free(self, base: str | None = None) -> None:
+        """Before a new run. A branch of ours that is still at its `base` holds nothing."""
+        taken = self.name if (current := self.repository.branch(self.name)) else None
         if taken and self.is_ours():
+            if current == base:
+                return
             raise NightcrewError(
                 f"The branch {taken} is from an earlier run. Use --fresh to set it aside."
             )
@@ -66,25 +69,25 @@ class Branch:
     def adopt(self, state: State) -> None:
         """A server with another state folder may have made it, in a checkout that both use."""
         current = self.repository.branch(self.name)
-        if current and any(landing.head == current for landing in state.landings):
+        if current and current in state.branch_heads:
             files.replace_with(self._record, current.encode())
 
     async def follow(self, state: State, bundles: Bundles) -> str | None:
         """Move the branch to the run's head. If it must be left alone, say why."""
         if not state.landings or (state.ended and state.ended.status == "refused"):
             return None
-        head, base = state.head, state.base
-        heads = [landing.head for landing in state.landings]
+        heads = state.branch_heads
+        head = heads[-1]
         try:
             current = await blocking(self.repository.branch, self.name)
             if current == head:
                 return None
             await bundles.fetch(head)
             with bundles.scratch_file() as pack:
-                since = current if current in heads else base
+                since = current if current in heads else heads[0]
                 await blocking(bundles.cache.pack, head, since, pack)
                 await blocking(self.repository.unpack, pack)
-            obstacle = await blocking(self._move, current, head)
+            obstacle = await blocking(self._move, current, heads, current in state.former_heads)
         except GitError as error:
             obstacle = f"could not be moved ({error}). Put that right and run again"
         with suppress(GitError):
@@ -93,12 +96,22 @@ class Branch:
                 return None
         return obstacle and f"The branch {self.name} {obstacle}. The result is commit {head}."
 
-    def _move(self, current: str | None, head: str) -> str | None:
+    def _move(self, current: str | None, heads: list[str], replaced: bool) -> str | None:
+        """`replaced` is whether a person's order has put the current head aside."""
+        head = heads[-1]
         ours = self._record.read_text().split() if self._record.exists() else []
         if current and current not in ours:
             return "was moved by someone else, so it is left alone. Rename it and run again"
+        if current and current not in heads and not replaced:
+            return (
+                "has commits of which the bus has lost its records, so it is left alone. "
+                "To get the run's result beside them, rename it and run again"
+            )
         if current and (where := self.repository.checked_out_at(self.name)):
             return f"is checked out in {where}, so it is left alone. Switch away and run again"
+        if current and current not in heads:
+            kept = self.repository.keep(self.name, current)
+            screen.say(f"The head that is replaced is kept as {kept}.")
         files.replace_with(self._record, f"{current or ''} {head}".encode())
         self.repository.move_branch(self.name, head, current)
         files.replace_with(self._record, head.encode())

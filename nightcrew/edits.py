@@ -16,7 +16,7 @@ def reconcile(state: State, new: Charter) -> tuple[MissionEdited | None, list[st
     """The edits that take effect, and an explanation of each that cannot."""
     old, mission, explanations = state.charter, new.mission, []
     # With the result branch checked out, HEAD is the run's own work and no new base.
-    ours = [landing.head for landing in state.landings]
+    ours = [*(landing.head for landing in state.landings), *state.branch_heads[1:]]
     if new.source.base not in ((state.next_source or old.source).base, *ours):
         explanations.append(
             f"repo.base ({mission.repo.base}) is now {new.source.base[:10]}, but this run stays on "
@@ -41,12 +41,15 @@ def reconcile(state: State, new: Charter) -> tuple[MissionEdited | None, list[st
     # The same paths in another order are no edit, which would have the base gated again.
     same_paths = set(new.source.carry) == set(old.source.carry)
     source = old.source if same_paths else replace(old.source, carry=new.source.carry)
-    edited = replace(old, mission=mission, source=source, documents=new.documents, listed=listed)
+    edited = replace(
+        old, mission=mission, source=source, documents=new.documents, listed=listed, pool=new.pool
+    )
 
     changes = list(_differences("", _plain(old.mission), _plain(mission)))
     changes += ["the guides, examples or instructions"] * (edited.documents != old.documents)
     changes += ["the words or checks in the task file"] * (listed != old.listed)
     changes += ["the carried paths"] * (source != old.source)
+    changes += ["the schedule's budgets"] * (edited.pool != old.pool)
     return MissionEdited(edited, tuple(changes)) if changes else None, explanations
 
 

@@ -7,7 +7,7 @@ import os
 import time
 from contextlib import suppress
 
-from common import files
+from common import bases, files
 from common.bus import expiry
 from common.bus import log as logs
 from common.bus.connection import Bus, Overtaken
@@ -18,6 +18,7 @@ from common.mission import seconds
 from common.run.state import State
 from common.threads import blocking
 from nightcrew.local.folder import RunFolder
+from nightcrew.local.log_copy import LogCopy
 from nightcrew.lookup import open_folder
 from nightcrew.views import screen
 
@@ -68,7 +69,10 @@ async def expire(
     before = time.time() - (keep_seconds() if keep is None else keep)
     if bus:
         found = [logs.Log(bus, run) for run in await logs.runs(bus)]
-        return [run_log.run for run_log in found if await _expire_run(run_log, before, dry)]
+        gone = [run_log.run for run_log in found if await _expire_run(run_log, before, dry)]
+        if not dry:
+            await bases.sweep(bus)
+        return gone
     expired = []
     for folder in RunFolder.all():
         # Unless a person asks, a run that was looked at lately is not opened again.
@@ -105,6 +109,8 @@ async def keep_house(bus: Bus | None, *, expiring: bool, serving: bool = False) 
                 log.info("the transcripts and bundles of %s have expired", run)
         except (NightcrewError, OSError) as error:
             warn(f"old runs did not expire: {error}")
+        except Exception:
+            log.exception("old runs did not expire")
         await asyncio.sleep(ROUND_SECONDS)
 
 
@@ -129,6 +135,7 @@ async def _expire_folder(folder: RunFolder, before: float, dry: bool) -> list[st
         (folder.path / "swept").touch()
     if gone and not dry:
         files.make_empty(str(folder.path / "logs"))
+        LogCopy(folder.store, opened.log).remove()
         await blocking(files.remove, home() / "caches" / opened.log.run)
     return [folder.name] * gone
 
@@ -153,9 +160,9 @@ async def _expire_run(run_log: logs.Log, before: float, dry: bool) -> bool:
 
 async def _undelivered(run_log: logs.Log, state: State) -> set[str]:
     _, delivered = await Journal(run_log.bus, run_log.run, "delivered").read()
-    if state.head == state.base or state.head.encode() in delivered:
+    if state.branch_head == state.branch_base or state.branch_head.encode() in delivered:
         return set()
-    return {state.base, *(landing.head for landing in state.landings)}
+    return set(state.branch_heads)
 
 
 def _remove_leftovers(before: float) -> None:

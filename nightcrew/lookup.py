@@ -20,6 +20,7 @@ from common.text import some
 from nightcrew.inputs import mission_file
 from nightcrew.local import server
 from nightcrew.local.folder import RunFolder, slug
+from nightcrew.local.log_copy import LogCopy
 from nightcrew.project import Project, nearest, repository_of
 
 T = TypeVar("T")
@@ -127,6 +128,8 @@ async def open_folder(folder: RunFolder) -> AsyncIterator[Opened]:
         if run is None:
             raise NotStarted(f"The run {folder.name} has not started. {_START_ONE}")
         yield Opened(logs.Log(bus, run), attended=held is None, folder=folder)
+        if held and LogCopy.run_in(folder.store):
+            await LogCopy(folder.store, logs.Log(bus, run)).catch_up()
 
 
 def find_task(state: State, wanted: str) -> Card:

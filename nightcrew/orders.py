@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from common import events as e
+from common.charter import Charter
 from common.errors import NightcrewError
 from common.run.board import PLAN
 from common.run.phases import UNFINISHED, Ended
@@ -27,8 +28,41 @@ async def give(opened: Opened, state: State, order: Order) -> str:
     """Record an order, and return what to tell the person."""
     if order.events:
         await require_whole(opened.log)
-        await opened.log.steer(*order.events)
+        # An order is folded by the rules of the release that gave it.
+        before: list[e.Event] = [e.FormatRaised(e.FORMAT)] * (state.format < e.FORMAT)
+        if order.needs_a_crew and _sets_a_fleet_going(opened, state, order):
+            charter = await draw(opened, state, state.charter)
+            if charter != state.charter:
+                before.append(
+                    e.MissionEdited(charter, ("the budget, to what the schedule has left",))
+                )
+        scheduled = opened.attended and state.going
+        if missed := await opened.log.order(
+            *before, *order.events, checked=order.events, scheduled=scheduled
+        ):
+            which = "it" if len(missed) == len(order.events) else "a part of it"
+            raise NightcrewError(
+                f"The run moved on as the order was given, so {which} had no effect. "
+                "See `nightcrew status`."
+            )
     return confirmation(opened, state, order.words) if order.needs_a_crew else order.words
+
+
+def _sets_a_fleet_going(opened: Opened, state: State, order: Order) -> bool:
+    """Then no `run` or `submit` comes between the order and the spending."""
+    rests = state.ended or (state.stopped and state.stopped.kind == "person")
+    edits = any(isinstance(event, e.MissionEdited) for event in order.events)
+    return bool(rests) and not (opened.folder or edits)
+
+
+async def draw(opened: Opened, state: State, charter: Charter) -> Charter:
+    """The charter with no more budget than the schedule's day and month have left for the run."""
+    if not (charter.pool and charter.mission.model_labels()):
+        return charter
+    from nightcrew.schedule.account import Account
+
+    shared = None if opened.folder else opened.log.bus
+    return await Account(charter.pool, opened.log.run, shared, stays=False).draw(charter, state)
 
 
 def confirmation(opened: Opened, state: State, what: str) -> str:
@@ -81,6 +115,7 @@ def retry(state: State, tasks: tuple[str, ...], cause: str | None) -> Order:
     else:
         which = f" with the cause {cause}" if cause else ""
         return Order(f"No task failed{which}. Nothing to retry.")
+    words += " The rebase goes on." * bool(state.ended and (state.rebase or state.next_source))
     return Order(words, (e.RetryRequested(chosen),), needs_a_crew=True)
 
 

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
+from common import background
 from common.bus import log as logs
 from common.bus.journal import Journal, add_once
 from common.errors import NightcrewError
@@ -85,13 +86,13 @@ class Pusher:
         )
 
     def offer(self, heads: list[str]) -> None:
-        """Push the last of the run's `gated` heads in the background, unless it is overtaken."""
+        """Push the last of the branch's heads in the background, unless it is overtaken."""
         # After `--fresh`, the earlier result stays until there is something to put in its place.
         if len(heads) == 1 and not self.pushed:
             return
         self._next = heads
         if self._sending is None or self._sending.done():
-            self._sending = asyncio.create_task(self._keep_sending())
+            self._sending = background.start(self._keep_sending(), "pushing")
 
     async def rest(self) -> None:
         """End the pushes in the background."""
@@ -105,9 +106,9 @@ class Pusher:
         await self.rest()
         if not state.landings or (state.ended and state.ended.status == "refused"):
             return None
-        if state.head == state.base and not self._record.exists():
+        if state.branch_head == state.branch_base and not self._record.exists():
             return None
-        return await self.push(gated(state))
+        return await self.push(state.branch_heads)
 
     async def _keep_sending(self) -> None:
         while heads := self._next:
@@ -172,8 +173,3 @@ class Pusher:
 
     def _entry(self, commit: str) -> bytes:
         return f"{commit} {self.branch}".encode()
-
-
-def gated(state: State) -> list[str]:
-    """From the base to the head. A copy, since the state moves on during a push."""
-    return [landing.head for landing in state.landings]

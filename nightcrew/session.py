@@ -1,8 +1,11 @@
 """Starts or resumes a run on a bus, and follows it. `run` and `submit` share this."""
 
 import asyncio
+import time
 from contextlib import aclosing
+from typing import TYPE_CHECKING
 
+from common.background import race
 from common.bundles import Bundles
 from common.bus.connection import Bus
 from common.bus.log import Log
@@ -10,15 +13,27 @@ from common.errors import NightcrewError
 from common.events import Event, Resumed, RunStarted
 from common.run.replay import Listener, Replay
 from common.run.state import State
+from common.schedule import ScheduleSpec
+from common.text import megabytes
+from common.threads import blocking
 from nightcrew.base import send_base
 from nightcrew.branch import Branch
 from nightcrew.edits import reconcile
 from nightcrew.housekeeping import is_expired, note_delivery
 from nightcrew.local.folder import RunFolder
+from nightcrew.local.log_copy import LogCopy
 from nightcrew.memory import Memory
+from nightcrew.mending import mend
 from nightcrew.project import Project, require_channels
-from nightcrew.pushing import Pusher, gated
+from nightcrew.pushing import Pusher
 from nightcrew.views import screen
+from nightcrew.views.waiting import waiting
+
+if TYPE_CHECKING:
+    from nightcrew.schedule.account import Account
+
+# A run that gets no further says why after this long, and again whenever the wait has doubled.
+SILENT_SECONDS = 60.0
 
 
 class Session:
@@ -26,7 +41,8 @@ class Session:
         self, bus: Bus, run: str, project: Project, folder: RunFolder, *, submitted: bool = False
     ) -> None:
         self.submitted = submitted
-        self.log, self.bundles = Log(bus, run), Bundles(bus, run)
+        self.log, self.bundles = Log(bus, run), Bundles(bus, run, _show_download)
+        self._copy = None if submitted else LogCopy(folder.store, self.log)
         self.branch = Branch(project.repository, folder, project.mission.branch)
         self.pusher = Pusher.of(project, folder, submitted=submitted, log=self.log)
         self.replay = Replay()
@@ -43,11 +59,7 @@ class Session:
             from nightcrew.forge.proposer import Proposer
 
             self.proposer = Proposer(project, spec, folder, submitted=submitted)
-        self._account = None
-        if project.pooled:
-            from nightcrew.schedule.account import Account
-
-            self._account = Account(project.pooled, run, bus if submitted else None)
+        self._account = project.pooled and self._open_account(project.pooled)
         self._herald = None
         if project.mission.notify:
             from nightcrew.notify.herald import Herald
@@ -71,10 +83,10 @@ class Session:
         if self.proposer:
             self.proposer.require_means()
         if before is None:
-            self.branch.require_free()
+            self.branch.require_free(project.charter.source.base)
             for notice in project.notices:
                 screen.say(notice)
-            await send_base(project, self.bundles)
+            await send_base(project, self.bundles, shared=self.submitted)
         charter = project.charter
         if self._account:
             charter = await self._account.draw(charter, before)
@@ -83,6 +95,8 @@ class Session:
         else:
             self.bundles.cache.cut_history_at(before.charter.source.shallow)
             self._memory.learn(before.learned)
+            if undone := await mend(project, before, self.bundles, shared=self.submitted):
+                events.append(undone)
             edited, explanations = reconcile(before, charter)
             for explanation in explanations:
                 screen.say(explanation)
@@ -94,22 +108,35 @@ class Session:
     async def follow(self, listener: Listener) -> None:
         """Until the run ends or stops, keeping the branch at its head."""
         self.replay.listener, moved = listener, asyncio.Event()
-        beside = [asyncio.create_task(self._keep_delivering(moved))]
+        beside = [self._keep_delivering(moved), self._tell_of_waits()]
         if self._herald:
-            beside.append(asyncio.create_task(self._herald.watch(lambda: self.replay.state)))
-        try:
-            async with aclosing(self.log.follow(self.replay.position)) as entries:
-                async for sequence, entry in entries:
-                    self.replay.feed(sequence, entry)
-                    state = self.replay.state
-                    if state and self.replay.seen >= self._resumed_at and not state.going:
-                        return
-                    moved.set()
-                    self.log.keep(self.replay)
-        finally:
-            for task in beside:
-                task.cancel()
-            await asyncio.gather(*beside, return_exceptions=True)
+            beside.append(self._herald.watch(lambda: self.replay.state))
+        await race(self._read(moved), *beside)
+
+    async def _read(self, moved: asyncio.Event) -> None:
+        if self._copy:
+            await self._copy.catch_up()
+        async with aclosing(self.log.follow(self.replay.position)) as entries:
+            async for sequence, entry in entries:
+                if self._copy:
+                    self._copy.add(sequence, entry)
+                self.replay.feed(sequence, entry)
+                state = self.replay.state
+                if state and self.replay.seen >= self._resumed_at and not state.going:
+                    return
+                moved.set()
+                self.log.keep(self.replay)
+
+    async def _tell_of_waits(self) -> None:
+        since, patience = 0.0, SILENT_SECONDS
+        while True:
+            await asyncio.sleep(1)
+            if state := self.replay.state:
+                if state.progressed != since:
+                    since, patience = state.progressed, SILENT_SECONDS
+                if time.time() - since > patience and (words := waiting(state, time.time())):
+                    screen.say(words)
+                    patience = 2 * (time.time() - since)
 
     async def conclude(self, known: State | None = None) -> State:
         """Read the log to its end, and bring the branch and the lessons up to date with it."""
@@ -118,22 +145,33 @@ class Session:
             self.replay.release()
         state = known or self.replay.state
         assert state
-        if self._account:
-            await self._account.settle(state)
+        # A `reload` may have given the run a model, and drawn for it.
+        if account := self._account or (
+            state.charter.pool and self._open_account(state.charter.pool)
+        ):
+            await account.settle(state)
+        if self._copy:
+            await self._copy.catch_up()
+            await self._copy.sync()
         self.bundles.cache.cut_history_at(state.charter.source.shallow)
         self.obstacle = await self.branch.follow(state, self.bundles)
         self._memory.learn(state.learned)
         await self._send_out(state)
         if state.ended and not (self.obstacle or self.unpushed):
-            await note_delivery(self.log, state.head)
+            await note_delivery(self.log, state.branch_head)
         await self.tell(state)
         return state
+
+    def _open_account(self, spec: ScheduleSpec) -> "Account":
+        from nightcrew.schedule.account import Account
+
+        return Account(spec, self.log.run, self.log.bus if self.submitted else None)
 
     async def _send_out(self, state: State) -> None:
         proposer = self.proposer if _has_a_result(state) else None
         if self.proposer:
             await self.proposer.recall(self.log)
-        if self.proposer and not (proposer or state.going):
+        if self.proposer and not (proposer or state.going or state.rebase):
             self.unproposed = await self.proposer.withdraw(state, self.log)
             self.obstacle = self.obstacle or self.unproposed
         if proposer and proposer.splits and await is_expired(self.log):
@@ -170,20 +208,41 @@ class Session:
             # Until it has a plan a run may still be refused, and must then leave no branch.
             if not state or not state.board.cards or not state.landings:
                 continue
-            if state.head != delivered:
-                delivered, known = state.head, self.obstacle
-                heads = gated(state)
-                self.obstacle = await self.branch.follow(state, self.bundles)
-                if self.obstacle and not known:
-                    screen.say(self.obstacle)
-                # A head that has landed since is not in the repository yet, and comes next.
-                if self.pusher:
-                    self.pusher.offer(heads)
+            if (heads := state.branch_heads)[-1] != delivered:
+                delivered = heads[-1]
+                await self._deliver(state, heads)
             if len(state.learned) > learned:
                 learned = len(state.learned)
                 self._memory.learn(state.learned)
 
+    async def _deliver(self, state: State, heads: list[str]) -> None:
+        known = self.obstacle
+        try:
+            if self._copy:
+                await self._copy.sync()
+            self.obstacle = await self.branch.follow(state, self.bundles)
+        except (NightcrewError, OSError) as error:
+            self.obstacle = f"The branch {self.branch.name} could not be moved: {error}"
+        if self.obstacle and self.submitted and await self._is_outrun():
+            self.obstacle = known
+        if self.obstacle and not known:
+            screen.say(self.obstacle)
+        # A head that has landed since is not in the repository yet, and comes next.
+        if self.pusher:
+            self.pusher.offer(heads)
+
+    async def _is_outrun(self) -> bool:
+        """Whether another follower has moved the branch to a head that this one had yet to see."""
+        state, repository = await self.log.load(), self._project.repository
+        current = await blocking(repository.branch, self.branch.name)
+        return bool(state and current == state.branch_head)
+
 
 def _has_a_result(state: State) -> bool:
     refused = state.ended and state.ended.status == "refused"
-    return not (state.going or refused) and bool(state.landings) and state.head != state.base
+    unfinished = state.going or refused or state.rebase
+    return not unfinished and bool(state.landings) and state.head != state.base
+
+
+async def _show_download(done: int, size: int) -> None:
+    screen.say(f"Fetching the result: {megabytes(done, size)}.")

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from common import events as e
 from common.jobs import JudgeJob, PlanJob, WorkJob
 from common.run.board import Card
-from common.run.phases import Again, Ready, Rejected, Worked
+from common.run.phases import Again, Interrupted, Ready, Rejected, Worked
 from common.run.state import State
 from planner import iteration, notes, people, pilot, safeguards, shadows, treasury
 from planner.merge_queue import rules as merge_queue
@@ -60,6 +60,11 @@ def _remedy_rejections(state: State, now: float) -> e.Event | None:
     card = state.board.first(Rejected)
     begun = state.sound or state.landings
     return remedy(state, card) if card and begun and not state.halt else None
+
+
+def _resume_tasks(state: State, now: float) -> e.Event | None:
+    card = state.board.first(Interrupted)
+    return e.TaskResumed(card.id) if card and state.sound and not state.halt else None
 
 
 def _start_tasks(state: State, now: float) -> e.Event | None:
@@ -127,6 +132,7 @@ _RULES: tuple[Rule, ...] = (
     iteration.plan,
     _judge_changes,
     _remedy_rejections,
+    _resume_tasks,
     _start_tasks,
     treasury.grant,
     treasury.break_standstill,

@@ -8,23 +8,25 @@ answered until its entry is stored, so a scheduler that was replaced can do no h
 import asyncio
 import logging
 import time
-from contextlib import aclosing, suppress
-from typing import get_args
+from collections.abc import Iterator
+from contextlib import aclosing, contextmanager, suppress
 
 from common import log_context
 from common.asks import Ask
 from common.bus import queues, switchboard
-from common.bus.connection import Bus, Overtaken
-from common.bus.log import Log, awake, on_wake
+from common.bus.connection import Bus, Overtaken, Rewound
+from common.bus.log import Log, awake, on_wake, runs
 from common.errors import NightcrewError
-from common.events import Entry
-from common.jobs import Queue, Ticket
+from common.events import FORMAT, Entry, Halt, RunEnded, RunStopped, SchedulerStarted
+from common.jobs import Ticket
 from common.log_context import Subject
 from common.roster import Roster
 from common.run.reading import read
 from common.run.replay import Replay
 from common.run.state import State
+from common.text import one_line
 from planner import desk
+from planner.recovery import Findings, Mark, inspect, missing_tickets, reposting
 from planner.turn import due, take_turn
 
 log = logging.getLogger(__name__)
@@ -32,16 +34,16 @@ log = logging.getLogger(__name__)
 SCAN_SECONDS = 1.0
 TICK_SECONDS = 0.2
 AFTER_FAULT_SECONDS = 30.0
+QUIET_SECONDS = 5.0
+NOTHING = Findings()
 
 
 async def schedule_all(bus: Bus, holder: str, roster: Roster | None = None) -> None:
     woken = asyncio.Event()
     await on_wake(bus, woken.set)
-    # An autoscaler reads a queue through its consumer, also while no process serves it.
-    for queue in get_args(Queue):
-        await queues.Inbox.open(bus, queue)
     tending: dict[str, asyncio.Task[None]] = {}
     async with asyncio.TaskGroup() as group:
+        group.create_task(_keep_the_bus_ready(bus))
         while True:
             woken.clear()
             tending = {run: task for run, task in tending.items() if not task.done()}
@@ -53,45 +55,132 @@ async def schedule_all(bus: Bus, holder: str, roster: Roster | None = None) -> N
                     await woken.wait()
 
 
+async def _keep_the_bus_ready(bus: Bus) -> None:
+    """A server that restarts may have lost a queue's consumer, or the mark that wakes a run."""
+    while True:
+        reconnection = asyncio.ensure_future(bus.reconnection())
+        try:
+            # An autoscaler reads a queue through its consumer, also while no process serves it.
+            await bus.provide_streams()
+            await queues.provide_all(bus)
+            for run in set(await runs(bus)).difference(await awake(bus)):
+                with _isolated(run):
+                    await _wake_if_going(Log(bus, run))
+            await reconnection
+        finally:
+            reconnection.cancel()
+
+
+async def _wake_if_going(run_log: Log) -> None:
+    entry = await run_log.last_entry()
+    if entry and not any(isinstance(event, RunEnded | RunStopped) for event in entry.events):
+        state = await run_log.load()
+        if state and state.going:
+            await run_log.wake()
+
+
+@contextmanager
+def _isolated(run: str) -> Iterator[None]:
+    """One run that cannot be read must not stop the others."""
+    try:
+        yield
+    except NightcrewError as error:
+        log.error("cannot schedule %s: %s", run, error)
+    except Exception:
+        log.exception("cannot schedule %s", run)
+
+
 async def _tend(bus: Bus, run: str, holder: str, roster: Roster | None) -> None:
     log_context.subject.set(Subject(run))
-    try:
-        if not await switchboard.is_scheduled(bus, run):
-            await Scheduler(bus, run, roster).run(holder)
-        elif roster:
-            roster.drop(run)
-    except Overtaken:
-        log.info("another planner schedules %s now", run)
-    except NightcrewError as error:
-        # One run that cannot be read must not stop the others.
-        log.error("cannot schedule %s: %s", run, error)
-        await asyncio.sleep(AFTER_FAULT_SECONDS)
+    with _isolated(run):
+        try:
+            if not await switchboard.is_scheduled(bus, run):
+                await _schedule(bus, run, holder, roster)
+            elif roster:
+                roster.drop(run)
+        except Overtaken:
+            log.info("another planner schedules %s now", run)
+        return
+    await asyncio.sleep(AFTER_FAULT_SECONDS)
+
+
+async def _schedule(bus: Bus, run: str, holder: str, roster: Roster | None) -> None:
+    """After each reconnection it starts from the log again, which may have lost its end."""
+    mark = None
+    while True:
+        scheduler = Scheduler(bus, run, roster, mark)
+        try:
+            await scheduler.run(holder)
+            return
+        except Rewound:
+            pass
+        except Overtaken:
+            if not scheduler.reconnected:
+                raise
+        except NightcrewError:
+            raise
+        except Exception as error:
+            await _stop_for(error, Log(bus, run), holder)
+            raise
+        mark = scheduler.mark
+        if await switchboard.is_scheduled(bus, run):
+            raise Overtaken
+
+
+async def _stop_for(error: Exception, run_log: Log, holder: str) -> None:
+    """Whoever waits for the run hears of a fault in its scheduler, if the log can still be read."""
+    replay, now = Replay(), time.time()
+    mark = await run_log.wake_mark()
+    await run_log.catch_up(replay)
+    if replay.begin(now, taking_over=True).going:
+        halt = Halt("environment", f"its scheduler failed, which is a bug: {one_line(repr(error))}")
+        entry = Entry(FORMAT, now, (SchedulerStarted(holder), RunStopped(halt)), replay.seen)
+        await run_log.decide(entry, replay.written)
+        await run_log.rest(mark)
 
 
 class Scheduler:
-    def __init__(self, bus: Bus, run: str, roster: Roster | None = None) -> None:
+    def __init__(
+        self, bus: Bus, run: str, roster: Roster | None = None, mark: Mark | None = None
+    ) -> None:
+        """`mark` is from this process's last scheduler of the run."""
         self._bus, self._run, self._log = bus, run, Log(bus, run)
         self._roster, self._next_reading = roster, 0.0
-        self._replay = Replay()
+        self._replay, self.mark = Replay(), mark
+        self._connection = bus.client.stats["reconnects"]
+        self._quiet_since, self._missing = (0, 0.0), set[tuple[str, int]]()
         self._stirred = asyncio.Event()
         self._arrived: list[tuple[int, Entry]] = []
         # Asks not admitted yet, and those not answered yet, with the address for each answer.
         self._fresh_asks: dict[Ask, str] = {}
         self._open_asks: dict[Ask, str] = {}
 
+    @property
+    def reconnected(self) -> bool:
+        return bool(self._connection != self._bus.client.stats["reconnects"])
+
     async def run(self, holder: str) -> None:
         """Schedule until the run comes to rest. Raises `Overtaken` if another planner takes it."""
+        wake_mark = await self._log.wake_mark()
         await self._log.catch_up(self._replay)
+        if not self._replay.begun:
+            log.warning("the bus has lost run %s", self._run)
+            await self._log.rest(wake_mark)
+            return
         async with switchboard.listening(self._bus, self._run, self._hear):
             reader = asyncio.create_task(self._read())
             try:
-                state = await self._turn(holder)
+                state = await self._turn(holder, await self._inspect())
                 log.info("%s schedules %s", holder, self._run)
+                if not wake_mark:
+                    await self._log.wake()
                 while state.going or not await self._may_rest():
                     if self._roster and time.monotonic() >= self._next_reading:
                         self._post_reading(self._roster, state)
                     await self._wait(reader)
-                    if self._admissible() or due(self._replay, time.time()):
+                    if await self._lacks_tickets(state):
+                        await self._turn(found=reposting(state))
+                    elif self._admissible() or due(self._replay, time.time()):
                         await self._turn()
             except BaseException:
                 if self._roster:
@@ -102,6 +191,26 @@ class Scheduler:
         if self._roster:
             self._post_reading(self._roster, state)
             self._roster.rest(self._run)
+
+    async def _inspect(self) -> Findings:
+        if self.mark:
+            await self._bus.provide_streams()
+        await queues.provide_all(self._bus)
+        state, mark = self._replay.state, self.mark
+        same_run = mark and state and state.started == mark.started
+        behind = mark if same_run and mark and self._replay.written < mark.sequence else None
+        return await inspect(self._bus, self._run, state, behind)
+
+    async def _lacks_tickets(self, state: State) -> bool:
+        """Whether the queues lacked the same ones at two looks, with nothing happening between."""
+        if self._quiet_since[0] != self._replay.position:
+            self._quiet_since, self._missing = (self._replay.position, time.monotonic()), set()
+        if time.monotonic() - self._quiet_since[1] < QUIET_SECONDS:
+            return False
+        await queues.provide_all(self._bus)
+        before, self._missing = self._missing, await missing_tickets(self._bus, self._run, state)
+        self._quiet_since = self._replay.position, time.monotonic()
+        return bool(before & self._missing)
 
     def _post_reading(self, roster: Roster, state: State) -> None:
         """Only between turns. Within one the state is ahead of the log, and may never be true."""
@@ -126,6 +235,8 @@ class Scheduler:
             async with asyncio.timeout(TICK_SECONDS):
                 await self._stirred.wait()
         self._stirred.clear()
+        if self.reconnected:
+            raise Overtaken
         if reader.done():
             reader.result()
         arrived, self._arrived = self._arrived, []
@@ -136,13 +247,16 @@ class Scheduler:
                 raise Overtaken
             self._replay.position = sequence
 
-    async def _turn(self, taking_over: str | None = None) -> State:
+    async def _turn(self, taking_over: str | None = None, found: Findings = NOTHING) -> State:
         asks = self._admissible()
         self._open_asks |= {ask: self._fresh_asks.pop(ask) for ask in asks}
-        entry = take_turn(self._replay, asks, time.time(), taking_over)
+        entry = take_turn(self._replay, asks, time.time(), taking_over, found.events)
         self._replay.written = await self._log.decide(entry, self._replay.written)
         state = self._replay.state
         assert state
+        ledger = state.ledger
+        self.mark = Mark(self._replay.written, ledger.spent + ledger.reserved, state.started)
+        state.docket.to_recall += found.void
         if subject := log_context.subject.get():
             subject.mission_version = state.version
         await self._dispatch(state)

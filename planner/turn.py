@@ -26,10 +26,15 @@ def due(replay: Replay, now: float) -> bool:
 
 
 def take_turn(
-    replay: Replay, asks: Iterable[Ask], now: float, taking_over: str | None = None
+    replay: Replay,
+    asks: Iterable[Ask],
+    now: float,
+    taking_over: str | None = None,
+    found: Iterable[Event] = (),
 ) -> Entry:
     """Bring the replay's state forward, and return the entry that lets others do the same.
 
+    `found` is what a scheduler that takes over has found wrong on the bus.
     If the entry cannot be appended, the state is ahead of the log and must be thrown away.
     """
     state = replay.begin(now, taking_over=taking_over is not None)
@@ -47,6 +52,8 @@ def take_turn(
 
     if taking_over:
         record(SchedulerStarted(taking_over))
+    for event in found:
+        record(event)
     # What a judge is to run at the gate depends on all that can be decided before.
     gate_claims = []
     for ask in asks:

@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import nats.errors
-import nats.js.errors
-from nats.js import JetStreamContext, api
+from nats.js import JetStreamContext
 
 # A living server answers in milliseconds. The later tries are for one that is merely busy.
 _TRIES_SECONDS = (0.25, 0.25, 0.25, 0.5, 0.5, 1.0, 2.0)
@@ -16,15 +15,6 @@ NO_SUCH_STREAM = 10059
 
 
 class Clustered(JetStreamContext):
-    async def get_last_msg(self, *args: Any, **options: Any) -> api.RawStreamMsg:
-        """The object store would take a server that is behind for word that an object is gone."""
-        try:
-            return await super().get_last_msg(*args, **options)
-        except nats.js.errors.NotFoundError as error:
-            if error.err_code == NO_SUCH_STREAM:
-                raise nats.js.errors.ServiceUnavailableError from error
-            raise
-
     async def subscribe(self, *args: Any, **options: Any) -> JetStreamContext.PushSubscription:
         """For minutes after a server has died, the cluster still places new consumers on it.
 

@@ -39,11 +39,26 @@ PING_SECONDS = 10
 
 READ_AHEAD = 1000
 
-_WRONG_SEQUENCE = 10071
+# From 2.11 a cluster has a code of its own for an append that lost a race.
+_WRONG_SEQUENCE = (10071, 10164)
+# A cluster is still storing an earlier try of the same message.
+_DUPLICATE_IN_FLIGHT = 10158
+# The limits of the account, and of the server.
+_OUT_OF_ROOM = (10002, 10023, 10047)
 
 
 class BusDown(NightcrewError):
     pass
+
+
+class Rewound(NightcrewError):
+    """The bus no longer has what a reader has read."""
+
+    def __init__(self, address: str) -> None:
+        super().__init__(
+            f"The bus at {address} has lost records, as after a power cut or with a new disk. "
+            "Run the command again, to go on from what is left."
+        )
 
 
 class Overtaken(Exception):
@@ -58,7 +73,16 @@ class Bus:
         self._greeting = client._server_info
         self.clustered = bool(self._greeting.get("cluster"))
         self.js = Clustered(client) if self.clustered else client.jetstream()
-        self._patience = patience
+        self._patience, self._replicas = patience, 1
+        self._reconnected = asyncio.Event()
+
+    async def reconnection(self) -> None:
+        """Wait for the next one. The server may have lost anything meanwhile."""
+        await self._reconnected.wait()
+
+    def _note_reconnection(self) -> None:
+        self._reconnected.set()
+        self._reconnected = asyncio.Event()
 
     async def insist(self, operation: Callable[[], Awaitable[T]]) -> T:
         """Repeat an operation that is safe to repeat, until the server has done it."""
@@ -67,29 +91,42 @@ class Bus:
             try:
                 return await cancellable(operation())
             except (nats.errors.Error, TimeoutError) as error:
-                if self._is_refusal(error):
+                if _lacks_a_stream(error):
+                    # The server has come back with an empty store, or is behind its cluster.
+                    await self.provide_streams()
+                elif _is_refusal(error):
                     raise
                 waited = time.monotonic() - began
                 if self.client.is_closed or (self._patience and waited > self._patience):
-                    raise BusDown(
-                        f"The bus at {self.address} does not answer ({error or 'timeout'}). "
-                        "Check that nats-server is running and has disk space."
-                    ) from error
+                    raise BusDown(self._trouble(error)) from error
                 if pause >= 1:
-                    log.warning("waiting for the bus: %r", error)
+                    log.warning("waiting for the bus: %s", self._trouble(error))
             await asyncio.sleep(pause)
             pause = min(pause * 2, 2.0)
 
-    def _is_refusal(self, error: Exception) -> bool:
-        """The server understood and said no. Anything else is an outage or a full disk."""
-        if not isinstance(error, nats.js.errors.APIError):
-            return False
-        # A server that is catching up with its cluster denies streams that exist.
-        behind = self.clustered and error.err_code == NO_SUCH_STREAM
-        return 0 < (error.code or 0) < 500 and not behind
+    async def provide_streams(self) -> None:
+        """If it fails, the next operation that lacks a stream tries again."""
+        with suppress(nats.errors.Error, TimeoutError):
+            await cancellable(streams.provide(self.js, self._replicas))
 
-    async def publish(self, subject: str, data: bytes, key: str | None = None) -> int:
+    def _trouble(self, error: Exception) -> str:
+        if _code(error) in _OUT_OF_ROOM:
+            return (
+                f"The bus at {self.address} is at its storage limit. Raise max_file_store in the "
+                "server's settings, or free some with `nightcrew clean`, and restart the server. "
+                "Unset, that limit is 75% of the space that was free when the server started."
+            )
+        return (
+            f"The bus at {self.address} does not answer ({str(error) or 'timeout'}). "
+            "Check that nats-server is running and has disk space."
+        )
+
+    async def publish(
+        self, subject: str, data: bytes, key: str | None = None, *, replacing: bool = False
+    ) -> int:
         headers = {"Nats-Msg-Id": key or uuid.uuid4().hex}
+        if replacing:
+            headers["Nats-Rollup"] = "sub"
         return (await self.insist(lambda: self.js.publish(subject, data, headers=headers))).seq
 
     async def append(self, stream: str, subject: str, data: bytes, after: int) -> int:
@@ -99,7 +136,7 @@ class Bus:
         try:
             return (await self.insist(lambda: self.js.publish(subject, data, headers=headers))).seq
         except nats.js.errors.APIError as error:
-            if error.err_code != _WRONG_SEQUENCE:
+            if error.err_code not in _WRONG_SEQUENCE:
                 raise
         # The writer that came first may be this one, in a try whose confirmation was lost.
         last = await self.last(stream, subject)
@@ -113,20 +150,48 @@ class Bus:
         except nats.js.errors.NotFoundError:
             return None
 
+    async def next(self, stream: str, subject: str, after: int) -> api.RawStreamMsg | None:
+        try:
+            return await self.insist(lambda: self.js.get_msg(stream, after + 1, subject, next=True))
+        except nats.js.errors.NotFoundError:
+            return None
+
+    async def holds(self, stream: str, subject: str, sequence: int, data: bytes | None) -> bool:
+        """Whether this message is still there. Without `data`, any of that sequence will do."""
+        found = await self.next(stream, subject, sequence - 1)
+        return bool(found and found.seq == sequence and data in (None, found.data or b""))
+
+    async def purge(self, stream: str, subject: str, up_to: int | None = None) -> None:
+        below = None if up_to is None else up_to + 1
+        await self.insist(lambda: self.js.purge_stream(stream, seq=below, subject=subject))
+
+    async def standing(self, stream: str, subjects: str | None = None) -> api.StreamState:
+        info = await self.insist(lambda: self.js.stream_info(stream, subjects_filter=subjects))
+        return info.state
+
     async def last_sequence(self, stream: str, subject: str) -> int:
         message = await self.last(stream, subject)
         return (message and message.seq) or 0
 
     async def subjects(self, stream: str, pattern: str) -> list[str]:
-        info = await self.insist(lambda: self.js.stream_info(stream, subjects_filter=pattern))
-        return list(info.state.subjects or ())
+        return list((await self.standing(stream, pattern)).subjects or ())
 
     async def read(
         self, stream: str, subject: str, after: int = 0
     ) -> AsyncGenerator[tuple[int, bytes]]:
-        """Every message past `after`, in order and once each, then new ones as they come."""
+        """Every message past `after`, in order and once each, then new ones as they come.
+
+        Raises `Rewound` if the server comes back without the last of them.
+        """
+        connection, data = self.client.stats["reconnects"], None
         while True:
-            connection = self.client.stats["reconnects"]
+            earlier, connection = connection, self.client.stats["reconnects"]
+            if (
+                connection != earlier
+                and after
+                and not await self.holds(stream, subject, after, data)
+            ):
+                raise Rewound(self.address)
             config = api.ConsumerConfig(
                 deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE, opt_start_seq=after + 1
             )
@@ -154,9 +219,11 @@ class Bus:
                                 break
                             heard = time.monotonic()
                         continue
+                    if connection != self.client.stats["reconnects"]:
+                        break
                     if (sequence := message.metadata.sequence.stream) > after:
-                        after = sequence
-                        yield sequence, message.data
+                        after, data = sequence, message.data
+                        yield sequence, data
                         heard = time.monotonic()
             finally:
                 with suppress(nats.errors.Error):
@@ -165,6 +232,8 @@ class Bus:
     async def read_all(self, stream: str, subject: str, after: int = 0) -> tuple[int, list[bytes]]:
         """The sequence of the subject's last message, and those up to it that are past `after`."""
         end, found = await self.last_sequence(stream, subject), []
+        if end < after:
+            raise Rewound(self.address)
         if end > after:
             async with aclosing(self.read(stream, subject, after)) as messages:
                 async for sequence, data in messages:
@@ -185,7 +254,7 @@ class Bus:
         await self.client.flush(timeout=1)
 
     async def _create_streams(self, replicas: int | None) -> None:
-        replicas = replicas or (CLUSTER_REPLICAS if self.clustered else 1)
+        replicas = self._replicas = replicas or (CLUSTER_REPLICAS if self.clustered else 1)
         if replicas > 1 and not self.clustered:
             raise NightcrewError(
                 f"{access.REPLICAS} is {replicas}, but the server at {self.address} is in no "
@@ -199,6 +268,8 @@ class Bus:
                 return await cancellable(streams.provide(js, replicas))
             except (nats.errors.Error, TimeoutError) as error:
                 cause = getattr(error, "description", None) or str(error) or "timeout"
+                if _code(error) in _OUT_OF_ROOM and not self.clustered:
+                    raise BusDown(self._trouble(error)) from error
                 if not (self.clustered and self._greeting.get("jetstream")):
                     raise BusDown(
                         f"JetStream is not available at {self.address} ({cause}). "
@@ -230,6 +301,7 @@ async def connect(
         raise NightcrewError("--nats names no server. Write it like nats://localhost:4222.")
     address, client = _without_credentials(servers[0]), Client()
     problems: list[Exception] = []
+    bus: Bus | None = None
 
     async def note(error: Exception) -> None:
         # That one server of several is down says less than why another turned this process away.
@@ -237,11 +309,16 @@ async def connect(
             problems[:] = [error]
         log.debug("bus: %r", error)
 
+    async def reconnected() -> None:
+        if bus:
+            bus._note_reconnection()
+
     try:
         try:
             await client.connect(
                 servers,
                 error_cb=note,
+                reconnected_cb=reconnected,
                 max_reconnect_attempts=1,
                 reconnect_time_wait=0.1,  # type: ignore[arg-type]
                 connect_timeout=5,
@@ -271,6 +348,24 @@ async def connect(
         if client.is_connected or client.is_reconnecting:
             with suppress(nats.errors.Error, OSError):
                 await client.close()
+
+
+def _code(error: Exception) -> int | None:
+    return error.err_code if isinstance(error, nats.js.errors.APIError) else None
+
+
+def _lacks_a_stream(error: Exception) -> bool:
+    return _code(error) == NO_SUCH_STREAM or isinstance(error, nats.js.errors.NoStreamResponseError)
+
+
+def _is_refusal(error: Exception) -> bool:
+    """The server understood and said no. Anything else is an outage or a full disk."""
+    if not isinstance(error, nats.js.errors.APIError):
+        return False
+    return 0 < (error.code or 0) < 500 and error.err_code not in (
+        _DUPLICATE_IN_FLIGHT,
+        *_OUT_OF_ROOM,
+    )
 
 
 def _without_credentials(url: str) -> str:

@@ -1,14 +1,15 @@
 """A run's log, and the marks that say which runs want a scheduler."""
 
+import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing, suppress
 
 import msgspec
 from nats.aio.msg import Msg
 
 from common import checkpoint
-from common.bus.connection import LOG, WAKE, Bus
+from common.bus.connection import LOG, WAKE, Bus, BusDown
 from common.bus.objects import pack, unpack
 from common.errors import NightcrewError
 from common.events import FORMAT, Entry, Event
@@ -18,6 +19,8 @@ from common.run.state import State
 CHECKPOINT_ENTRIES = 1000
 # The share of its time that a follower of the log may spend on checkpoints.
 CHECKPOINT_SHARE = 0.02
+# How long a person waits to hear that a scheduler has taken an order.
+ORDER_SECONDS = 2.0
 
 _decoder = msgspec.json.Decoder(Entry)
 
@@ -33,18 +36,47 @@ class Log:
         self.bus, self.run = bus, run
         self._reports = f"nightcrew.log.{run}.report"
         self._decisions = f"nightcrew.log.{run}.decision"
+        self._entries = f"nightcrew.log.{run}.*"
         self._wake = f"nightcrew.wake.{run}"
         self._next_keep = 0.0
 
     async def report(self, *events: Event) -> int:
-        entry = Entry(FORMAT, time.time(), events)
+        return await self.append_report(Entry(FORMAT, time.time(), events))
+
+    async def append_report(self, entry: Entry) -> int:
         return await self.bus.publish(self._reports, await pack(self.bus, self.run, entry))
 
     async def steer(self, *events: Event) -> int:
         """Report something that may need a scheduler where none is running."""
         sequence = await self.report(*events)
-        await self.bus.publish(self._wake, b"")
+        await self.wake()
         return sequence
+
+    async def wake(self) -> None:
+        await self.bus.publish(self._wake, b"")
+
+    async def order(self, *events: Event, checked: Sequence[Event], scheduled: bool) -> list[Event]:
+        """Steer, and return those of the `checked` events that came too late to have an effect."""
+        replay, missed = Replay(), list(checked)
+
+        def listener(state: State, event: Event, at: float) -> None:
+            if event in missed:
+                missed.remove(event)
+
+        await self.catch_up(replay)
+        sequence, replay.listener = await self.steer(*events), listener
+        # A scheduler may yet put a decision before it. A run that ends takes its own bus with it.
+        with suppress(TimeoutError, BusDown):
+            async with (
+                asyncio.timeout(ORDER_SECONDS),
+                aclosing(self.follow(replay.position)) as entries,
+            ):
+                async for arrival in entries:
+                    replay.feed(*arrival)
+                    if (replay.seen if scheduled else replay.position) >= sequence:
+                        break
+        replay.release()
+        return missed if replay.position >= sequence else []
 
     async def decide(self, entry: Entry, after: int) -> int:
         """Append as the scheduler. Raises `Overtaken` if there is a newer one."""
@@ -55,18 +87,29 @@ class Log:
         sequences = [await self.bus.last_sequence(LOG, s) for s in (self._reports, self._decisions)]
         return max(sequences)
 
+    async def length(self) -> int:
+        return sum(((await self.bus.standing(LOG, self._entries)).subjects or {}).values())
+
+    async def has(self, sequence: int, at: float) -> bool:
+        """Whether the entry with this sequence is the one that was made at this time."""
+        found = await self._entry_after(sequence - 1)
+        return found is not None and (found[0], found[1].at) == (sequence, at)
+
+    async def erase(self) -> None:
+        await self.bus.purge(LOG, self._entries)
+
+    async def last_entry(self) -> Entry | None:
+        found = await self._entry_after(end - 1) if (end := await self.end()) else None
+        return found and found[1]
+
     async def last_written(self) -> float:
         """When the last entry was made."""
-        if not (end := await self.end()):
-            return 0.0
-        async with aclosing(self.follow(end - 1)) as entries:
-            return (await anext(entries))[1].at
+        return entry.at if (entry := await self.last_entry()) else 0.0
 
     async def follow(self, after: int = 0) -> AsyncGenerator[tuple[int, Entry]]:
-        subject = f"nightcrew.log.{self.run}.*"
-        async with aclosing(self.bus.read(LOG, subject, after)) as messages:
+        async with aclosing(self.bus.read(LOG, self._entries, after)) as messages:
             async for sequence, payload in messages:
-                yield sequence, self._decode(await unpack(self.bus, payload))
+                yield sequence, self.decode(await unpack(self.bus, payload))
 
     async def catch_up(self, replay: Replay) -> None:
         end = await self.end()
@@ -100,19 +143,20 @@ class Log:
 
     async def rest(self, mark: int) -> None:
         """Remove a wake mark. One that was set since then stays."""
-        await self.bus.insist(
-            lambda: self.bus.js.purge_stream(WAKE, seq=mark + 1, subject=self._wake)
-        )
+        await self.bus.purge(WAKE, self._wake, up_to=mark)
+
+    async def _entry_after(self, sequence: int) -> tuple[int, Entry] | None:
+        message = await self.bus.next(LOG, self._entries, sequence)
+        if not (message and message.seq and message.data):
+            return None
+        return message.seq, self.decode(await unpack(self.bus, message.data))
 
     async def _skip_ahead(self, replay: Replay, end: int) -> None:
         kept = checkpoint.load(self.run)
-        if kept and kept.position <= end:
-            async with aclosing(self.follow(kept.position - 1)) as entries:
-                sequence, entry = await anext(entries)
-            if (sequence, entry.at) == (kept.position, kept.stamp):
-                vars(replay).update(vars(kept))
+        if kept and kept.position <= end and await self.has(kept.position, kept.stamp):
+            vars(replay).update(vars(kept))
 
-    def _decode(self, data: bytes) -> Entry:
+    def decode(self, data: bytes) -> Entry:
         try:
             entry = _decoder.decode(data)
             version = entry.format

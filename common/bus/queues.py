@@ -1,7 +1,10 @@
 """The work queues. A delivery is a lease: it lasts for as long as its holder heartbeats."""
 
 import asyncio
+import logging
 from contextlib import suppress
+from functools import partial
+from typing import get_args
 
 import msgspec
 import nats.errors
@@ -12,8 +15,10 @@ from nats.js import api
 
 from common.bus import access
 from common.bus.connection import JOBS, Bus
-from common.bus.objects import pack, unpack
+from common.bus.objects import Lost, pack, unpack
 from common.jobs import Queue, Ticket, queue_of
+
+log = logging.getLogger(__name__)
 
 LEASE_SECONDS = 10.0
 PULL_SECONDS = 1
@@ -31,21 +36,80 @@ async def post(bus: Bus, ticket: Ticket) -> None:
     await bus.publish(subject, await pack(bus, ticket.run, ticket), key)
 
 
+async def tickets(bus: Bus, run: str) -> set[tuple[str, int]]:
+    """The job and the number of each that a run has on the queues."""
+    found, after = set[tuple[str, int]](), 0
+    while (message := await bus.next(JOBS, f"nightcrew.jobs.*.{run}", after)) and message.seq:
+        after = message.seq
+        if ticket := await _read(bus, message.data or b""):
+            found.add((ticket.job.id, ticket.number))
+    return found
+
+
+async def provide_all(bus: Bus) -> None:
+    """A stream that has lost jobs which it had handed out would skip new ones, and is made anew."""
+    while True:
+        positions = [(await _provide(bus, queue)).delivered for queue in get_args(Queue)]
+        if max(p.stream_seq if p else 0 for p in positions) <= (await bus.standing(JOBS)).last_seq:
+            return
+        log.warning("the queues have lost their latest jobs, and are made anew")
+        await bus.insist(partial(bus.js.delete_stream, JOBS))
+
+
+async def made_at(bus: Bus) -> float:
+    created = (await bus.insist(partial(bus.js.stream_info, JOBS))).created
+    return created.timestamp() if created else 0.0
+
+
+async def _provide(bus: Bus, queue: Queue) -> api.ConsumerInfo:
+    config = api.ConsumerConfig(
+        durable_name=queue,
+        filter_subject=f"nightcrew.jobs.{queue}.>",
+        ack_wait=LEASE_SECONDS,
+        # The server's default would stop handing out jobs once 1,000 were being worked on.
+        max_ack_pending=-1,
+        max_waiting=10_000,
+    )
+
+    async def provide() -> api.ConsumerInfo:
+        try:
+            info: api.ConsumerInfo = await bus.js.consumer_info(JOBS, queue)
+        except nats.js.errors.NotFoundError:
+            info = await bus.js.add_consumer(JOBS, config)
+        return info
+
+    return await bus.insist(provide)
+
+
+async def _read(bus: Bus, payload: bytes) -> Ticket | None:
+    try:
+        return _decoder.decode(await unpack(bus, payload))
+    except (Lost, ValueError, msgspec.DecodeError):
+        return None
+
+
 class Delivery:
     """A lost heartbeat or acknowledgement only means a redelivery, which a claim sorts out."""
 
     def __init__(self, message: Msg, ticket: Ticket) -> None:
         self.ticket = ticket
         self.sequence = message.metadata.sequence.stream
-        self._message = message
+        self._message, self._lost = message, False
+
+    async def is_lost(self, bus: Bus) -> bool:
+        """If the bus has lost it, its sequence and its job's id may be another's by now."""
+        message = self._message
+        self._lost = not await bus.holds(JOBS, message.subject, self.sequence, message.data)
+        return self._lost
 
     async def heartbeat(self) -> None:
         with suppress(nats.errors.Error):
             await self._message.in_progress()
 
     async def done(self) -> None:
-        with suppress(nats.errors.Error):
-            await self._message.ack()
+        if not self._lost:
+            with suppress(nats.errors.Error):
+                await self._message.ack()
 
     async def put_back(self) -> None:
         await _put_back(self._message)
@@ -67,34 +131,25 @@ class Inbox:
 
     @classmethod
     async def open(cls, bus: Bus, queue: Queue) -> "Inbox":
-        config = api.ConsumerConfig(
-            durable_name=queue,
-            filter_subject=f"nightcrew.jobs.{queue}.>",
-            ack_wait=LEASE_SECONDS,
-            # The server's default would stop handing out jobs once 1,000 were being worked on.
-            max_ack_pending=-1,
-            max_waiting=10_000,
-        )
-
-        async def provide() -> None:
-            try:
-                await bus.js.consumer_info(JOBS, queue)
-            except nats.js.errors.NotFoundError:
-                await bus.js.add_consumer(JOBS, config)
-
-        await bus.insist(provide)
+        await _provide(bus, queue)
         inbox = cls(bus, queue)
         inbox._subscription = await bus.client.subscribe(bus.client.new_inbox(), cb=inbox._receive)
         return inbox
 
     async def next(self) -> Delivery:
-        while not (message := await self._pull()):
-            await asyncio.sleep(0.02)
-        try:
-            return Delivery(message, _decoder.decode(await unpack(self._bus, message.data)))
-        except asyncio.CancelledError:
-            await _put_back(message)
-            raise
+        while True:
+            while not (message := await self._pull()):
+                await asyncio.sleep(0.02)
+            try:
+                if ticket := await _read(self._bus, message.data):
+                    return Delivery(message, ticket)
+            except asyncio.CancelledError:
+                await _put_back(message)
+                raise
+            # A newer release may have posted it, and may serve this queue too.
+            log.error("cannot read a job on %s, and leaves it to others", message.subject)
+            with suppress(nats.errors.Error):
+                await message.nak(delay=LEASE_SECONDS)
 
     async def aclose(self) -> None:
         """See the last request out. A job that was sent as it was withdrawn would be dropped."""

@@ -1,6 +1,7 @@
 """The streams that nightcrew keeps on a bus, and how many copies each has."""
 
 import logging
+from contextlib import suppress
 
 import nats.js.errors
 from nats.js import JetStreamContext, api
@@ -17,14 +18,27 @@ _STREAMS = (
         name=JOBS, subjects=["nightcrew.jobs.>"], retention=api.RetentionPolicy.WORK_QUEUE
     ),
 )
-_STORE = f"OBJ_{OBJECTS}"
+STORE = f"OBJ_{OBJECTS}"
+NAMES = (LOG, TRANSCRIPTS, WAKE, JOBS, STORE)
 _NAME_IN_USE = 10058
 
 
 async def provide(js: JetStreamContext, replicas: int) -> None:
     """Safe to repeat, and to do from many processes at once. Consumers follow their stream."""
-    present = {info.config.name: info.config for info in await js.streams_info()}
-    for name, config in (*((config.name, config) for config in _STREAMS), (_STORE, None)):
+    present = {}
+    for info in await js.streams_info():
+        # A power cut can empty a stream so that it hides what it is given next.
+        state = info.state
+        if (
+            info.config.name in NAMES
+            and not state.messages
+            and state.first_seq > state.last_seq + 1
+        ):
+            with suppress(nats.js.errors.NotFoundError):
+                await js.delete_stream(info.config.name)
+        else:
+            present[info.config.name] = info.config
+    for name, config in (*((config.name, config) for config in _STREAMS), (STORE, None)):
         try:
             if found := present.get(name):
                 await _raise(js, found, replicas)

@@ -9,6 +9,12 @@ from common.steps import Step, TakenOver
 _decoder: msgspec.json.Decoder[Step] = msgspec.json.Decoder(Step)
 
 
+async def jobs(bus: Bus, run: str) -> list[str]:
+    """Those that have a transcript."""
+    subjects = await bus.subjects(TRANSCRIPTS, f"nightcrew.transcript.{run}.*")
+    return [subject.rpartition(".")[2] for subject in subjects]
+
+
 class Transcript:
     def __init__(self, bus: Bus, run: str, job: str) -> None:
         self._bus, self._run = bus, run

@@ -93,8 +93,7 @@ class Cache:
         """Small packs become loose objects, as git slows down with thousands of pack files."""
         pack.seek(0)
         if large:
-            name = self._git("index-pack", "--stdin", "--fix-thin", feed=pack).split()[1]
-            self._has_base(commit, [*self._borrowed, name.decode()])
+            self.note_base(commit, [*self._borrowed, self._index(pack)])
         else:
             self._git("unpack-objects", "-q", feed=pack)
         self.mark_complete(commit)
@@ -109,22 +108,41 @@ class Cache:
                 packs = found.read_text().split()
                 if mark and len(packs) >= MOST_PACKS:
                     continue
-                for name, kind in product(packs, ("pack", "idx")):
-                    file = f"objects/pack/pack-{name}.{kind}"
-                    with suppress(FileExistsError):
-                        os.link(found.parent / file, self.path / file)
+                self._link(found.parent, packs)
                 if mark:
                     self._borrowed = packs
                 else:
-                    self._has_base(commit, packs)
+                    self.note_base(commit, packs)
                 return True
         return False
+
+    def borrow_pack(self, name: str) -> str | None:
+        """Take a shared pack of a base from a cache on this host, and return git's name for it."""
+        for found in self.path.parent.glob(f"*/shared-{name}"):
+            with suppress(OSError):
+                self._link(found.parent, [pack := found.read_text()])
+                files.replace_with(self.path / found.name, pack.encode())
+                return pack
+        return None
+
+    def keep_pack(self, name: str, pack: IO[bytes]) -> str:
+        files.replace_with(self.path / f"shared-{name}", (kept := self._index(pack)).encode())
+        return kept
+
+    def _index(self, pack: IO[bytes]) -> str:
+        return self._git("index-pack", "--stdin", "--fix-thin", feed=pack).split()[1].decode()
+
+    def _link(self, other: Path, packs: list[str]) -> None:
+        for name, kind in product(packs, ("pack", "idx")):
+            file = f"objects/pack/pack-{name}.{kind}"
+            with suppress(FileExistsError):
+                os.link(other / file, self.path / file)
 
     def base_mark(self, commit: str) -> str:
         """The file that names the packs of a base. The same base can come with less history."""
         return f"base-{commit}-{hashlib.sha1(self.shallow()).hexdigest()[:12]}"
 
-    def _has_base(self, commit: str, packs: list[str]) -> None:
+    def note_base(self, commit: str, packs: list[str]) -> None:
         files.replace_with(self.path / self.base_mark(commit), " ".join(packs).encode())
         self.mark_complete(commit)
 

@@ -14,6 +14,8 @@ from common.git.command import GitError, as_the_user, git, names
 
 _NO_COMMIT = "0" * 40
 _UNPACK_LIMIT = 100
+# By default git leaves refs and loose objects to be lost in a power cut.
+_SYNCED = ("-c", "core.fsync=committed,reference", "-c", "core.fsyncMethod=batch")
 
 
 class Tagged(NamedTuple):
@@ -122,6 +124,12 @@ class Repository:
         rows = (line.split() for line in self._lines("rev-list", *options, commit, "--"))
         return {child: parents for child, *parents in rows}
 
+    def newest_first(self, commits: Sequence[str]) -> list[str]:
+        """Those of these commits that the repository has. A partial clone fetches none."""
+        ids = "".join(f"{c}\n" for c in commits if re.fullmatch("[0-9a-f]{40}", c)).encode()
+        options = ("--ignore-missing", "--missing=allow-any", "--no-walk", "--stdin")
+        return self._git("rev-list", *options, feed=ids).decode().split() if ids else []
+
     def since(self, old: str, new: str, most: int) -> list[str]:
         """`old`, the commits that `new` has beyond it, and the parents of those."""
         listed = self._lines("rev-list", f"-{most}", "--boundary", new, f"^{old}", "--")
@@ -180,7 +188,7 @@ class Repository:
         many = int.from_bytes(pack.read(4)) >= _UNPACK_LIMIT
         pack.seek(0)
         command = ("index-pack", "--stdin", "--fix-thin") if many else ("unpack-objects", "-q")
-        self._git(*command, feed=pack)
+        self._git(*_SYNCED, *command, feed=pack)
 
     def push_url(self, remote: str) -> str | None:
         """It may hold a password."""
@@ -215,7 +223,14 @@ class Repository:
 
     def move_branch(self, name: str, new: str, old: str | None) -> None:
         """Fails, and changes nothing, unless the branch is still at `old`."""
-        self._git("update-ref", "-m", "nightcrew", f"refs/heads/{name}", new, old or _NO_COMMIT)
+        ref = f"refs/heads/{name}"
+        self._git(*_SYNCED, "update-ref", "-m", "nightcrew", ref, new, old or _NO_COMMIT)
+
+    def keep(self, branch: str, commit: str) -> str:
+        """Make a ref, which is no branch, for a head that `branch` is about to lose."""
+        ref = f"refs/{branch}/replaced/{commit[:12]}"
+        self._git(*_SYNCED, "update-ref", ref, commit)
+        return ref
 
     def rename_branch(self, old: str, new: str) -> None:
         self._git("branch", "--move", "--", old, new)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from common.jobs import Reviewer
 from common.run.locks import PathLocks
-from common.run.phases import DELIVERED, UNFINISHED, Ended, Phase, Queued, Ready, Stacked, Waiting
+from common.run.phases import DELIVERED, UNFINISHED, Ended, Phase, Ready, Stacked, Waiting
 from common.scope import within
 from common.task import Change, Setback, Task
 
@@ -46,8 +46,8 @@ class Card:
     # The head at which the task was delivered, and the iteration in which it was last reopened.
     delivered_at: str | None = None
     reopened_in: int = 0
-    # A change that was ready to land, and goes back into the merge queue when its turn comes.
-    kept: Queued | None = None
+    # How far it had got when it was set back. It goes on from there when its turn comes.
+    kept: Phase | None = None
     # The run's base and head before a rebase, until the task is delivered on the new base.
     former: Change | None = None
     # The tasks that did this feature again, after its check had stopped passing.
@@ -190,10 +190,10 @@ class Board:
         for card in cards:
             self.end(card, Ended("cancelled", reason))
 
-    def reopen(self, cards: Sequence[Card], withdraw: Callable[[Card], None]) -> None:
+    def reopen(self, cards: Sequence[Card], interrupt: Callable[[Card], None]) -> None:
         """Make these tasks wait again, first in line, and work out afresh what each waits for.
 
-        A task in flight that comes after one of them is withdrawn, and waits too.
+        A task in flight that comes after one of them is interrupted, and waits too.
         """
         blocked = [card for card in self.cards.values() if card.label == "blocked"]
         for card in (*cards, *blocked, *self._lanes[Ready].values()):
@@ -209,9 +209,7 @@ class Board:
         for card in self.cards.values():
             card.unmet = set(card.task.after) - delivered
             if card.early and not isinstance(card.phase, Waiting | Ended):
-                withdraw(card)
-                card.tries_on_rung = 0
-                card.kept = card.phase if isinstance(card.phase, Queued) else None
+                interrupt(card)
                 self._set_back(card)
         for card in [card for card in self.cards.values() if card.label in UNFINISHED]:
             self._pass_on(card, delivered=False)

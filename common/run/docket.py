@@ -34,6 +34,7 @@ class Posting:
     # Holders from this epoch on have had the present ticket.
     ticket_epoch: int = 1
     claimed: JobClaimed | None = None
+    claims: tuple[str, ...] = ()
     # For an attempt, who had its rung of the ladder at the latest claim.
     worker: str | None = None
     start: str | None = None
@@ -60,6 +61,7 @@ class Posting:
 class Docket:
     def __init__(self, ledger: Ledger, elapsed: Callable[[], float]) -> None:
         self.all: dict[str, Posting] = {}
+        self.last_number = 0
         self.queued: dict[str, Posting] = {}
         self.running: dict[str, Posting] = {}
         self.parked: dict[str, Posting] = {}
@@ -74,7 +76,7 @@ class Docket:
         self._ledger, self._elapsed = ledger, elapsed
 
     def next_id(self) -> str:
-        return f"j{len(self.all) + 1}"
+        return f"j{self.last_number + 1}"
 
     def open(self) -> list[Posting]:
         return [*self.running.values(), *self.queued.values(), *self.parked.values()]
@@ -99,12 +101,14 @@ class Docket:
 
     def issue(self, job: Job) -> None:
         posting = self.all[job.id] = Posting(job)
+        self.last_number += 1
         self._set(posting, "queued")
 
     def claim(self, posting: Posting, claimed: JobClaimed, head: str, now: float) -> None:
         posting.deaths += posting.status == "running"
         self._set(posting, "running")
         posting.epoch += 1
+        posting.claims += (claimed.claim,)
         posting.claimed, posting.since, posting.began = claimed, now, self._elapsed()
         posting.start = posting.start or head
 

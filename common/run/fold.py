@@ -2,7 +2,7 @@
 
 from common import events as e
 from common.jobs import AuditJob, Gated, GateJob, Job, JudgeJob, PlanJob, ShadowJob, WorkJob
-from common.run import format_1, gating, landing, steering, together
+from common.run import format_1, gating, landing, losses, rebase, steering, together
 from common.run.board import PLAN
 from common.run.ledger import Spend
 from common.run.phases import Again, Busy, Ended
@@ -12,7 +12,8 @@ from common.task import KINDS
 
 # Neither a claim nor a failed call is here: a run can repeat those for ever and get nowhere.
 _PROGRESS = frozenset(
-    {e.JobFinished, e.Resumed, e.Ruled, e.Answered, e.RetryRequested, e.RolledBack, e.BaseMoved}
+    {e.JobFinished, e.Downloading}
+    | {e.Resumed, e.Ruled, e.Answered, e.RetryRequested, e.RolledBack, e.BaseMoved}
 )
 
 
@@ -26,6 +27,7 @@ def apply(state: State, event: e.Event) -> bool:
     applied = _apply(state, event)
     if applied and type(event) in _PROGRESS:
         state.progressed = state.now
+    rebase.settle(state)
     return applied
 
 
@@ -68,6 +70,9 @@ def _apply(state: State, event: e.Event) -> bool:
             posting = docket.all.get(event.job)
             if posting is None or posting.status == "closed":
                 return False
+            if event.claim not in (None, *posting.claims):
+                return False
+            state.downloads.clear()
             take_result(state, posting, event.result)
             if isinstance(posting.job, GateJob) and isinstance(event.result, Gated):
                 record = format_1.gated if state.format == 1 else gating.record
@@ -91,6 +96,14 @@ def _apply(state: State, event: e.Event) -> bool:
             state.waits[state.subject_of(posting)] = Question(
                 state.now, event.job, event.key, event.question, event.default
             )
+        case e.Downloading(holder, done, size):
+            state.downloads.pop(holder, None)
+            if done < size:
+                state.downloads[holder] = done, size
+        case e.BundlesLost():
+            return losses.bundles_lost(state, event)
+        case e.RecordsLost():
+            losses.records_lost(state, event)
         case e.HolderLost():
             for posting in list(docket.running.values()):
                 if posting.claimed and posting.claimed.holder == event.holder:
@@ -152,6 +165,8 @@ def _apply(state: State, event: e.Event) -> bool:
             if event.rung != card.rung:
                 card.rung, card.tries_on_rung = event.rung, 0
             board.move(card, Again())
+        case e.TaskResumed():
+            steering.take_up(state, board.cards[event.task])
         case e.TaskSplit():
             card = board.cards[event.task]
             for part in board.add(event.parts, card.iteration, card):
@@ -170,6 +185,8 @@ def _apply(state: State, event: e.Event) -> bool:
         case e.SchedulerStarted():
             pass
         case e.FormatRaised():
+            if state.format >= event.format:
+                return False
             format_1.leave(state)
             state.format = event.format
         case e.IterationStarted():

@@ -5,8 +5,10 @@ log still gives the state that its scheduler had, the rules of that time are kep
 """
 
 from common.charter import Charter
-from common.jobs import Gated, GateJob
+from common.jobs import Gated, GateJob, JudgeJob
 from common.run import gating, landing
+from common.run.board import Card
+from common.run.phases import Busy, Ended
 from common.run.state import State
 
 
@@ -37,6 +39,17 @@ def gated(state: State, job: GateJob, result: Gated) -> None:
         landing.land(state, job, result)
     else:
         known.suspects, known.failure = tuple(task for task, _ in result.commits), result
+
+
+def is_built_on(state: State, card: Card, heads: set[str]) -> bool:
+    """A rollback of these heads had such a task done again."""
+    if isinstance(card.phase, Ended):
+        return card.delivered_at in heads
+    if isinstance(card.phase, Busy):
+        posting = state.docket.all[card.phase.job]
+        if posting.start in heads and not isinstance(posting.job, JudgeJob):
+            return True
+    return card.change is not None and card.change.base in heads
 
 
 def leave(state: State) -> None:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from common.charter import Source
 from common.events import Blame, Halt, RunEnded
 from common.jobs import Gated, GateJob
-from common.run import together
+from common.run import rebase, together
 from common.run.merging import WHOLE
 from common.run.phases import Ended, Queued
 from common.run.results import UNCHANGED, deliver, end_run, reject
@@ -122,6 +122,7 @@ def end_search(state: State, blamed: tuple[Blame, ...]) -> None:
 
 def _rebuild_on(state: State, source: Source) -> None:
     """Send all that had landed through the merge queue again, each change in its turn."""
+    rebase.begin(state)
     cards = state.board.cards
     again = [cards[task] for landing in state.landings for task in landing.tasks]
     # A task that added nothing may have relied on one that did, or fail its check by now.

@@ -96,18 +96,18 @@ class Ledger:
         self.waiting.pop(call_id, None)
         if call := self._take_back(call_id):
             self._lost[call_id] = call
-            self._count_as_lost(call, 1)
+            self.count_as_lost(call)
 
     def settle(self, settled: CallSettled, at: float) -> Call | None:
         """Replace a reservation, or the worst case assumed for a lost call, with the truth."""
         if call := self._lost.pop(settled.call, None):
-            self._count_as_lost(call, -1)
+            self.count_as_lost(call, -1)
         elif call := self._take_back(settled.call):
             self._note_health(call, settled, at)
         else:
             return None
         if settled.ending == "lost":
-            self._count_as_lost(call, 1)
+            self.count_as_lost(call)
         elif usage := settled.usage:
             self.charge(call.job, Spend(settled.usd, usage.total, model_calls=1))
             tally = self.tallies[call.role, call.model]
@@ -126,7 +126,7 @@ class Ledger:
             self.reserved = self.reserved + worst_case(call) * -1 if self.out else Spend()
         return call
 
-    def _count_as_lost(self, call: Call, sign: int) -> None:
+    def count_as_lost(self, call: Call, sign: int = 1) -> None:
         self.charge(call.job, worst_case(call) * sign)
         tally = self.tallies[call.role, call.model]
         tally.lost_calls += sign

@@ -12,8 +12,9 @@
 
 `Again` is `Ready` for a further attempt, which counts against `budget.retries`. A task holds its
 paths from `Ready` until it ends. With `planner.together` it gives them up in `Stacked`, which comes
-after `Queued`. `common.run.results` makes the moves that follow from a job's result,
-`common.run.landing` those out of `Queued`, and `planner.remedy` chooses the way out of `Rejected`.
+after `Queued`. A task that an order interrupts keeps its phase, and goes back to it from `Waiting`.
+`common.run.results` makes the moves that follow from a job's result, `common.run.landing` those out
+of `Queued`, and `planner.remedy` chooses the way out of `Rejected`.
 """
 
 from typing import ClassVar
@@ -69,6 +70,14 @@ class Stacked(Record, frozen=True):
     label: ClassVar[str] = "merging"
 
 
+class Interrupted(Record, frozen=True):
+    """Its job, or its wait for approval of the `guarded` paths, is about to be taken up again."""
+
+    was: Busy | Unapproved
+    guarded: tuple[str, ...] = ()
+    label: ClassVar[str] = "waiting"
+
+
 class Ended(Record, frozen=True):
     outcome: Outcome
     reason: str | None = None
@@ -79,7 +88,8 @@ class Ended(Record, frozen=True):
         return self.outcome
 
 
-Phase = Waiting | Ready | Again | Busy | Worked | Rejected | Unapproved | Queued | Stacked | Ended
+_Begun = Busy | Worked | Rejected | Unapproved | Queued | Stacked | Interrupted
+Phase = Waiting | Ready | Again | _Begun | Ended
 
 OPEN = ("waiting", "planning", "working", "judging", "held", "merging")
 DELIVERED = ("accepted", "skipped")

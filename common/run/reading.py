@@ -11,6 +11,7 @@ from common.run import budget
 from common.run.ledger import Tally
 from common.run.phases import LABELS
 from common.run.state import State
+from common.run.waiting import Cause, waiting_for
 from common.task import KINDS
 
 STATUSES = (
@@ -31,6 +32,7 @@ class Reading:
     status: str
     breaker_open: bool
     progressed: float
+    waiting_for: Cause | None
     tasks: dict[str, int]
     verdicts: dict[str, int]
     rejections: dict[str, int]
@@ -60,6 +62,7 @@ def read(state: State, sequence: int, now: float) -> Reading:
         status=_status(state),
         breaker_open=halt is not None and halt.kind == "breaker",
         progressed=state.progressed,
+        waiting_for=waiting.cause if (waiting := waiting_for(state, now)) else None,
         tasks={label: state.board.counts[label] for label in LABELS},
         verdicts={name: state.verdicts[name] for name in ("accept", "retry", "end_iteration")},
         rejections={cause: state.rejections[cause] for cause in KINDS},

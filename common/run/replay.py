@@ -45,6 +45,12 @@ class Replay:
     def holding(self) -> bool:
         return bool(self._held)
 
+    @property
+    def begun(self) -> bool:
+        """Whether the log has the start of a run. Reports can outlive it, on a new store."""
+        events = (event for _, entry in self._held for event in entry.events)
+        return bool(self.state) or any(isinstance(event, RunStarted) for event in events)
+
     def begin(self, at: float, seen: int | None = None, *, taking_over: bool = False) -> State:
         """What comes before the decisions of a scheduler's entry: its clock and its reports."""
         if self.state and taking_over:

@@ -29,7 +29,7 @@ from common.jobs import (
 from common.run.board import PLAN, Card
 from common.run.docket import Posting
 from common.run.merging import Draft
-from common.run.phases import Ended, Queued, Rejected, Unapproved, Waiting, Worked
+from common.run.phases import Ended, Queued, Ready, Rejected, Unapproved, Waiting, Worked
 from common.run.state import MAX_LESSONS, ChangeApproval, State, Streak
 from common.task import KINDS, Rejection, Setback, Task
 from common.text import one_line
@@ -121,6 +121,13 @@ def extend_streak(state: State, rejection: Rejection) -> None:
 
 def end_run(state: State, ended: RunEnded) -> None:
     state.ended, state.halt, state.stopped, state.shortfall = ended, None, None, None
+    left = [card for card in state.board.cards.values() if not isinstance(card.phase, Ended)]
+    if state.format > 1:
+        for card in left:
+            state.interrupt(card)
+        for job in (state.iteration.plan_job, state.iteration.audit_job):
+            if job and state.docket.all[job].epoch and not state.docket.all[job].result:
+                state.iteration.interrupted = job
     state.withdraw_gate()
     state.merging.draft = Draft()
     for posting in state.docket.open():
@@ -130,7 +137,6 @@ def end_run(state: State, ended: RunEnded) -> None:
     state.unproposed.clear()
     state.unshadowed.clear()
     state.shadowing.clear()
-    left = [card for card in state.board.cards.values() if not isinstance(card.phase, Ended)]
     state.board.cancel(left, ended.reason or "the run ended")
 
 
@@ -177,8 +183,12 @@ def _judged(
         case Accept():
             state.verdicts["accept"] += 1
             card.verified, card.uninstalled = result.verified, result.uninstalled
+            if job.change.empty and _is_replaced(state, job.change.base):
+                # That nothing needed changing there says nothing of the head.
+                card.tries_on_rung -= 1
+                state.board.move(card, Ready())
             # What needed no change on top of a draft is done only if that draft lands.
-            if job.change.empty and not state.merging.draft.heads:
+            elif job.change.empty and not state.merging.draft.heads:
                 state.streak = Streak()
                 deliver(state, card, job.change.base, UNCHANGED)
             elif result.guarded:
@@ -193,6 +203,10 @@ def _judged(
             state.verdicts["end_iteration"] += 1
             _cut_iteration(state, reason)
             reject(state, card, Rejection("review", f"the judge ended the iteration: {reason}"))
+
+
+def _is_replaced(state: State, head: str) -> bool:
+    return state.format > 1 and head in state.former_heads and head != state.work_start
 
 
 def _cut_iteration(state: State, reason: str) -> None:

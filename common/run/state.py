@@ -2,20 +2,20 @@
 
 from collections import Counter, OrderedDict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from common.charter import Charter, Lesson, Source
 from common.events import Halt, RunEnded
 from common.histogram import JOB_EDGES, Histogram
-from common.jobs import Audited, task_of
+from common.jobs import Audited, WorkJob, task_of
 from common.mission import Mission
 from common.record import Record
 from common.run.board import PLAN, Board, Card
 from common.run.docket import Docket, Posting
 from common.run.ledger import Ledger, Spend
 from common.run.merging import Bisection, Merging
-from common.run.phases import Busy, Queued, Waiting
+from common.run.phases import Busy, Interrupted, Queued, Ready, Stacked, Unapproved, Waiting
 from common.task import Rejection
 
 MAX_LESSONS = 20
@@ -58,6 +58,15 @@ class Landing(Record, frozen=True):
 
 
 @dataclass(slots=True)
+class Rebase:
+    """What had landed on the earlier base: the states of the branch, and each task's commit."""
+
+    landings: list[Landing]
+    commits: dict[str, str | None]
+    unsettled: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
 class Iteration:
     number: int = 0
     plan_job: str | None = None
@@ -70,6 +79,8 @@ class Iteration:
     sent_back: bool = False
     audit_job: str | None = None
     audit: Audited | None = None
+    # The job for the plan or the audit that was part paid for when the run ended.
+    interrupted: str | None = None
 
 
 @dataclass(slots=True)
@@ -98,9 +109,14 @@ class State:
         self.landings: list[Landing] = []
         self.gate_version = 1
         self.next_source: Source | None = None
-        # The heads that the branch had on earlier bases.
+        self.rebase: Rebase | None = None
+        # The heads that a rebase or a rollback has replaced.
         self.former_heads: set[str] = set()
         self.waits: dict[str, Wait] = {}
+        # The bytes done and in all of each process's slow download, since a job last finished.
+        self.downloads: dict[str, tuple[int, int]] = {}
+        # What the bus has lost, in words.
+        self.losses: list[str] = []
         self.unproposed: list[str] = []
         self.lessons: list[Lesson] = []
         self.learned: list[Lesson] = []
@@ -142,6 +158,19 @@ class State:
     @property
     def head(self) -> str:
         return self.landings[-1].head if self.landings else self.base
+
+    @property
+    def branch_heads(self) -> list[str]:
+        """The states of the result branch, from its base on. They lag while a rebase goes on."""
+        return [one.head for one in (self.rebase.landings if self.rebase else self.landings)]
+
+    @property
+    def branch_base(self) -> str:
+        return self.rebase.landings[0].head if self.rebase else self.base
+
+    @property
+    def branch_head(self) -> str:
+        return self.rebase.landings[-1].head if self.rebase else self.head
 
     @property
     def work_start(self) -> str:
@@ -187,12 +216,37 @@ class State:
         elif isinstance(card.phase, Queued):
             self.withdraw_gate()
 
+    def interrupt(self, card: Card) -> None:
+        """Withdraw a task, and keep all of it that is finished or paid for."""
+        phase, wait = card.phase, self.waits.get(card.id)
+        self.withdraw(card)
+        if self.format == 1:
+            # It kept only a change that was ready to land.
+            card.tries_on_rung, card.kept = 0, phase if isinstance(phase, Queued) else None
+            return
+        match phase:
+            case Waiting() | Ready():
+                pass
+            case Busy(job) if self._is_unpaid_attempt(job):
+                card.tries_on_rung -= 1
+            case Busy() | Unapproved():
+                guarded = wait.paths if isinstance(wait, ChangeApproval) else ()
+                card.kept = Interrupted(phase, guarded)
+            case Stacked():
+                assert card.change
+                card.kept = Queued(card.change, self.elapsed)
+            case _:
+                card.kept = phase
+
+    def _is_unpaid_attempt(self, job: str) -> bool:
+        return isinstance(self.docket.all[job].job, WorkJob) and job not in self.ledger.by_job
+
     def reopen(self, cards: list[Card]) -> None:
         for card in cards:
             self.withdraw(card)
             card.commit = card.delivered_at = None
             card.reopened_in = self.iteration.number
-        self.board.reopen(cards, self.withdraw)
+        self.board.reopen(cards, self.interrupt)
         plan = self.waits.get(PLAN)
         proposed = set(plan.tasks if isinstance(plan, PlanApproval) else ())
         self.unproposed = [

@@ -4,10 +4,20 @@ from msgspec.structs import replace
 
 from common.charter import Charter, Source
 from common.events import Answered, Resumed, Ruled
-from common.jobs import JudgeJob, WorkJob
-from common.run import format_1, together
+from common.jobs import AuditJob, WorkJob
+from common.mission import Budget
+from common.run import format_1, rebase, together
 from common.run.board import Card
-from common.run.phases import DELIVERED, UNFINISHED, Busy, Ended, Queued, Ready, Unapproved
+from common.run.phases import (
+    DELIVERED,
+    UNFINISHED,
+    Busy,
+    Ended,
+    Interrupted,
+    Queued,
+    Ready,
+    Unapproved,
+)
 from common.run.results import reject
 from common.run.state import ChangeApproval, PlanApproval, Question, State, Streak
 from common.task import Rejection, Task
@@ -65,10 +75,16 @@ def edit(state: State, charter: Charter) -> bool:
     if state.stopped and state.stopped.kind == "pilot":
         # Another pilot is wanted for the edited mission, and takes a new sample.
         state.pilot = None
+    if state.format == 1 or _but_for_budgets(charter) != _but_for_budgets(state.charter):
+        _forget_audit(state)
     state.charter = charter
     state.version += 1
-    _forget_audit(state)
     return True
+
+
+def _but_for_budgets(charter: Charter) -> Charter:
+    budget = Budget(command_time=charter.mission.budget.command_time)
+    return replace(charter, mission=replace(charter.mission, budget=budget), pool=None)
 
 
 def _reword(state: State, listed: tuple[Task, ...]) -> None:
@@ -84,13 +100,15 @@ def retry(state: State, tasks: tuple[str, ...]) -> bool:
     """With no tasks, reopen a run that ended short of its goal, to check or plan again."""
     if not tasks and state.ended and state.ended.status in ("incomplete", "cancelled"):
         gained = state.iteration.gained
-        _reopen_run(state)
+        _reopen_run(state, [], same_head=True)
         state.iteration.gained = gained
         return True
     known = (state.board.cards[task] for task in tasks if task in state.board.cards)
     cards = [card for card in known if card.label in UNFINISHED]
+    # A task that was cancelled or blocked has not failed, and goes on from where it was.
+    _start_over([card for card in cards if card.label == "failed" or state.format == 1])
     if cards:
-        _start_over(state, cards)
+        _reopen_run(state, cards)
     return bool(cards)
 
 
@@ -100,30 +118,50 @@ def roll_back(state: State, head: str) -> bool:
         return False
     kept = heads.index(head) + 1
     gone = {*heads[kept:], *state.merging.draft.heads}
-    stacked = set(together.unstack(state))
+    stacked = dict.fromkeys(together.unstack(state))
     del state.landings[kept:]
+    state.former_heads.update(gone)
     state.withdraw_gate()
 
-    def built_on_what_is_gone(card: Card) -> bool:
-        if isinstance(card.phase, Ended):
+    def is_undone(card: Card) -> bool:
+        if state.format == 1:
+            return card in stacked or format_1.is_built_on(state, card, gone)
+        if card.label in DELIVERED:
             return card.delivered_at in gone
-        if isinstance(card.phase, Busy):
-            posting = state.docket.all[card.phase.job]
-            if posting.start in gone and not isinstance(posting.job, JudgeJob):
-                return True
-        return card in stacked or (card.change is not None and card.change.base in gone)
+        # A change can be put on another head. The finding that none was needed cannot.
+        idle = card.change and card.change.empty and card.change.base in gone
+        return bool(idle) and not isinstance(card.phase, Ended)
 
-    _start_over(state, [c for c in state.board.cards.values() if built_on_what_is_gone(c)])
+    undone = [card for card in state.board.cards.values() if is_undone(card)]
+    for card in stacked:
+        state.interrupt(card)
+    _start_over(undone)
+    _reopen_run(state, list(dict.fromkeys((*undone, *stacked))))
+    state.rebase = None
     return True
 
 
 def move_base(state: State, source: Source) -> bool:
-    if source.base == state.base or not state.landings:
+    """To the base that the run is on, it calls off a move to another."""
+    stays = source.base == state.base
+    if not state.landings or (stays and (state.format == 1 or not state.next_source)):
         return False
-    state.next_source = source
+    state.next_source = None if stays else source
     state.withdraw_gate()
-    _reopen_run(state)
+    if not stays:
+        _reopen_run(state, [])
     return True
+
+
+def take_up(state: State, card: Card) -> None:
+    """Go on with the job, or the wait for approval, that an order interrupted."""
+    interrupted = card.phase
+    assert isinstance(interrupted, Interrupted)
+    state.board.move(card, interrupted.was)
+    if isinstance(interrupted.was, Busy):
+        state.docket.take_back(state.docket.all[interrupted.was.job], "queued")
+    else:
+        state.waits[card.id] = ChangeApproval(state.now, interrupted.guarded)
 
 
 def wait_id(state: State, subject: str) -> str | None:
@@ -192,27 +230,43 @@ def _stop_waiting(state: State, subject: str) -> None:
         state.stopped = None
 
 
-def _start_over(state: State, cards: list[Card]) -> None:
+def _start_over(cards: list[Card]) -> None:
     for card in cards:
         card.rung = card.tries_on_rung = card.retries = 0
         card.narrowed, card.change, card.kept = False, None, None
-    state.reopen(cards)
-    together.drop_stale_repairs(state, cards)
-    _reopen_run(state)
 
 
-def _reopen_run(state: State) -> None:
-    if state.ended:
-        state.ended, state.iteration.gained = None, 0
-    state.iteration.cut = None
+def _reopen_run(state: State, cards: list[Card], *, same_head: bool = False) -> None:
+    iteration, ended = state.iteration, state.ended
+    # Without the rest of a rebase, the branch would lose what those tasks had landed.
+    if state.format > 1:
+        cards = list(dict.fromkeys((*cards, *rebase.cut_short(state))))
+    if cards:
+        state.reopen(cards)
+        together.drop_stale_repairs(state, cards)
+    was_cancelled = bool(ended and ended.status == "cancelled" and state.format > 1)
+    if ended and not was_cancelled:
+        iteration.gained = 0
+    state.ended = iteration.cut = None
     state.streak = Streak()
     state.ledger.outages.clear()
-    _forget_audit(state)
+    if job := iteration.interrupted:
+        posting, iteration.interrupted = state.docket.all[job], None
+        state.docket.take_back(posting, "queued")
+        if isinstance(posting.job, AuditJob):
+            iteration.audit_job = job
+        else:
+            iteration.plan_job = job
+    if cards or state.next_source or not (was_cancelled and same_head):
+        _forget_audit(state)
 
 
 def _forget_audit(state: State) -> None:
-    if state.ended:
+    iteration = state.iteration
+    if state.ended and (state.ended.status != "cancelled" or state.format == 1):
         return
-    if job := state.iteration.audit_job:
+    if job := iteration.audit_job:
         state.docket.take_back(state.docket.all[job], "closed")
-    state.iteration.audit_job = state.iteration.audit = None
+    if (job := iteration.interrupted) and isinstance(state.docket.all[job].job, AuditJob):
+        iteration.interrupted = None
+    iteration.audit_job = iteration.audit = None

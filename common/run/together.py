@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from common.jobs import Gated
 from common.run.board import Card
 from common.run.merging import WHOLE, Draft
-from common.run.phases import Ended, Queued, Stacked
+from common.run.phases import Ended, Queued, Ready, Stacked, Waiting
 from common.run.results import reject
 from common.run.state import State
 from common.task import Change, Rejection, Setback, Task
@@ -63,9 +63,11 @@ def add_repair(state: State, task: Task, rung: int) -> None:
 
 
 def drop_stale_repairs(state: State, reopened: list[Card]) -> None:
-    """A repair is of one draft. If the next draft fails too, it gets a repair of its own."""
+    """A repair is of one draft, unless it is begun. The next draft can get one of its own."""
     for card in reopened:
-        if card.task.kind == "repair" and card.id != state.merging.draft.repair:
+        begun = card.kept or not isinstance(card.phase, Waiting | Ready | Ended)
+        stale = card.id != state.merging.draft.repair and not (begun and state.format > 1)
+        if card.task.kind == "repair" and stale:
             card.handoff = ""
             state.board.end(card, Ended("skipped", "the change that it was to repair is redone"))
 

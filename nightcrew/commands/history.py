@@ -3,16 +3,18 @@
 from pathlib import Path
 
 from common.bundles import Bundles
+from common.charter import Source
 from common.errors import NightcrewError
 from common.events import BaseMoved, RolledBack
 from common.git.repository import Repository
+from common.run.state import State
 from common.text import count, one_line, some
 from nightcrew.base import send_base
 from nightcrew.branch import Branch
-from nightcrew.commands.steer import confirm
 from nightcrew.forge import links
 from nightcrew.housekeeping import require_whole
 from nightcrew.lookup import here, open_run, open_run_of
+from nightcrew.orders import Order, give
 from nightcrew.project import open_project
 from nightcrew.pushing import was_pushed
 from nightcrew.views import screen
@@ -47,7 +49,11 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
             screen.say("The branch is there already.")
             return
         undone = [t for later in state.landings[heads.index(matches[0]) + 1 :] for t in later.tasks]
-        await opened.log.steer(RolledBack(matches[0]))
+        words = (
+            f"Rolled back from {state.head[:10]} to {matches[0][:10]}, "
+            f"and reopened {count(len(undone), 'task')}: {some(undone)}."
+        )
+        told = await give(opened, state, Order(words, (RolledBack(matches[0]),), needs_a_crew=True))
         # A run that is going moves its branch itself.
         if opened.folder and not opened.attended:
             checkout = Path(state.charter.source.checkout or opened.folder.git_dir)
@@ -65,12 +71,7 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
                 "Until `nightcrew run` or `submit --wait` next comes to rest, these may hold what "
                 f"was rolled back: {some(still_open, 20)}"
             )
-        confirm(
-            opened,
-            state,
-            f"Rolled back from {state.head[:10]} to {matches[0][:10]}, "
-            f"and reopened {count(len(undone), 'task')}: {some(undone)}.",
-        )
+        screen.say(told)
 
 
 async def rebase(file: Path, nats: str | None) -> None:
@@ -80,9 +81,10 @@ async def rebase(file: Path, nats: str | None) -> None:
         state = await opened.state()
         await require_whole(opened.log)
         if source.base == state.base:
-            screen.say(f"The run is on {source.base[:10]} already.")
+            screen.say(await give(opened, state, _staying(state, source)))
             return
-        if any(landing.head == source.base for landing in state.landings):
+        ours = (*state.branch_heads[1:], *(landing.head for landing in state.landings))
+        if source.base in ours:
             raise NightcrewError(
                 f"repo.base names the run's own work, on {state.mission.branch}. "
                 "Switch to the branch that has moved on."
@@ -96,11 +98,18 @@ async def rebase(file: Path, nats: str | None) -> None:
             raise NightcrewError("Nothing has passed the gate yet. Use `nightcrew run --fresh`.")
         bundles = Bundles(opened.log.bus, opened.log.run)
         await bundles.send_source(source)
-        await send_base(project, bundles)
-        await opened.log.steer(BaseMoved(source))
-        confirm(
-            opened,
-            state,
+        await send_base(project, bundles, shared=bool(nats))
+        words = (
             f"The run moves to {source.base[:10]} if the gate passes there. Changes that still "
-            "apply are gated again, and only the others are redone.",
+            "apply are gated again, and only the others are redone."
         )
+        screen.say(await give(opened, state, Order(words, (BaseMoved(source),), needs_a_crew=True)))
+
+
+def _staying(state: State, source: Source) -> Order:
+    base = source.base[:10]
+    if other := state.next_source:
+        words = f"The run stays on {base}, and does not move to {other.base[:10]}."
+        return Order(words, (BaseMoved(source),))
+    rest = " `nightcrew retry` finishes the rebase." * bool(state.rebase and state.ended)
+    return Order(f"The run is on {base} already.{rest}")

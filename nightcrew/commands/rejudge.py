@@ -4,6 +4,7 @@ import asyncio
 import math
 import os
 from collections.abc import Iterator
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import msgspec
@@ -22,7 +23,8 @@ from nightcrew.lookup import open_run
 from nightcrew.project import nearest
 from nightcrew.rejudging import cases as stored
 from nightcrew.rejudging.cases import Case
-from nightcrew.rejudging.hearing import Hearing, Purse, Ruling, Spent
+from nightcrew.rejudging.funding import funded
+from nightcrew.rejudging.hearing import Hearing, Ruling, Spent
 from nightcrew.rejudging.scores import Heard, score
 from nightcrew.views import screen
 from nightcrew.views.scorecard import scorecard
@@ -44,15 +46,15 @@ async def rejudge(
     as_json: bool,
 ) -> int:
     judges, defined = list(dict.fromkeys(labels)), _defined(tables)
-    premises = None
-    try:
+    async with AsyncExitStack() as stack:
         # All that is needed is fetched first, so that the run's store is free while models think.
         async with open_run(name, nats) as opened:
             state, run = await opened.state(), opened.log.run
             await require_whole(opened.log)
             charter = _charter(state.charter, judges, defined, own=not nats)
-            purse = Purse(_ceilings(charter, judges, usd, tokens))
+            ceilings = _ceilings(charter, judges, usd, tokens)
             premises = Premises(opened.log.bus, holder_name("rejudge", os.getpid()))
+            stack.push_async_callback(premises.close)
             bundles = premises.site(run).bundles
             bundles.cache.cut_history_at(charter.source.shallow)
             cases = await stored.gather(state, bundles, limit)
@@ -61,15 +63,13 @@ async def rejudge(
                 f"The run {state.mission.name} has no change that passed its checks, so there is "
                 "nothing to rejudge yet."
             )
+        purse = await stack.enter_async_context(funded(charter, judges, ceilings, nats))
         screen.say(f"Putting {count(len(cases), 'change')} before {some(judges)}.")
         hearings = (
             (case, {label: Hearing(premises, run, charter, purse, case, label) for label in judges})
             for case in cases
         )
         heard, stopped = await _hear(hearings, workers)
-    finally:
-        if premises:
-            await premises.close()
     heard.sort(key=lambda pair: cases.index(pair[0]))
     unheard, spent = len(cases) - len(heard), purse.ledger.spent.usd
     priced = {label: models.is_priced(charter.mission.model(label)) for label in judges}

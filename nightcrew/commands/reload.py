@@ -4,9 +4,9 @@ from pathlib import Path
 
 from common.errors import NightcrewError
 from nightcrew.admission import enquire
-from nightcrew.commands.steer import confirm
 from nightcrew.edits import reconcile
 from nightcrew.lookup import open_run_of
+from nightcrew.orders import Order, draw, give
 from nightcrew.project import open_project
 from nightcrew.schedule.account import as_drawn
 from nightcrew.views import screen
@@ -22,12 +22,14 @@ async def reload(file: Path, nats: str | None) -> None:
         state = await opened.state()
         if state.ended:
             raise NightcrewError(f"The run {state.mission.name} has ended. Nothing was changed.")
-        edited, explanations = reconcile(state, as_drawn(project, state.mission).charter)
+        charter = as_drawn(project, state.mission).charter
+        if project.pooled and opened.attended:
+            charter = await draw(opened, state, charter)
+        edited, explanations = reconcile(state, charter)
         for explanation in explanations:
             screen.say(explanation)
         if not edited:
             screen.say("The run has this mission already.")
             return
-        await opened.log.steer(edited)
-        screen.say("\n".join(edited.changes))
-        confirm(opened, state, "Jobs that start from now on have these changes.")
+        words = "\n".join([*edited.changes, "Jobs that start from now on have these changes."])
+        screen.say(await give(opened, state, Order(words, (edited,), needs_a_crew=True)))

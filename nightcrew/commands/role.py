@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from common import log_context, sandbox
+from common import background, log_context, sandbox
 from common.bus import access, switchboard
 from common.bus.connection import Bus, connect
 from common.errors import NightcrewError
@@ -78,7 +78,7 @@ async def serve(
         if meters_file:
             from nightcrew.local.meter_files import keep_writing
 
-            stack.callback(asyncio.create_task(keep_writing(meters_file, meters)).cancel)
+            stack.callback(background.start(keep_writing(meters_file, meters), "metering").cancel)
         work = _work(role, nats, slots, drain, policy, vitals, meters, roster, gate_slots)
         try:
             await until_signal(vitals.watch(), work)
@@ -118,7 +118,7 @@ async def _work(
     async with connect(nats) as bus:
         if not access.is_private():
             await _open_to_submitters(bus, role, policy)
-        sweeping = asyncio.create_task(asyncio.to_thread(sweep))
+        sweeping = background.start(asyncio.to_thread(sweep), "removing old worktrees")
         premises = Premises(bus, holder_name(role, os.getpid()), policy, meters, roster)
         vitals.bus = bus
         log.info("%s serves %s with %d slots", premises.holder, bus.address, slots)
@@ -130,7 +130,7 @@ async def _work(
                     group.create_task(keep_house(bus, expiring=role == "planner"))
                 await module.serve(premises, slots, drain, *filter(None, [gate_slots]))
         finally:
-            await sweeping
+            await asyncio.wait([sweeping])
             await premises.close()
 
 

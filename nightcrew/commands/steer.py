@@ -4,12 +4,8 @@ from collections.abc import Callable
 
 from common.run.state import State
 from nightcrew import orders
-from nightcrew.lookup import Opened, open_run
+from nightcrew.lookup import open_run
 from nightcrew.views import screen
-
-
-def confirm(opened: Opened, state: State, what: str) -> None:
-    screen.say(orders.confirmation(opened, state, what))
 
 
 async def _steer(

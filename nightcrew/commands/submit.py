@@ -124,6 +124,8 @@ async def _mind_the_fleet(session: Session) -> None:
         state = session.replay.state
         if not await switchboard.is_scheduled(session.log.bus, session.log.run):
             missing = {"planner"}
+            # The bus may have lost the mark that asks for one.
+            await session.log.wake()
         elif state and not state.docket.running:
             waiting = (queue for queue, depth in state.docket.depth.items() if depth)
             missing = {{"plan": "planner", "work": "worker"}.get(q, "judge") for q in waiting}

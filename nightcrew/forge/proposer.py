@@ -26,7 +26,7 @@ from nightcrew.forge.splitting import Labeller
 from nightcrew.forge.target import target_of
 from nightcrew.local.folder import RunFolder
 from nightcrew.project import Project
-from nightcrew.pushing import Pusher, gated, push_remote, pushed_branches
+from nightcrew.pushing import Pusher, push_remote, pushed_branches
 from nightcrew.schedule.venue import venue_of
 
 
@@ -140,7 +140,7 @@ class Proposer:
     ) -> PullRequest:
         name = hashlib.sha256(proposal.branch.encode()).hexdigest()[:12]
         filing = Filing(forge, Journal(log.bus, log.run, f"opening-{name}"), proposal)
-        heads = [state.base, proposal.head] if proposal.label else gated(state)
+        heads = [state.base, proposal.head] if proposal.label else state.branch_heads
         found = await patiently(filing.look)
         if not found and state.mission.schedule:
             # Until last night's is merged, tonight's run may well make the same change.

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import secrets
 import time
 from collections.abc import AsyncIterator
@@ -17,11 +18,14 @@ from common.errors import NightcrewError
 from common.record import Record
 from nightcrew.local.child import Child, how
 from nightcrew.local.folder import RunFolder
+from nightcrew.local.repair import repair
 from nightcrew.views import screen
 
 START_SECONDS = 60.0
 MAX_FALSE_STARTS = 5
 WATCH_SECONDS = 0.1
+SYNCS_FROM = (2, 10)
+SYNC_VARIABLE = "NIGHTCREW_SYNC"
 
 
 class Address(Record, frozen=True):
@@ -45,6 +49,12 @@ def announced(folder: RunFolder) -> Address | None:
         return None
 
 
+def _wants_syncing() -> bool:
+    if (wanted := os.environ.get(SYNC_VARIABLE) or "always") not in ("always", "lazily"):
+        raise NightcrewError(f'{SYNC_VARIABLE} is {wanted!r}. Write "always" or "lazily".')
+    return wanted == "always"
+
+
 class Server:
     address: Address
     child: Child
@@ -53,7 +63,10 @@ class Server:
 
     def __init__(self, folder: RunFolder, held: IO[bytes]) -> None:
         self._folder, self._held = folder, held
-        self._program = programs.nats_server(screen.say)
+        self._program, version = programs.nats_server_and_version(screen.say)
+        self._synced = version >= SYNCS_FROM and _wants_syncing()
+        # A server that ends in order removes this file.
+        self._was_killed = any(folder.path.glob("*.ports"))
         self._token, self._port = f"t{secrets.token_hex(16)}", -1
 
     async def start(self) -> None:
@@ -86,12 +99,16 @@ class Server:
                     if not tries_left:
                         raise
                     await asyncio.sleep(WATCH_SECONDS)
+            await repair(self._folder.store, bus, was_killed=self._was_killed)
             yield bus
 
     async def _start_once(self) -> None:
         path = self._folder.path
         # The token is in a private file, since anyone can read a command line.
         settings = f"listen: 127.0.0.1:{self._port}\nauthorization {{ token: {self._token} }}\n"
+        # The default limit is a share of the free space, against which the store itself counts.
+        settings += "jetstream {\nmax_file_store: 1024TB\n"
+        settings += "sync_interval: always\n" * self._synced + "}\n"
         files.replace_with(path / "bus.conf", settings.encode())
         for stale in path.glob("*.ports"):
             stale.unlink()

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
+from typing import get_args
 
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
@@ -9,6 +10,7 @@ from prometheus_client.registry import Collector
 from common.roster import Roster
 from common.run.reading import STATUSES, Reading, read
 from common.run.state import State
+from common.run.waiting import Cause
 from nightcrew.metrics.families import counter, gauge, histogram
 
 # Each reading, by the values of the labels that tell it from the others.
@@ -67,6 +69,12 @@ def _standing(by: list[str], runs: Runs) -> Iterator[Metric]:
         "When a job last ended, a model answered, or a person set the run going.",
         by,
         ((run, r.progressed) for run, r in runs.items()),
+    )
+    yield gauge(
+        "run_waiting",
+        "1 for what a run that is getting no further waits for, and 0 for the other causes.",
+        [*by, "cause"],
+        (((*run, c), int(c == r.waiting_for)) for run, r in runs.items() for c in get_args(Cause)),
     )
     yield gauge(
         "waits",

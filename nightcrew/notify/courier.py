@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
+from common import background
 from common.errors import NightcrewError
 from nightcrew.notify.notices import Notice
 from nightcrew.notify.outbox import Outbox
@@ -20,7 +21,7 @@ class Courier:
         await self.outbox.post(notices)
         self._posted = True
         if self._round is None or self._round.done():
-            self._round = asyncio.create_task(self._send())
+            self._round = background.start(self._send(), "sending notifications")
 
     async def finish(self) -> bool:
         """Wait for all that is posted to have had its tries. False if the store failed."""

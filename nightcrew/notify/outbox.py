@@ -15,6 +15,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from common import background
 from common.bus.connection import Overtaken
 from common.bus.journal import Records
 from common.masking import known_secrets
@@ -115,7 +116,7 @@ class Outbox:
                     await _rest(sending.values(), pause)
                 elif tried := await self._claim(tracked, route, position):
                     exchange = self._send(route, tracked.notice, tried, warn)
-                    sending[route.name] = asyncio.create_task(exchange)
+                    sending[route.name] = background.start(exchange, f"notifying {route.name}")
         finally:
             # A sender that is told to stop sees its tries through, or they could be repeated.
             await asyncio.gather(*sending.values(), return_exceptions=True)

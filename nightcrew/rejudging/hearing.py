@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import time
+from collections.abc import Container
 from contextlib import suppress
 
 import msgspec
@@ -45,8 +46,9 @@ class Spent(Exception):
 class Purse:
     """As in a run, a call goes out only if its worst case fits."""
 
-    def __init__(self, ceilings: Ceilings) -> None:
-        self.ledger, self._ceilings = Ledger(), ceilings
+    def __init__(self, ceilings: Ceilings, lowered: Container[str] = ()) -> None:
+        """The `lowered` ceilings are what the schedule's day or month had left."""
+        self.ledger, self._ceilings, self._lowered = Ledger(), ceilings, lowered
         self._settled = asyncio.Event()
 
     async def reserve(self, call: Call) -> None:
@@ -56,7 +58,8 @@ class Purse:
                 limit, used, more = (
                     amount(key, getattr(of, key)) for of in (self._ceilings, ledger.spent, cost)
                 )
-                raise Spent(f"--{key} is {limit}: {used} is used, and a call may take {more}")
+                name = "what the schedule's budgets leave" if key in self._lowered else f"--{key}"
+                raise Spent(f"{name} is {limit}: {used} is used, and a call may take {more}")
             self._settled.clear()
             await self._settled.wait()
         ledger.waiting[call.id] = call

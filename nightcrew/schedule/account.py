@@ -1,8 +1,8 @@
-"""Holds a run that a person starts to its mission's budgets for the day and the month."""
+"""Holds what a person starts or reopens to its mission's budgets for the day and the month."""
 
 import dataclasses
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from functools import partial
 
 from msgspec.structs import replace
@@ -17,14 +17,19 @@ from nightcrew.project import Project
 from nightcrew.schedule import allowance
 from nightcrew.schedule.book import Accounted, Book, Charge, Draw, Drawn, Money
 from nightcrew.schedule.clerk import Clerk
-from nightcrew.schedule.venue import attending
+from nightcrew.schedule.venue import attending, venue_of
 from nightcrew.views import screen
 
 
 class Account:
-    def __init__(self, spec: ScheduleSpec, run: str, shared: Bus | None) -> None:
-        """With no `shared` bus, the book is the state folder's."""
-        self._spec, self._run, self._shared = spec, run, shared
+    def __init__(
+        self, spec: ScheduleSpec, run: str, shared: Bus | None, *, stays: bool = True
+    ) -> None:
+        """With no `shared` bus, the book is the state folder's.
+
+        Unless this process `stays` to settle it, a draw counts in full and no window waits for it.
+        """
+        self._spec, self._run, self._shared, self._stays = spec, run, shared, stays
         self._stack = AsyncExitStack()
         self._clerk: Clerk | None = None
 
@@ -37,7 +42,10 @@ class Account:
         def choose() -> Drawn:
             now, charges = time.time(), _others(clerk.book, pool, self._run, spent)
             reserved = allowance.grant(charges, mission, spec, spent or Money(), now)
-            return Drawn(mission.name, self._run, now, clerk.venue.me, pool, reserved, spent)
+            holder, earlier = clerk.venue.me, clerk.book.draws.get(self._run)
+            if earlier and not (earlier.charge.settled or self._stays):
+                holder = earlier.line.holder
+            return Drawn(mission.name, self._run, now, holder, pool, reserved, spent)
 
         await clerk.write(choose)
         line, others = clerk.book.draws[self._run].line, clerk.book.charges(pool, but=self._run)
@@ -54,7 +62,12 @@ class Account:
     async def settle(self, state: State) -> None:
         """Give back what the run has left, unless a fleet may yet spend it."""
         waits = state.stopped and state.stopped.kind == "person"
-        spent = None if self._shared and (state.going or waits) else allowance.spent_by(state)
+        await self.close(
+            None if self._shared and (state.going or waits) else allowance.spent_by(state)
+        )
+
+    async def close(self, spent: Money | None) -> None:
+        """With None, all that was drawn goes on counting."""
         async with self._stack:
             clerk = await self._open()
 
@@ -69,7 +82,8 @@ class Account:
 
     async def _open(self) -> Clerk:
         if self._clerk is None:
-            venue = await self._stack.enter_async_context(attending(self._shared))
+            link = attending(self._shared) if self._stays else nullcontext(venue_of(self._shared))
+            venue = await self._stack.enter_async_context(link)
             self._clerk = await Clerk.at(venue)
         return self._clerk
 
@@ -89,7 +103,9 @@ async def release_abandoned(clerk: Clerk, pool: str) -> None:
 
 
 def as_drawn(project: Project, running: Mission) -> Project:
-    """For an edit in mid-run, which has no draw behind it and so raises no ceiling."""
+    """An edit in mid-run raises no ceiling that the day or the month has set."""
+    if not running.model_labels():
+        return project
     units = {allowance.unit_of(span) for span in project.pooled.spans()} if project.pooled else ()
     ceiling = Money(**{unit: getattr(running.budget, unit) for unit in units})
     if (mission := allowance.capped(project.mission, ceiling)) != project.mission:

@@ -55,7 +55,7 @@ class Money(Record, frozen=True):
     def on_top_of(self, spent: "Money") -> "Money":
         """The ceiling of a run that has this reserved, and had spent that before."""
         return Money(
-            None if self.usd is None else self.usd + spent.of("usd"),
+            None if self.usd is None else round(self.usd + spent.of("usd"), 12),
             None if self.tokens is None else self.tokens + spent.of("tokens"),
         )
 
@@ -150,7 +150,8 @@ class Accounted(Tagged, frozen=True):
     spent: Money | None = None
 
 
-Line = Armed | Opened | Claimed | Settled | Reopened | Told | Retired | Drawn | Accounted
+_OfWindows = Armed | Opened | Claimed | Settled | Reopened | Told | Retired
+Line = _OfWindows | Drawn | Accounted
 
 
 def marks(key: str, event: Event | None) -> list[str]:
@@ -254,8 +255,32 @@ class Book:
         drawn = (draw.charge for run, draw in self.draws.items() if run != but)
         return [*self.past[pool], *(c for c in (*going, *drawn) if c and c.pool == pool)]
 
+    def drawn_for(self, window: Window) -> str | None:
+        """The id of the window's run, if an order has set it going. The next claim takes over."""
+        drawn = (run for run, draw in self.draws.items() if draw.line.mission == window.run)
+        return next(drawn, None) if window.reopened else None
+
     def enter(self, line: Line) -> None:
-        page = self.pages[line.mission]
+        match line:
+            case Drawn():
+                self._draw(line)
+            case Accounted():
+                self.draws[line.run] = self.draws[line.run].accounted(line.spent)
+            case _:
+                self._enter_on(self.pages[line.mission], line)
+
+    def _draw(self, line: Drawn) -> None:
+        if earlier := self.draws.pop(line.run, None):
+            self._file(earlier.accounted(line.spent).charge, line.at)
+        since = line.at - CHARGE_SECONDS
+        self.draws = {
+            run: draw
+            for run, draw in self.draws.items()
+            if draw.line.at >= since or not draw.charge.settled
+        }
+        self.draws[line.run] = Draw(line, Charge(line.pool, line.at, line.reserved, by_hand=True))
+
+    def _enter_on(self, page: Page, line: _OfWindows) -> None:
         match line:
             case Armed():
                 page.armed[line.trigger] = line
@@ -264,6 +289,8 @@ class Book:
             case Claimed():
                 window = page.windows[line.key]
                 window.holder = line.holder
+                if run := self.drawn_for(window):
+                    del self.draws[run]
                 window.charge = window.charge or Charge(line.pool, line.at, line.reserved)
             case Settled():
                 if line.key not in page.windows:
@@ -278,19 +305,6 @@ class Book:
                 window.settled, window.reopened, window.opened = None, True, line.at
             case Told():
                 page.untold.pop(line.notice, None)
-            case Drawn():
-                if earlier := self.draws.pop(line.run, None):
-                    self._file(earlier.accounted(line.spent).charge, line.at)
-                since = line.at - CHARGE_SECONDS
-                self.draws = {
-                    run: draw
-                    for run, draw in self.draws.items()
-                    if draw.line.at >= since or not draw.charge.settled
-                }
-                charge = Charge(line.pool, line.at, line.reserved, by_hand=True)
-                self.draws[line.run] = Draw(line, charge)
-            case Accounted():
-                self.draws[line.run] = self.draws[line.run].accounted(line.spent)
             case Retired():
                 window = page.windows.pop(line.key)
                 page.digests.difference_update(marks(window.key, window.event))

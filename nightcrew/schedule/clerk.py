@@ -7,12 +7,13 @@ from typing import Self
 
 import msgspec
 
-from common.bus.connection import Overtaken
+from common.bus.connection import Overtaken, Rewound
 from common.errors import NightcrewError
 from nightcrew.schedule import bookmark
 from nightcrew.schedule.archive import Archive
 from nightcrew.schedule.book import Book, Line, Opened, Retired, marks
 from nightcrew.schedule.venue import Venue
+from nightcrew.views import screen
 
 # A bookmark is left after this many lines, of which a long one counts as several.
 BOOKMARK_LINES, LINE_BYTES = 500, 50_000
@@ -31,10 +32,11 @@ class Clerk:
         """With the book as it stands."""
         clerk = cls(venue)
         if kept := bookmark.decode(await venue.bookmark()):
-            position, records = await clerk._journal.read(kept.before)
-            if records[:1] == [kept.line]:
-                clerk.book = kept.book()
-                clerk._fold(position, records[1:])
+            with suppress(Rewound):
+                position, records = await clerk._journal.read(kept.before)
+                if records[:1] == [kept.line]:
+                    clerk.book = kept.book()
+                    clerk._fold(position, records[1:])
         await clerk.write(lambda: None)
         return clerk
 
@@ -45,7 +47,7 @@ class Clerk:
         """
         async with self._turn:
             while True:
-                self._fold(*await self._journal.read(self._position))
+                await self._read_on()
                 if (line := choose()) is None:
                     return None
                 # Whatever was retired before this position is in the archive by now.
@@ -56,6 +58,17 @@ class Clerk:
                 with suppress(Overtaken):
                     await self._append(msgspec.json.encode(line))
                     return line
+
+    async def _read_on(self) -> None:
+        try:
+            self._fold(*await self._journal.read(self._position))
+        except Rewound:
+            screen.warn(
+                "the bus has lost records of the schedules. What was spent in those no longer "
+                "counts in the day's and the month's budgets."
+            )
+            self.book = Book()
+            self._fold(*await self._journal.read())
 
     async def _append(self, record: bytes) -> None:
         before = self._position

@@ -48,7 +48,8 @@ def _next(
     if (window := next(iter(page.open.values()), None)) is None:
         return None
     pool = spec.pool or mission.name
-    match allowance.reserve(book.charges(pool), mission, spec, window.spent, now):
+    charges = book.charges(pool, but=book.drawn_for(window))
+    match allowance.reserve(charges, mission, spec, window.spent, now):
         case Money() as reserved:
             return Claimed(mission.name, window.key, now, me, pool, reserved)
         case allowance.Exhausted(reason):

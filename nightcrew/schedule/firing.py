@@ -117,7 +117,8 @@ def _for_window(mission: Mission, spec: ScheduleSpec, order: Order) -> Mission:
             mission = replace(mission, pull_request=replace(proposal, base=spec.branch))
     if spec.shadow:
         mission, repo = replace(mission, notify=(), pull_request=None), replace(repo, push=False)
-    return capped(replace(mission, name=order.run, repo=repo), order.ceiling)
+    spec = replace(spec, pool=spec.pool or mission.name)
+    return capped(replace(mission, name=order.run, repo=repo, schedule=spec), order.ceiling)
 
 
 def _withheld(mission: Mission, state: State, fleet: bool) -> str:

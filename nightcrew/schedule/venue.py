@@ -1,7 +1,6 @@
 """Where servers meet: a state folder or a bus. It keeps journals, and knows who is alive."""
 
 import asyncio
-import io
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext, suppress
@@ -102,11 +101,9 @@ class _OnBus:
         return Journal(self._bus, _NAME, name)
 
     async def bookmark(self) -> bytes:
-        # Another server may replace it in the middle of this.
         with suppress(NightcrewError, TimeoutError):
             async with asyncio.timeout(BOOKMARK_SECONDS):
-                await objects.get(self._bus, _NAME, _BOOKMARK, target := io.BytesIO())
-            return target.getvalue()
+                return await objects.read(self._bus, _NAME, _BOOKMARK)
         return b""
 
     async def leave_bookmark(self, data: bytes) -> None:

@@ -31,7 +31,7 @@ def role_of(state: State, event: e.Event) -> str | None:
     """None for what a person did. The scheduler's decisions are the planner's."""
     if job := _job_of(state, event):
         return _ROLES[queue_of(job)]
-    if isinstance(event, e.HolderLost):
+    if isinstance(event, e.HolderLost | e.Downloading):
         return event.holder.partition("-")[0]
     if isinstance(event, e.Ruled | e.Answered):
         return "planner" if event.by_default else None

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from textwrap import indent
@@ -16,7 +17,8 @@ from common.text import count, dollars, duration, one_line, printable, some
 from nightcrew.views import gating, outlook, shadowing
 from nightcrew.views.doubts import Doubt, doubts, idle_workers
 from nightcrew.views.narration import opinion
-from nightcrew.views.summary import evidence, status_of, whole_output
+from nightcrew.views.summary import evidence, seconds_of, status_of, whole_output
+from nightcrew.views.waiting import waiting
 
 TASKS_PER_CAUSE = 10
 TASKS_WITH_OUTPUT, OUTPUT_LINES = 3, 8
@@ -49,18 +51,20 @@ def closing(
     parts = [f"{headline.rstrip('.')}." if "\n" not in headline else headline]
     if output:
         parts.append(_excerpt(output, 20))
+    if attended and (words := waiting(state, time.time())):
+        parts.append(words)
     if needs := [*filter(None, [obstacle]), *needs_a_person(state)]:
         parts.append("Needs you:\n" + indent("\n".join(needs), "  "))
     if idle := list(_lines(idle_workers(state))):
         parts.append("\n".join(idle))
-    parts.append("\n".join(_totals(state)))
+    parts.append("\n".join(_totals(state, seconds_of(state, attended))))
     if state.stopped:
         parts.append(how_to_resume(state, state.stopped))
     elif status == "interrupted":
         parts.append("Run again to continue.")
-    if state.head != state.base:
-        tip = state.head[:10] if obstacle else shlex.quote(state.mission.branch)
-        parts.append(f"Review the branch: {git} log -p {state.base[:10]}..{tip}")
+    if state.branch_head != state.branch_base:
+        tip = state.branch_head[:10] if obstacle else shlex.quote(state.mission.branch)
+        parts.append(f"Review the branch: {git} log -p {state.branch_base[:10]}..{tip}")
     return "\n\n".join(parts)
 
 
@@ -153,8 +157,8 @@ def describe_wait(state: State, subject: str, wait: Wait, *, afar: bool = False)
     return text, commands + deadline
 
 
-def _totals(state: State) -> list[str]:
-    lines = [f"Tasks: {task_counts(state)}. {gating.totals(state)}, {duration(state.elapsed)}."]
+def _totals(state: State, seconds: float) -> list[str]:
+    lines = [f"Tasks: {task_counts(state)}. {gating.totals(state)}, {duration(seconds)}."]
     if known := state.merging.known_failures:
         lines.append(f"Accepted as failing on the base already: {some(known)}.")
     if silence := shadowing.silence(state):

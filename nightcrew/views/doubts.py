@@ -16,6 +16,13 @@ class Doubt(NamedTuple):
 
 def doubts(state: State) -> Iterator[Doubt]:
     cards, audit = state.board.cards, state.iteration.audit
+    yield from (Doubt(f"Warning: {loss}") for loss in dict.fromkeys(state.losses))
+    if state.rebase:
+        yield Doubt(
+            f"The rebase onto {state.base[:10]} is not finished, so the branch keeps the "
+            f"{count(len(state.rebase.commits), 'task')} that had landed on "
+            f"{state.branch_base[:10]}." + " `nightcrew retry` finishes it." * bool(state.ended)
+        )
     regressed = list(audit.regressed.items()) if audit else []
     for task, failure in regressed[:SHOWN]:
         title = one_line(cards[task].task.title, 100)

@@ -8,7 +8,7 @@ from common import jobs as j
 from common.run.board import Card
 from common.run.merging import WHOLE
 from common.run.state import State
-from common.text import count, one_line, some
+from common.text import count, megabytes, one_line, some
 from nightcrew.views import gating, outlook
 
 # Detail appears only in `logs`. A decision is part of the record that `export` gives.
@@ -68,6 +68,14 @@ def narrate(state: State, event: e.Event) -> Iterator[Line]:
         case e.JobReturned(trouble=trouble):
             text = f"{event.job} is handed back" + (f": {trouble}" if trouble else "")
             yield Line(text, "progress" if trouble else "detail", _task(state, event.job))
+        case e.Downloading(holder, done, size):
+            yield Line(f"{holder} is downloading: {megabytes(done, size)}")
+        case e.RecordsLost(of_queues=True):
+            yield Line("the queues have lost jobs, which are posted again")
+        case e.RecordsLost() | e.BundlesLost():
+            yield Line(state.losses[-1], "decision")
+        case e.TaskResumed(task):
+            yield Line("goes on from where it was interrupted", "detail", task)
         case e.HolderLost(holder):
             yield Line(f"{holder} has died", "detail")
         case e.CallSettled() if event.ending != "answered":

@@ -11,6 +11,7 @@ from typing import IO
 
 import msgspec
 
+from common import background
 from common.events import Event
 from common.masking import known_secrets
 from common.run.replay import Listener
@@ -61,7 +62,7 @@ async def showing_progress(current: Callable[[], State | None]) -> AsyncIterator
                     live.update(panel.render(state, time.time(), console.height), refresh=True)
                 await asyncio.sleep(FRAME_SECONDS)
 
-        drawing = asyncio.create_task(draw())
+        drawing = background.start(draw(), "the live view")
         try:
             yield _print_lines
         finally:

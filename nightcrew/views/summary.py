@@ -1,5 +1,6 @@
 """The JSON summary of a run, and its exit code."""
 
+import time
 from typing import Any
 
 from msgspec.structs import asdict
@@ -9,6 +10,7 @@ from common.run.board import Card
 from common.run.phases import Ended
 from common.run.state import Question, State
 from nightcrew.views.doubts import doubts
+from nightcrew.views.waiting import waiting
 
 EXIT_CODES = {
     "succeeded": 0,
@@ -30,6 +32,11 @@ def status_of(state: State, attended: bool) -> tuple[str, str | None]:
     if attended:
         return "running", f"stopping: {state.halt.reason}" if state.halt else None
     return "interrupted", "it waits for `nightcrew run`"
+
+
+def seconds_of(state: State, attended: bool) -> float:
+    """The log has the time of the scheduler's last entry, which may be a minute old."""
+    return state.elapsed_at(time.time()) if attended else state.elapsed
 
 
 def evidence(card: Card) -> str:
@@ -59,9 +66,9 @@ def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[s
         "status": status,
         "reason": reason,
         "branch": state.mission.branch,
-        "base": state.base,
-        "head": state.head,
-        "tasks": [_task(card) for card in state.board.cards.values()],
+        "base": state.branch_base,
+        "head": state.branch_head,
+        "tasks": [_task(card) | _on_branch(state, card) for card in state.board.cards.values()],
         "gate_runs": len(state.merging.durations),
         "probe_runs": state.merging.probes,
         "redos": state.merging.redos,
@@ -89,7 +96,8 @@ def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[s
         "flaky": list(state.merging.flaky),
         "known_failures": list(state.merging.known_failures),
         "iterations": state.iteration.number,
-        "seconds": round(state.elapsed, 3),
+        "seconds": round(seconds_of(state, attended), 3),
+        "waiting_for": waiting(state, time.time()) if attended else None,
         "stopped_by": state.stopped and state.stopped.kind,
         "waiting": [
             {"subject": subject, "question": wait.text if isinstance(wait, Question) else None}
@@ -131,6 +139,18 @@ def _task(card: Card) -> dict[str, Any]:
         "verified": verified_by(card),
         "judged_by": card.judged_by and asdict(card.judged_by),
     }
+
+
+def _on_branch(state: State, card: Card) -> dict[str, Any]:
+    """A run that ended in mid-rebase has the result that it had before."""
+    if not (state.rebase and state.ended):
+        return {}
+    if commit := state.rebase.commits.get(card.id):
+        landed = {"state": "accepted", "commit": commit, "verified": [*card.verified, "gate"]}
+        return landed | {"reason": None, "cause": None}
+    if card.label == "accepted":
+        return {"state": "cancelled", "reason": state.ended.reason, "commit": None, "verified": []}
+    return {}
 
 
 def verified_by(card: Card) -> list[str]:

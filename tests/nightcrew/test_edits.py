@@ -10,7 +10,7 @@ from nightcrew.edits import reconcile
 
 MISSION = Mission("job", "A goal.", PlannerSpec(glob="*"), (Rung("true"),), JudgeSpec("true"))
 CHARTER = Charter(MISSION, Source("base", carry=("b/node_modules", "a/node_modules")))
-BEGUN = SimpleNamespace(charter=CHARTER, landings=[], next_source=None)
+BEGUN = SimpleNamespace(charter=CHARTER, landings=[], branch_heads=[], next_source=None)
 
 
 def test_carried_paths_in_another_order_are_no_edit_but_other_paths_are():

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from common import events as e
 from common.asks import Answer, Ask, Briefing, Claim, LetGo, Reserve, UseTool
-from common.jobs import task_of
+from common.jobs import JudgeJob, WorkJob, task_of
 from common.mission import Role
 from common.models.conversation import Usage
 from common.run.ledger import Spend
@@ -114,12 +114,17 @@ class Holder:
         world.epochs[job.id] = answer.epoch
         if world.kills(job.id):
             self._die()
+        if world.scenario.fault(0.1):
+            self._report(e.Downloading(self.name, 1, 2))
+        if isinstance(job, WorkJob | JudgeJob) and world.scenario.fault(0.1):
+            self._report(e.BundlesLost(job.id, (job.task.id,)))
+            return
         result = yield from handle(self)
         if world.scenario.fault(0.5) or (not self._leased and world.scenario.chance(0.3)):
             world.excuses.add("environment")
             self._report(e.JobReturned(job.id, answer.epoch, "the disk is full"))
         else:
-            self._report(e.JobFinished(job.id, result))
+            self._report(e.JobFinished(job.id, result, self.name))
         yield from self._hazard()
 
     def _key(self) -> tuple[str, int]:

@@ -10,7 +10,7 @@ from common.mission import Budget, seconds
 from common.run.ledger import AMOUNTS
 from common.run.phases import UNFINISHED
 from common.run.state import Question, State
-from tests.simulation.gate import GATE, STRICT_GATE
+from tests.simulation.gate import GATE, STRICT_GATE, broken
 from tests.simulation.repository import BASE, Patch
 
 if TYPE_CHECKING:
@@ -28,7 +28,11 @@ class Person:
         pilot = random.randint(1, 3) if world.scenario.chance(0.15) else None
         world.steer(e.RunStarted(self.charter), e.Resumed(alone=True, pilot=pilot))
         for _ in range(random.choice((0, 0, 2, 6))):
-            world.kernel.later(1 + random.random() * random.choice((30, 120)), self._meddle)
+            at = 1 + random.random() * random.choice((30, 120))
+            # Orders also come in bursts, each before the last has had its effect.
+            for _ in range(random.choice((1, 1, 3))):
+                world.kernel.later(at, self._meddle)
+                at += random.choice((0.0, 0.05, 3, 8)) * random.random()
 
     def attend(self, state: State) -> bool:
         """The scheduler is at rest. False if the person has no more use for the run."""
@@ -38,6 +42,8 @@ class Person:
             self._reopenings -= 1
             self._random.choice((self._retry, self._roll_back, self._rebase))(state)
             self._world.steer(e.Resumed())
+            if self._world.scenario.chance(0.5):
+                self._world.kernel.later(self._random.random() * 20, self._meddle)
         else:
             return False
         return True
@@ -53,7 +59,7 @@ class Person:
             self._edit(budget=_raised(self.charter.mission.budget, halt.reason))
         elif halt.kind == "environment" and self.charter.mission.judge.gate != GATE:
             self._switch_gate(state)
-        elif halt.kind == "environment" and world.scenario.old_failure:
+        elif halt.kind == "environment" and broken(world.repository.commits[state.base], GATE):
             self._edit(judge=replace(self.charter.mission.judge, junit="a", known_failures=True))
         self._resume(state, keep_pilot=halt.kind != "pilot")
 
@@ -62,6 +68,7 @@ class Person:
             *(self._pause, self._restart, self._retry, self._reply, self._reply, self._edit_ladder),
             *(self._roll_back, self._roll_back, self._rebase, self._rebase, self._switch_gate),
             *(self._set_clock, self._cancel, self._resume, self._switch_report, self._edit_search),
+            *(self._cancel_and_retry, self._stay, self._edit_budget),
         )
         if state := self._world.referee.replay.state:
             self._random.choice(actions)(state)
@@ -81,6 +88,25 @@ class Person:
     def _cancel(self, state: State) -> None:
         self._world.excuses.add("cancel")
         self._world.steer(e.CancelRequested())
+
+    def _cancel_and_retry(self, state: State) -> None:
+        self._cancel(state)
+        self._world.kernel.later(self._random.choice((0, 0.1, 20)), self._retry_all)
+
+    def _retry_all(self) -> None:
+        state = self._world.referee.state
+        cancelled = state.ended is not None
+        cards = state.board.cards.values()
+        self._world.steer(
+            e.RetryRequested(tuple(c.id for c in cards if c.label in UNFINISHED or not cancelled))
+        )
+
+    def _stay(self, state: State) -> None:
+        self._world.steer(e.BaseMoved(state.charter.source))
+
+    def _edit_budget(self, state: State) -> None:
+        budget = self.charter.mission.budget
+        self._edit(budget=replace(budget, iterations=budget.iterations + 1))
 
     def _set_clock(self, state: State) -> None:
         self._world.kernel.skew += self._random.choice((-500, -5, 30, 100_000))

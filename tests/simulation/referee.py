@@ -15,13 +15,22 @@ from common.run.state import State
 from planner.safeguards import MAX_DEATHS
 from tests.simulation.gate import GATE, broken, rules_of
 from tests.simulation.kernel import require
+from tests.simulation.orders import Orders
+from tests.simulation.payments import Payments
 from tests.simulation.scenario import HARMLESS
 
 if TYPE_CHECKING:
     from tests.simulation.world import World
 
 # Events that move no task and no head, and make up much of a log.
-_QUIET = (e.CallRequested, e.CallGranted, e.CallSettled, e.ToolGranted, e.SchedulerStarted)
+_QUIET = (
+    e.CallRequested,
+    e.CallGranted,
+    e.CallSettled,
+    e.ToolGranted,
+    e.SchedulerStarted,
+    e.Downloading,
+)
 
 
 class Referee:
@@ -36,6 +45,7 @@ class Referee:
         self._halt: e.Halt | None = None
         self._branch: list[str] = []
         self._moved = False
+        self._orders, self._payments = Orders(world), Payments(world)
         # When each gate job was first claimed.
         self.assigned: dict[str, float] = {}
 
@@ -50,8 +60,10 @@ class Referee:
         self.state = state
         self.heard[type(event).__name__] += 1
         self._world.progressed = self._world.kernel.now
+        self._payments.hear(state, event)
         if isinstance(event, _QUIET):
             return
+        self._orders.hear(state, event)
         self._moved = True
         if state.landings and state.head != self._head:
             self._check_head()

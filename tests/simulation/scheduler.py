@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from common.asks import Ask
+from common.events import RecordsLost
 from common.jobs import Ticket
 from common.run.phases import Queued
 from common.run.replay import Replay
@@ -73,7 +74,10 @@ class Scheduler:
     def _turn(self, taking_over: str | None = None) -> Steps[None]:
         world, replay, asks = self._world, self.replay, self._admissible()
         self._open |= {ask: self._fresh.pop(ask) for ask in asks}
-        entry = turn.take_turn(replay, asks, world.kernel.clock, taking_over)
+        found = []
+        if taking_over and replay.state and world.scenario.fault():
+            found.append(RecordsLost(replay.state.docket.last_number + 5))
+        entry = turn.take_turn(replay, asks, world.kernel.clock, taking_over, found)
         if world.scenario.chance(0.2):
             yield world.latency()
         yield from self._hazard()

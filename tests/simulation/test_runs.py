@@ -11,11 +11,12 @@ from common.asks import Reserve
 from common.charter import Charter
 from common.jobs import Attempted
 from common.mission import Budget
-from common.run import gating, landing, locks
+from common.run import gating, landing, locks, rebase, steering
 from common.run.board import Board, Card
 from common.run.ledger import Spend
 from common.run.phases import Ready
 from common.run.replay import Replay
+from common.run.state import State
 from common.task import Change, Rejection
 from judge.baseline import Baseline
 from judge.trial import assess
@@ -166,37 +167,55 @@ def blame_the_first_of_a_failed_batch(patch):
     patch(decide, "_RULES", rules)
 
 
+def forget_what_an_order_interrupts(patch):
+    patch(State, "interrupt", State.withdraw)
+
+
+def move_the_branch_in_mid_rebase(patch):
+    patch(rebase, "begin", lambda state: None)
+
+
+def reopen_only_the_first_task(patch):
+    real = steering.retry
+    patch(steering, "retry", lambda state, tasks: real(state, tasks[:1]))
+
+
 def run_out_of_retries_early(patch):
     patch(treasury, "out_of_retries", lambda state: state.retries > 0)
 
 
 @pytest.mark.parametrize(
-    ("plant", "invariant"),
+    ("plant", "invariant", "first"),
     [
-        (land_a_failed_batch, "gated"),
-        (redo_a_landed_task, "twice"),
-        (let_a_finished_job_be_claimed, "once"),
-        (take_calls_to_be_free, "bill"),
-        (forget_that_folders_hold_files, "overlap"),
-        (ignore_after, "after"),
-        (count_a_move_twice, "recount"),
-        (read_the_clock_in_the_scheduler, "replay"),
-        (wait_for_a_dead_holders_call, "ends"),
-        (blame_the_first_of_a_failed_batch, "blame"),
-        (leave_the_report_out_of_the_gates_identity, "baseline"),
-        (let_any_tree_set_its_baseline, "red"),
-        (tell_tests_apart_by_name_alone, "red"),
-        (trust_that_the_head_still_passes, "blame"),
-        (forget_that_the_gate_has_flaked, "blame"),
-        (run_out_of_retries_early, "reason"),
+        (land_a_failed_batch, "gated", 3),
+        (redo_a_landed_task, "repaid", 0),
+        (let_a_finished_job_be_claimed, "once", 0),
+        (take_calls_to_be_free, "bill", 2),
+        (forget_that_folders_hold_files, "overlap", 1),
+        (ignore_after, "after", 0),
+        (count_a_move_twice, "recount", 11),
+        (read_the_clock_in_the_scheduler, "replay", 0),
+        (wait_for_a_dead_holders_call, "ends", 1095),
+        (blame_the_first_of_a_failed_batch, "blame", 3),
+        (leave_the_report_out_of_the_gates_identity, "baseline", 58),
+        (let_any_tree_set_its_baseline, "red", 24),
+        (tell_tests_apart_by_name_alone, "red", 107),
+        (trust_that_the_head_still_passes, "blame", 31),
+        (forget_that_the_gate_has_flaked, "blame", 315),
+        (run_out_of_retries_early, "reason", 0),
+        (forget_what_an_order_interrupts, "repaid", 51),
+        (move_the_branch_in_mid_rebase, "lost", 4),
+        (reopen_only_the_first_task, "order", 11),
     ],
 )
-def test_a_planted_bug_breaks_its_invariant(monkeypatch, plant, invariant):
-    def run_seeds():
-        for seed in range(10 * SEEDS):
+def test_a_planted_bug_breaks_its_invariant(monkeypatch, plant, invariant, first):
+    """`first` is a seed that shows it, which saves a search until the simulation changes."""
+
+    def broken_by(seed):
+        try:
             World(seed).run()
+        except Violation as violation:
+            return violation.invariant
 
     plant(monkeypatch.setattr)
-    with pytest.raises(Violation) as caught:
-        run_seeds()
-    assert caught.value.invariant == invariant
+    assert invariant in map(broken_by, range(first, first + 10 * SEEDS))

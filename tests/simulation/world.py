@@ -25,7 +25,7 @@ from tests.simulation.scheduler import Scheduler
 
 # Longer than any wait that a scenario has, with the clock set back as often as it can be.
 LONGEST_SILENCE = 4000.0
-MAX_ENTRIES = 30_000
+MAX_ENTRIES, MAX_RESUMES = 30_000, 150
 
 
 class World:
@@ -156,7 +156,8 @@ class World:
 
     def _watch(self) -> None:
         require(self.kernel.now - self.progressed < LONGEST_SILENCE, "ends", "the run hangs")
-        require(len(self.log.entries) < MAX_ENTRIES, "ends", "the run goes round in circles")
+        circles = len(self.log.entries) > MAX_ENTRIES or self.referee.heard["Resumed"] > MAX_RESUMES
+        require(not circles, "ends", "the run goes round in circles")
         self.kernel.later(100.0, self._watch)
 
 

@@ -16,7 +16,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Run {{ $labels.run }} is getting nowhere."
-          description: "`nightcrew status` shows what its jobs are doing."
+          description: >-
+            {{ with printf "nightcrew_run_waiting{namespace=%q,run=%q} == 1"
+            $labels.namespace $labels.run | query }}It waits for this:
+            {{ . | first | label "cause" }}. {{ end }}`nightcrew status` shows what its jobs are doing.
+
+      - alert: NightcrewRunWaiting
+        # A command or the gate may rightly take longer, and the alert above covers those.
+        expr: |
+          max by (namespace, run, cause) (
+            nightcrew_run_waiting{cause!~"command|gate|person"} == 1
+            and on (job, instance, run) topk by (namespace, run) (1, nightcrew_run_log_sequence)
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Run {{ $labels.run }} has waited 15 minutes for this: {{ $labels.cause }}."
+          description: "`nightcrew status` says which job waits."
 
       - alert: NightcrewBudgetNearlySpent
         # A run in its last allowed iteration has used all of them, and is in no trouble.
