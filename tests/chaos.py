@@ -1,6 +1,6 @@
-"""Runs on real processes that are killed and frozen at random moments.
+"""Runs on real processes, with kills, freezes, power cuts and partitions at random moments.
 
-`python -m tests.chaos --kills 200` does as many as you ask for.
+`python -m tests.chaos --kills 200 --cuts 50 --fleet 50` does as many of each as you ask for.
 """
 
 import argparse
@@ -12,15 +12,20 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+from common.bus.streams import NAMES
 from common.files import remove
 from tests.loopback import WIRES, Fault, Provider, call, say
 from tests.project import Project, wait_until
+from tests.relay import Relay
+from tests.server import UserServer, tear
 
 FILES, STEPS = 16, 2
-VICTIMS = ("planner", "worker", "judge", "bus")
+ROLES = ("planner", "worker", "judge")
+VICTIMS = (*ROLES, "bus")
+TAILS = (100, 1000, 4096, 8192, 30_000)
 FAULTS = (Fault(429, retry_after=0.05), Fault(500), Fault(cut=True), Fault(hang=True))
 
 
@@ -115,22 +120,130 @@ def _strike(project, run, chance, blows):
     return run
 
 
+def with_power_cuts(folder, seed, most):
+    """Every process dies at once, and random streams lose their tails."""
+    chance, blows, project = random.Random(seed), Counter(), Project(folder)
+    with Provider() as provider, closing(project):
+        prepare(project, provider, chance.choice(WIRES), lambda: None)
+        run, tips, told = project.start("run", "--json"), [], ""
+        while blows["cut"] < most:
+            wait_until(
+                lambda run=run: run.err or run.process.poll() is not None, "the run to begin"
+            )
+            time.sleep(chance.uniform(0, 1.5))
+            if run.process.poll() is not None:
+                break
+            with suppress(OSError, KeyError):
+                run.kill(*run.children(), "run")
+            run.process.kill()
+            run.process.wait()
+            wait_until(lambda: not project.processes(), "every process to end")
+            _tear_some(project.home, chance)
+            tips.append(_tip(project))
+            blows["cut"], told = blows["cut"] + 1, told + run.err
+            run = project.start("run", "--json")
+        done = run.finish(1)
+        _require_no_silent_loss(project, provider, done, tips, told)
+        return outcome(project, done), blows
+
+
+def on_a_fleet(folder, seed, most, kinds=("partition", "reset", "cut")):
+    """Each process reaches the server through a relay. The server alone has power cuts."""
+    chance, blows, project = random.Random(seed), Counter(), Project(folder)
+    with ExitStack() as stack:
+        provider = stack.enter_context(Provider())
+        server = stack.enter_context(closing(UserServer(folder / "server", "-js", "-sd", ".")))
+        relays = [stack.enter_context(closing(Relay(server.url))) for _ in (*ROLES, "submit")]
+        stack.enter_context(closing(project))
+        prepare(project, provider, chance.choice(WIRES), lambda: None)
+        roles = [
+            project.start(role, "--nats", relay.url, env={"NIGHTCREW_HOME": str(folder / role)})
+            for role, relay in zip(ROLES, relays, strict=False)
+        ]
+        submit = ("submit", "--nats", relays[-1].url, "--wait", "--json")
+        run, tips, told = project.start(*submit), [], ""
+        run.wait_for("planned")
+        while True:
+            if blows.total() < most and run.process.poll() is None:
+                time.sleep(chance.uniform(0.1, 1.0))
+                blows[kind := chance.choice(kinds)] += 1
+                _disturb(kind, server, chance.choice(relays), chance)
+                tips.append(_tip(project))
+                continue
+            done = run.finish()
+            if "has lost" not in done.err or done.code == 1:
+                break
+            told += done.err
+            assert told.count("Submitted") < 30, told
+            if "rename it" in done.err:
+                project.git("branch", "--move", project.branch, f"kept-{len(told)}")
+                assert all(project.git("branch", "--contains", tip) for tip in filter(None, tips))
+                tips.clear()
+            run = project.start(*submit)
+        assert done.code == 1, done.err
+        _require_no_silent_loss(project, provider, done, tips, told)
+        for role in roles:
+            assert role.process.poll() is None, role.err
+            role.process.terminate()
+        for role in roles:
+            role.finish(0)
+        return outcome(project, done), blows
+
+
+def _disturb(kind, server, relay, chance):
+    if kind == "cut":
+        server.close()
+        _tear_some(server.folder, chance, TAILS[:3])
+        server.start()
+        return
+    relay.partition()
+    # Some outlast a lease. The pause is the fault's timing, not a wait for anything.
+    time.sleep(chance.choice((0.3, 0.3, 2, 12)))
+    if kind == "reset":
+        relay.reset()
+    relay.heal()
+
+
+def _tear_some(folder, chance, tails=TAILS):
+    for stream in chance.sample(NAMES, chance.randint(1, len(NAMES))):
+        tear(folder, chance.choice(tails), stream)
+
+
+def _tip(project):
+    return project.git("rev-parse", "--verify", "--quiet", project.branch, check=False)
+
+
+def _require_no_silent_loss(project, provider, done, tips, told):
+    for tip in filter(None, tips):
+        project.git("merge-base", "--is-ancestor", tip, project.branch)
+    counted = done.json["usage"]["usd"] >= provider.usd - 1e-6
+    assert counted or "lost" in told + done.err, "a call was not counted, and nobody was told"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--kills", type=int, default=0)
+    parser.add_argument("--cuts", type=int, default=0, help="power cuts of a local run")
+    parser.add_argument("--fleet", type=int, default=0, help="partitions and power cuts of a fleet")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    total, seed = Counter(), options.seed
     with tempfile.TemporaryDirectory() as calm:
         expected = undisturbed(Path(calm))
-    while total["kill"] < options.kills:
-        folder = Path(tempfile.mkdtemp(prefix="chaos-"))
-        print(f"seed {seed} in {folder}", flush=True)
-        result, blows = disturbed(folder, seed, most_kills=20)
-        assert result == expected, f"{result} is not {expected}"
-        remove(folder)
-        total, seed = total + blows, seed + 1
-    print(f"{seed - options.seed} runs ended as the undisturbed one did: {dict(total)}")
+    for storm, wanted, most, counted in (
+        (disturbed, options.kills, 20, ["kill"]),
+        (with_power_cuts, options.cuts, 5, ["cut"]),
+        (on_a_fleet, options.fleet, 5, ["partition", "reset", "cut"]),
+    ):
+        total, seed = Counter(), options.seed
+        while sum(total[blow] for blow in counted) < wanted:
+            folder = Path(tempfile.mkdtemp(prefix="chaos-"))
+            print(f"seed {seed} in {folder}", flush=True)
+            result, blows = storm(folder, seed, most)
+            assert result == expected, f"{result} is not {expected}"
+            remove(folder)
+            total, seed = total + blows, seed + 1
+        if wanted:
+            print(f"{seed - options.seed} runs ended as the undisturbed one did: {dict(total)}")
 
 
 if __name__ == "__main__":

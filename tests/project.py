@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -105,6 +106,14 @@ class Started:
             for name in ["bus"] if words[0].endswith("nats-server") else names:
                 found[name] = int(pid)
         return found
+
+    @contextmanager
+    def frozen(self):
+        os.kill(self.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(self.pid, signal.SIGCONT)
 
     def kill(self, *names):
         """`kill -9` of these children, or of the command itself as "run"."""
@@ -270,6 +279,9 @@ class Project:
 
     def status(self):
         return self.cli("status", "--json")
+
+    def wait_for_status(self, condition, *args):
+        wait_until(lambda: condition(self.cli("status", "--json", *args).json), "a status")
 
     def processes(self):
         """Every process that is at work for this project."""
