@@ -27,9 +27,10 @@ _MOST_REDIRECTS, _MOST_PAGES = 3, 100
 class Declined(NightcrewError):
     """The forge did not do it, and would not on another try."""
 
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, complaint: str = "") -> None:
+        """`complaint` is in the forge's own words."""
         super().__init__(message)
-        self.status = status
+        self.complaint = complaint
 
 
 class Unsettled(NightcrewError):
@@ -42,6 +43,10 @@ class Unsettled(NightcrewError):
 
 class Silent(Unsettled):
     """No answer came in time, so it may yet be done."""
+
+
+class BranchUnseen(NightcrewError):
+    """The forge does not know a branch that was pushed. It may only be behind."""
 
 
 class Api:
@@ -123,7 +128,7 @@ class Api:
             404: f"Check pull_request.project ({target.project}) and api_url, and that the token "
             f"in {target.token_env} can see the project",
         }.get(status, "Check the keys of [pull_request]")
-        return Declined(f"{said}. {fix}", status)
+        return Declined(f"{said}. {fix}", words)
 
     def _decoded(self, answer: httpx2.Response, shape: type[T]) -> T:
         try:

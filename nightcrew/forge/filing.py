@@ -14,7 +14,7 @@ from common.bus.connection import Overtaken
 from common.bus.journal import Journal
 from common.errors import NightcrewError
 from common.text import duration
-from nightcrew.forge.api import REQUEST_SECONDS, Declined, Silent, Unsettled
+from nightcrew.forge.api import REQUEST_SECONDS, BranchUnseen, Declined, Silent, Unsettled
 from nightcrew.forge.body import Proposal, body, is_withdrawn, marks, title
 from nightcrew.forge.forges import Forge, PullRequest
 from nightcrew.views import screen
@@ -25,6 +25,8 @@ TRIES = 4
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 120.0
 # By then the request of whoever made a claim is over, even if they were killed.
 CLAIM_SECONDS = REQUEST_SECONDS + 5
+# GitLab can take half a minute to see a branch that was pushed.
+BRANCH_SECONDS, LONGEST_BRANCH_PAUSE = 90.0, 5.0
 _LOOK_SECONDS = 0.1
 _CLAIMED, _RELEASED = b"claimed", b"released"
 
@@ -64,6 +66,24 @@ class Filing:
 
     async def file(self, base: Callable[[], Awaitable[str]], *, draft: bool) -> PullRequest:
         """The branch must have been pushed."""
+        deadline, pause = None, FIRST_PAUSE
+        while True:
+            try:
+                return await self._file(base, draft)
+            except BranchUnseen as error:
+                if deadline is None:
+                    deadline = time.monotonic() + BRANCH_SECONDS
+                    screen.say(f"{error} yet. Waiting for up to {duration(BRANCH_SECONDS)}.")
+                if time.monotonic() >= deadline:
+                    raise NightcrewError(
+                        f"{error}, {duration(BRANCH_SECONDS)} after it was pushed. If the push "
+                        "went to another project, such as a fork, name that one in "
+                        "pull_request.project. Otherwise wait until GitLab shows the branch"
+                    ) from None
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, LONGEST_BRANCH_PAUSE)
+
+    async def _file(self, base: Callable[[], Awaitable[str]], draft: bool) -> PullRequest:
         waited_for = None
         while True:
             # Read before the look, so that a claim made and released since then is noticed.

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from nightcrew.forge.api import Api
+from nightcrew.forge.api import Api, BranchUnseen, Declined
 from nightcrew.forge.target import Target
 
 Standing = Literal["open", "closed", "merged"]
@@ -133,7 +133,8 @@ class GitLab:
     limit = 1_000_000
 
     def __init__(self, api: Api, project: str) -> None:
-        self._api, self._path = api, f"/projects/{quote(project, safe='')}"
+        self._api, self._project = api, project
+        self._path = f"/projects/{quote(project, safe='')}"
 
     async def default_branch(self) -> str:
         return (await self._api.call("GET", self._path, _Project)).default_branch
@@ -160,7 +161,17 @@ class GitLab:
             "description": body,
         }
         path = f"{self._path}/merge_requests"
-        return (await self._api.call("POST", path, _MergeRequest, fields)).plain()
+        try:
+            return (await self._api.call("POST", path, _MergeRequest, fields)).plain()
+        except Declined as error:
+            if "target_branch does not exist" in error.complaint:
+                raise Declined(
+                    f"GitLab has no branch {base} in {self._project} to merge into. Push it, or "
+                    "name another in pull_request.base"
+                ) from None
+            if "source_branch does not exist" in error.complaint:
+                raise BranchUnseen(f"GitLab does not see {branch} in {self._project}") from None
+            raise
 
     async def rewrite(self, number: int, body: str) -> PullRequest:
         path = f"{self._path}/merge_requests/{number}"

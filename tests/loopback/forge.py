@@ -48,6 +48,8 @@ class Forge(ThreadingHTTPServer):
         self.limit_seconds, self.impatient, self._limit = 1, [], (0, None)
         # With False, it is as blind to a duplicate as a forge that gets two requests at once.
         self.sees_duplicates = True
+        # How many more times GitLab denies a source branch that it has been pushed.
+        self.lag = 0
         self.lock, self.released = threading.Lock(), threading.Event()
         self.repository, self._env = project.folder / f"{kind}.git", project.env
         project.git("clone", "--quiet", "--bare", ".", self.repository)

@@ -171,9 +171,12 @@ class GitLab(_Dialect):
             if not fields.get(name):
                 raise Refusal(400, {"error": f"{name} is missing"})
         branch, base, title = fields["source_branch"], fields["target_branch"], fields["title"]
-        for name in ("source_branch", "target_branch"):
-            if not self.forge.head(fields[name]):
-                raise Refusal(400, {"message": {name: ["does not exist"]}})
+        absent = [n for n in ("source_branch", "target_branch") if not self.forge.head(fields[n])]
+        if self.forge.lag:
+            self.forge.lag -= 1
+            absent.insert(0, "source_branch")
+        if absent:
+            raise Refusal(400, {"message": {name: ["does not exist"] for name in absent}})
         self.validate(fields)
         if other := self.duplicate(branch, base):
             fault = "Another open merge request already exists for this source branch"

@@ -150,6 +150,28 @@ async def test_a_later_window_heeds_what_people_did_with_the_same_change(
     assert await barred("closed") is None
 
 
+@pytest.mark.parametrize("forge", ["gitlab"], indirect=True)
+async def test_gitlab_is_given_time_to_see_a_pushed_branch(forge, proposal, capsys):
+    forge.lag, forge.sees_duplicates, claims = 3 * filing.TRIES, False, Claims()
+    opened = await asyncio.gather(*(deliver(forge, proposal, claims) for _ in range(2)))
+    assert ([pull.number for pull in opened], len(forge.pulls), forge.lag) == ([1, 1], 1, 0)
+    assert "does not see work in acme/shop yet. Waiting for up to 1m30s." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("forge", ["gitlab"], indirect=True)
+async def test_a_branch_that_gitlab_never_sees_points_to_the_project(forge, proposal, monkeypatch):
+    forge.lag = 1000
+    forge.git("branch", "-m", "main", "trunk")
+    with pytest.raises(NightcrewError, match="no branch main"):
+        await deliver(forge, proposal)
+    assert len(forge.sent("POST")) == 1, "waiting would not bring the target"
+
+    forge.git("branch", "-m", "trunk", "main")
+    monkeypatch.setattr(filing, "BRANCH_SECONDS", 0.1)
+    with pytest.raises(NightcrewError, match=r"not see work in acme/shop.*pull_request\.project"):
+        await deliver(forge, proposal)
+
+
 async def test_no_redirect_or_paging_link_takes_the_token_elsewhere(forge, proposal):
     forge.faults["GET"] = [(301, {"Location": "/api/v3/repos/acme/shop"})]
     forge.add("work", state="closed")
@@ -171,7 +193,7 @@ async def test_a_refusal_names_its_fix(forge, proposal, monkeypatch):
     with pytest.raises(NightcrewError, match=r"404.*pull_request\.project \(acme/other\)"):
         await deliver(forge, proposal, project="acme/other")
     forge.git("branch", "-D", "main")
-    with pytest.raises(NightcrewError, match=r"field base|target_branch does not exist"):
+    with pytest.raises(NightcrewError, match=r"field base|no branch main .*pull_request\.base"):
         await deliver(forge, proposal)
     monkeypatch.setenv("DUMMY_TOKEN", "wrong")
     with pytest.raises(NightcrewError, match=r"401.*valid token as DUMMY_TOKEN"):
