@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import UTC
 
 from msgspec.structs import replace
 
@@ -94,7 +95,7 @@ def _around_the_report(text: str) -> tuple[str, str]:
 
 def _fitted(proposal: Proposal, room: int) -> str:
     report = replace(proposal.report, goal=one_line(proposal.report.goal, GOAL_LENGTH))
-    whole = joined(*_rendered([*proposal.preface, *outline(report, ROWS)]))
+    whole = joined(*_rendered([*proposal.preface, *_outline(report, ROWS)]))
     if _size(whole) <= room:
         return whole
     pieces: list[str] = []
@@ -114,9 +115,14 @@ def _fitted(proposal: Proposal, room: int) -> str:
 def _ever_shorter(report: Report) -> Iterator[Iterable[Block]]:
     """Without what the pull request shows anyway, and at last without the output of failures."""
     report = replace(report, worth_a_look=[replace(s, diff="") for s in report.worth_a_look])
-    yield outline(report, ROWS)
-    yield outline(report, 0)
-    yield (block for block in outline(report, 0) if not isinstance(block, Folded))
+    yield _outline(report, ROWS)
+    yield _outline(report, 0)
+    yield (block for block in _outline(report, 0) if not isinstance(block, Folded))
+
+
+def _outline(report: Report, rows: int) -> Iterator[Block]:
+    """In UTC, so that hosts in different zones write the same body."""
+    return outline(report, rows, UTC)
 
 
 def _rendered(blocks: Iterable[Block]) -> list[str]:

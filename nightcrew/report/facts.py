@@ -1,4 +1,4 @@
-"""All that the report says. These records are its JSON, in the order of its sections."""
+"""All that the report says. These records are its JSON."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -72,6 +72,9 @@ class Report(Struct):
     rates: dict[str, Share]
     costs: Costs
     worth_a_look: list[Suggestion]
+    # In Unix time: when the run began, and when it was last worked on.
+    started: float
+    last_active: float
 
 
 async def gather(state: State, bundles: Bundles, *, attended: bool) -> Report:
@@ -116,6 +119,8 @@ def report_on(state: State, stats: dict[str, list[FileStat]], *, attended: bool)
         _rates(state),
         costs(state),
         suggestions(state, stats),
+        state.started,
+        state.now,
     )
     # Before any escaping, after which a secret would no longer be recognised.
     return msgspec.convert(each_text(msgspec.to_builtins(report), _mask(state)), Report)

@@ -4,6 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
 
 from common.text import count, dollars, duration, some
 from nightcrew.report.facts import Landed, Report, Share
@@ -47,8 +48,8 @@ Block = Heading | Items | Table | Code | Folded | str
 KINDS_SHOWN, DECISIONS_SHOWN = 5, 20
 
 
-def outline(report: Report, rows: int) -> Iterator[Block]:
-    """`rows` is the most commits to list."""
+def outline(report: Report, rows: int, zone: tzinfo | None = None) -> Iterator[Block]:
+    """`rows` is the most commits to list. Times are in `zone`, or else in this machine's."""
     yield Heading(f"{report.run}: {report.status}", 1)
     yield report.goal
     tasks = ", ".join(f"{number:,} {label}" for label, number in report.tasks.items()) or "none"
@@ -56,6 +57,8 @@ def outline(report: Report, rows: int) -> Iterator[Block]:
         [
             *([f"Why: {report.reason}"] if report.reason else []),
             f"Tasks: {tasks}",
+            f"Started {_moment(report.started, zone)}, "
+            f"last active {_moment(report.last_active, zone)}",
             f"Took {duration(report.seconds)} and cost {_money(report.costs.usd)}",
             f"Branch {report.branch} is at {report.head[:10]}, from {report.base[:10]}",
         ]
@@ -195,6 +198,10 @@ def _size(landed: Landed) -> str:
 def _share(share: Share) -> str:
     percent = f" ({share.count / share.of:.0%})" if share.of else ""
     return f"{share.count:,} of {share.of:,}{percent}"
+
+
+def _moment(at: float, zone: tzinfo | None) -> str:
+    return datetime.fromtimestamp(at, UTC).astimezone(zone).strftime("%a %Y-%m-%d %H:%M %Z")
 
 
 def _money(usd: float | None) -> str:

@@ -1,13 +1,17 @@
 """The morning report, in each of its forms."""
 
+import time
+
 import pytest
 
 from common import events as e
 from common.jobs import Failed
 from common.mission import Budget
 from common.task import Rejection
+from nightcrew.report.attention import Suggestion
 from nightcrew.report.facts import report_on
 from nightcrew.report.markdown import markdown
+from nightcrew.report.page import page as as_html
 from tests.loopback.roles import DONE, bash, entry, scope_of, task_of
 from tests.simulation.stage import Stage, task
 
@@ -32,9 +36,11 @@ def test_the_report_puts_exceptions_first_and_accounts_for_every_cent(project, p
         worker=[{"command": easy}, {"model": project.model(provider, "m", worker), "attempts": 1}],
         approval={"paths": ["guarded.txt"]},
     )
+    began = time.time()
     project.run(code=3)
 
     facts = project.cli("report", "--json").json
+    assert began < facts["started"] < facts["last_active"] < time.time()
     assert [(f["cause"], f["kinds"][0]["tasks"]) for f in facts["failures"]] == [
         ("check", ["never"])
     ]
@@ -47,7 +53,8 @@ def test_the_report_puts_exceptions_first_and_accounts_for_every_cent(project, p
     assert [suggestion["task"] for suggestion in facts["worth_a_look"]] == ["big", "tests", "hard"]
     assert "+new" in facts["worth_a_look"][0]["diff"]
 
-    text = project.cli("report").out
+    text = project.cli("report", env={"TZ": "JST-9"}).out
+    assert time.strftime("Started %a %F %H:%M JST", time.gmtime(facts["started"] + 32400)) in text
     headings = [line for line in text.splitlines() if line.startswith("## ")]
     assert headings == ["## What needs you", "## What landed", "## Cost", "## Worth a look"]
     assert "6 of 6 changes had no check" in text
@@ -77,6 +84,17 @@ def test_two_hundred_like_failures_read_as_one_and_nothing_accepted_has_no_price
     text = markdown(report)
     assert text.count("KeyError") == 1
     assert "cost per accepted task is undefined" in text
+
+
+def test_the_html_tells_a_diffs_header_from_its_lines_and_shows_code_as_code():
+    stage = Stage([task("a")])
+    stage.land("a")
+    report = report_on(stage.state, {}, attended=False)
+    diff = "diff --git a/q b/q\n--- a/q\n+++ b/q\n@@ -1 +1 @@\n--- old\n+++ new"
+    report.worth_a_look = [Suggestion("a", "a", "c", ["`<b>` failed"], diff)]
+    page = as_html(report)
+    assert "\n--- a/q\n+++ b/q\n@@ -1 +1 @@\n<del>--- old</del>\n<ins>+++ new</ins>" in page
+    assert "<li><code>&lt;b&gt;</code> failed</li>" in page
 
 
 def test_a_run_that_has_stopped_says_so_first_though_no_task_failed():
