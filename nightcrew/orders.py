@@ -1,6 +1,7 @@
 """What a person asks of a run, as events for its log. The commands and the dashboard share it."""
 
 import hashlib
+import unicodedata
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -14,7 +15,9 @@ from common.run.steering import wait_id
 from common.task import KINDS
 from common.text import count, printable, some
 from nightcrew.housekeeping import require_whole
+from nightcrew.local.launch import Launch
 from nightcrew.lookup import Opened, find_task
+from nightcrew.views.resuming import resume_command
 
 
 class Order(NamedTuple):
@@ -67,9 +70,15 @@ async def draw(opened: Opened, state: State, charter: Charter) -> Charter:
 
 def confirmation(opened: Opened, state: State, what: str) -> str:
     """What was recorded, and what it takes for the run to act on it."""
-    resumes_itself = opened.attended and (not state.stopped or state.stopped.kind == "person")
-    command = "nightcrew run" if opened.folder else "nightcrew submit"
-    return what if resumes_itself else f"{what} The next `{command}` acts on it."
+    if resumes_itself(opened, state):
+        return what
+    launch = Launch.of(opened.folder) if opened.folder else None
+    command = resume_command(state, launch, None if opened.folder else opened.log.bus.address)
+    return f"{what} The next {command} acts on it."
+
+
+def resumes_itself(opened: Opened, state: State) -> bool:
+    return opened.attended and (not state.stopped or state.stopped.kind == "person")
 
 
 def pause(state: State, attended: bool) -> Order:
@@ -142,6 +151,8 @@ def answer(state: State, subject: str, text: str) -> Order:
     if subject not in asking:
         others = f"These have one: {some(asking, 20)}" if asking else "Nor has any other task."
         raise NightcrewError(f"{subject} has no open question. {others}")
+    if all(unicodedata.category(letter)[0] in "CZ" for letter in text):
+        raise NightcrewError(f"The answer for {subject} is blank. Say what the agent should do.")
     answered = e.Answered(subject, printable(text), wait=wait_id(state, subject))
     return Order(f"Answered {subject}.", (answered,), needs_a_crew=True)
 

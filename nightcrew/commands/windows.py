@@ -1,12 +1,13 @@
 """`nightcrew windows`: each occasion that a served mission has had, and what came of it."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from common.errors import NightcrewError
 from common.text import dollars, one_line, some
 from nightcrew.inputs import mission_file
-from nightcrew.lookup import PATIENCE_SECONDS
+from nightcrew.lookup import PATIENCE_SECONDS, Opened, read_run
 from nightcrew.project import nearest
 from nightcrew.schedule import decide, times
 from nightcrew.schedule.book import WELL, Page, Reopened, Window
@@ -31,7 +32,9 @@ async def windows(
             raise NightcrewError(f"No mission named {name} has been served here. {hint}")
         page = clerk.book.pages[name]
         if resume is not None:
-            await clerk.write(lambda: _reopening(page, name, resume.removeprefix(f"{name}-")))
+            key = resume.removeprefix(f"{name}-")
+            undone = await _is_undone(page.windows.get(key), nats)
+            await clerk.write(lambda: _reopening(page, name, key, undone))
             screen.say(f"{resume} is open again. `nightcrew serve` takes it in its turn.")
     shown = list(page.windows.values())[-last:]
     due = decide.due(page, spec, time.time()) if spec else None
@@ -47,11 +50,19 @@ async def windows(
         screen.show(f"The next to start is {times.stamp(due)}{late}")
 
 
-def _reopening(page: Page, name: str, key: str) -> Reopened:
+async def _is_undone(window: Window | None, nats: str | None) -> bool:
+    """A rollback reopens a run that had succeeded."""
+    if window and window.state == "succeeded":
+        with suppress(NightcrewError):
+            return not (await read_run(window.run, nats, Opened.state)).ended
+    return False
+
+
+def _reopening(page: Page, name: str, key: str, undone: bool) -> Reopened:
     if (window := page.windows.get(key)) is None:
         what = f"no window {key}" + ", or it is too old to resume" * bool(page.retired)
         raise NightcrewError(f"{name} has {what}. `nightcrew windows` lists them.")
-    if window.settled is None or window.settled.outcome in WELL:
+    if window.settled is None or (window.settled.outcome in WELL and not undone):
         raise NightcrewError(f"The window {key} has nothing to resume: {window.state}.")
     return Reopened(name, key, time.time())
 

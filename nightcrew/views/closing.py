@@ -17,6 +17,7 @@ from common.text import count, dollars, duration, one_line, printable, some
 from nightcrew.views import gating, outlook, shadowing
 from nightcrew.views.doubts import Doubt, doubts, idle_workers
 from nightcrew.views.narration import opinion
+from nightcrew.views.resuming import resume_command, window_of
 from nightcrew.views.summary import evidence, seconds_of, status_of, whole_output
 from nightcrew.views.waiting import waiting
 
@@ -69,10 +70,13 @@ def closing(
 
 
 def how_to_resume(state: State, stop: Halt) -> str:
-    scheduled = " If `serve` started it, do that with `nightcrew windows --resume`."
-    if stop.kind == "budget":
-        scheduled += " The ceiling may then be what was left of the schedule's day or month."
-    return _TO_RESUME[stop.kind] + scheduled * bool(state.mission.schedule)
+    advice = _TO_RESUME[stop.kind]
+    if window_of(state):
+        advice += f" A schedule started it, so do that with {resume_command(state)}"
+        advice += ", adding `--nats` on a fleet."
+    if stop.kind == "budget" and state.mission.schedule:
+        advice += " The ceiling may be what was left of the schedule's day or month."
+    return advice
 
 
 def needs_a_person(state: State) -> list[str]:

@@ -10,6 +10,7 @@ from common.run.board import Card
 from common.run.phases import Ended
 from common.run.state import Question, State
 from nightcrew.views.doubts import doubts
+from nightcrew.views.resuming import resume_command, window_of
 from nightcrew.views.waiting import waiting
 
 EXIT_CODES = {
@@ -31,7 +32,8 @@ def status_of(state: State, attended: bool) -> tuple[str, str | None]:
         return "stopped", state.stopped.reason
     if attended:
         return "running", f"stopping: {state.halt.reason}" if state.halt else None
-    return "interrupted", "it waits for `nightcrew run`"
+    command = resume_command(state) if window_of(state) else "`nightcrew run`"
+    return "interrupted", f"it waits for {command}"
 
 
 def seconds_of(state: State, attended: bool) -> float:

@@ -1,6 +1,9 @@
 """An order that reaches the log late settles nothing that came after it was given."""
 
+import pytest
+
 from common import events as e
+from common.errors import NightcrewError
 from common.jobs import Accept, Attempted
 from common.mission import ApprovalSpec
 from common.task import Change
@@ -54,6 +57,9 @@ def test_an_answer_is_not_taken_for_the_next_question():
         stage.report(e.QuestionAsked(job, key, "Which?", "either"))
 
     ask("first")
+    for blank in ("", " \n", "\u200b\u00a0"):
+        with pytest.raises(NightcrewError, match="is blank"):
+            orders.answer(stage.state, "a", blank)
     late = orders.answer(stage.state, "a", "late").events
     stage.report(*orders.answer(stage.state, "a", "this one").events)
     ask("second")
