@@ -38,20 +38,21 @@ def check(file: Path) -> None:
     is_flag=False,
     flag_value=0,
     metavar="[PORT]",
-    help="Serve the dashboard while the run goes. Default: any free port.",
+    help="Serve the dashboard for this run. Default: any free port.",
 )
 @shared.as_json
 @shared.fresh
 @shared.pilot
-def run(file: Path, as_json: bool, **options: Any) -> None:
+@click.option("--continue", "folder", type=click.Path(path_type=Path), hidden=True)
+def run(file: Path, as_json: bool, folder: Path | None, **options: Any) -> None:
     """Start a run on this machine, or resume it."""
     from common.bus import access
-    from nightcrew.commands.run import run
+    from nightcrew.commands.run import continue_run, run
     from nightcrew.local import crew, understudy
 
     os.environ[access.PRIVATE] = "1"
     understudy.prepare(crew.ROLES, cli)
-    finish(run(file, as_json=as_json, **options), as_json)
+    finish(continue_run(folder) if folder else run(file, as_json=as_json, **options), as_json)
 
 
 @cli.command()

@@ -28,7 +28,7 @@ from nightcrew.cli.group import cli, finish
     help="A host name by which people reach it. May be repeated.",
 )
 @shared.any_bus
-@click.option("--fd", type=int, hidden=True)
+@click.option("--fds", type=(int, int), hidden=True)
 @click.option("--order", type=click.Path(path_type=Path), hidden=True)
 def serve(order: Path | None, **options: Any) -> None:
     """Serve the dashboard, and run each mission file as its [schedule] says.

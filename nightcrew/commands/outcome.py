@@ -1,5 +1,7 @@
 """How `run` and `submit` end: the summary, and the exit code."""
 
+from typing import Any
+
 from common.run.state import State
 from common.task import Change
 from common.text import clip
@@ -16,12 +18,17 @@ def plead() -> None:
     screen.say("Delivering the result first. A second Ctrl-C leaves that to the next run.")
 
 
-async def announce(
-    session: Session, state: State, *, attended: bool, as_json: bool, slots: int = 1
-) -> int:
+def facts_of(session: Session, state: State, *, attended: bool) -> dict[str, Any]:
     facts = summary(state, attended, session.obstacle)
     if session.proposer:
         facts["pull_requests"] = session.proposer.facts
+    return facts
+
+
+async def announce(
+    session: Session, state: State, *, attended: bool, as_json: bool, slots: int = 1
+) -> int:
+    facts = facts_of(session, state, attended=attended)
     if state.ended and state.ended.status == "refused":
         screen.say(f"Error: {state.ended.reason}\n{state.ended.output}".rstrip())
     else:

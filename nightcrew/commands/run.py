@@ -1,11 +1,14 @@
 """`nightcrew run`: a private bus and a crew of processes, for as long as the run goes."""
 
 import asyncio
+import os
 import time
-from collections.abc import Callable
-from contextlib import AsyncExitStack, ExitStack
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from common import files, premises, sandbox
 from common.bus import log as logs
@@ -14,25 +17,42 @@ from common.events import Halt
 from common.home import home
 from common.run.state import State
 from nightcrew.branch import Branch
-from nightcrew.commands.outcome import announce, plead
+from nightcrew.commands.outcome import announce, facts_of, plead
 from nightcrew.edits import overtaken_by_edits, reconcile
 from nightcrew.housekeeping import expire_in_passing
+from nightcrew.inputs.fingerprint import edit_since
 from nightcrew.local import server
 from nightcrew.local.crew import Crew
 from nightcrew.local.folder import RunFolder
+from nightcrew.local.launch import Launch
 from nightcrew.lookup import STORE_SECONDS, stem_of
-from nightcrew.project import Project, open_project, require_keys
+from nightcrew.project import Project, nearest, open_project, require_keys
 from nightcrew.session import Session
 from nightcrew.signals import until_signal
 from nightcrew.views import screen
 from nightcrew.views.progress import showing_progress
+from nightcrew.views.resuming import pilot_to_keep
+from nightcrew.views.summary import EXIT_CODES
 
 if TYPE_CHECKING:
+    from nightcrew.local.dashboard import Dashboard
     from nightcrew.metrics.local import LocalMetrics
     from nightcrew.schedule.terms import Terms
 
 # Long enough for the server to be restarted, with a large store.
 PATIENCE_SECONDS = 120.0
+
+
+@dataclass(frozen=True, slots=True)
+class Rest:
+    """How a run was left."""
+
+    folder: RunFolder
+    state: State
+    # The JSON summary.
+    facts: dict[str, Any]
+    # An order came while the crew was leaving, and has set the run going again.
+    reopened: bool
 
 
 async def run(
@@ -45,15 +65,69 @@ async def run(
     pilot: int | None,
     dashboard: int | None = None,
 ) -> int:
-    return await run_project(
-        open_project(file),
-        workers=workers,
-        metrics_port=metrics_port,
-        as_json=as_json,
-        fresh=fresh,
-        pilot=pilot,
-        dashboard=dashboard,
-    )
+    project, page, refusal = open_project(file), _dashboard(dashboard), None
+    launch = Launch.here(nearest(file), project.mission, workers)
+    go = partial(run_project, workers=workers, metrics_port=metrics_port, dashboard=page)
+    try:
+        rest = await go(project, launch=launch, fresh=fresh, pilot=pilot)
+        rest = await _go_on(rest, go, page)
+        refusal = rest.facts["reason"] if rest.facts["status"] == "refused" else None
+    except (NightcrewError, OSError) as error:
+        if not RunFolder.of(project.repository, project.mission.name).store.exists():
+            refusal = str(error)
+        raise
+    finally:
+        if page:
+            await page.leave(refusal)
+    if as_json:
+        screen.show_json(rest.facts)
+    return EXIT_CODES[rest.facts["status"]]
+
+
+async def continue_run(path: Path) -> int:
+    """For a dashboard, on which Continue was pressed for the run in this folder."""
+    launch, project = _as_launched(RunFolder(path))
+    go = partial(run_project, workers=launch.workers)
+    rest = await _go_on(await go(project, launch=launch, continuing=True), go, None)
+    return EXIT_CODES[rest.facts["status"]]
+
+
+async def _go_on(rest: Rest, go: Callable[..., Awaitable[Rest]], page: "Dashboard | None") -> Rest:
+    """For as long as orders, or a person at the page, want more of the run."""
+    while rest.reopened or await _is_continued(rest, page):
+        try:
+            launch, project = _as_launched(rest.folder)
+        except NightcrewError as error:
+            screen.say(f"The run does not go on. {error}")
+            break
+        rest = await go(project, launch=launch, continuing=True)
+    return rest
+
+
+async def _is_continued(rest: Rest, page: "Dashboard | None") -> bool:
+    stop = rest.state.stopped
+    if not (page and stop and stop.kind in ("person", "pause")):
+        return False
+    from nightcrew.commands.waiting import wait_for_the_page
+
+    return await wait_for_the_page(page, rest.folder)
+
+
+def _as_launched(folder: RunFolder) -> tuple[Launch, Project]:
+    """The mission as a person last started it. Raises if its files have been edited since."""
+    if not (launch := Launch.of(folder)):
+        raise NightcrewError("There is no record of how it was started.")
+    # Only settings with relative paths need it, and it may have been deleted.
+    with suppress(OSError):
+        os.chdir(launch.cwd)
+    file = Path(launch.file)
+    # Before, since opening a project fetches what it names, and after, for an edit in between.
+    if not (edit := edit_since(file, launch.fingerprint)):
+        project = open_project(file)
+        edit = edit_since(file, launch.fingerprint)
+    if edit or RunFolder.of(project.repository, project.mission.name) != folder:
+        raise NightcrewError(edit or f"{file} now belongs to another repository.")
+    return launch, project
 
 
 async def run_project(
@@ -61,12 +135,17 @@ async def run_project(
     *,
     workers: int,
     metrics_port: int | None = None,
-    as_json: bool = False,
     fresh: bool = False,
     pilot: int | None = None,
-    dashboard: int | None = None,
+    dashboard: "Dashboard | None" = None,
+    launch: Launch | None = None,
+    continuing: bool = False,
     terms: "Terms | None" = None,
-) -> int:
+) -> Rest:
+    """A person's run has a `launch`, and a schedule's has `terms`.
+
+    `continuing` goes on with the run that `launch` was read from, and never begins one.
+    """
     premises.sweep()
     files.require_space(home())
     folder = RunFolder.of(project.repository, project.mission.name)
@@ -85,43 +164,58 @@ async def run_project(
         session = Session(bus, next(iter(await logs.runs(bus)), new_id), project, folder)
 
         before, undo = await session.load(), ExitStack()
-        if before and not terms and overtaken_by_edits(before, project.charter):
+        if continuing:
+            if before is None or Launch.of(folder) != launch:
+                raise NightcrewError("Another command has started or removed the run meanwhile.")
+            pilot = pilot_to_keep(before)
+        elif before and not terms and overtaken_by_edits(before, project.charter):
             screen.say("The earlier run found nothing to do, so the edited mission starts anew.")
             await stack.aclose()
             return await run_project(
                 project,
                 workers=workers,
                 metrics_port=metrics_port,
-                as_json=as_json,
                 fresh=True,
                 pilot=pilot,
                 dashboard=dashboard,
+                launch=launch,
             )
-        metrics = None
-        if before and before.ended:
+        metrics, interrupted, trouble = None, False, None
+        if before and before.ended and not continuing:
             state = await _already_over(session, project, before)
-        elif before and terms and terms.is_over(before):
+        elif before and (before.ended or (terms and terms.is_over(before))):
             state = await session.conclude(before)
         else:
             _require_means(project)
             metrics = await _metrics(metrics_port, folder, outer)
-            await _dashboard(dashboard, folder, stack)
+            if dashboard:
+                await dashboard.start(folder)
             await session.begin(before, alone=True, pilot=pilot)
             undo = litter.pop_all()
             if metrics:
                 metrics.show(session.replay)
             private.announce()
+            if launch:
+                launch.record(folder)
             judge = project.mission.judge
             reviewed, metered = bool(judge.model), bool(metrics)
             crew = Crew(folder, private, session.log, workers, reviewed, metered, judge.parallel)
-            state = await _work(session, crew)
+            state, interrupted, trouble = await _work(session, crew)
+            # `reload` may have given the run another version of its mission.
+            launch = launch and (Launch.of(folder) or launch)
+        if launch:
+            # A full disk may be the very trouble.
+            with suppress(OSError):
+                launch.record(folder, trouble or session.obstacle)
         if state.ended and state.ended.status == "refused":
             litter.push(undo)
             litter.callback(files.remove, folder.store)
             litter.callback(files.remove, session.bundles.cache.path)
         if terms:
             terms.state, terms.obstacle, terms.unheard = state, session.obstacle, session.unheard
-        code = await announce(session, state, attended=False, as_json=as_json, slots=workers)
+        reopened = state.going and not interrupted
+        if not reopened:
+            await announce(session, state, attended=False, as_json=False, slots=workers)
         # Whoever interrupted the run wants it gone.
         if not state.going:
             # What follows then holds up no command that needs the store.
@@ -129,7 +223,7 @@ async def run_project(
             if metrics:
                 await metrics.await_last_scrape()
             await expire_in_passing(sparing=folder)
-        return code
+        return Rest(folder, state, facts_of(session, state, attended=False), reopened)
 
 
 async def _own(folder: RunFolder, stack: AsyncExitStack) -> IO[bytes]:
@@ -194,26 +288,30 @@ async def _metrics(
     return metrics
 
 
-async def _dashboard(port: int | None, folder: RunFolder, stack: AsyncExitStack) -> None:
-    if port is not None:
-        from nightcrew.local.dashboard import dashboard
+def _dashboard(port: int | None) -> "Dashboard | None":
+    if port is None:
+        return None
+    from nightcrew.local.dashboard import Dashboard
 
-        await stack.enter_async_context(dashboard(folder, port))
+    return Dashboard(port)
 
 
-async def _work(session: Session, crew: Crew) -> State:
+async def _work(session: Session, crew: Crew) -> tuple[State, bool, str | None]:
+    """The state at rest, whether a signal came, and the cause of a stop that is not in the log."""
+    signalled = False
     try:
         try:
             async with showing_progress(lambda: session.replay.state) as listener:
-                if await until_signal(crew.keep_running(), session.follow(listener), then=plead):
+                work = crew.keep_running(), session.follow(listener)
+                if signalled := await until_signal(*work, then=plead):
                     screen.say("Stopping. What is finished is kept.")
         finally:
             await crew.dismiss()
-        return await session.conclude()
+        return await session.conclude(), signalled, None
     except (NightcrewError, OSError) as error:
         # The log may be what cannot be written, so this stop is told and not recorded.
         state = session.replay.state
         if state is None:
             raise
         state.stopped = Halt("environment", str(error))
-        return state
+        return state, signalled, str(error)

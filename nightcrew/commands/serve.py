@@ -6,9 +6,14 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
+from starlette.routing import BaseRoute
+
 from nightcrew.dashboard import probes
 from nightcrew.dashboard import routes as dashboard
 from nightcrew.dashboard.address import TOKEN_VARIABLE, access_for, listen
+from nightcrew.dashboard.continuing import Continuer
+from nightcrew.dashboard.launcher import Launcher
+from nightcrew.dashboard.parent import Parent
 from nightcrew.dashboard.shelf import open_shelf
 from nightcrew.dashboard.web import serve_http
 from nightcrew.housekeeping import keep_house, keep_seconds
@@ -23,17 +28,20 @@ async def serve(
     port: int,
     nats: str | None,
     allowed: tuple[str, ...] = (),
-    fd: int | None = None,
+    fds: tuple[int, int] | None = None,
     files: tuple[Path, ...] = (),
 ) -> None:
-    """`fd` is a socket on loopback that `run --dashboard` is already listening on."""
+    """`run --dashboard` gives `fds`: a socket that listens on loopback, and one to itself."""
     access = access_for(host, allowed)
     # A wrong age is refused before anything is served.
     keep_seconds()
-    with listen(host, port, "--port") if fd is None else socket.socket(fileno=fd) as listener:
+    parent = Parent(socket.socket(fileno=fds[1])) if fds else None
+    with socket.socket(fileno=fds[0]) if fds else listen(host, port, "--port") as listener:
+        port = listener.getsockname()[1]
         async with open_shelf(nats) as shelf, AsyncExitStack() as stack:
             # Every route needs the token, unless it is a `guard.OpenRoute`.
-            routes = [*dashboard.routes(shelf)]
+            routes: list[BaseRoute] = []
+            served: dict[str, Path] = {}
             # If one of these ends, the command ends.
             side_tasks: list[Coroutine[Any, Any, None]] = []
             if shelf.bus:
@@ -44,12 +52,18 @@ async def serve(
             if files:
                 from nightcrew.schedule.service import scheduling
 
-                hooks, keepers = await stack.enter_async_context(scheduling(files, nats))
+                hooks, keepers, served = await stack.enter_async_context(scheduling(files, nats))
                 routes += hooks
                 side_tasks += keepers
-            if fd is None:
+            launcher = Launcher(parent)
+            stack.push_async_callback(launcher.close)
+            continuer = Continuer(shelf.bus, launcher, served)
+            routes += dashboard.routes(dashboard.Site(shelf, continuer, parent))
+            if parent:
+                side_tasks.append(parent.attend(port, launcher.busy))
+            else:
                 side_tasks.append(keep_house(shelf.bus, expiring=True, serving=True))
 
             hint = "" if access.generated else f" (sign in with {TOKEN_VARIABLE})"
-            screen.say(f"Dashboard: {access.url(listener.getsockname()[1])}{hint}")
+            screen.say(f"Dashboard: {access.url(port)}{hint}")
             await until_signal(serve_http(routes, access, listener), *side_tasks)

@@ -6,16 +6,20 @@ import os
 import re
 import secrets
 import socket
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from common.errors import NightcrewError
+from common.home import home
 from nightcrew.local.folder import RunFolder
 
 TOKEN_VARIABLE = "NIGHTCREW_DASHBOARD_TOKEN"
 SHORTEST_TOKEN = 32
 LOOPBACK = "127.0.0.1"
+HANDOVER_SECONDS = 5.0
 
 _TOKEN = re.compile(rf"[!-~]{{{SHORTEST_TOKEN},}}")
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(:\d+)?", re.ASCII | re.IGNORECASE)
@@ -82,17 +86,27 @@ def ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | Non
 def listen(host: str, port: int, option: str) -> socket.socket:
     """`option` is how the command line names the port."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise NightcrewError(
-                f"Port {port} on {host} is in use. Choose another with {option}."
-            ) from error
-        raise NightcrewError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. "
-            "Give an address of this machine, and a port above 1023."
-        ) from error
+    deadline = 0.0
+    while True:
+        try:
+            return socket.create_server((host, port), family=family)
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise NightcrewError(
+                    f"Cannot listen on {host}, port {port}: {error.strerror}. "
+                    "Give an address of this machine, and a port above 1023."
+                ) from error
+        if idle_mark(port).exists():
+            idle_mark(port).unlink(missing_ok=True)
+            deadline = time.monotonic() + HANDOVER_SECONDS
+        if time.monotonic() > deadline:
+            raise NightcrewError(f"Port {port} on {host} is in use. Choose another with {option}.")
+        time.sleep(0.05)
+
+
+def idle_mark(port: int) -> Path:
+    """It exists while a dashboard stays behind its run. Removing it makes that one leave."""
+    return home() / f"dashboard-{port}.idle"
 
 
 def key_of(folder: RunFolder) -> str:

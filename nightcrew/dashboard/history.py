@@ -37,9 +37,13 @@ class History:
         self._free: defaultdict[j.Queue, list[int]] = defaultdict(list)
         self._open: dict[str, Span] = {}
         self._spend = [(0.0, Spend())]
+        # When anything last happened, and whether the run has come to rest since it was resumed.
+        self.last_active, self.rested = 0.0, False
 
     def hear(self, state: State, event: e.Event, at: float) -> None:
         now, running = state.elapsed, state.docket.running
+        self.last_active = max(self.last_active, at)
+        self.rested = not state.going or (self.rested and not isinstance(event, e.Resumed))
         if isinstance(event, e.JobClaimed):
             self._close(event.job, now, "withdrawn")
             self._begin(running[event.job].job, now)

@@ -7,6 +7,7 @@ from common.jobs import Gated, GateJob
 from common.run.phases import Queued, Stacked
 from common.run.state import State
 from common.text import duration, one_line
+from nightcrew.dashboard.tree import title_of
 from nightcrew.views import gating
 
 QUEUED_SHOWN, RUNNING_SHOWN, GATES_SHOWN = 6, 8, 5
@@ -44,7 +45,7 @@ def merge_queue(state: State, now: float) -> dict[str, Any]:
         "queued": [
             {
                 "id": task,
-                "title": one_line(state.board.cards[task].task.title),
+                "title": title_of(state.board.cards[task]),
                 "stage": "gating"
                 if task in at_the_gate
                 else ("suspect" if task in suspects else "queued"),

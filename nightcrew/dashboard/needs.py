@@ -11,6 +11,7 @@ from common.run.phases import UNFINISHED, Ended
 from common.run.state import ChangeApproval, PlanApproval, Question, State
 from common.text import clip, count, one_line, some
 from nightcrew import orders
+from nightcrew.dashboard.tree import title_of
 from nightcrew.views.doubts import doubts as unproven
 from nightcrew.views.doubts import idle_workers
 from nightcrew.views.narration import opinion
@@ -19,18 +20,13 @@ from nightcrew.views.summary import evidence, whole_output
 WAITS_SHOWN = 10
 TASKS_PER_CAUSE = 3
 OUTPUT_BYTES = 600
-
-_BEFORE_RESUMING = {
-    "budget": "Once you have raised that ceiling in the mission",
-    "breaker": "Once you have put the cause right",
-    "environment": "Once you have put the cause right",
-    "person": "Once you have decided",
-}
+# Of a question, and of its default.
+QUESTION_BYTES = 12_000
 
 
-def needs(state: State, attended: bool) -> dict[str, Any]:
+def needs(state: State, standstill: str | None) -> dict[str, Any]:
     return {
-        "standstill": _standstill(state, attended),
+        "standstill": standstill,
         "waits": [wait(state, subject) for subject in islice(state.waits, WAITS_SHOWN)],
         "waiting": len(state.waits),
         "failures": _failures(state),
@@ -43,8 +39,9 @@ def wait(state: State, subject: str) -> dict[str, Any]:
     shown = {
         "subject": subject,
         "stamp": orders.stamp(state, subject),
-        "title": one_line(card.task.title) if card else "",
+        "title": title_of(card) if card else "",
         "limit": state.mission.budget.human_wait,
+        "since": state.waits[subject].since,
     }
     match held := state.waits[subject]:
         case PlanApproval(tasks=tasks):
@@ -53,18 +50,8 @@ def wait(state: State, subject: str) -> dict[str, Any]:
         case ChangeApproval(paths=paths):
             return shown | {"kind": "change", "text": f"Changes guarded paths: {some(paths)}"}
         case Question():
-            text, default = clip(held.text, 4000), one_line(held.default, 1000)
+            text, default = clip(held.text, QUESTION_BYTES), clip(held.default, QUESTION_BYTES)
             return shown | {"kind": "question", "text": text, "default": default}
-
-
-def _standstill(state: State, attended: bool) -> str | None:
-    """What it takes for a run to go on, if it will not by itself."""
-    if state.going and not attended:
-        return "Nothing is working on this run. `nightcrew run` continues it."
-    if not state.stopped or (attended and state.stopped.kind == "person"):
-        return None
-    first = _BEFORE_RESUMING.get(state.stopped.kind, "When you are ready")
-    return f"The run has stopped. {first}, resume it with `nightcrew run` or `nightcrew submit`."
 
 
 def _failures(state: State) -> list[dict[str, Any]]:
@@ -78,7 +65,7 @@ def _failures(state: State) -> list[dict[str, Any]]:
             "cause": cause,
             "count": len(cards),
             "tasks": [
-                {"id": c.id, "title": one_line(c.task.title), "reason": one_line(end.reason or "")}
+                {"id": c.id, "title": title_of(c), "reason": one_line(end.reason or "", 600)}
                 for c, end in cards[:TASKS_PER_CAUSE]
             ],
             "output": shorten(evidence(cards[0][0]), OUTPUT_BYTES).strip(),

@@ -13,10 +13,11 @@ from nightcrew import orders
 from nightcrew.dashboard.history import History
 from nightcrew.dashboard.merge_queue import merge_queue
 from nightcrew.dashboard.needs import needs
+from nightcrew.dashboard.stages import run_stage, stage_counts
 from nightcrew.views.summary import status_of
 
 
-def headline(state: State, attended: bool) -> dict[str, Any]:
+def headline(state: State, history: History, attended: bool) -> dict[str, Any]:
     status, reason = status_of(state, attended)
     counts, checkout = state.board.counts, state.charter.source.checkout
     return {
@@ -27,19 +28,25 @@ def headline(state: State, attended: bool) -> dict[str, Any]:
         "status": status,
         "reason": reason and clip(reason, 2000),
         "counts": {label: counts[label] for label in LABELS if counts[label]},
+        "stage": run_stage(state, attended, history.rested),
+        "stages": stage_counts(state, attended),
         "waiting": len(state.waits),
         "unfinished": sum(counts[label] for label in UNFINISHED),
         "spent": dollars(state.ledger.spent.usd),
         "time": duration(_now(state, attended)),
         "started": state.started,
+        "last_active": history.last_active or state.started,
     }
 
 
-def overview(state: State, history: History, attended: bool) -> dict[str, Any]:
+def overview(
+    state: State, history: History, attended: bool, standstill: dict[str, Any] | None
+) -> dict[str, Any]:
     now, counts = _now(state, attended), state.board.counts
     retriable = any(counts[label] for label in UNFINISHED) or orders.short_of_the_goal(state)
     return {
-        "head": headline(state, attended),
+        "head": headline(state, history, attended),
+        "standstill": standstill,
         "output": shorten(state.ended.output, 2000) if state.ended else "",
         "gate_runs": len(state.merging.durations),
         "probe_runs": state.merging.probes,
@@ -48,7 +55,7 @@ def overview(state: State, history: History, attended: bool) -> dict[str, Any]:
             "cancel": not state.ended,
             "retry": retriable,
         },
-        "needs": needs(state, attended),
+        "needs": needs(state, standstill["text"] if standstill else None),
         "timeline": {"seconds": now, "queues": history.timeline(now)},
         "merging": merge_queue(state, now),
         "spend": _spend(state, history, now),

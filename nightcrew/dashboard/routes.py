@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -16,16 +17,30 @@ from common.masking import known_secrets
 from common.run.state import State
 from common.text import each_text, printable
 from nightcrew.dashboard import assets, steering, subject, tree
+from nightcrew.dashboard.continuing import Continuer
 from nightcrew.dashboard.guard import OpenRoute, refusal
 from nightcrew.dashboard.overview import headline, overview
+from nightcrew.dashboard.parent import Parent
+from nightcrew.dashboard.places import InFolder
 from nightcrew.dashboard.shelf import Shelf
+from nightcrew.dashboard.standstill import standstill
+from nightcrew.dashboard.viewers import Presence
 from nightcrew.dashboard.watch import Watch
 
 BODY_BYTES = 100_000
 # A small run is read within this time, which spares its page a "reading" notice.
 FIRST_READ_SECONDS, FIRST_READ_LOOKS = 1.0, 50
 
-View = Callable[[Shelf, Request], Awaitable[object]]
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    shelf: Shelf
+    continuer: Continuer
+    # The `run --dashboard` that started it, if one did.
+    parent: Parent | None = None
+
+
+View = Callable[[Site, Request], Awaitable[object]]
 
 
 class _Refused(Exception):
@@ -34,14 +49,22 @@ class _Refused(Exception):
         self.status = status
 
 
-def routes(shelf: Shelf) -> list[BaseRoute]:
-    async def page(_: Request) -> Response:
+def routes(site: Site) -> list[BaseRoute]:
+    viewers = site.parent and site.parent.viewers
+
+    async def page(request: Request) -> Response:
+        if viewers:
+            viewers.note(request)
         return assets.page()
+
+    async def presence(_: Request) -> Response:
+        """204 tells a browser that nothing here depends on it."""
+        return Presence(viewers) if viewers else Response(status_code=204)
 
     def api(path: str, view: View, method: str = "GET") -> Route:
         async def endpoint(request: Request) -> Response:
             try:
-                return _json(request, await view(shelf, request))
+                return _json(request, await view(site, request))
             except _Refused as error:
                 return refusal(error.status, _clean(str(error)))
             except (NightcrewError, OSError) as error:
@@ -55,6 +78,7 @@ def routes(shelf: Shelf) -> list[BaseRoute]:
         Route("/", page),
         Route("/runs/{key}", page),
         OpenRoute("/static/{name}", assets.static),
+        Route("/api/presence", presence),
         api("", _runs),
         api("/{key}", _run),
         api("/{key}/tasks", _tasks),
@@ -63,46 +87,59 @@ def routes(shelf: Shelf) -> list[BaseRoute]:
     ]
 
 
-async def _runs(shelf: Shelf, _: Request) -> object:
+async def _runs(site: Site, _: Request) -> object:
     rows: list[dict[str, Any]] = []
-    for key, watch in (await shelf.all()).items():
+    for key, watch in (await site.shelf.all()).items():
         watch.want()
         if watch.ready and watch.replay.state:
-            rows.append({"key": key} | headline(watch.replay.state, watch.attended))
+            rows.append({"key": key} | headline(watch.replay.state, watch.history, watch.attended))
         else:
             status = "unreadable" if watch.trouble else "reading"
             rows.append(
                 {"key": key, "name": watch.place.name, "status": status, "reason": watch.trouble}
             )
     rows.sort(key=lambda r: (not r.get("waiting"), r["status"] != "running", -r.get("started", 0)))
-    return {"bus": shelf.bus and shelf.bus.address, "runs": rows}
+    return {"bus": site.shelf.bus and site.shelf.bus.address, "runs": rows}
 
 
-async def _run(shelf: Shelf, request: Request) -> object:
-    watch, state = await _folded(shelf, request)
-    return overview(state, watch.history, watch.attended) | {"trouble": watch.trouble}
+async def _run(site: Site, request: Request) -> object:
+    watch, state = await _folded(site, request)
+    rest = await _standstill(site, watch, state)
+    return overview(state, watch.history, watch.attended, rest) | {"trouble": watch.trouble}
 
 
-async def _tasks(shelf: Shelf, request: Request) -> object:
-    (_, state), query = await _folded(shelf, request), request.query_params
+async def _standstill(site: Site, watch: Watch, state: State) -> dict[str, Any] | None:
+    return standstill(state, await site.continuer.find(watch, state, watch.attended))
+
+
+async def _tasks(site: Site, request: Request) -> object:
+    (watch, state), query = await _folded(site, request), request.query_params
     try:
         number = int(query.get("page") or 1)
     except ValueError as error:
         raise _Refused(400, "page must be a whole number.") from error
-    return tree.page(state, query.get("state", ""), query.get("find", ""), number)
+    return tree.page(
+        state,
+        watch.attended,
+        label=query.get("state", ""),
+        stage=query.get("stage", ""),
+        words=query.get("find", ""),
+        number=number,
+    )
 
 
-async def _show(shelf: Shelf, request: Request) -> object:
-    watch, state = await _folded(shelf, request)
+async def _show(site: Site, request: Request) -> object:
+    watch, state = await _folded(site, request)
     try:
-        page, items = subject.outline(state, request.query_params.get("task", ""))
+        page, items = subject.outline(state, request.query_params.get("task", ""), watch.attended)
     except NightcrewError as error:
         raise _Refused(404, str(error)) from error
-    return page | {"chapters": await subject.chapters(watch, state, items)}
+    chapters = await subject.chapters(watch, state, items)
+    return page | {"chapters": chapters, "standstill": await _standstill(site, watch, state)}
 
 
-async def _steer(shelf: Shelf, request: Request) -> object:
-    watch, body = await _watch(shelf, request), b""
+async def _steer(site: Site, request: Request) -> object:
+    watch, body = await _watch(site, request), b""
     async for chunk in request.stream():
         if len(body := body + chunk) > BODY_BYTES:
             raise _Refused(413, f"The request is over {BODY_BYTES:,} bytes. Say it in fewer words.")
@@ -110,18 +147,22 @@ async def _steer(shelf: Shelf, request: Request) -> object:
         action = steering.decoder.decode(body)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise _Refused(400, f"That is not an order that a run takes: {error}.") from error
-    return {"said": await steering.carry_out(watch, action)}
+    return await steering.carry_out(watch, site.continuer, action)
 
 
-async def _watch(shelf: Shelf, request: Request) -> Watch:
+async def _watch(site: Site, request: Request) -> Watch:
     key = request.path_params["key"]
-    if watch := await shelf.find(key):
+    watch = await site.shelf.find(key)
+    folder = watch.place.folder if watch and isinstance(watch.place, InFolder) else None
+    if site.parent and (why := site.parent.refusal(key, folder)):
+        raise _Refused(410, why)
+    if watch:
         return watch
     raise _Refused(404, f"There is no run {key} here. The first page lists the runs.")
 
 
-async def _folded(shelf: Shelf, request: Request) -> tuple[Watch, State]:
-    watch = await _watch(shelf, request)
+async def _folded(site: Site, request: Request) -> tuple[Watch, State]:
+    watch = await _watch(site, request)
     watch.want()
     for _ in range(FIRST_READ_LOOKS):
         if watch.ready and watch.replay.state:

@@ -13,6 +13,7 @@ from common.text import clip, one_line
 from common.threads import blocking
 from nightcrew.dashboard import needs
 from nightcrew.dashboard.history import ending_of
+from nightcrew.dashboard.stages import stage_of
 from nightcrew.dashboard.watch import Watch
 from nightcrew.lookup import Opened, find_task
 from nightcrew.views import dossier
@@ -23,7 +24,9 @@ PARTS_PER_JOB = 300
 JOBS_KEPT = 100
 
 
-def outline(state: State, subject: str) -> tuple[dict[str, Any], list[Posting | dossier.Part]]:
+def outline(
+    state: State, subject: str, attended: bool
+) -> tuple[dict[str, Any], list[Posting | dossier.Part]]:
     """What the fold knows of a subject, and its jobs. Raises if there is no such subject."""
     items: list[Posting | dossier.Part]
     job = subject.removeprefix("job ")
@@ -40,6 +43,7 @@ def outline(state: State, subject: str) -> tuple[dict[str, Any], list[Posting | 
             "id": card.id,
             "title": one_line(card.task.title, 1000),
             "state": card.label,
+            "stage": stage_of(state, card, attended),
             "facts": {k: clip(v, PART_BYTES) for k, v in dossier.facts(state, card).items()},
             "retriable": card.label in UNFINISHED and card.label != "blocked",
         }
@@ -63,6 +67,7 @@ async def chapters(
                 "id": item.id,
                 "title": _title(state, item.job),
                 "took": dossier.took(item),
+                "began": item.since or None,
                 "ending": ending_of(item.result) if item.result else dossier.took(item),
             }
             growing = item.status == "running" and watch.attended

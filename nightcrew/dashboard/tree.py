@@ -6,16 +6,25 @@ from common.run.board import Card
 from common.run.phases import Ended
 from common.run.state import State
 from common.text import dollars, duration, one_line
+from nightcrew.dashboard.stages import stage_counts, stage_of
 
 PAGE = 25
+# Room for two long paths, whose ends matter most.
+TITLE_LENGTH = 600
 
 
-def page(state: State, label: str, words: str, number: int) -> dict[str, Any]:
-    """The tasks in one state, if it is given, whose id, title, paths or cause hold `words`."""
+def title_of(card: Card) -> str:
+    return one_line(card.task.title, TITLE_LENGTH)
+
+
+def page(
+    state: State, attended: bool, *, label: str, stage: str, words: str, number: int
+) -> dict[str, Any]:
+    """The tasks in a state or a stage, if given, whose id, title, paths or cause hold `words`."""
     words = words.casefold().strip()
 
     def fits(card: Card) -> bool:
-        if label and card.label != label:
+        if (label and card.label != label) or (stage and stage_of(state, card, attended) != stage):
             return False
         return not words or words in _searched(card).casefold()
 
@@ -27,8 +36,13 @@ def page(state: State, label: str, words: str, number: int) -> dict[str, Any]:
         todo += reversed(card.parts)
     pages = max(1, -(-len(found) // PAGE))
     number = min(max(number, 1), pages)
-    rows = [_row(state, card) for card in found[(number - 1) * PAGE : number * PAGE]]
-    return {"rows": rows, "found": len(found), "page": number, "pages": pages}
+    return {
+        "rows": [_row(state, c, attended) for c in found[(number - 1) * PAGE : number * PAGE]],
+        "found": len(found),
+        "page": number,
+        "pages": pages,
+        "stages": stage_counts(state, attended),
+    }
 
 
 def _searched(card: Card) -> str:
@@ -38,13 +52,14 @@ def _searched(card: Card) -> str:
     )
 
 
-def _row(state: State, card: Card) -> dict[str, Any]:
+def _row(state: State, card: Card, attended: bool) -> dict[str, Any]:
     usd = state.spent_on(card).usd
     return {
         "id": card.id,
-        "title": one_line(card.task.title),
+        "title": title_of(card),
         "depth": len(card.lineage()) - 1,
         "state": card.label,
+        "stage": stage_of(state, card, attended),
         "attempts": card.attempts,
         "time": duration(card.seconds) if card.seconds else "",
         "cost": dollars(usd) if usd else "",

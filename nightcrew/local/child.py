@@ -64,21 +64,25 @@ class Child(Process):
         *,
         env: Mapping[str, str] | None = None,
         keep: Sequence[int] = (),
+        tied: bool = True,
         linux: bool = sys.platform == "linux",
     ) -> None:
-        """Call this from the main thread: Linux ties the child to the thread that made it."""
-        self.log = log
+        """Call this from the main thread: Linux ties the child to the thread that made it.
+
+        A child that is not `tied` must notice by itself that this process has gone.
+        """
+        self.log, watchdog = log, tied and not linux
         with log.open("ab") as output:
             self._process = subprocess.Popen(
-                argv if linux else [*_WATCHDOG, *argv],
-                stdin=subprocess.DEVNULL if linux else subprocess.PIPE,
+                [*_WATCHDOG, *argv] if watchdog else argv,
+                stdin=subprocess.PIPE if watchdog else subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 cwd=log.parent,
                 env=env,
                 pass_fds=keep,
                 start_new_session=True,
-                preexec_fn=die_with(os.getpid()) if linux else None,
+                preexec_fn=die_with(os.getpid()) if tied and linux else None,
             )
         self.pid = self._process.pid
 

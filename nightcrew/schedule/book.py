@@ -106,12 +106,16 @@ class Settled(Tagged, frozen=True):
     # By the run since it began. If nobody knows, all that was reserved counts.
     spent: Money | None = None
     end: float | None = None
+    # Of the mission that the run was given.
+    fingerprint: str = ""
 
 
 class Reopened(Tagged, frozen=True):
     mission: str
     key: str
     at: float
+    # The run is to go on only with the mission that it last had, as for the dashboard's Continue.
+    unedited: bool = False
 
 
 class Told(Tagged, frozen=True):
@@ -196,6 +200,8 @@ class Window:
     spent: Money = field(default_factory=Money)
     settled: Settled | None = None
     reopened: bool = False
+    fingerprint: str = ""
+    unedited: bool = False
 
     @property
     def run(self) -> str:
@@ -303,6 +309,7 @@ class Book:
             case Reopened():
                 window = page.open[line.key] = page.windows[line.key]
                 window.settled, window.reopened, window.opened = None, True, line.at
+                window.unedited = line.unedited
             case Told():
                 page.untold.pop(line.notice, None)
             case Retired():
@@ -329,6 +336,7 @@ def _open(page: Page, window: Window) -> None:
 
 def _settle(page: Page, window: Window, line: Settled) -> None:
     window.settled, window.holder, window.charge = line, None, None
+    window.fingerprint = line.fingerprint or window.fingerprint
     page.latest = line
     page.outcomes[line.outcome] += 1
     if line.outcome in UNTOLD:

@@ -29,6 +29,7 @@ async def delegate(desk: Desk, window: Window, nats: str | None) -> Result | Non
     order = Order(
         *(bytes(desk.served.file), os.getcwdb(), desk.name, window.run),
         *(window.ceiling, window.event, window.reopened, nats),
+        fingerprint=window.fingerprint if window.unedited else "",
     )
     for stale in folder.glob(f"{slug(window.run)}.*.order"):
         stale.unlink(missing_ok=True)

@@ -23,6 +23,7 @@ from common.schedule import ScheduleSpec
 from nightcrew.commands.run import run_project
 from nightcrew.commands.submit import PATIENCE_SECONDS, submit_project
 from nightcrew.inputs import mission_file
+from nightcrew.inputs.fingerprint import edit_since, fingerprint
 from nightcrew.local.folder import RunFolder
 from nightcrew.lookup import NotStarted, generations, open_folder, stem_of
 from nightcrew.project import open_project, repository_of
@@ -65,6 +66,11 @@ async def _attend(order: Order) -> Result | None:
     file, fleet = Path(os.fsdecode(order.file)), bool(order.nats)
     written = mission_file.load(file, fleet=fleet)
     spec = require_schedule(file, written, order.mission)
+    given = fingerprint(file)
+    if order.fingerprint and (edit := edit_since(file, order.fingerprint)):
+        raise NightcrewError(
+            f"{edit} Continue takes in no edit. `nightcrew windows --resume` does."
+        )
     run, stored = await _stored(order)
     begun = stored is not None
     if spec.precheck and written.repo.url and not begun:
@@ -100,12 +106,14 @@ async def _attend(order: Order) -> Result | None:
         _, stored = await _stored(order, mended=False)
         # A stop that could not be written in the log was not told to anyone either.
         if stored is None or stored.going:
-            return Result("could_not_run", detail, _spent(stored))
+            return Result("could_not_run", detail, _spent(stored), fingerprint=given)
     if spec.shadow:
         detail = f"{detail} {_withheld(written, state, fleet)}"
     if terms.unheard:
         detail = f"No channel took “{terms.unheard[-1]}”. {detail}"
-    return Result(facts["status"], detail, _spent(state), heard=not terms.unheard)
+    return Result(
+        facts["status"], detail, _spent(state), heard=not terms.unheard, fingerprint=given
+    )
 
 
 def _for_window(mission: Mission, spec: ScheduleSpec, order: Order) -> Mission:

@@ -72,5 +72,8 @@ class Keeper:
         if result.outcome in WELL and result.heard:
             await self._announcer.beat(window, result.outcome)
         detail = clip(result.detail, BODY_BYTES)
-        line = Settled(desk.name, window.key, time.time(), result.outcome, detail, result.spent)
+        line = Settled(
+            *(desk.name, window.key, time.time(), result.outcome, detail, result.spent),
+            fingerprint=result.fingerprint,
+        )
         await desk.write(lambda: line if window.holder == desk.me else None)

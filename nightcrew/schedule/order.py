@@ -15,6 +15,8 @@ class Order(Record, frozen=True):
     # A person has asked that a stopped run go on.
     revive: bool
     nats: str | None
+    # If set, the mission must still have this fingerprint.
+    fingerprint: str = ""
 
 
 class Result(Record, frozen=True):
@@ -23,3 +25,5 @@ class Result(Record, frozen=True):
     spent: Money | None = None
     # False if a notification of the run's reached nobody.
     heard: bool = True
+    # Of the mission that the run was given.
+    fingerprint: str = ""

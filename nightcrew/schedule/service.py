@@ -21,7 +21,8 @@ from nightcrew.views import screen
 @asynccontextmanager
 async def scheduling(
     files: Sequence[Path], nats: str | None
-) -> AsyncIterator[tuple[list[OpenRoute], list[Coroutine[Any, Any, None]]]]:
+) -> AsyncIterator[tuple[list[OpenRoute], list[Coroutine[Any, Any, None]], dict[str, Path]]]:
+    """Yields the routes, the keepers, and each mission's file."""
     missions: dict[str, Served] = {}
     for served in (Served(file, fleet=bool(nats)) for file in _mission_files(files)):
         if other := missions.get(served.name):
@@ -34,7 +35,8 @@ async def scheduling(
         clerk = await Clerk.at(venue)
         page = exposition.route(ScheduleMetrics(clerk.book, list(missions.values())))
         routes = [open_route("/metrics", page), webhook.route(missions, clerk)]
-        yield routes, [Keeper(served, clerk, nats).keep() for served in missions.values()]
+        keepers = [Keeper(served, clerk, nats).keep() for served in missions.values()]
+        yield routes, keepers, {name: served.file for name, served in missions.items()}
 
 
 def _mission_files(given: Sequence[Path]) -> Iterator[Path]:

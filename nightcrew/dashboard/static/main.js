@@ -1,11 +1,12 @@
 // Picks the page that the address names, and minds what all pages share.
 
-import { h } from "./dom.js";
-import { card } from "./pieces.js";
+import { h, redraw } from "./dom.js";
+import { card, pill } from "./pieces.js";
 import { showRun } from "./run.js";
 import { showRuns } from "./runs.js";
-import { runKey } from "./server.js";
+import { runKey, stayPresent } from "./server.js";
 import { showSubject } from "./subject.js";
+import { prose } from "./text.js";
 
 const page = document.getElementById("page");
 const root = document.documentElement;
@@ -40,6 +41,22 @@ addEventListener("signed-out", () => {
   token.focus();
 }, { once: true });
 
+addEventListener("gone", ({ detail }) => redraw(page, detail, ({ refused, why }) => {
+  const [first, ...output] = why.split("\n");
+  return h("div.stack.reading",
+    h("div.line", h("h1", refused ? "The run did not begin" : "Not here"), refused && pill("refused")),
+    h("div.card", h("p", prose(first)), output.length > 0 && h("pre", output.join("\n"))));
+}));
+
+// The browser would restore the position on Back, but the page is still empty when it tries.
+history.scrollRestoration = "manual";
+addEventListener("pagehide", () => sessionStorage.setItem(location.href, scrollY));
+if (performance.getEntriesByType("navigation")[0]?.type !== "navigate") {
+  const top = Number(sessionStorage.getItem(location.href));
+  addEventListener("drawn", () => scrollY || scrollTo({ top }), { once: true });
+}
+
+stayPresent();
 const subject = new URLSearchParams(location.search).get("task");
 if (!runKey) showRuns(page);
 else if (subject === null) showRun(page);

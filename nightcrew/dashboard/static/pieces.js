@@ -2,12 +2,14 @@
 
 import { h } from "./dom.js";
 import { runKey } from "./server.js";
+import { titled } from "./text.js";
 
 const TONES = {
   good: ["accepted", "succeeded", "passed"],
   calm: ["skipped", "split"],
   busy: ["running", "planning", "working", "judging", "merging", "gating", "probing"],
-  warn: ["held", "stopped", "interrupted", "blocked", "suspect", "parked", "approval", "question"],
+  warn: ["waiting for you", "ready to continue", "not delivered", "pausing", "stopping", "stopped", "interrupted", "blocked", "suspect", "parked", "approval", "question"],
+  still: ["paused"],
   bad: ["failed", "incomplete", "refused", "unreadable"],
 };
 
@@ -17,7 +19,7 @@ export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "
 export const pill = (word, text = word) => h(`span.pill.${tone(word)}`, text);
 export const subjectAddress = (id) => `/runs/${runKey}?task=${encodeURIComponent(id)}`;
 export const subjectLink = (id, title) =>
-  h("a.subject", { href: subjectAddress(id) }, h("code", id), title && " ", title && h("span", title));
+  h("a.subject", { href: subjectAddress(id) }, h("code", id), title && " ", title && h("span", titled(title)));
 export const button = (spec, label, onclick, more) => h(`button${spec}`, { type: "button", onclick, ...more }, label);
 export const card = (title, ...children) =>
   h("section.card", { "aria-label": title }, h("h2", title), children);
@@ -28,7 +30,7 @@ export function totals(counts) {
 }
 
 export function progress(counts) {
-  const order = ["good", "calm", "bad", "warn", "busy", "idle"];
+  const order = ["good", "calm", "bad", "warn", "busy", "still", "idle"];
   const states = Object.keys(counts).filter((state) => state !== "split");
   states.sort((a, b) => order.indexOf(tone(a)) - order.indexOf(tone(b)));
   const label = states.map((state) => `${counts[state]} ${state}`).join(", ") || "no tasks";

@@ -3,9 +3,11 @@
 import { spendChart, timeline } from "./charts.js";
 import { h, redraw } from "./dom.js";
 import { needsPanel } from "./needs.js";
+import { steer } from "./orders.js";
 import { button, card, count, number, pill, progress, subjectLink, totals, trail } from "./pieces.js";
-import { follow, runKey, steer } from "./server.js";
+import { follow, runKey } from "./server.js";
 import { taskTree } from "./tasks.js";
+import { moment, prose } from "./text.js";
 
 export function showRun(page) {
   const [title, actions, tiles] = [h("div"), h("div.actions"), h("dl.tiles")];
@@ -21,21 +23,26 @@ export function showRun(page) {
           h("div.stack", card("Timeline", slots), card("Merge queue", merging), card("Spend", spend))));
     }
     trail(`${head.waiting ? `(${head.waiting}) ` : ""}${head.name}`, [head.name]);
-    redraw(title, [head.status, head.goal, head.reason, run.output], () => [
-      h("div.line", h("h1", head.name), pill(head.status), h("code.muted", head.branch)),
-      h("p.muted", head.goal),
-      head.reason && h("p.reason", head.reason),
+    const over = !["running", "stopped", "interrupted"].includes(head.status);
+    const until = head.status !== "running" && head.last_active;
+    // "Needs you" says better what the others of these wait for.
+    const reason = (over || head.stage === "stopped" || head.stage === "stopping") && head.reason;
+    const stage = over && run.standstill ? "not delivered" : head.stage;
+    redraw(title, [stage, head.goal, head.started, until, reason, run.output], () => [
+      h("div.line", h("h1", head.name), pill(stage), h("code.muted", head.branch)),
+      h("p.muted", prose(head.goal)),
+      h("p.muted.when", "Started ", moment(head.started), until && [over ? " · ended " : " · last active ", moment(until)]),
+      reason && h("p.reason", prose(reason)),
       run.output && h("pre", run.output),
     ]);
     redraw(actions, run.can, (can) => [
-      can.retry && button("", "Retry all", () => steer({ action: "retry" })),
+      can.retry && button("", "Retry all", () => steer({ action: "retry", refused: [] })),
       can.pause && button("", "Pause", () => steer({ action: "pause" })),
       can.cancel && button(".danger", "Cancel run", () =>
         confirm(`End ${head.name} now? What has landed stays on its branch.`) && steer({ action: "cancel" })),
     ]);
     redraw(tiles, [head, run.gate_runs, run.probe_runs, run.spend.budgets], () => figures(run));
-    needs.show(run.needs);
-    tree.showCounts(head.counts);
+    needs.show(run.needs, run.standstill);
     redraw(slots, run.timeline, timeline);
     redraw(merging, run.merging, mergeQueue);
     redraw(spend, run.spend, spending);
@@ -47,7 +54,7 @@ function figures({ head, gate_runs: gates, probe_runs: probes, spend }) {
   const ceiling = (key) => spend.budgets.find((budget) => budget.key === key)?.text.replace(/.* of /, " of ");
   const tile = (name, value, rest, more) => h("div.card", h("dt", name), h("dd", h("b", value), h("span.muted", rest), more));
   return [
-    tile("Tasks done", number(done), ` of ${number(all)}`, progress(head.counts)),
+    tile("Tasks done", number(done), ` of ${number(all)}`, progress(head.stages)),
     tile("Spent", head.spent, ceiling("usd")),
     tile("Running time", head.time, ceiling("time")),
     tile("Gate runs", number(gates), probes > 0 && ` and ${count(probes, "probe")}`),
@@ -57,7 +64,7 @@ function figures({ head, gate_runs: gates, probe_runs: probes, spend }) {
 function mergeQueue({ length, gating, search, wanted, running, queued, gates }) {
   return [
     h("p.muted", length ? `${count(length, "change")} waiting to land${gating ? `, ${number(gating)} at the gate` : ""}.` : "No change is waiting to land."),
-    search && h("p", search),
+    search && h("p", prose(search)),
     running.length > 0 && h("h3", "Running now", wanted > 0 && h("span.muted", `, with ${count(wanted, "more run")} waiting for a judge`)),
     h("ul.rows", running.map((job) => h("li", pill(job.stage), subjectLink(job.id, job.text), h("span.muted", job.time)))),
     running.length > 0 && queued.length > 0 && h("h3", "Changes"),

@@ -3,6 +3,7 @@
 import { h, keep, redraw } from "./dom.js";
 import { count, number, pill, progress, totals } from "./pieces.js";
 import { follow } from "./server.js";
+import { moment, prose } from "./text.js";
 
 export function showRuns(page) {
   const [head, list] = [h("div.title"), h("ul.runs")];
@@ -20,11 +21,11 @@ function row(run) {
   const { all, done } = totals(run.counts ?? {});
   return [
     h("div",
-      h("div.line", h("a.name", { href: `/runs/${encodeURIComponent(run.key)}` }, run.name), pill(run.status),
+      h("div.line", h("a.name", { href: `/runs/${encodeURIComponent(run.key)}` }, run.name), pill(run.stage ?? run.status),
         run.waiting > 0 && pill("warn", `${count(run.waiting, "decision")} for you`),
         run.unfinished > 0 && pill("bad", `${number(run.unfinished)} did not land`)),
-      h("p.muted.clipped", run.goal ?? run.reason)),
-    run.counts && h("div", progress(run.counts), h("p.muted", `${number(done)} of ${count(all, "task")} done`)),
-    run.counts && h("div.figures", h("b", run.spent), h("p.muted", [run.repository, run.time].filter(Boolean).join(" · "))),
+      h("p.muted.clipped", prose(run.goal ?? run.reason))),
+    run.counts && h("div", progress(run.stages), h("p.muted", `${number(done)} of ${count(all, "task")} done`)),
+    run.counts && h("div.figures", h("b", moment(run.started)), h("p.muted", [run.repository, run.time, run.spent].filter(Boolean).join(" · "))),
   ];
 }

@@ -1,26 +1,34 @@
 // The page of one task, one job or the plan.
 
 import { h, keep, redraw } from "./dom.js";
-import { decision, decisions } from "./needs.js";
+import { decision, decisions, standstill } from "./needs.js";
+import { steer } from "./orders.js";
 import { button, pill, subjectAddress, tone, trail } from "./pieces.js";
-import { follow, runKey, steer } from "./server.js";
+import { follow, runKey } from "./server.js";
 import { taskTree } from "./tasks.js";
+import { moment, prose, titled } from "./text.js";
 
-const DIFF_LINES = [[/^(diff |index |--- |\+\+\+ )/, "file"], [/^@@/, "hunk"], [/^\+/, "added"], [/^-/, "removed"]];
+const DIFF_LINES = { "@": "hunk", "+": "added", "-": "removed" };
+// The other facts are commands, paths and ids, in which a backtick is just a backtick.
+const IN_WORDS = ["State", "Description", "Steps"];
 
 export function showSubject(page, id) {
-  const [title, waits, facts, chapters] = [h("div.title"), h("div"), h("div"), h("div.stack")];
-  page.append(h("div.stack.reading", title, waits, facts, chapters));
+  const [title, waits, atRest, facts, chapters] = [h("div.title"), h("div"), h("div.card.urgent"), h("div"), h("div.stack")];
+  page.append(h("div.stack.reading", title, waits, atRest, facts, chapters));
   let tree;
   follow(() => `/api/runs/${runKey}/show?task=${encodeURIComponent(id)}`, (subject) => {
     trail(`${subject.id} · ${subject.run}`, [subject.run, `/runs/${runKey}`], [subject.id]);
-    redraw(title, [subject.title, subject.state, subject.retriable], () => [
-      h("div.line", h("h1", subject.title), subject.state && pill(subject.state)),
+    redraw(title, [subject.title, subject.stage, subject.retriable], () => [
+      h("div.line", h("h1", titled(subject.title)), subject.stage && pill(subject.stage)),
       subject.retriable && button("", "Retry", () => steer({ action: "retry", tasks: [subject.id] })),
     ]);
     decisions(waits, subject.wait ? [subject.wait] : [], (wait) => h("div.card.urgent", decision(wait)));
-    redraw(facts, subject.facts, (known) => known.State &&
-      h("dl.card.facts", Object.entries(known).map(([name, value]) => [h("dt", name), h("dd.prose", value)])));
+    redraw(atRest, subject.standstill, standstill);
+    // The state of a task that is open would only contradict its stage.
+    const { State: state, ...known } = subject.facts;
+    redraw(facts, subject.stage === subject.state ? subject.facts : known, (shown) => state && Object.keys(shown).length > 0 &&
+      h("dl.card.facts", Object.entries(shown).map(([name, value]) =>
+        [h("dt", name), h("dd.prose", IN_WORDS.includes(name) ? prose(value) : value)])));
     const keyed = subject.chapters.map((chapter, index) => chapter.id ?? `after ${index}`);
     keep(chapters, keyed, String, () => h("section.card.chapter"))
       .forEach((holder, index) => redraw(holder, subject.chapters[index], chapter));
@@ -28,9 +36,9 @@ export function showSubject(page, id) {
   });
 }
 
-function chapter({ id, title, took, ending, parts }) {
+function chapter({ id, title, took, began, ending, parts }) {
   return h("details", { open: true },
-    h("summary", { "data-name": "chapter" }, h(`i.dot.${tone(ending)}`), h("h2.grow", title), h("code.muted", id), h("span.muted", took)),
+    h("summary", { "data-name": "chapter" }, h(`i.dot.${tone(ending)}`), h("h2.grow", title), began && h("span.muted.when", moment(began)), h("code.muted", id), h("span.muted", took)),
     parts.map((one) => part(one, ending)));
 }
 
@@ -40,20 +48,28 @@ function part({ kind, heading, body, job }, ending) {
     case "prompt":
       return h("details.step", h("summary", name), h("pre", body));
     case "reply":
-      return h("div.step", h("h3", name), body && h("p.prose", body));
+      return h("div.step", h("h3", name), body && h("p.prose", prose(body)));
     case "call":
       return h("pre.call", h("b", name), " ", argumentsOf(body));
     case "diff":
-      return h("div.step", h("h3", name), h("pre.diff", { tabindex: 0 }, h("div", body.split("\n").map((line) =>
-        h(`span.${DIFF_LINES.find(([start]) => start.test(line))?.[1] ?? "same"}`, `${line}\n`)))));
+      return h("div.step", h("h3", name), h("pre.diff", { tabindex: 0 }, h("div", diff(body))));
     case "outcome":
-      return h("div.step", h(`p.outcome.prose.${tone(ending)}`, heading), body && h("pre", body),
+      return h("div.step", h(`p.outcome.prose.${tone(ending)}`, prose(heading)), body && h("pre", body),
         job && h("p", h("a", { href: subjectAddress(job) }, "The whole output")));
     case "output":
       return h("pre", { tabindex: 0 }, body || "(no output)");
     default:
-      return h("div.step", h(body ? "h3" : "p.muted", name), body && h("pre", { tabindex: 0 }, body));
+      return h("div.step", body ? h("h3", name) : h("p.muted", prose(name)), body && h("pre", { tabindex: 0 }, body));
   }
+}
+
+/** A file's header also has lines that begin with - and +, but only before its first hunk. */
+function diff(text) {
+  let inHeader = false;
+  return text.split("\n").map((line) => {
+    inHeader = line.startsWith("diff ") || (inHeader && !/^(@@|\[\.\.\.)/.test(line));
+    return h(`span.${inHeader ? "file" : DIFF_LINES[line[0]] ?? "same"}`, `${line}\n`);
+  });
 }
 
 /** A model's arguments are usually JSON, which reads better without its quotes and escapes. */

@@ -14,7 +14,16 @@ export function taskTree() {
   const element = card("Tasks", search, chips, table, pager);
   let counts = {};
 
-  const ask = follow(() => `/api/runs/${runKey}/tasks?${query}`, ({ rows, found, page, pages }) => {
+  function address() {
+    const [stage, find, page] = ["state", "find", "page"].map((name) => query.get(name) ?? "");
+    return `/api/runs/${runKey}/tasks?${new URLSearchParams({ stage, find, page })}`;
+  }
+
+  const ask = follow(address, ({ rows, found, page, pages, stages }) => {
+    counts = stages;
+    // The last task has left the chosen stage, and its chip has gone with it.
+    if (query.has("state") && !(query.get("state") in counts)) return change({ state: "", page: "" });
+    showChips();
     redraw(table, rows, rowsOf);
     redraw(pager, [found, page, pages], () => pages > 1 && [
       h("span.muted.grow", `${count(found, "task")}, page ${number(page)} of ${number(pages)}`),
@@ -26,12 +35,11 @@ export function taskTree() {
   function change(values) {
     for (const [name, value] of Object.entries(values)) value ? query.set(name, value) : query.delete(name);
     history.replaceState(null, "", `?${query}`);
-    showCounts(counts);
+    showChips();
     ask();
   }
 
-  function showCounts(latest) {
-    counts = latest;
+  function showChips() {
     const chosen = query.get("state") ?? "";
     const chip = (state, ...label) => button(".chip", label, () => change({ state, page: "" }),
       { "aria-pressed": String(state === chosen), "data-name": state });
@@ -45,7 +53,7 @@ export function taskTree() {
     search.focus();
   }
 
-  return { element, showCounts, filter };
+  return { element, filter };
 }
 
 function rowsOf(rows) {
@@ -53,7 +61,7 @@ function rowsOf(rows) {
   return h("table",
     h("thead", h("tr", h("th", "Task"), h("th.state", "State"), ["Attempts", "Time", "Cost"].map((name) => h("th.figure", name)))),
     h("tbody", rows.map((row) => h("tr",
-      h(row.depth ? "td.part" : "td", { style: { paddingLeft: `${Math.max(row.depth - 1, 0) * 18}px` }, title: row.title }, subjectLink(row.id, row.title)),
-      h("td", pill(row.state)),
+      h(row.depth ? "td.part" : "td", { style: { paddingLeft: `${Math.max(row.depth - 1, 0) * 18}px` } }, subjectLink(row.id, row.title)),
+      h("td", pill(row.stage)),
       [row.attempts || "", row.time, row.cost].map((value) => h("td.figure", value))))));
 }

@@ -1,24 +1,275 @@
-import pytest
+"""The pages in a real browser. Most tests have a desktop and a phone open on the same run."""
 
+import re
+import time
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+import pytest
+from playwright.sync_api import expect
+
+from nightcrew.dashboard.viewers import GRACE_SECONDS
 from tests.loopback import call, steps
 from tests.loopback.roles import DONE, bash, by_task, entry, renew
 from tests.nightcrew.dashboard.visit import Site, chromium
+from tests.nightcrew.schedule.serving import windows
+from tests.project import wait_until
 
 SCRIPT = "<script>window.hacked = 1</script><img src=x onerror=window.hacked=1>"
+FOLDER = "services/billing/src/main/resources/database/migrations/ledger"
+SCREENS = ({"width": 1280, "height": 720}, {"width": 375, "height": 667})
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=60_000)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
-def page():
-    with chromium() as browser:
-        page, complaints = browser.new_page(), []
+def pages(project, browser):
+    """They close before the project does, whose dashboard may be staying up for them."""
+    complaints = []
+    pages = [browser.new_page(viewport=s, locale="en-GB", timezone_id="UTC") for s in SCREENS]
+    for page in pages:
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: complaints.append(error))
         page.on("console", lambda line: "Policy" in line.text and complaints.append(line.text))
-        yield page
-        assert not complaints
+    yield pages
+    for page in pages:
+        page.close()
+    assert not complaints
 
 
-def test_a_person_follows_and_steers_a_run_in_the_browser(project, provider, page):
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def stands(pages, stage, *chips):
+    for page in pages:
+        expect(page.locator(".title .pill")).to_have_text(stage)
+        if chips:
+            expect(page.locator(".chip")).to_have_text(["all", *chips])
+        assert page.evaluate("() => document.documentElement.scrollWidth <= innerWidth")
+
+
+def is_seen_whole(locator):
+    """Its last letter is on the screen's width, and nothing clips or covers it."""
+    locator.scroll_into_view_if_needed()
+    return locator.evaluate(
+        """(element) => {
+          const range = document.createRange();
+          range.selectNodeContents(element);
+          const end = [...range.getClientRects()].at(-1);
+          return element.contains(document.elementFromPoint(end.right - 2, end.bottom - 4));
+        }"""
+    )
+
+
+@contextmanager
+def slow_link(page):
+    """No order arrives before the end of the block."""
+    held = []
+    page.route("**/steer", lambda route: held.append(route), times=1)
+    yield
+    wait_until(lambda: page.title() and held)[0].continue_()
+
+
+def test_a_night_is_run_from_the_page_to_its_true_end(project, pages):
+    desktop, phone = pages
+    names = [f"q{number:02}.sql" for number in range(1, 37)]
+    project.commit({f"{FOLDER}/{name}": "-- old\n" for name in names})
+    project.mission(
+        goal="Say `new`.",
+        planner={"glob": f"{FOLDER}/*.sql"},
+        worker={"command": f"{project.hold()}; sed -i s/old/new/ {{paths}}"},
+        approval={"paths": ["q3[1-4].sql"]},
+    )
+    began, run = time.time(), project.start("run", "--json", "--dashboard")
+    site = Site(run)
+    for page in pages:
+        page.goto(site.url)
+
+    stands(pages, "running", "working 4", "queued 32")
+    for page in pages:
+        assert is_seen_whole(page.get_by_role("table").get_by_text("q07.sql", exact=True))
+        expect(page.locator(".title code.inline")).to_have_text("new")
+        shown = page.locator(".title time")
+        started = datetime.fromisoformat(shown.get_attribute("datetime"))
+        assert began < started.timestamp() < time.time()
+        assert re.fullmatch(
+            rf"{started:%a},? {started.day} {started:%b}.* {started:%H:%M}", shown.inner_text()
+        )
+
+    for pauser, continuer, done in ((desktop, phone, 4), (phone, desktop, 8)):
+        press(pauser, "Pause")
+        expect(pauser.locator(".title .pill")).to_have_text("pausing")
+        project.release()
+        stands(pages, "paused", f"paused {36 - done}", f"accepted {done}")
+        (project.shared / "go").unlink()
+        press(continuer, "Continue")
+        stands(pages, "running", "working 4", f"queued {32 - done}", f"accepted {done}")
+
+    # A filter outlives its chip.
+    for page in pages:
+        press(page, "working 4")
+        expect(page.locator("tbody tr")).to_have_count(4)
+    project.release()
+    stands(pages, "waiting for you", "waiting for you 4", "accepted 32")
+    for page in pages:
+        expect(page.locator("tbody tr")).to_have_count(25)
+
+    for page, (first, second) in zip(pages, (("t31", "t32"), ("t33", "t34")), strict=True):
+        with slow_link(page):
+            press(page, f"Approve {first}")
+            press(page, f"Refuse {second}")
+        expect(page.locator("#said")).to_contain_text(f"Approved {first}. Continue acts on it.")
+        expect(page.locator("#said")).to_contain_text(f"Refused {second}. Continue acts on it.")
+    stands(pages, "ready to continue")
+    press(phone, "Continue")
+
+    # The command exits, and the pages stay.
+    assert run.finish(1).paths("failed") == [f"{FOLDER}/q32.sql", f"{FOLDER}/q34.sql"]
+    stands(pages, "incomplete", "accepted 34", "failed 2")
+    for page in pages:
+        expect(page.locator(".tiles")).to_contain_text("34 of 36")
+        expect(page.locator(".title .when")).to_contain_text("ended")
+        link = page.get_by_role("table").get_by_role("link", name="q24.sql")
+        link.scroll_into_view_if_needed()
+        top = page.evaluate("() => scrollY")
+        link.click()
+        expect(page.locator(".diff .removed")).to_have_text(["--- old"])
+        expect(page.locator(".diff .added")).to_have_text(["+-- new"])
+        page.go_back()
+        assert top > 200
+        wait_until(lambda page=page, top=top: page.evaluate("() => scrollY") == top, "Back")
+
+    asked = []
+    for page, reply, said in (
+        (phone, "dismiss", "Nothing was retried"),
+        (desktop, "accept", "Reopened 2"),
+    ):
+        page.once(
+            "dialog", lambda box, reply=reply: [asked.append(box.message), getattr(box, reply)()]
+        )
+        press(page, "Retry all")
+        expect(page.locator("#said")).to_contain_text(said)
+    assert ["2 tasks that were not approved: t32, t34" in question for question in asked] == [
+        True
+    ] * 2
+
+    # With the command gone, the dashboard itself goes on with the run.
+    press(desktop, "Continue")
+    stands(pages, "waiting for you", "waiting for you 2", "accepted 34")
+    for page in pages:
+        page.get_by_role("link", name="nightcrew", exact=True).click()
+        expect(page.locator(".runs time")).to_have_attribute(
+            "datetime", re.compile(f"{started.astimezone(UTC):%FT%T}")
+        )
+        page.close()
+    wait_until(lambda: not project.processes(), "the dashboard to leave")
+
+
+def test_a_question_keeps_the_run_up_while_a_browser_has_it_open(project, provider, pages):
+    desktop, phone = pages
+    default = (
+        "Keep `teal` for the header, " + "and leave every other colour as it is, " * 6 + "please."
+    )
+    project.commit({"a.txt": "old\n", "b.txt": "old\n"})
+    asking = call("ask_person", question="Is `COLOUR` still used?", default=default)
+    script = steps(asking, bash("echo new > a.txt"), asking, DONE)
+    project.mission(
+        planner=project.task_file(entry("a")),
+        worker={"model": project.model(provider, "coder", script)},
+    )
+    run = project.start("run", "--json", "--dashboard")
+    site = Site(run)
+    for page in pages:
+        page.goto(site.url)
+    run.wait_for("Waiting for Continue")
+
+    stands(pages, "waiting for you", "waiting for you 1")
+    for page in pages:
+        needs = page.get_by_role("region", name="Needs you")
+        expect(needs).to_contain_text(f"Its default: {default.replace('`', '')}")
+        assert is_seen_whole(needs.locator("p", has_text="Its default"))
+        assert "`" not in needs.inner_text()
+        page.get_by_label("Answer for a").fill(" \u00a0 ")
+        press(page, "Answer a")
+        expect(page.locator("#said .bad")).to_contain_text("The answer for a is blank")
+
+    # From the task's own page too.
+    phone.get_by_role("table").get_by_role("link").click()
+    press(phone, "Use default for a")
+    expect(phone.locator("#said")).to_contain_text("Answered a. Continue acts on it.")
+    expect(phone.get_by_text("Nothing is working on it")).to_be_visible()
+    press(phone, "Continue")
+    run.wait_for("Waiting for Continue", times=2)
+    assert default in provider.requests[1].last
+
+    # A hidden tab asks for nothing, and still counts.
+    desktop.evaluate("() => Object.defineProperty(document, 'hidden', { value: true })")
+    phone.close()
+    time.sleep(GRACE_SECONDS + 1.5)
+    assert run.process.poll() is None
+    desktop.close()
+    assert run.finish(3).json["stopped_by"] == "person"
+    wait_until(lambda: not project.processes(), "the dashboard to leave")
+
+
+def test_a_scheduled_run_is_continued_in_its_own_window(project, pages):
+    project.numbered(2)
+    project.mission(approval={"paths": ["*"]}, schedule={"once": True})
+    site = Site.serve(project, "nightcrew.toml")
+    site.process.wait_for("once: stopped")
+    text = (project.root / "nightcrew.toml").read_text()
+    project.write({"nightcrew.toml": text.replace("s/old/new/", "s/old/edited/")})
+    for page in pages:
+        page.goto(site.url)
+        page.get_by_role("link", name="job-once").click()
+        needs = page.get_by_role("region", name="Needs you")
+        expect(needs).to_contain_text("has been edited since")
+        expect(needs.locator("code.inline")).to_have_text("nightcrew windows job --resume once")
+        expect(page.get_by_role("button", name="Continue")).to_have_count(0)
+    project.write({"nightcrew.toml": f"# A comment is no edit.\n{text}"})
+
+    for page, task, outcome, times in zip(
+        pages, ("t1", "t2"), ("stopped", "succeeded"), (2, 1), strict=True
+    ):
+        press(page, f"Approve {task}")
+        stands([page], "ready to continue")
+        press(page, "Continue")
+        site.process.wait_for(f"once: {outcome}", times)
+
+    stands(pages, "succeeded", "accepted 2")
+    assert [(w["run"], w["outcome"]) for w in windows(project)] == [("job-once", "succeeded")]
+    assert project.git("branch", "--list", "nightcrew/*").split() == ["nightcrew/job-once"]
+
+    said = project.cli("rollback", "--run", "job-once", "main").err
+    assert "The next `nightcrew windows job --resume once` acts on it." in said
+    site.process.kill("run")
+    assert "open again" in project.cli("windows", "job", "--resume", "once").err
+
+
+def test_a_refused_run_says_why_and_its_dashboard_gives_way_to_the_next(project, pages):
+    project.numbered(1)
+    project.mission(judge={"gate": f"{project.hold()}; echo no database; false"})
+    run = project.start("run", "--dashboard")
+    site = Site(run)
+    for page in pages:
+        page.goto(site.url)
+    stands(pages, "running")
+    project.release()
+    run.finish(2)
+    for page in pages:
+        expect(page.get_by_role("main")).to_contain_text(re.compile("refused.*no database", re.S))
+
+    assert Site(project.start("serve", "--port", site.port)).port == site.port
+
+
+def test_a_person_follows_and_steers_a_run_in_the_browser(project, provider, pages):
+    page = pages[0]
     project.commit({"a.txt": "old\n", "b.txt": "old\n", "c.txt": "old\n"})
     asking = call("ask_person", question=f"Which? {SCRIPT}", default="grey")
     scripts = {
@@ -40,7 +291,7 @@ def test_a_person_follows_and_steers_a_run_in_the_browser(project, provider, pag
     page.goto(site.url)
     assert "token" not in page.url
     page.get_by_role("link", name="job", exact=True).click()
-    row(SCRIPT, "held").wait_for()
+    row(SCRIPT, "waiting for you").wait_for()
     page.get_by_text(f"Which? {SCRIPT}").wait_for()
 
     # An update arrives by itself, and spares what is being typed.

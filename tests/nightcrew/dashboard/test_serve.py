@@ -4,14 +4,15 @@ import re
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
+from common import events as e
 from nightcrew.dashboard import assets
 from tests.nightcrew.dashboard import made_up
 from tests.nightcrew.dashboard.visit import Site
-from tests.project import Started, wait_until
 from tests.server import user_server
 
 TOKEN = "0123456789abcdef" * 2
@@ -66,7 +67,8 @@ def test_bad_input_gets_one_line(project):
 def test_a_stopped_run_is_steered_and_an_old_page_approves_nothing_newer(project):
     project.numbered(1)
     project.mission(approval={"paths": ["*"]})
-    project.run(code=3)
+    assert "Waiting for Continue" not in project.run("--dashboard", code=3).err
+    assert not project.processes()
     site = Site.serve(project)
     run = site.only_run()
 
@@ -80,7 +82,7 @@ def test_a_stopped_run_is_steered_and_an_old_page_approves_nothing_newer(project
     assert "has no task t9" in site.ask(f"{run}/show?task=t9").json["error"]
     assert [steer("launch").status, steer("approve", stamps={}).status] == [400, 400]
     assert steer("approve", stamps={"t1": old}, deny=True).json == {
-        "said": "Refused t1. The next `nightcrew run` acts on it."
+        "said": "Refused t1. Continue acts on it."
     }
     site.until(run, lambda r: not r["needs"]["waits"])
     project.run(code=1)
@@ -126,33 +128,77 @@ def test_a_large_run_on_a_bus_is_sent_in_small_pieces(project, tmp_path):
         site.until(run, lambda r: r["head"]["status"] == "cancelled")
 
 
-BESIDE_A_RUN = """
-import asyncio, pathlib, sys
-from nightcrew.local.dashboard import dashboard
-from nightcrew.local.folder import RunFolder
+def test_continue_goes_on_only_with_what_a_person_started(project):
+    project.numbered(2)
+    tasks = [{"id": f"t{n}", "title": "Do", "paths": [f"f0{n}.txt"]} for n in (1, 2)]
+    (tools := project.shared / "bin").mkdir()
+    (tools / "renew").write_text('#!/bin/sh\nsed -i s/old/new/ "$@"\n')
+    (tools / "renew").chmod(0o755)
+    project.mission(planner=project.task_file(*tasks), worker={"command": "renew {paths}"})
+    file = (project.root / "nightcrew.toml").rename(project.root / "my job.toml")
+    path = {"PATH": f"{tools}:{project.env['PATH']}"}
+    project.run(
+        "repo/my job.toml", "--pilot", 1, "--workers", 2, cwd=project.folder, env=path, code=3
+    )
+    site = Site.serve(project)
+    run = site.only_run()
+    rest = site.until(run, bool)["standstill"]
+    command = f"`nightcrew run 'repo/my job.toml' --workers 2` in `{project.folder}`"
+    assert (rest["after_pilot"], command in rest["text"]) == (True, True)
+    order = {"action": "continue", "stamp": rest["stamp"]}
 
-async def main():
-    async with dashboard(RunFolder(pathlib.Path(sys.argv[1]))):
-        while not pathlib.Path(sys.argv[1], "over").exists():
-            await asyncio.sleep(0.02)
+    assert site.ask(f"{run}/steer", order, bearer=False).status == 401
+    assert site.ask(f"{run}/steer", order, Origin="http://other.test").status == 403
+    assert "has gone on since" in site.ask(f"{run}/steer", order | {"stamp": "old"}).json["error"]
+    for edited, old in ((file, "renew"), (project.folder / "tasks.json", "Do")):
+        text = edited.read_text()
+        edited.write_text(text.replace(old, "other"))
+        error = site.ask(f"{run}/steer", order).json["error"]
+        assert "has been edited since" in error
+        assert command in error
+        edited.write_text(text)
 
-asyncio.run(main())
-"""
+    # The result's branch is checked out, so that it cannot be moved.
+    project.git("switch", "--quiet", project.branch)
+    assert site.ask(f"{run}/steer", order).json == {"said": "job goes on."}
+    assert "error" not in site.ask(f"{run}/steer", order).json
+    seen = site.until(run, lambda r: r["standstill"] and r["standstill"]["stamp"])
+    assert (seen["head"]["status"], seen["head"]["counts"]) == ("succeeded", {"accepted": 2})
+    assert "is checked out" in seen["standstill"]["trouble"]
+
+    project.git("switch", "--quiet", "main")
+    site.ask(f"{run}/steer", order | {"stamp": seen["standstill"]["stamp"]})
+    site.until(run, lambda r: not r["standstill"])
+    assert sorted(project.landed()) == ["t1", "t2"]
+
+
+def test_a_paused_run_on_a_bus_is_continued_from_its_log(project, tmp_path):
+    stop = e.Entry(e.FORMAT, time.time(), (e.RunStopped(e.Halt("pause", "paused")),), seen=1)
+    with user_server(tmp_path / "server", "-js", "-sd", ".") as url:
+        asyncio.run(made_up.publish(url, [*made_up.entries(1)[:2], stop]))
+        site = Site.serve(project, "--nats", url)
+        run = site.only_run()
+        rest = site.until(run, bool)["standstill"]
+        assert f"`nightcrew submit --wait --nats {url}`" in rest["text"]
+        site.ask(f"{run}/steer", {"action": "continue", "stamp": rest["stamp"]})
+        assert site.until(run, lambda r: r["head"]["status"] == "running")["standstill"] is None
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the child in /proc")
-def test_the_dashboard_of_a_run_may_die(project):
-    (project.shared / "logs").mkdir()
-    argv = [sys.executable, "-c", BESIDE_A_RUN, project.shared]
-    parent = Started(argv, project.root, project.env, project.folder / "output")
-    try:
-        assert Site(parent).ask("/api/runs").status == 200
-        children = Path(f"/proc/{parent.pid}/task/{parent.pid}/children")
-        os.kill(int(wait_until(children.read_text)), signal.SIGKILL)
-        parent.wait_for("The run goes on")
-    finally:
-        project.release("over")
-    parent.finish(0)
+def test_a_run_outlives_its_dashboard_and_then_waits_for_nobody(project):
+    project.numbered(1)
+    renew = f"{project.hold()}; sed -i s/old/new/ {{paths}}"
+    project.mission(worker={"command": renew}, approval={"paths": ["*"]})
+    run = project.start("run", "--dashboard")
+    assert Site(run).ask("/", bearer=False, Accept="text/html").status == 401
+    children = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
+    (pid,) = (
+        pid for pid in children if b"serve\0--fds" in Path(f"/proc/{pid}/cmdline").read_bytes()
+    )
+    os.kill(int(pid), signal.SIGKILL)
+    run.wait_for("The run goes on")
+    project.release()
+    run.finish(3)
 
 
 def test_the_pages_load_nothing_from_elsewhere_and_parse_no_markup():
