@@ -5,9 +5,10 @@ from pathlib import Path
 from common.errors import NightcrewError
 from nightcrew.admission import enquire
 from nightcrew.edits import reconcile
+from nightcrew.local.launch import note_reload
 from nightcrew.lookup import open_run_of
 from nightcrew.orders import Order, draw, give
-from nightcrew.project import open_project
+from nightcrew.project import nearest, open_project
 from nightcrew.schedule.account import as_drawn
 from nightcrew.views import screen
 
@@ -28,6 +29,8 @@ async def reload(file: Path, nats: str | None) -> None:
         edited, explanations = reconcile(state, charter)
         for explanation in explanations:
             screen.say(explanation)
+        if opened.folder:
+            note_reload(opened.folder, nearest(file))
         if not edited:
             screen.say("The run has this mission already.")
             return
