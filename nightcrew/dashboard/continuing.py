@@ -122,6 +122,11 @@ class Continuer:
             return f"The window {name.key} is open again. {turn}"
 
         found = partial(Continuation, command, trouble=_trouble(window, state))
+        if window.holder and not file:
+            return found(
+                under_way=f"It belongs to the `nightcrew serve` that was given the mission file of "
+                f"{name.mission}. If that has ended, starting it again takes the run over."
+            )
         if not window.settled:
             return found(
                 under_way="Its processes are starting or stopping." if window.holder else turn
@@ -139,7 +144,8 @@ def _trouble(window: Window, state: State) -> str | None:
     if settled.outcome in UNTOLD:
         return settled.detail
     if state.ended and state.ended.status not in (settled.outcome, "cancelled"):
-        return settled.detail if settled.outcome == "stopped" else "It was reopened since."
+        late = settled.at < state.now
+        return "The run went on after its window had closed." if late else settled.detail
     return None
 
 

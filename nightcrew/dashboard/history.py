@@ -58,13 +58,16 @@ class History:
             if len(self._spend) > 4 * COLUMNS:
                 self._spend = self._thinned_spend(now)
 
-    def timeline(self, now: float) -> list[dict[str, Any]]:
-        """Each queue's first slots. A bar is its start, its end, its ending and its subject."""
+    def timeline(self, now: float, attended: bool) -> list[dict[str, Any]]:
+        """Each queue's first slots. A bar is its start, its end, its ending and its subject.
+
+        A run that was killed has jobs that never ended, and that nobody is busy with.
+        """
         return [
             {
                 "queue": queue,
                 "slots": len(lanes),
-                "busy": len(lanes) - len(self._free[queue]),
+                "busy": len(lanes) - len(self._free[queue]) if attended else 0,
                 "lanes": [_bars(lane, now) for lane in lanes[:LANES_PER_QUEUE]],
             }
             for queue in get_args(j.Queue)

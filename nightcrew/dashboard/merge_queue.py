@@ -13,12 +13,12 @@ from nightcrew.views import gating
 QUEUED_SHOWN, RUNNING_SHOWN, GATES_SHOWN = 6, 8, 5
 
 
-def merge_queue(state: State, now: float) -> dict[str, Any]:
+def merge_queue(state: State, now: float, attended: bool) -> dict[str, Any]:
     """`now` is the run's own time."""
     merging, docket, searching = state.merging, state.docket, gating.search(state, now)
     queued = [*islice(state.board.lane(Queued), QUEUED_SHOWN)]
     queued += islice(state.board.lane(Stacked), QUEUED_SHOWN - len(queued))
-    running = [run.job for job, run in merging.out.items() if job in docket.running]
+    running = [run.job for job, run in merging.out.items() if attended and job in docket.running]
     whole = (change for job in running if not job.tests for change in job.candidates)
     at_the_gate = {task for change in whole for task in change.parts or (change.task,)}
     suspects = merging.search.places if merging.search and searching else {}

@@ -56,8 +56,8 @@ def overview(
             "retry": retriable,
         },
         "needs": needs(state, standstill["text"] if standstill else None),
-        "timeline": {"seconds": now, "queues": history.timeline(now)},
-        "merging": merge_queue(state, now),
+        "timeline": {"seconds": now, "queues": history.timeline(now, attended)},
+        "merging": merge_queue(state, now, attended),
         "spend": _spend(state, history, now),
     }
 

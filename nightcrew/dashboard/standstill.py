@@ -23,7 +23,11 @@ def standstill(state: State, way: Continuation | None) -> dict[str, Any] | None:
     if way.under_way:
         text = way.under_way
     else:
-        idle = "The result has not been delivered." if state.ended else "Nothing is working on it."
+        idle = (
+            "The result has not been delivered."
+            if state.ended
+            else "Nothing is working on this run."
+        )
         text = f"{_CAUSES[kind] if kind else idle} {_how(way, kind)}"
     return {
         "text": text,

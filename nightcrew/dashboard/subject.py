@@ -1,5 +1,6 @@
 """The page of one task, one job or the plan: what `show` prints, cut to a size for a browser."""
 
+import shlex
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -74,7 +75,7 @@ async def chapters(
             if growing or (parts := kept.get(key)) is None:
                 opened = opened or await stack.enter_async_context(watch.opened())
                 whole = [part async for part in dossier.parts(state, opened.log, item)]
-                parts = await blocking(_fitted, whole, item.id)
+                parts = await blocking(_fitted, whole, _show_command(opened, state, item.id))
                 if not growing:
                     kept[key] = parts
             found.append(chapter | {"parts": parts})
@@ -94,20 +95,27 @@ def _title(state: State, job: Job) -> str:
             return one_line(doing(state, job))
 
 
-def _fitted(parts: list[dossier.Part], job: str) -> list[dict[str, Any]]:
+def _show_command(opened: Opened, state: State, job: str) -> str:
+    """It works from any folder."""
+    log = opened.log
+    run = [state.mission.name] if opened.folder else [log.run, "--nats", log.bus.address]
+    return shlex.join(["nightcrew", "show", job, "--run", *run])
+
+
+def _fitted(parts: list[dossier.Part], command: str) -> list[dict[str, Any]]:
     if (excess := len(parts) - PARTS_PER_JOB) > 0:
-        gap = dossier.Part("note", f"{excess:,} steps are left out. `nightcrew show` has them.")
+        gap = dossier.Part("note", f"{excess:,} steps are left out. `{command}` has them.")
         first = PARTS_PER_JOB // 3
         parts = [*parts[:first], gap, *parts[first + excess :]]
-    return [_part(_failures_first(part, job)) for part in parts]
+    return [_part(_failures_first(part, command)) for part in parts]
 
 
-def _failures_first(part: dossier.Part, job: str) -> dossier.Part:
+def _failures_first(part: dossier.Part, command: str) -> dossier.Part:
     if part.kind != "command" or not part.body or len(part.body.encode()) <= PART_BYTES:
         return part
     shown = evidence(part.body)
     body = shown if failing_in(shown) else part.body
-    return part._replace(body=f"{body}\n[The whole output: nightcrew show {job}]")
+    return part._replace(body=f"{body}\n[The whole output: {command}]")
 
 
 def _part(part: dossier.Part) -> dict[str, Any]:

@@ -61,7 +61,7 @@ def closing(
     parts.append("\n".join(_totals(state, seconds_of(state, attended))))
     if state.stopped:
         parts.append(how_to_resume(state, state.stopped))
-    elif status == "interrupted":
+    elif status == "interrupted" and not window_of(state):
         parts.append("Run again to continue.")
     if state.branch_head != state.branch_base:
         tip = state.branch_head[:10] if obstacle else shlex.quote(state.mission.branch)

@@ -9,7 +9,8 @@ const SETTLE_MS = 700;
 
 export function needsPanel(filter) {
   const [atRest, waits, rest] = [h("div"), h("div"), h("div")];
-  const element = card("Needs you", atRest, waits, rest);
+  // Nothing may appear above the decisions, and move another one under the pointer.
+  const element = card("Needs you", waits, atRest, rest);
   function show(needs, stopped) {
     const any = needs.waiting + needs.failures.length + needs.doubts.length > 0 || Boolean(needs.standstill);
     element.classList.toggle("urgent", any);

@@ -203,7 +203,7 @@ def test_a_question_keeps_the_run_up_while_a_browser_has_it_open(project, provid
     phone.get_by_role("table").get_by_role("link").click()
     press(phone, "Use default for a")
     expect(phone.locator("#said")).to_contain_text("Answered a. Continue acts on it.")
-    expect(phone.get_by_text("Nothing is working on it")).to_be_visible()
+    expect(phone.get_by_text("Nothing is working on this run")).to_be_visible()
     press(phone, "Continue")
     run.wait_for("Waiting for Continue", times=2)
     assert default in provider.requests[1].last

@@ -13,6 +13,7 @@ from common import events as e
 from nightcrew.dashboard import assets
 from tests.nightcrew.dashboard import made_up
 from tests.nightcrew.dashboard.visit import Site
+from tests.nightcrew.schedule.serving import serve
 from tests.server import user_server
 
 TOKEN = "0123456789abcdef" * 2
@@ -170,6 +171,39 @@ def test_continue_goes_on_only_with_what_a_person_started(project):
     site.ask(f"{run}/steer", order | {"stamp": seen["standstill"]["stamp"]})
     site.until(run, lambda r: not r["standstill"])
     assert sorted(project.landed()) == ["t1", "t2"]
+
+
+def test_a_continued_window_takes_in_no_edit_that_comes_before_its_turn(project):
+    project.numbered(1)
+    project.mission(approval={"paths": ["*"]}, schedule={"once": True})
+    first, site = serve(project, "nightcrew.toml"), Site.serve(project)
+    first.wait_for("once: stopped")
+    first.kill("run")
+    run = site.only_run()
+    order = {"action": "continue", "stamp": site.until(run, bool)["standstill"]["stamp"]}
+    assert "that was given the mission file" in site.ask(f"{run}/steer", order).json["said"]
+
+    project.mission(goal="Edited.", schedule={"once": True})
+    serve(project, "nightcrew.toml").wait_for("once: could_not_run")
+
+    seen = site.ask(run).json
+    assert "has been edited since" in seen["standstill"]["trouble"]
+    assert seen["head"]["goal"] == "Say new instead of old."
+
+
+def test_an_order_that_comes_while_the_crew_leaves_is_acted_on(project):
+    project.numbered(1)
+    project.mission(worker={"command": f"{project.hold()}; sed -i s/old/new/ {{paths}}"})
+    run, site = project.start("run", "--json"), Site.serve(project)
+    project.reached()
+    steer = f"{site.only_run()}/steer"
+    # The command is frozen, so that both orders are in the log before it reads the first.
+    run.process.send_signal(signal.SIGSTOP)
+    assert "Cancelled" in site.ask(steer, {"action": "cancel"}).json["said"]
+    assert "Reopened" in site.ask(steer, {"action": "retry"}).json["said"]
+    run.process.send_signal(signal.SIGCONT)
+    project.release()
+    assert run.finish(0).states == {"t1": "accepted"}
 
 
 def test_a_paused_run_on_a_bus_is_continued_from_its_log(project, tmp_path):
