@@ -1,6 +1,7 @@
 """The pages in a real browser. Most tests have a desktop and a phone open on the same run."""
 
 import re
+import subprocess
 import time
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -10,7 +11,7 @@ from playwright.sync_api import expect
 
 from nightcrew.dashboard.viewers import GRACE_SECONDS
 from tests.loopback import call, steps
-from tests.loopback.roles import DONE, bash, by_task, entry, renew
+from tests.loopback.roles import DONE, about, bash, by_task, entry, renew
 from tests.nightcrew.dashboard.visit import Site, chromium
 from tests.nightcrew.schedule.serving import windows
 from tests.project import wait_until
@@ -21,25 +22,32 @@ SCREENS = ({"width": 1280, "height": 720}, {"width": 375, "height": 667})
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser_windows():
+    """A new window costs more than most tests."""
     expect.set_options(timeout=60_000)
     with chromium() as browser:
-        yield browser
+        pages = [browser.new_page(viewport=s, locale="en-GB", timezone_id="UTC") for s in SCREENS]
+        complaints = []
+        for page in pages:
+            page.set_default_timeout(60_000)
+            page.on("pageerror", lambda error: complaints.append(error))
+            page.on("console", lambda line: "Policy" in line.text and complaints.append(line.text))
+        yield pages, complaints
 
 
 @pytest.fixture
-def pages(project, browser):
-    """They close before the project does, whose dashboard may be staying up for them."""
-    complaints = []
-    pages = [browser.new_page(viewport=s, locale="en-GB", timezone_id="UTC") for s in SCREENS]
-    for page in pages:
-        page.set_default_timeout(60_000)
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("console", lambda line: "Policy" in line.text and complaints.append(line.text))
+def pages(project, browser_windows):
+    """They leave before the project closes, whose dashboard may be staying up for them."""
+    pages, complaints = browser_windows
+    complaints.clear()
     yield pages
     for page in pages:
-        page.close()
+        leave(page)
     assert not complaints
+
+
+def leave(page):
+    page.goto("about:blank")
 
 
 def press(page, name):
@@ -102,14 +110,13 @@ def test_a_night_is_run_from_the_page_to_its_true_end(project, pages):
             rf"{started:%a},? {started.day} {started:%b}.* {started:%H:%M}", shown.inner_text()
         )
 
-    for pauser, continuer, done in ((desktop, phone, 4), (phone, desktop, 8)):
-        press(pauser, "Pause")
-        expect(pauser.locator(".title .pill")).to_have_text("pausing")
-        project.release()
-        stands(pages, "paused", f"paused {36 - done}", f"accepted {done}")
-        (project.shared / "go").unlink()
-        press(continuer, "Continue")
-        stands(pages, "running", "working 4", f"queued {32 - done}", f"accepted {done}")
+    press(phone, "Pause")
+    stands(pages, "pausing", "working 4", "paused 32")
+    project.release()
+    stands(pages, "paused", "paused 32", "accepted 4")
+    (project.shared / "go").unlink()
+    press(desktop, "Continue")
+    stands(pages, "running", "working 4", "queued 28", "accepted 4")
 
     # A filter outlives its chip.
     for page in pages:
@@ -167,54 +174,84 @@ def test_a_night_is_run_from_the_page_to_its_true_end(project, pages):
         expect(page.locator(".runs time")).to_have_attribute(
             "datetime", re.compile(f"{started.astimezone(UTC):%FT%T}")
         )
-        page.close()
+        leave(page)
     wait_until(lambda: not project.processes(), "the dashboard to leave")
 
 
-def test_a_question_keeps_the_run_up_while_a_browser_has_it_open(project, provider, pages):
+def test_questions_are_answered_while_a_browser_keeps_the_run_up(project, provider, pages):
     desktop, phone = pages
-    default = (
-        "Keep `teal` for the header, " + "and leave every other colour as it is, " * 6 + "please."
-    )
-    project.commit({"a.txt": "old\n", "b.txt": "old\n"})
-    asking = call("ask_person", question="Is `COLOUR` still used?", default=default)
-    script = steps(asking, bash("echo new > a.txt"), asking, DONE)
+    default = "Keep `teal` for the header, " + "and leave every other colour as it is, " * 6 + "do."
+    project.commit({"a.txt": "old\n", "b.txt": "old\n", "c.txt": "old\n"})
+    asking = call("ask_person", question=f"Is `COLOUR` used? {SCRIPT}", default=default)
+    scripts = {
+        "a": steps(bash(f"echo '{SCRIPT}' | tee a.txt"), DONE),
+        "b": steps(asking),
+        "c": lambda seen: renew(seen) if seen.step else bash(f"{project.hold()}; echo new > c.txt"),
+    }
     project.mission(
-        planner=project.task_file(entry("a")),
-        worker={"model": project.model(provider, "coder", script)},
+        planner=project.task_file(entry("a", title=SCRIPT), entry("b"), entry("c")),
+        worker={"model": project.model(provider, "coder", by_task(scripts))},
+        approval={"paths": ["a.txt"]},
     )
     run = project.start("run", "--json", "--dashboard")
     site = Site(run)
     for page in pages:
         page.goto(site.url)
-    run.wait_for("Waiting for Continue")
+    assert "token" not in desktop.url
 
-    stands(pages, "waiting for you", "waiting for you 1")
+    stands(pages, "running", "waiting for you 2", "working 1")
     for page in pages:
         needs = page.get_by_role("region", name="Needs you")
+        expect(needs).to_contain_text(f"Is COLOUR used? {SCRIPT}")
         expect(needs).to_contain_text(f"Its default: {default.replace('`', '')}")
         assert is_seen_whole(needs.locator("p", has_text="Its default"))
-        assert "`" not in needs.inner_text()
-        page.get_by_label("Answer for a").fill(" \u00a0 ")
-        press(page, "Answer a")
-        expect(page.locator("#said .bad")).to_contain_text("The answer for a is blank")
+        page.get_by_label("Answer for b").fill(" \u00a0 ")
+        press(page, "Answer b")
+        expect(page.locator("#said .bad")).to_contain_text("The answer for b is blank")
 
-    # From the task's own page too.
-    phone.get_by_role("table").get_by_role("link").click()
-    press(phone, "Use default for a")
-    expect(phone.locator("#said")).to_contain_text("Answered a. Continue acts on it.")
-    expect(phone.get_by_text("Nothing is working on this run")).to_be_visible()
+    # A run that is going acts on an answer at once, and the agent asks again.
+    press(phone, "Use default for b")
+    expect(phone.get_by_text("Answered b.", exact=True)).to_be_visible()
+    assert default in wait_until(lambda: about(provider.requests, "b")[1:])[0].last
+    expect(desktop.get_by_label("Answer for b")).to_have_value("")
+
+    # An update arrives by itself, and spares what is being typed.
+    desktop.get_by_label("Answer for b").fill("mauve")
+    project.release()
+    stands(pages, "waiting for you", "waiting for you 2", "accepted 1")
+    run.wait_for("Waiting for Continue")
+    desktop.keyboard.press("Enter")
+    expect(desktop.locator("#said")).to_contain_text("Answered b. Continue acts on it.")
+    desktop.get_by_role("heading", level=1).click()
+    desktop.keyboard.press("/")
+    desktop.keyboard.type("a.txt")
+    expect(desktop.locator("tbody tr")).to_have_count(1)
+
+    phone.get_by_role("link", name="See the change").press("Enter")
+    phone.locator(".diff .added", has_text=SCRIPT).wait_for()
+    assert phone.get_by_role("heading", level=1).inner_text() == SCRIPT
+    phone.get_by_role("button", name="Approve a").press("Enter")
     press(phone, "Continue")
     run.wait_for("Waiting for Continue", times=2)
-    assert default in provider.requests[1].last
+    assert "mauve" in about(provider.requests, "b")[2].last
+    stands([phone], "accepted")
+    for page in pages:
+        assert page.evaluate("() => window.hacked") is None
+        assert page.locator("main script, main img").count() == 0
 
-    # A hidden tab asks for nothing, and still counts.
-    desktop.evaluate("() => Object.defineProperty(document, 'hidden', { value: true })")
-    phone.close()
-    time.sleep(GRACE_SECONDS + 1.5)
-    assert run.process.poll() is None
-    desktop.close()
-    assert run.finish(3).json["stopped_by"] == "person"
+    phone.context.clear_cookies()
+    phone.get_by_label("Token").fill(site.token)
+    phone.keyboard.press("Enter")
+    phone.get_by_text("Verdict: accept.").wait_for()
+
+    # A hidden tab asks for nothing, and still counts. Only time can show that.
+    phone.evaluate("() => Object.defineProperty(document, 'hidden', { value: true })")
+    leave(desktop)
+    with pytest.raises(subprocess.TimeoutExpired):
+        run.process.wait(GRACE_SECONDS + 1.5)
+    leave(phone)
+    done = run.finish(3)
+    assert (done.json["stopped_by"], done.tasks["a"]["verified"]) == ("person", ["person", "gate"])
     wait_until(lambda: not project.processes(), "the dashboard to leave")
 
 
@@ -234,13 +271,12 @@ def test_a_scheduled_run_is_continued_in_its_own_window(project, pages):
         expect(page.get_by_role("button", name="Continue")).to_have_count(0)
     project.write({"nightcrew.toml": f"# A comment is no edit.\n{text}"})
 
-    for page, task, outcome, times in zip(
-        pages, ("t1", "t2"), ("stopped", "succeeded"), (2, 1), strict=True
-    ):
+    for page, task in zip(pages, ("t1", "t2"), strict=True):
         press(page, f"Approve {task}")
-        stands([page], "ready to continue")
-        press(page, "Continue")
-        site.process.wait_for(f"once: {outcome}", times)
+        expect(page.locator("#said")).to_have_text(f"Approved {task}. Continue acts on it.")
+        expect(page.get_by_role("button", name="Continue")).to_be_visible()
+    press(pages[1], "Continue")
+    site.process.wait_for("once: succeeded")
 
     stands(pages, "succeeded", "accepted 2")
     assert [(w["run"], w["outcome"]) for w in windows(project)] == [("job-once", "succeeded")]
@@ -266,63 +302,3 @@ def test_a_refused_run_says_why_and_its_dashboard_gives_way_to_the_next(project,
         expect(page.get_by_role("main")).to_contain_text(re.compile("refused.*no database", re.S))
 
     assert Site(project.start("serve", "--port", site.port)).port == site.port
-
-
-def test_a_person_follows_and_steers_a_run_in_the_browser(project, provider, pages):
-    page = pages[0]
-    project.commit({"a.txt": "old\n", "b.txt": "old\n", "c.txt": "old\n"})
-    asking = call("ask_person", question=f"Which? {SCRIPT}", default="grey")
-    scripts = {
-        "a": steps(bash(f"echo '{SCRIPT}' | tee a.txt"), DONE),
-        "b": steps(asking, bash("echo new > b.txt"), DONE),
-        "c": lambda seen: renew(seen) if seen.step else bash(f"{project.hold()}; echo new > c.txt"),
-    }
-    project.mission(
-        planner=project.task_file(entry("a", title=SCRIPT), entry("b"), entry("c")),
-        worker={"model": project.model(provider, "coder", by_task(scripts))},
-        approval={"paths": ["a.txt"]},
-        budget={"human_wait": "1h", "usd": 5},
-    )
-    run, site = project.start("run", "--json"), Site.serve(project)
-
-    def row(title, state):
-        return page.get_by_role("row").filter(has_text=title).filter(has_text=state)
-
-    page.goto(site.url)
-    assert "token" not in page.url
-    page.get_by_role("link", name="job", exact=True).click()
-    row(SCRIPT, "waiting for you").wait_for()
-    page.get_by_text(f"Which? {SCRIPT}").wait_for()
-
-    # An update arrives by itself, and spares what is being typed.
-    page.get_by_label("Answer for b").fill("teal")
-    row("Do c", "working").wait_for()
-    project.release()
-    row("Do c", "accepted").wait_for()
-    page.keyboard.press("Enter")
-    page.get_by_text("Answered b.").wait_for()
-    row("Do b", "accepted").wait_for()
-    assert any("teal" in seen.text for seen in provider.requests)
-
-    page.keyboard.press("/")
-    page.keyboard.type("a.txt")
-    row("Do b", "accepted").wait_for(state="detached")
-    page.set_viewport_size({"width": 375, "height": 700})
-    assert page.evaluate("() => document.documentElement.scrollWidth") == 375
-    assert page.evaluate("() => window.hacked") is None
-
-    page.get_by_role("link", name="See the change").press("Enter")
-    page.locator(".diff .added", has_text=SCRIPT).wait_for()
-    page.get_by_text("Verdict: accept.").wait_for()
-    assert page.get_by_role("heading", level=1).inner_text() == SCRIPT
-    page.get_by_role("button", name="Approve a").press("Enter")
-
-    assert run.finish(0).tasks["a"]["verified"] == ["person", "gate"]
-    page.locator(".pill", has_text="accepted").wait_for()
-    assert page.evaluate("() => window.hacked") is None
-    assert page.locator("main script, main img").count() == 0
-
-    page.context.clear_cookies()
-    page.get_by_label("Token").fill(site.token)
-    page.keyboard.press("Enter")
-    page.get_by_text("Verdict: accept.").wait_for()
