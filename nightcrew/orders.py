@@ -33,7 +33,7 @@ async def give(opened: Opened, state: State, order: Order) -> str:
         await require_whole(opened.log)
         # An order is folded by the rules of the release that gave it.
         before: list[e.Event] = [e.FormatRaised(e.FORMAT)] * (state.format < e.FORMAT)
-        if order.needs_a_crew and _sets_a_fleet_going(opened, state, order):
+        if _sets_a_fleet_going(opened, state, order):
             charter = await draw(opened, state, state.charter)
             if charter != state.charter:
                 before.append(
@@ -53,9 +53,10 @@ async def give(opened: Opened, state: State, order: Order) -> str:
 
 def _sets_a_fleet_going(opened: Opened, state: State, order: Order) -> bool:
     """Then no `run` or `submit` comes between the order and the spending."""
-    rests = state.ended or (state.stopped and state.stopped.kind == "person")
-    edits = any(isinstance(event, e.MissionEdited) for event in order.events)
-    return bool(rests) and not (opened.folder or edits)
+    kinds = {type(event) for event in order.events}
+    wakes = state.ended or e.Resumed in kinds or (state.stopped and state.stopped.kind == "person")
+    goes_on = order.needs_a_crew or e.Resumed in kinds
+    return bool(wakes) and goes_on and not (opened.folder or e.MissionEdited in kinds)
 
 
 async def draw(opened: Opened, state: State, charter: Charter) -> Charter:
@@ -78,7 +79,8 @@ def confirmation(opened: Opened, state: State, what: str) -> str:
 
 
 def resumes_itself(opened: Opened, state: State) -> bool:
-    return opened.attended and (not state.stopped or state.stopped.kind == "person")
+    stop = state.stopped or state.halt
+    return opened.attended and (not stop or stop.kind == "person")
 
 
 def pause(state: State, attended: bool) -> Order:

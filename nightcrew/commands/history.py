@@ -35,6 +35,11 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
             )
             return
         await require_whole(opened.log)
+        if state.rebase:
+            raise NightcrewError(
+                f"The rebase onto {state.base[:10]} is not finished, so the branch's commits are "
+                "not the run's. Let the run finish it first."
+            )
         repository = here()[0]
         commit = (repository and repository.commit(commit)) or commit
         heads = [landing.head for landing in state.landings]

@@ -38,7 +38,7 @@ async def announce(
         steps = {session.unpushed: "pushed", session.unproposed: "delivered"}
         step = steps.get(session.obstacle, "moved")
         screen.say("\n" + closing(state, attended, git, session.obstacle, step))
-        if session.pusher and session.pusher.pushed == state.head:
+        if session.pusher and session.pusher.pushed == state.branch_head:
             screen.say(f"Pushed {session.pusher.branch} to {session.pusher.remote.address}.")
         elif session.unpushed and session.unpushed != session.obstacle:
             screen.say(f"Warning: {session.unpushed}")

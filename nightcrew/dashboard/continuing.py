@@ -20,10 +20,10 @@ from common.threads import blocking
 from nightcrew.dashboard.launcher import Launcher
 from nightcrew.dashboard.places import InFolder
 from nightcrew.dashboard.watch import Watch
-from nightcrew.housekeeping import require_whole
 from nightcrew.inputs.fingerprint import edit_since
 from nightcrew.local.folder import RunFolder
 from nightcrew.local.launch import Launch
+from nightcrew.orders import Order, give
 from nightcrew.schedule.book import UNTOLD, Reopened, Window
 from nightcrew.schedule.clerk import Clerk
 from nightcrew.schedule.venue import venue_of
@@ -70,7 +70,7 @@ class Continuer:
             found = await self._by_hand(folder, launch, state, command)
         elif window := window_of(state):
             found = await self._by_schedule(window, state, command)
-        elif self._bus and not (state.mission.schedule and state.mission.model_labels()):
+        elif self._bus and _knows_its_budgets(state):
             found = Continuation(command, partial(_on_the_fleet, watch, state, command))
         elif self._bus:
             why = "The mission may have a budget for the day, which only its file knows."
@@ -138,6 +138,12 @@ class Continuer:
         return found(start)
 
 
+def _knows_its_budgets(state: State) -> bool:
+    """An older release left the schedule's budgets out of the charter."""
+    mission = state.mission
+    return bool(state.charter.pool) or not (mission.schedule and mission.model_labels())
+
+
 def _trouble(window: Window, state: State) -> str | None:
     if not (settled := window.settled):
         return None
@@ -152,6 +158,7 @@ def _trouble(window: Window, state: State) -> str | None:
 async def _on_the_fleet(watch: Watch, state: State, command: str) -> str:
     """The run's own charter goes on, so no mission file is read."""
     async with watch.opened() as opened:
-        await require_whole(opened.log)
-        await opened.log.steer(Resumed(False, pilot_to_keep(state), tuple(state.lessons)))
-    return f"{state.mission.name} goes on. To have its result delivered, use {command}."
+        now = await opened.state()
+        words = f"{state.mission.name} goes on. To have its result delivered, use {command}."
+        resumed = Resumed(False, pilot_to_keep(now), tuple(now.lessons))
+        return await give(opened, now, Order(words, (resumed,)))

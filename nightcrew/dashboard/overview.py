@@ -15,6 +15,7 @@ from nightcrew.dashboard.merge_queue import merge_queue
 from nightcrew.dashboard.needs import needs
 from nightcrew.dashboard.stages import run_stage, stage_counts
 from nightcrew.views.summary import status_of
+from nightcrew.views.waiting import waiting
 
 
 def headline(state: State, history: History, attended: bool) -> dict[str, Any]:
@@ -47,6 +48,7 @@ def overview(
     return {
         "head": headline(state, history, attended),
         "standstill": standstill,
+        "waiting_for": waiting(state, time.time()) if attended else None,
         "output": shorten(state.ended.output, 2000) if state.ended else "",
         "gate_runs": len(state.merging.durations),
         "probe_runs": state.merging.probes,

@@ -72,8 +72,8 @@ def _account(state: State) -> Iterator[str]:
     yield f"Tasks: {task_counts(state)}. Cost: {dollars(state.ledger.spent.usd)}."
     for group in failures(state)[:3]:
         yield f"{group.count:,} {group.state}, such as: {one_line(group.kinds[0].reason)}"
-    if state.head != state.base:
-        yield f"The branch {state.mission.branch} is at {state.head[:10]}."
+    if state.branch_head != state.branch_base:
+        yield f"The branch {state.mission.branch} is at {state.branch_head[:10]}."
 
 
 def _notice(state: State, kind: Occasion, which: str, what: str, lines: Sequence[str]) -> Notice:

@@ -131,7 +131,7 @@ def _for_window(mission: Mission, spec: ScheduleSpec, order: Order) -> Mission:
 
 def _withheld(mission: Mission, state: State, fleet: bool) -> str:
     asked, deeds = mission.repo.push, []
-    if state.head != state.base:
+    if state.branch_head != state.branch_base:
         if mission.pull_request or (fleet and mission.repo.url if asked is None else asked):
             deeds.append(f"pushed {state.mission.branch}")
         if mission.pull_request:

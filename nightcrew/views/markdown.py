@@ -29,7 +29,9 @@ def document(state: State, attended: bool, decisions: Sequence[tuple[float, Line
     return joined(
         f"# {escaped(mission.name)}",
         escaped(f"Status: {status}" + (f" ({reason})" if reason else "") + "."),
-        escaped(f"Branch {mission.branch} is at {state.head[:10]}, from {state.base[:10]}."),
+        escaped(
+            f"Branch {mission.branch} is at {state.branch_head[:10]}, from {state.branch_base[:10]}."
+        ),
         section(
             "Goal", joined(escaped(mission.goal), _list(f"Not: {g}" for g in mission.non_goals))
         ),

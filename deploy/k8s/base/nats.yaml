@@ -46,7 +46,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: nats}
       containers:
         - name: nats
-          image: nats:2.10.27-alpine
+          image: nats:2.15.1-alpine
           command: [nats-server, --config, /config/nats.conf]
           env:
             - name: POD_NAME

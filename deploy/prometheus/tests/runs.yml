@@ -33,6 +33,33 @@ tests:
               summary: Run stuck is getting nowhere.
               description: "`nightcrew status` shows what its jobs are doing."
 
+  - name: an alert says what a run waits for
+    interval: 1m
+    input_series:
+      - {series: 'nightcrew_run_log_sequence{instance="a",run="down"}', values: 1x60}
+      - {series: 'nightcrew_run_waiting{instance="a",run="down",cause="provider"}', values: 1x60}
+      - {series: 'nightcrew_run_waiting{instance="a",run="down",cause="worker"}', values: 0x60}
+      - {series: 'nightcrew_run_log_sequence{instance="a",run="slow"}', values: 1x60}
+      - {series: 'nightcrew_run_waiting{instance="a",run="slow",cause="gate"}', values: 1x60}
+      - {series: 'nightcrew_run_status{instance="a",run="slow",status="running"}', values: 1x60}
+      - {series: 'nightcrew_last_progress_timestamp_seconds{instance="a",run="slow"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: NightcrewRunWaiting, eval_time: 10m}
+      - alertname: NightcrewRunWaiting
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {run: down, cause: provider, severity: warning}
+            exp_annotations:
+              summary: "Run down has waited 15 minutes for this: provider."
+              description: "`nightcrew status` says which job waits."
+      - alertname: NightcrewRunStalled
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {run: slow, severity: warning}
+            exp_annotations:
+              summary: Run slow is getting nowhere.
+              description: "It waits for this: gate. `nightcrew status` shows what its jobs are doing."
+
   - name: a budget is nearly spent only while the run can still use it
     interval: 1m
     input_series:

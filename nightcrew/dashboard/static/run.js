@@ -28,11 +28,12 @@ export function showRun(page) {
     // "Needs you" says better what the others of these wait for.
     const reason = (over || head.stage === "stopped" || head.stage === "stopping") && head.reason;
     const stage = over && run.standstill ? "not delivered" : head.stage;
-    redraw(title, [stage, head.goal, head.started, until, reason, run.output], () => [
+    redraw(title, [stage, head.goal, head.started, until, reason, run.waiting_for, run.output], () => [
       h("div.line", h("h1", head.name), pill(stage), h("code.muted", head.branch)),
       h("p.muted", prose(head.goal)),
       h("p.muted.when", "Started ", moment(head.started), until && [over ? " · ended " : " · last active ", moment(until)]),
       reason && h("p.reason", prose(reason)),
+      run.waiting_for && h("p.muted.waiting-for", prose(run.waiting_for)),
       run.output && h("pre", run.output),
     ]);
     redraw(actions, run.can, (can) => [
