@@ -69,6 +69,10 @@ class RetryRequested(Tagged, frozen=True):
 
 class RolledBack(Tagged, frozen=True):
     head: str
+    # No person asked for it: the later heads are lost. Their changes go through the gate again.
+    lost: bool = False
+    # The branch is still where it was before the last rebase, and stays there meanwhile.
+    in_rebase: bool = False
 
 
 class BaseMoved(Tagged, frozen=True):

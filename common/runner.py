@@ -20,7 +20,18 @@ from common.bus.objects import Lost
 from common.bus.queues import LEASE_SECONDS, Delivery, Inbox
 from common.errors import NightcrewError
 from common.events import FORMAT, BundlesLost, JobFinished, JobReturned, RunEnded
-from common.jobs import Failed, Gated, GateJob, JudgeJob, Queue, Result, Retry, Ticket, WorkJob
+from common.jobs import (
+    Candidate,
+    Failed,
+    Gated,
+    GateJob,
+    JudgeJob,
+    Queue,
+    Result,
+    Retry,
+    Ticket,
+    WorkJob,
+)
 from common.log_context import Subject
 from common.meters import QueueMeter
 from common.policy import Forbidden
@@ -318,11 +329,15 @@ async def _what_can_be_redone(assignment: Assignment) -> BundlesLost | None:
             return True
         return False
 
+    async def lacks(candidate: Candidate) -> bool:
+        former = (candidate.former.base, candidate.former.commit) if candidate.former else ()
+        return any([await is_lost(commit) for commit in (candidate.change.commit, *former)])
+
     match job := assignment.job:
-        case WorkJob() | JudgeJob() if not await is_lost(assignment.briefing.start):
+        case WorkJob() | JudgeJob() if not await is_lost((await assignment.state()).work_start):
             return BundlesLost(job.id, (job.task.id,))
         case GateJob() if job.purpose != "prove" and not await is_lost(job.onto):
-            tasks = tuple([c.task for c in job.candidates if await is_lost(c.change.commit)])
+            tasks = tuple([c.task for c in job.candidates if await lacks(c)])
             return None if WHOLE in tasks else BundlesLost(job.id, tasks)
         case _:
             return None

@@ -58,5 +58,14 @@ async def _send_whole(project: Project, bundles: Bundles) -> None:
     files.replace_with(record, " ".join([mark, *commits]).encode())
 
 
+async def cache_base(project: Project, base: str, bundles: Bundles) -> None:
+    """From the repository, since downloading it from a fleet may take far longer."""
+    cache, history = bundles.cache, project.history
+    if base == project.charter.source.base and not (cache.has(base) or cache.borrow(base)):
+        with bundles.scratch_file() as pack:
+            await blocking(project.repository.pack, history.commits, pack, (), history.bare)
+            await blocking(cache.unpack, base, pack, large=True)
+
+
 async def _show(sent: int, size: int) -> None:
     screen.say(f"Sending the base: {megabytes(sent, size)}.")

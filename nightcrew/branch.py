@@ -5,7 +5,7 @@ import shlex
 from contextlib import suppress
 
 from common import files
-from common.bundles import Bundles
+from common.bundles import Bundles, Lost
 from common.errors import NightcrewError
 from common.git.command import GitError
 from common.git.repository import Repository
@@ -82,11 +82,7 @@ class Branch:
             current = await blocking(self.repository.branch, self.name)
             if current == head:
                 return None
-            await bundles.fetch(head)
-            with bundles.scratch_file() as pack:
-                since = current if current in heads else heads[0]
-                await blocking(bundles.cache.pack, head, since, pack)
-                await blocking(self.repository.unpack, pack)
+            await self._fetch(head, current if current in heads else heads[0], bundles)
             obstacle = await blocking(self._move, current, heads, current in state.former_heads)
         except GitError as error:
             obstacle = f"could not be moved ({error}). Put that right and run again"
@@ -95,6 +91,23 @@ class Branch:
             if obstacle and await blocking(self.repository.branch, self.name) == head:
                 return None
         return obstacle and f"The branch {self.name} {obstacle}. The result is commit {head}."
+
+    async def keep_replaced(self, state: State, bundles: Bundles) -> None:
+        """An order may have replaced a head that the branch here never had."""
+        record = self._record.with_name("replaced")
+        done = record.read_text().split() if record.exists() else []
+        for result in (one for one in state.replaced if one.commit not in done):
+            with suppress(Lost, GitError):
+                if not await blocking(self.repository.commit, result.commit):
+                    await self._fetch(result.commit, result.base, bundles)
+                await blocking(self.repository.keep, self.name, result.commit)
+            files.replace_with(record, " ".join(done := [*done, result.commit]).encode())
+
+    async def _fetch(self, head: str, since: str, bundles: Bundles) -> None:
+        await bundles.fetch(head)
+        with bundles.scratch_file() as pack:
+            await blocking(bundles.cache.pack, head, since, pack)
+            await blocking(self.repository.unpack, pack)
 
     def _move(self, current: str | None, heads: list[str], replaced: bool) -> str | None:
         """`replaced` is whether a person's order has put the current head aside."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from common.charter import Charter
 from common.events import MissionEdited
-from common.mission import PlannerSpec
+from common.mission import Budget, PlannerSpec
 from common.run.state import State
 
 
@@ -23,6 +23,8 @@ def reconcile(state: State, new: Charter) -> tuple[MissionEdited | None, list[st
             f"{old.source.base[:10]}, where it began. `nightcrew rebase` takes the new base in."
         )
     mission = replace(mission, repo=replace(mission.repo, base=old.mission.repo.base))
+    if not mission.model_labels() and (old.mission.model_labels() or state.ledger.by_job):
+        mission = replace(mission, budget=_no_higher(mission.budget, old.mission.budget))
     # An id that was not written down may have moved to another task, but its paths would show it.
     now = {(task.id, task.paths): task for task in new.listed}
     aligned = len(new.listed) == len(old.listed)
@@ -63,6 +65,15 @@ def overtaken_by_edits(state: State, new: Charter) -> bool:
     return (
         succeeded and empty and (new.mission, new.listed) != (state.mission, state.charter.listed)
     )
+
+
+def _no_higher(new: Budget, old: Budget) -> Budget:
+    """A mission with no model gets no ceiling by itself, but an agent at work keeps its model."""
+    limits = {key: (getattr(new, key), getattr(old, key)) for key in ("usd", "tokens")}
+    lowest = {
+        k: min((x for x in both if x is not None), default=None) for k, both in limits.items()
+    }
+    return replace(new, **lowest)
 
 
 def _source_of(planner: PlannerSpec) -> object:

@@ -3,6 +3,8 @@
 import dataclasses
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from common.bundles import Bundles
 from common.events import RolledBack
 from common.git.history import MOST_COMMITS, history_of
@@ -17,16 +19,34 @@ async def mend(
     project: Project, state: State, bundles: Bundles, *, shared: bool
 ) -> RolledBack | None:
     """A head of which nobody here has a copy is given up. The branch has never been there."""
-    repository, heads = project.repository, [landing.head for landing in state.landings]
-    if not await bundles.is_stored(state.base):
+    if state.rebase:
+        await _send_again(project, state, state.branch_heads, bundles, shared=shared)
+    heads = [landing.head for landing in state.landings] or [state.base]
+    if (last := await _send_again(project, state, heads, bundles, shared=shared)) == heads[-1]:
+        return None
+    screen.say(f"Warning: the bus has lost the heads after {last[:10]}, so they are made again.")
+    current = await blocking(project.repository.branch, state.mission.branch)
+    earlier = state.last_rebase.landings if state.last_rebase else []
+    return RolledBack(last, lost=True, in_rebase=any(current == one.head for one in earlier))
+
+
+async def _send_again(
+    project: Project, state: State, heads: list[str], bundles: Bundles, *, shared: bool
+) -> str:
+    """`heads` begin with their base. Returns the last that the bus then has."""
+    repository, base = project.repository, heads[0]
+    if not await bundles.is_stored(base):
         screen.say("Warning: the bus has lost the run's base, so it is sent again.")
-        history = await blocking(history_of, repository, state.base)
-        begun = dataclasses.replace(project, charter=state.charter, history=history)
+        history = await blocking(history_of, repository, base)
+        source = replace(state.charter.source, base=base, shallow=history.shallow)
+        charter = replace(state.charter, source=source)
+        await bundles.send_source(source)
+        begun = dataclasses.replace(project, charter=charter, history=history)
         await send_base(begun, bundles, shared=shared)
     whole = len(heads)
     while whole > 1 and not await bundles.is_stored(heads[whole - 1]):
         whole -= 1
-    for before, head in pairwise(heads[max(whole - 1, 0) :]):
+    for before, head in pairwise(heads[whole - 1 :]):
         if bundles.cache.has(head):
             await bundles.send(head, before)
         elif await blocking(repository.commit, head):
@@ -35,9 +55,5 @@ async def mend(
                 await blocking(repository.pack, commits, pack, [before])
                 await bundles.send_pack(head, before, pack)
         else:
-            screen.say(
-                f"Warning: the bus has lost what landed after {before[:10]}, and it had not "
-                "reached the branch. Those tasks are done again."
-            )
-            return RolledBack(before)
-    return None
+            return before
+    return heads[-1]

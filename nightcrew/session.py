@@ -16,7 +16,7 @@ from common.run.state import State
 from common.schedule import ScheduleSpec
 from common.text import megabytes
 from common.threads import blocking
-from nightcrew.base import send_base
+from nightcrew.base import cache_base, send_base
 from nightcrew.branch import Branch
 from nightcrew.edits import reconcile
 from nightcrew.housekeeping import is_expired, note_delivery
@@ -114,6 +114,8 @@ class Session:
         await race(self._read(moved), *beside)
 
     async def _read(self, moved: asyncio.Event) -> None:
+        if self._is_at_rest():
+            return
         if self._copy:
             await self._copy.catch_up()
         async with aclosing(self.log.follow(self.replay.position)) as entries:
@@ -121,11 +123,19 @@ class Session:
                 if self._copy:
                     self._copy.add(sequence, entry)
                 self.replay.feed(sequence, entry)
-                state = self.replay.state
-                if state and self.replay.seen >= self._resumed_at and not state.going:
+                if self._is_at_rest():
                     return
                 moved.set()
                 self.log.keep(self.replay)
+
+    def _is_at_rest(self) -> bool:
+        state = self.replay.state
+        return bool(state and self.replay.seen >= self._resumed_at and not state.going)
+
+    async def rejoin(self) -> None:
+        """To follow again a run that an order has set going since it was concluded."""
+        self._resumed_at, self.replay = self.replay.seen, Replay()
+        await self.log.catch_up(self.replay)
 
     async def _tell_of_waits(self) -> None:
         since, patience = 0.0, SILENT_SECONDS
@@ -152,9 +162,9 @@ class Session:
             await account.settle(state)
         if self._copy:
             await self._copy.catch_up()
-            await self._copy.sync()
         self.bundles.cache.cut_history_at(state.charter.source.shallow)
-        self.obstacle = await self.branch.follow(state, self.bundles)
+        self.obstacle = await self._move_branch(state)
+        await self.branch.keep_replaced(state, self.bundles)
         self._memory.learn(state.learned)
         await self._send_out(state)
         if state.ended and not (self.obstacle or self.unpushed):
@@ -208,6 +218,9 @@ class Session:
             # Until it has a plan a run may still be refused, and must then leave no branch.
             if not state or not state.board.cards or not state.landings:
                 continue
+            # An order that was given before this command began may not be folded yet.
+            if self.replay.seen < self._resumed_at:
+                continue
             if (heads := state.branch_heads)[-1] != delivered:
                 delivered = heads[-1]
                 await self._deliver(state, heads)
@@ -215,12 +228,17 @@ class Session:
                 learned = len(state.learned)
                 self._memory.learn(state.learned)
 
+    async def _move_branch(self, state: State) -> str | None:
+        if self._copy:
+            await self._copy.sync()
+        elif state.landings:
+            await cache_base(self._project, state.base, self.bundles)
+        return await self.branch.follow(state, self.bundles)
+
     async def _deliver(self, state: State, heads: list[str]) -> None:
         known = self.obstacle
         try:
-            if self._copy:
-                await self._copy.sync()
-            self.obstacle = await self.branch.follow(state, self.bundles)
+            self.obstacle = await self._move_branch(state)
         except (NightcrewError, OSError) as error:
             self.obstacle = f"The branch {self.branch.name} could not be moved: {error}"
         if self.obstacle and self.submitted and await self._is_outrun():

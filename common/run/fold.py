@@ -43,7 +43,7 @@ def _apply(state: State, event: e.Event) -> bool:
         case e.RetryRequested():
             return steering.retry(state, event.tasks)
         case e.RolledBack():
-            return steering.roll_back(state, event.head)
+            return steering.roll_back(state, event)
         case e.BaseMoved():
             return steering.move_base(state, event.source)
         case e.Ruled():

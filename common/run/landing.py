@@ -91,7 +91,7 @@ def refuse_head(state: State, job_id: str, result: Gated) -> None:
         return
     where = "the branch as it is"
     if source:
-        where = "the new base, so the run keeps its old one"
+        where = "the new base, so the run keeps its old one until the next `nightcrew rebase`"
     elif state.proven:
         where += ", where it passed before, so no change is blamed"
     link = f" (the whole output: nightcrew show {job_id})" if result.output else ""

@@ -43,7 +43,8 @@ def bundles_lost(state: State, lost: BundlesLost) -> bool:
     cards = [card for card in cards if not isinstance(card.phase, Ended | Stacked)]
     for card in cards:
         state.withdraw(card)
-        card.change, card.tries_on_rung = None, max(card.tries_on_rung - 1, 0)
+        card.change = card.former = None
+        card.tries_on_rung = max(card.tries_on_rung - 1, 0)
         state.board.move(card, Ready())
     state.losses.append(
         f"The bus has lost the work on {count(len(cards), 'task')}, which is done again: "

@@ -3,6 +3,7 @@
 from common.run.board import Card
 from common.run.phases import Ended
 from common.run.state import Rebase, State
+from common.task import Change
 
 
 def begin(state: State) -> None:
@@ -11,8 +12,14 @@ def begin(state: State) -> None:
         cards = state.board.cards
         commits = {task: cards[task].commit for one in state.landings for task in one.tasks}
         state.rebase = Rebase(state.landings, commits) if commits else None
-    if state.rebase:
-        state.rebase.unsettled = list(state.rebase.commits)
+        state.replaced += [Change(state.base, state.head)] * bool(commits)
+    resume(state, state.rebase)
+
+
+def resume(state: State, rebase: Rebase | None) -> None:
+    if rebase:
+        state.rebase = state.last_rebase = rebase
+        rebase.unsettled = list(rebase.commits)
 
 
 def settle(state: State) -> None:

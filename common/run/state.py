@@ -16,7 +16,7 @@ from common.run.docket import Docket, Posting
 from common.run.ledger import Ledger, Spend
 from common.run.merging import Bisection, Merging
 from common.run.phases import Busy, Interrupted, Queued, Ready, Stacked, Unapproved, Waiting
-from common.task import Rejection
+from common.task import Change, Rejection
 
 MAX_LESSONS = 20
 # A scheduler writes an entry at least this often. That bounds the running time that a crash
@@ -110,6 +110,9 @@ class State:
         self.gate_version = 1
         self.next_source: Source | None = None
         self.rebase: Rebase | None = None
+        self.last_rebase: Rebase | None = None
+        # The results that an order has replaced, each from its base to its head.
+        self.replaced: list[Change] = []
         # The heads that a rebase or a rollback has replaced.
         self.former_heads: set[str] = set()
         self.waits: dict[str, Wait] = {}

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from common.charter import Charter, Source
-from common.events import Answered, Resumed, Ruled
+from common.events import Answered, Resumed, RolledBack, Ruled
 from common.jobs import AuditJob, WorkJob
 from common.mission import Budget
 from common.run import format_1, rebase, together
@@ -20,7 +20,7 @@ from common.run.phases import (
 )
 from common.run.results import reject
 from common.run.state import ChangeApproval, PlanApproval, Question, State, Streak
-from common.task import Rejection, Task
+from common.task import Change, Rejection, Task
 
 
 def resume(state: State, resumed: Resumed) -> bool:
@@ -112,11 +112,13 @@ def retry(state: State, tasks: tuple[str, ...]) -> bool:
     return bool(cards)
 
 
-def roll_back(state: State, head: str) -> bool:
+def roll_back(state: State, order: RolledBack) -> bool:
     heads = [landing.head for landing in state.landings]
-    if head not in heads[:-1]:
+    if order.head not in heads[:-1]:
         return False
-    kept = heads.index(head) + 1
+    if not order.lost:
+        state.replaced.append(Change(state.base, state.head))
+    kept = heads.index(order.head) + 1
     gone = {*heads[kept:], *state.merging.draft.heads}
     stacked = dict.fromkeys(together.unstack(state))
     del state.landings[kept:]
@@ -135,9 +137,14 @@ def roll_back(state: State, head: str) -> bool:
     undone = [card for card in state.board.cards.values() if is_undone(card)]
     for card in stacked:
         state.interrupt(card)
-    _start_over(undone)
+    intact = [card for card in undone if order.lost and card.change and not card.change.empty]
+    _start_over([card for card in undone if card not in intact])
+    for card in intact:
+        assert card.change
+        card.kept = Queued(card.change, state.elapsed)
     _reopen_run(state, list(dict.fromkeys((*undone, *stacked))))
     state.rebase = None
+    rebase.resume(state, state.last_rebase if order.in_rebase else None)
     return True
 
 

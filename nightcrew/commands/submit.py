@@ -65,8 +65,7 @@ async def submit_project(
         if fresh and (kept := session.branch.set_aside()):
             screen.say(f"The earlier run's branch is kept as {kept}.")
 
-        async def close(known: State | None = None) -> int:
-            state = await session.conclude(known)
+        async def close(state: State) -> int:
             if terms:
                 terms.state, terms.obstacle, terms.unheard = (
                     state,
@@ -76,29 +75,36 @@ async def submit_project(
             return await announce(session, state, attended=True, as_json=as_json)
 
         if before and terms and terms.is_over(before):
-            return await close(before)
+            return await close(await session.conclude(before))
         if before and before.ended:
             screen.say("This run has ended, so nothing was submitted. `--fresh` starts anew.")
-            return await close(before)
+            return await close(await session.conclude(before))
 
         # Only now, so that a finished run's branch can be fetched whatever the fleet allows today.
         if refusal:
             raise NightcrewError(refusal)
         await session.begin(before, alone=False, pilot=pilot)
         screen.say(f"Submitted {project.mission.name} to {bus.address} as {run}.")
-        left = False
-        if wait:
-            async with showing_progress(lambda: session.replay.state) as listener:
-                left = await until_signal(
-                    session.follow(listener), _mind_the_fleet(session), then=plead
-                )
+        state, left = await _wait(session) if wait else (await session.conclude(), False)
         if left or not wait:
             screen.say(
                 "The run goes on. Its branch comes here, and is pushed and told of, only once "
                 "`nightcrew submit --wait` follows it."
             )
-        code = await close()
+        code = await close(state)
         return EXIT_CODES["interrupted"] if left else code
+
+
+async def _wait(session: Session) -> tuple[State, bool]:
+    """The state at rest or, with True, as it was when a signal came."""
+    while True:
+        async with showing_progress(lambda: session.replay.state) as listener:
+            work = session.follow(listener), _mind_the_fleet(session)
+            left = await until_signal(*work, then=plead)
+        state = await session.conclude()
+        if left or not state.going:
+            return state, left
+        await session.rejoin()
 
 
 async def _find(bus: Bus, project: Project, *, fresh: bool) -> str:

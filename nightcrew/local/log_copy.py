@@ -80,6 +80,10 @@ class LogCopy:
         if lacking <= 0 and await self._ends_alike():
             return 0
         lines = list(self._lines())
+        if len(lines) < self._last.number - lacking and len(lines) < self._last.number:
+            # The copy is damaged too, and has less than the log.
+            self.remove()
+            return 0
         entries = [log.decode(bytes(line.entry)) for line in lines]
         await log.erase()
         data, reports, written = bytearray(), {0: 0}, 0

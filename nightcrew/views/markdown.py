@@ -26,12 +26,11 @@ def document(state: State, attended: bool, decisions: Sequence[tuple[float, Line
         (role, model, str(tally.calls + tally.lost_calls), dollars(tally.usd + tally.lost_usd))
         for (role, model), tally in state.ledger.tallies.items()
     )
+    head, base = state.branch_head[:10], state.branch_base[:10]
     return joined(
         f"# {escaped(mission.name)}",
         escaped(f"Status: {status}" + (f" ({reason})" if reason else "") + "."),
-        escaped(
-            f"Branch {mission.branch} is at {state.branch_head[:10]}, from {state.branch_base[:10]}."
-        ),
+        escaped(f"Branch {mission.branch} is at {head}, from {base}."),
         section(
             "Goal", joined(escaped(mission.goal), _list(f"Not: {g}" for g in mission.non_goals))
         ),

@@ -39,6 +39,8 @@ def narrate(state: State, event: e.Event) -> Iterator[Line]:
             yield Line(f"a person asked to {verb} the run", "decision")
         case e.RetryRequested(tasks):
             yield Line(f"a person reopened {some(tasks) or 'the run'}", "decision")
+        case e.RolledBack(head, lost=True):
+            yield Line(f"the heads after {head[:10]} are lost, and are gated again", "decision")
         case e.RolledBack(head):
             yield Line(f"a person rolled the branch back to {head[:10]}", "decision")
         case e.BaseMoved(source):

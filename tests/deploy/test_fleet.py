@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from common.programs import nats_server_and_version
+from nightcrew.local.server import SYNCS_FROM
 from tests.deploy.manifests import FOLDERS, ROLES, from_the_manual, render
 from tests.deploy.node import SERVERS, Node
 from tests.deploy.scaler import lags
@@ -76,6 +78,9 @@ def node(project, provider, nightly):
         models[role] = provider.table(role, wire, shipped[role]["api_key_env"])
         node.secrets[f"{role}-keys"] = {shipped[role]["api_key_env"]: provider.key}
     node.config_maps["models"]["models.toml"] = f"models = {toml(models)}"
+    if nats_server_and_version(print)[1] < SYNCS_FROM:
+        settings = node.config_maps["nats"]
+        settings["nats.conf"] = settings["nats.conf"].replace("sync_interval", "# sync_interval")
     yield node
     node.close()
 

@@ -36,6 +36,25 @@ def test_a_model_that_a_reload_brings_in_is_held_to_the_days_budget(project, pro
     assert provider.usd <= 0.30
 
 
+def test_an_agent_at_work_keeps_its_ceiling_when_a_reload_takes_its_model_away(project, provider):
+    project.numbered(1)
+
+    def script(seen):
+        return call("bash", command=f"{project.hold()}; echo {seen.step} >> f01.txt")
+
+    model = project.model(provider, "m", script, price=(40, 40), table={"max_output": 100})
+    project.mission(worker={"model": model}, schedule=DAY)
+    run = project.start("run", "--json")
+    project.reached()
+
+    project.mission(schedule=DAY)
+    project.cli("reload")
+    project.release()
+
+    assert run.finish(3).json["stopped_by"] == "budget"
+    assert provider.usd <= 0.30
+
+
 def test_rejudge_counts_in_the_days_budget(project, provider):
     project.commit({f"m{n}.py": "ready = None\n" for n in range(8)})
     judge = steps(verdict("accept", "Fine."))

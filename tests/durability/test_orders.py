@@ -89,6 +89,32 @@ def test_a_retry_right_after_a_cancel_is_carried_out_and_the_clock_runs_while_a_
     assert sorted(project.trace()) == ["f01.txt", "f02.txt"]
 
 
+def test_submit_waits_for_a_run_that_is_reopened_and_keeps_a_head_that_it_never_saw(
+    project, server, hire
+):
+    project.numbered(1)
+    project.mission(worker={"command": f"{project.hold()}; sed -i s/old/new/ {{paths}}"})
+    hire(server.url, "planner worker judge")
+    bus = ("--nats", server.url)
+    run = project.start("submit", *bus, "--wait", "--json")
+    project.reached()
+
+    with run.frozen():
+        project.cli("cancel", *bus)
+        project.cli("retry", *bus)
+        project.release()
+        project.wait_for_status(lambda status: status["status"] == "succeeded", *bus)
+        replaced = project.cli("status", *bus, "--json").json
+        (project.shared / "go").unlink()
+        project.cli("rollback", replaced["base"], *bus)
+    run.wait_for("cancel")
+    project.release()
+
+    assert run.finish(0).json["status"] == "succeeded"
+    assert project.on_branch("f01.txt") == "new"
+    assert project.git("for-each-ref", "--contains", replaced["head"], "refs/nightcrew")
+
+
 def test_a_rebase_can_be_called_off_and_a_rollback_keeps_the_head_that_it_replaces(project):
     project.numbered(1)
     project.mission()

@@ -47,6 +47,27 @@ def test_a_local_run_is_restored_and_does_nothing_twice(project, size, caches):
     assert sorted(project.trace()) == names
 
 
+def test_bundles_that_are_lost_in_mid_rebase_take_nothing_off_the_branch(project):
+    project.numbered(4)
+    wait = f"if grep -q edited {{paths}}; then {project.hold()}; fi"
+    project.mission(worker={"command": f"{wait}; sed -i s/old/new/ {{paths}}"})
+    project.run()
+    project.commit({"f04.txt": "old, edited\n"})
+    project.cli("rebase")
+    run = project.start("run")
+    project.reached()
+    cut_the_power(project, run)
+    tear(project.home, 1500, STORE)
+    remove(project.home / "caches")
+    project.release()
+
+    project.run()
+
+    tips = project.git("reflog", "--format=%H", project.branch).split()
+    assert [project.git("show", f"{tip}:f04.txt") for tip in tips[:2]] == ["new, edited", "new"]
+    assert len(project.landed()) == 4
+
+
 @pytest.mark.parametrize("copy", ["kept", "lost"])
 def test_the_ceiling_holds_when_records_of_calls_are_lost(project, provider, copy):
     project.numbered(1)

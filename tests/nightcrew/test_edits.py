@@ -6,11 +6,14 @@ from msgspec.structs import replace
 
 from common.charter import Charter, Source
 from common.mission import JudgeSpec, Mission, PlannerSpec, Rung
+from common.run.ledger import Ledger
 from nightcrew.edits import reconcile
 
 MISSION = Mission("job", "A goal.", PlannerSpec(glob="*"), (Rung("true"),), JudgeSpec("true"))
 CHARTER = Charter(MISSION, Source("base", carry=("b/node_modules", "a/node_modules")))
-BEGUN = SimpleNamespace(charter=CHARTER, landings=[], branch_heads=[], next_source=None)
+BEGUN = SimpleNamespace(
+    charter=CHARTER, landings=[], branch_heads=[], ledger=Ledger(), next_source=None
+)
 
 
 def test_carried_paths_in_another_order_are_no_edit_but_other_paths_are():

@@ -27,7 +27,7 @@ def test_a_failure_blocks_a_long_chain_and_reopening_it_frees_the_chain():
     board = chain()
     board.end(board.cards["t0"], Ended("failed"))
     assert board.counts["blocked"] == LONG - 1
-    board.reopen([board.cards["t0"]], withdraw=pytest.fail)
+    board.reopen([board.cards["t0"]], interrupt=pytest.fail)
     assert (board.counts["waiting"], list(board.lane(Ready))) == (LONG, ["t0"])
 
 
