@@ -17,6 +17,7 @@ from common.mission import seconds
 from common.sandbox import Outcome, Place, Sandbox, fill
 from common.sandbox.excerpt import KEPT_BYTES
 from common.sandbox.hidden import explain, unseen
+from common.sandbox.lost_errors import lost_error
 from common.steps import Ran
 from common.task import Cause, Change, Refused, Rejection, Task
 from common.text import clip, one_line
@@ -86,6 +87,8 @@ class Bench:
     async def perform(self, purpose: str, command: str, *, network: bool = False) -> Outcome:
         """Run one of the mission's commands, for the record."""
         outcome = await self.run(command, network=network, kept=RECORDED_BYTES)
+        if outcome.ok and (said := lost_error(command, outcome.output, self.existed)):
+            outcome = replace(outcome, lost_error=said)
         if self._record:
             output = clip(outcome.output, KEPT_BYTES) if outcome.ok else outcome.output
             await self._record(Ran(purpose, command, outcome.code, output, outcome.seconds))
@@ -109,6 +112,8 @@ class Bench:
 
     def rejection(self, purpose: str, cause: Cause, command: str, outcome: Outcome) -> Rejection:
         how = f"exited with {outcome.code}"
+        if outcome.lost_error:
+            how += f", but a part of it could not run ({outcome.lost_error}). Correct that part"
         if outcome.timed_out:
             how = f"ran past budget.command_time ({self.charter.mission.budget.command_time})"
             cause = "timeout" if cause == "command" else cause
@@ -119,12 +124,15 @@ class Bench:
             reason += f". {hidden}"
         return Rejection(cause, reason, self.evidence(outcome))
 
+    def existed(self, path: str) -> bool:
+        """Whether the run's base has this file or folder."""
+        return self.worktree.cache.entry(self.charter.source.base, path) is not None
+
     def explain_hidden(self, command: str, output: str = "") -> str:
         """The files that a command asked for and cannot see here, and the remedy; or ""."""
         found = unseen(self.sandbox, self.place, command, output)
         # The worktree also lacks a file of the base that a change has deleted.
-        entry, base = self.worktree.cache.entry, self.charter.source.base
-        uncommitted = [path for path in found.uncommitted if not entry(base, path)]
+        uncommitted = [path for path in found.uncommitted if not self.existed(path)]
         return explain(self.sandbox, self.place, found._replace(uncommitted=uncommitted))
 
     @staticmethod

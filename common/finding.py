@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from common.bench import Bench
 from common.sandbox import Outcome
+from common.sandbox.lost_errors import failed_search, missing_program
 from common.scope import folders_above, normal, within
 from common.task import Refused, Rejection
 from common.text import one_line, uncoloured
@@ -47,12 +48,17 @@ async def found_paths(bench: Bench, command: str, tracked: list[str]) -> Found:
             f"planner.find failed: {failure.reason}. Correct it so that it prints one path a line.",
             failure.output or os.fsdecode(outcome.stdout[:2000]).encode(errors="replace").decode(),
         )
-    if not outcome.stdout.strip() and _BROKE.search(errors):
+    is_empty = not outcome.stdout.strip()
+    # A folder that is missing leaves the other folders' paths as good as they were.
+    if (
+        (is_empty and _BROKE.search(errors))
+        or missing_program(command, errors)
+        or failed_search(command, errors, lambda _: True)
+    ):
         hidden = bench.explain_hidden(command, errors)
         remedy = hidden or "Correct it so that it prints one path a line"
-        raise BadListing(
-            f"planner.find printed an error and no path. {remedy}.", bench.evidence(outcome)
-        )
+        fault = "printed an error and no path" if is_empty else "failed in part"
+        raise BadListing(f"planner.find {fault}. {remedy}.", bench.evidence(outcome))
     paths = await blocking(_paths, bench, outcome, tracked)
     return Found(paths, one_line(errors.rpartition("\n")[2], 200))
 

@@ -16,10 +16,12 @@ class Outcome(Struct, frozen=True):
     memory_mb: int = 0  # at its peak
     # The CPUs were all but fully busy, and the command wanted some, so it may have been slowed.
     crowded: bool = False
+    # What a part of it said as it failed, where the exit code is 0 all the same.
+    lost_error: str = ""
 
     @property
     def ok(self) -> bool:
-        return self.code == 0 and not self.timed_out
+        return self.code == 0 and not (self.timed_out or self.lost_error)
 
 
 class SandboxBroken(NightcrewError):

@@ -49,6 +49,8 @@ def test_paths_that_exist_neither_before_nor_after_fail_and_those_that_are_made_
         ("seq 7000000", "more than 100,000 paths that do not exist"),
         ("absent-linter . | cut -d: -f1", "absent-linter: not found"),
         ("grep -rl old scr | sort", "scr: No such file"),
+        ("grep -lE 'old(' *.txt | sort", "Unmatched"),
+        ("absent-linter .; echo f01.txt", "failed in part"),
     ],
 )
 def test_a_find_that_is_broken_is_refused(project, find, said):
@@ -61,3 +63,15 @@ def test_a_find_that_rightly_finds_nothing_succeeds(project):
     project.numbered(1)
     project.mission(planner={"find": "echo 0 errors >&2; grep -l absent *.txt | sort"})
     assert "matched nothing, so there is nothing to do" in project.run().json["reason"]
+
+
+def test_a_program_that_is_missing_behind_a_pipe_or_a_negation_fails_the_run(project):
+    project.numbered(2)
+    worker = "test {paths} = f01.txt && sed -i s/old/new/ {paths} && exit; absent-mod {paths} | cat"
+    project.mission(worker={"command": worker}, done_when="! absent-search old")
+
+    done = project.run(code=1)
+
+    assert done.states == {"t1": "accepted", "t2": "failed"}
+    assert "absent-mod: not found" in done.tasks["t2"]["reason"]
+    assert "absent-search: not found" in done.json["reason"]
