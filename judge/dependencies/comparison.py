@@ -1,5 +1,6 @@
 """Holds a change's dependencies against those that the gate would run with."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -25,14 +26,24 @@ def compare(charter: Charter, manifests: Iterable[Revision]) -> Comparison:
         assert ecosystem
         if old == new:
             continue
-        if not (folders := _carried_for(charter, path, ecosystem)):
-            uninstalled += [one_line(path)] * (not charter.setup)
-        elif differences := list(_differences(old, new, _versions(folders.values(), ecosystem))):
+        carried = _carried_for(charter, path, ecosystem)
+        folders = carried or _environment(charter, ecosystem)
+        version_of = _versions(folders.values(), ecosystem)
+        # It may list what another environment installs, such as the one that builds the docs.
+        names = [each.name for each in old if each.name]
+        if not folders or (names and not any(map(version_of, names))):
+            uninstalled += [one_line(path)] * (not (carried or charter.setup))
+        elif differences := list(_differences(old, new, version_of)):
             where = some(list(folders))
+            source, remedy = (
+                (f"the carried {where}", f"do not carry {where}")
+                if carried
+                else (where, "have the gate use what that makes")
+            )
             reason = (
                 f"it changes the dependencies in {one_line(path)}, but the gate would run with "
-                f"those in the carried {where}, and so verify nothing. Set repo.setup to the "
-                f"command that installs them, and do not carry {where}"
+                f"those in {source}, and so verify nothing. Set repo.setup to the command that "
+                f"installs them, and {remedy}"
             )
             return Comparison(
                 Rejection("dependencies", reason, "\n".join(differences[:50]), (path,))
@@ -51,9 +62,22 @@ def _carried_for(charter: Charter, manifest: str, ecosystem: Ecosystem) -> dict[
     return above or fitting
 
 
+def _environment(charter: Charter, ecosystem: Ecosystem) -> dict[str, Path]:
+    """The Python environment that is not carried, and that a gate with no network has to use."""
+    box, gate = charter.mission.sandbox, charter.mission.judge.gate
+    if ecosystem != "python" or charter.setup or box.network or box.kind == "none":
+        return {}
+    named = (name for name in box.read if name in gate)
+    active = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    for name in (*named, *active, *box.read):
+        if installed.ecosystem_in(folder := Path(os.path.expanduser(name))) == "python":
+            return {name: folder}
+    return {}
+
+
 def _versions(folders: Iterable[Path], ecosystem: Ecosystem) -> Callable[[str], str | None]:
     nearest = list(folders)
-    if ecosystem == "python":
+    if nearest and ecosystem == "python":
         return installed.python_packages(nearest[0]).get
     return lambda name: next(filter(None, (installed.node_package(f, name) for f in nearest)), None)
 
@@ -62,9 +86,6 @@ def _differences(
     old: set[Dependency], new: set[Dependency], version_of: Callable[[str], str | None]
 ) -> Iterator[str]:
     had, has = ({each.name for each in side if each.name} for side in (old, new))
-    # It lists what another environment installs, such as the one that builds the docs.
-    if had and not any(map(version_of, had)):
-        return
     for each in sorted(old ^ new):
         if not each.name:
             yield f"{'Added' if each in new else 'Removed'}: {one_line(each.versions)}"

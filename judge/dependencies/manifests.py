@@ -70,11 +70,13 @@ def _pyproject(text: str) -> _Found:
     file = tomllib.loads(text)
     project, tools = file.get("project", {}), file.get("tool", {})
     uv, poetry = tools.get("uv", {}), tools.get("poetry", {})
+    hatch = tools.get("hatch", {}).get("envs", {}).values()
     lists = (
         project.get("dependencies", ()),
         *project.get("optional-dependencies", {}).values(),
         *file.get("dependency-groups", {}).values(),
         *tools.get("pdm", {}).get("dev-dependencies", {}).values(),
+        *(env.get(key, ()) for env in hatch for key in ("dependencies", "extra-dependencies")),
         *(uv.get(f"{kind}-dependencies", ()) for kind in ("dev", "constraint", "override")),
     )
     yield from _requirements(line for lines in lists for line in lines if isinstance(line, str))
@@ -155,7 +157,8 @@ def _lines_with_versions(text: str) -> _Found:
 
 _READERS: tuple[tuple[str, Ecosystem, Callable[[str], _Found]], ...] = (
     ("*requirements*.txt *requirements*.in constraints*.txt", "python", _requirements_file),
-    ("requirements/*.txt requirements/*.in", "python", _requirements_file),
+    ("reqs*.txt *[-_]reqs.txt reqs/*.txt", "python", _requirements_file),
+    ("requirements/*.txt requirements/*.in requirements/*/*.txt", "python", _requirements_file),
     ("pyproject.toml", "python", _pyproject),
     ("setup.cfg", "python", _setup_cfg),
     ("setup.py", "python", _setup_py),
@@ -172,6 +175,6 @@ _READERS: tuple[tuple[str, Ecosystem, Callable[[str], _Found]], ...] = (
 def _readers(path: str) -> Iterator[tuple[Ecosystem, Callable[[str], _Found]]]:
     parts = path.split("/")
     for globs, ecosystem, read in _READERS:
-        ending = "/".join(parts[-2:] if "/" in globs else parts[-1:])
-        if any(fnmatch.fnmatchcase(ending, glob) for glob in globs.split()):
+        endings = (("/".join(parts[-1 - glob.count("/") :]), glob) for glob in globs.split())
+        if any(fnmatch.fnmatchcase(ending, glob) for ending, glob in endings):
             yield ecosystem, read

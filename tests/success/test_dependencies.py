@@ -5,7 +5,7 @@ import json
 import pytest
 
 from common.charter import Charter, Source
-from common.mission import JudgeSpec, Mission, PlannerSpec, Rung
+from common.mission import JudgeSpec, Mission, PlannerSpec, Rung, SandboxSpec
 from judge.dependencies.comparison import compare
 from judge.dependencies.installed import satisfies
 from judge.weakening import Revision
@@ -46,6 +46,8 @@ MISMATCHED = [
     ("pyproject.toml", pyproject("packaging>=21"), pyproject("packaging>=24")),
     ("pyproject.toml", pyproject("packaging"), "[project"),
     ("pyproject.toml", *(f'[tool.poetry.dependencies]\npackaging = "^{v}"' for v in (21, 24))),
+    ("pyproject.toml", *(f'tool.hatch.envs.a.dependencies = ["packaging<{v}"]' for v in (22, 21))),
+    ("requirements/test/base.txt", "packaging==21.3", "packaging==24.2"),
     ("setup.cfg", *(f"[options]\ninstall_requires =\n  packaging>={v}" for v in (21, 24))),
     ("setup.py", *(f"R = ['packaging>={v}']\nsetup(install_requires=R)" for v in (21, 24))),
     ("uv.lock", lock("21.3", 1), lock("24.2", 1)),
@@ -68,17 +70,40 @@ MATCHING = [
 ]
 
 
-@pytest.mark.parametrize("edit", [*MISMATCHED, *MATCHING])
-def test_only_an_edit_that_the_carried_folder_does_not_match_is_refused(tmp_path, edit):
+@pytest.fixture
+def compared(tmp_path, monkeypatch):
     for name, text in INSTALLED.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    mission = Mission("m", "Goal.", planner=PlannerSpec(), worker=(Rung(),), judge=JudgeSpec("t"))
-    source = Source("base", checkout=str(tmp_path), carry=(".venv", "node_modules"))
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
 
-    rejection = compare(Charter(mission, source), [Revision(*edit)]).rejection
+    def compared(edit, carry=(), **box):
+        roles = {"planner": PlannerSpec(), "worker": (Rung(),), "judge": JudgeSpec("t")}
+        mission = Mission("m", "Goal.", sandbox=SandboxSpec(**box), **roles)
+        source = Source("base", checkout=str(tmp_path), carry=carry)
+        return compare(Charter(mission, source), [Revision(*edit)])
 
-    assert bool(rejection) == (edit in MISMATCHED)
+    return compared
+
+
+@pytest.mark.parametrize("edit", [*MISMATCHED, *MATCHING])
+def test_only_an_edit_that_the_carried_folder_does_not_match_is_refused(compared, edit):
+    assert bool(compared(edit, (".venv", "node_modules")).rejection) == (edit in MISMATCHED)
+
+
+@pytest.mark.parametrize("active", [True, False])
+def test_an_environment_that_is_active_or_in_sandbox_read_counts_as_a_carried_one(
+    compared, tmp_path, monkeypatch, active
+):
+    venv = str(tmp_path / ".venv")
+    monkeypatch.setenv("VIRTUAL_ENV", venv * active)
+    read, unknown = (venv,) * (not active), ("requirements.txt", "mock==1", "mock==2")
+
+    assert f"those in {venv}" in compared(MISMATCHED[0], read=read).rejection.reason
+    assert compared(MATCHING[1], read=read) == (None, ())
+    assert compared(unknown, read=read) == (None, ("requirements.txt",))
+    assert compared(MISMATCHED[0], read=read, network=True) == (None, ("requirements.txt",))
 
 
 @pytest.mark.parametrize(
