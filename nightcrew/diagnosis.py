@@ -163,9 +163,13 @@ class _Case:
         lines = self._output.splitlines()
         denied = "\n".join(filter(re.compile("(?i)read-only|EROFS|denied|EACCES").search, lines))
         if written := [name for name in self._carry if f"{name}/" in denied]:
+            remedy = "Make it with repo.setup in place of repo.carry"
+            if any(name.endswith("node_modules") for name in written):
+                install = line_to_add("repo", "setup", NodeProject(self._checkout).install())
+                remedy = f"Take out repo.carry and, {install}"
             yield (
                 f"The gate may write to {_listed(written)}, which is carried and so read-only. "
-                "Make it with repo.setup in place of repo.carry"
+                + remedy
             )
         own = re.escape(str(self._bench.place.scratch.parent))
         if self._bench.sandbox.kind == "landlock" and re.search(

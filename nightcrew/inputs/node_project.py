@@ -17,6 +17,8 @@ _DEPENDENCIES = ("dependencies", "devDependencies")
 # Task runners build what a task depends on, but Turborepo's --parallel ignores that.
 _BUILDS = re.compile(r"\b(build|turbo(?!.*--parallel)|nx|wireit)\b")
 _TEST = re.compile(r"(^|/)(tests?|__tests__)/.*\.[cm]?[jt]sx?$|\.(test|spec)\.[cm]?[jt]sx?$")
+_VITE_SETTINGS = re.compile(r"(^|/)vite(st)?\.config\.\w+$")
+_TYPE_CHECK = re.compile(r"\bvitest\b[^&|;\n]*--typecheck|\btypecheck:\s*\{[^}]*enabled:\s*true")
 _TESTS_SAMPLED = 20
 
 
@@ -55,7 +57,9 @@ class NodeProject:
         if self._needs_building() and (build := self._for_each("build")):
             command = f"{build} && {command}"
         if self.installed():
-            needs_setup = self.links_to_itself() and not mounts()
+            needs_setup = self._tests_write_to_packages() or (
+                self.links_to_itself() and not mounts()
+            )
         else:
             packages = (self._package, *self._members().values())
             needs_setup = any(
@@ -112,6 +116,14 @@ class NodeProject:
         packages = (self._package, *members.values())
         used = {name for each in packages for kind in _DEPENDENCIES for name in table(each, kind)}
         return {folder: each for folder, each in members.items() if str(each.get("name")) in used}
+
+    def _tests_write_to_packages(self) -> bool:
+        """Vitest's type check keeps a file in its own folder, which is read-only if carried."""
+        packages = {"": self._package, **self._members()}
+        scripts = "\n".join(_scripts(package).get("test", "") for package in packages.values())
+        called = (self.scripts.get(word, "") for word in re.findall(r"[\w:-]+", scripts))
+        settings = (path for path in self._checkout.tracked if _VITE_SETTINGS.search(path))
+        return any(map(_TYPE_CHECK.search, (scripts, *called, *map(self._checkout.text, settings))))
 
     def _needs_building(self) -> bool:
         """Whether the tests load files that only a build makes, and do not build them."""

@@ -106,6 +106,23 @@ def test_a_workspace_is_carried_only_where_its_links_lead_to_the_worktree(tmp_pa
     assert (repo.carry, repo.setup) == (None, "npm ci --no-audit --no-fund")
 
 
+@pytest.mark.parametrize(
+    ("scripts", "settings", "setup"),
+    [
+        ({"test": "npm run lint && vitest run --typecheck"}, "", True),
+        ({"test": "npm run test:types", "test:types": "vitest --typecheck.only"}, "", True),
+        ({"test": "vitest"}, "test: { typecheck: { enabled: true } }", True),
+        ({"test": "vitest", "types": "vitest --typecheck"}, "", False),
+    ],
+)
+def test_tests_that_write_into_a_package_get_a_copy_of_their_own(
+    tmp_path, scripts, settings, setup
+):
+    files = {"package.json": json.dumps({"scripts": scripts}), "vitest.config.ts": settings}
+    repo = start(tmp_path, files, ["node_modules/a"]).repo
+    assert (bool(repo.setup), bool(repo.carry)) == (setup, not setup)
+
+
 PROJECT = '[project]\nname = "a"\n'
 
 
