@@ -26,7 +26,7 @@ _NO_ROUTE = re.compile(
     r"name resolution|name or service not known|\bENOTFOUND|EAI_AGAIN|dns error|UnknownHost"
     r"|(could not|couldn't|failed to) (resolve|lookup|translate) (host|address)|no such host"
     r"|network is unreachable|ENETUNREACH|dial tcp: lookup|network (connectivity is|was) disabled"
-    r"|--offline was specified|offline mode \(",
+    r"|--offline was specified|offline mode \(|(no|an) internet connection",
     re.IGNORECASE,
 )
 _NO_SERVICE = re.compile(
@@ -171,6 +171,8 @@ class _Case:
                 f"The gate may write to {_listed(written)}, which is carried and so read-only. "
                 + remedy
             )
+        if self._bench.sandbox.kind == "landlock" and re.search(r"/proc/|uv_resident_set", denied):
+            yield "Landlock closes /proc, which Yarn 1 and other tools read. Install bubblewrap"
         own = re.escape(str(self._bench.place.scratch.parent))
         if self._bench.sandbox.kind == "landlock" and re.search(
             r"(?<![\w/])/tmp/", re.sub(own, "", denied)

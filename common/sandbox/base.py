@@ -108,7 +108,7 @@ class Sandbox(ABC):
                 present = _present(place, script)
                 layout = self._layout(present)
                 if not network:
-                    self._lend_caches(scratch.home, undo)
+                    self._lend_offline(scratch.home, undo)
                 variables = {
                     **(self._network_settings if network else environment.OFFLINE),
                     # uv would reinstall the project into an environment that is read-only.
@@ -154,9 +154,9 @@ class Sandbox(ABC):
         named = (path for path, access in shown.items() if access is Access.WRITE)
         return tmpfs.among([place.worktree, place.scratch, *named, *self._left_open])
 
-    def _lend_caches(self, home: str, undo: ExitStack) -> None:
-        for name, cache in self._tools.caches.items():
-            Fixture(home, tuple(name.split("/")), "link", str(cache)).lend(undo)
+    def _lend_offline(self, home: str, undo: ExitStack) -> None:
+        for name, path in self._tools.offline.items():
+            Fixture(home, tuple(name.split("/")), "link", str(path)).lend(undo)
 
 
 class _Scratch:

@@ -62,7 +62,8 @@ class Toolchains:
     def __init__(self) -> None:
         self.paths: list[Path] = []
         self.variables: dict[str, str] = {}
-        self.caches: dict[str, Path] = {}  # by their place in a home
+        # What a home needs while the network is closed, by its place there.
+        self.offline: dict[str, Path] = {}
 
         folders = [Path(entry) for entry in dict.fromkeys(os.get_exec_path())]
         folders = [folder for folder in folders if folder.is_absolute() and os.path.isdir(folder)]
@@ -94,7 +95,9 @@ class Toolchains:
             roots = ((os.environ.get(key, "").split(":")[0], end) for key, end in variables.items())
             places = (*(Path(root, end) for root, end in roots if os.path.isabs(root)), home / name)
             if on_path(tool) and (cache := next(filter(os.path.isdir, places), None)):
-                self.caches[name] = cache
+                self.offline[name] = cache
+        if on_path("yarn") or on_path("corepack"):
+            self.offline[".yarnrc"] = Path(__file__).with_name("startup") / "yarnrc"
 
 
 def needs(programs: Path) -> list[Path]:

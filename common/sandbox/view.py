@@ -62,7 +62,7 @@ class View:
         # Runtimes read a container's limits here. The old layout is a dozen mounts, too slow.
         if os.path.exists(_CGROUPS / "cgroup.controllers"):
             view._show(_CGROUPS, Access.READ)
-        for path in dict.fromkeys((*tools.paths, *tools.caches.values(), *certificate_paths())):
+        for path in dict.fromkeys((*tools.paths, *tools.offline.values(), *certificate_paths())):
             view._offer(path)
         for name in spec.read:
             if os.path.exists(venv := Path(os.path.expanduser(name), "pyvenv.cfg")):

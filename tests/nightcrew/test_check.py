@@ -128,6 +128,7 @@ def test_the_line_that_is_advised_for_a_failing_gate_makes_it_pass(project, serv
         ("bubblewrap", "touch .venv/x", ".venv, which is carried and so read-only"),
         ("bubblewrap", "echo 'getaddrinfo EAI_AGAIN a.invalid'; false", "reach another host"),
         ("bubblewrap", "no-such-runner", "no-such-runner is not installed"),
+        ("landlock", "cat /proc/self/stat", "Landlock closes /proc"),
         (
             "landlock",
             f"{PYTHON} -c 'import socket; socket.socket()' 2>&1 | tail -4; false",

@@ -8,6 +8,8 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
+from tests.runners import PACKAGES
+
 pytestmark = pytest.mark.parametrize("kind", ["bubblewrap", "landlock"])
 
 
@@ -55,3 +57,17 @@ def test_a_cache_that_a_variable_has_moved_is_found_in_the_private_home(
     monkeypatch.setenv("PATH", f"{user_home}/bin", prepend=":")
     monkeypatch.setenv("GOMODCACHE", f"{user_home}/modules")
     assert run(make(), place, "cat ~/go/pkg/mod/a").output == "there"
+
+
+def test_yarn_does_not_warn_of_the_closed_network_in_a_scripts_output(
+    program, lacking, make, place, monkeypatch, kind
+):
+    if kind == "landlock":
+        pytest.skip("Yarn 1 reads /proc, which Landlock closes")
+    if not (PACKAGES / ".bin/yarn").exists():
+        lacking("yarn is missing")
+    monkeypatch.setenv("PATH", f"{PACKAGES}/.bin:{os.path.dirname(program('node'))}", prepend=":")
+    (place.worktree / "package.json").write_text('{"private": true, "scripts": {"a": "echo ran"}}')
+    output = run(make(), place, "yarn run a").output
+    assert "\nran\n" in output
+    assert "internet" not in output
