@@ -16,7 +16,7 @@ from common.charter import Charter
 from common.git import submodules
 from common.git.cache import Cache
 from common.git.command import GitError
-from common.git.guest import Likeness
+from common.git.guest import Likeness, identity_settings
 from common.git.objects import SUBMODULE
 from common.git.scan import Scan
 from common.git.watch import Watch
@@ -126,6 +126,10 @@ class Workspace:
             )
             # Set-up may have installed into the private home, so that goes only when set-up does.
             sandbox.wipe(place, home=not slot.set_up)
+            if not slot.set_up:
+                # For tests that commit in repositories of their own.
+                with (place.home / ".gitconfig").open("xb") as settings:
+                    settings.write(identity_settings(charter.source.author).encode())
             return slot, Bench(charter, slot.worktree, sandbox, place, notes, record)
 
         slot, bench = await blocking(make_ready)

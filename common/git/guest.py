@@ -20,9 +20,6 @@ _CONFIG = """\
 [core]
 	quotePath = false
 	abbrev = {abbrev}
-[user]
-	name = "{name}"
-	email = "{email}"
 [gc]
 	auto = 0
 [filter "lfs"]
@@ -141,14 +138,18 @@ class Guest:
         return {**dict.fromkeys(base.keys() - staged.keys()), **edited}
 
 
+def identity_settings(user: str) -> str:
+    quoted = user.replace("\\", "\\\\").replace('"', '\\"')
+    name, _, email = quoted.removesuffix(">").partition(" <")
+    return f'[user]\n\tname = "{name}"\n\temail = "{email}"\n'
+
+
 def make(folder: Path, cache: Cache, excludes: bytes, shallow: bytes, likeness: Likeness) -> None:
     """A git directory that lacks only its HEAD and its index."""
     files.remove(folder)
     for inner in ("objects/info", "refs", "info"):
         (folder / inner).mkdir(parents=True)
-    user = likeness.user.replace("\\", "\\\\").replace('"', '\\"')
-    name, _, email = user.removesuffix(">").partition(" <")
-    config = _CONFIG.format(abbrev=likeness.abbrev, name=name, email=email)
+    config = _CONFIG.format(abbrev=likeness.abbrev) + identity_settings(likeness.user)
     (folder / "config").write_bytes(config.encode())
     (folder / "objects/info/alternates").write_bytes(bytes(cache.path / "objects") + b"\n")
     (folder / "info/exclude").write_bytes(excludes)
