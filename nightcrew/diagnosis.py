@@ -46,6 +46,7 @@ _MISSING = re.compile(
     r"No module named '?([\w.]+)|Cannot find (?:module|package) '([^']+)'"
     r"|([\w./-]+): (?:command )?not found"
 )
+_NO_REVISION = re.compile(r"(unknown|bad) revision|not a valid (object|commit|ref)", re.IGNORECASE)
 _LOOKED_FOR = re.compile(
     r"no module|cannot (import|find|open)|not found|no such|\bENOENT|not exist|resolve|missing"
     r"|can't open|couldn't|could not|failed to|unable to",
@@ -70,6 +71,7 @@ def diagnose(project: Project, bench: Bench, output: str) -> str:
         *case.network(),
         *case.variables(),
         *case.closed_folders(),
+        *case.branches(),
     ] or [*case.missing_tools()]
     heading = "If it passes by hand, the likely cause:"
     if not causes:
@@ -158,6 +160,18 @@ class _Case:
         words |= set(re.findall(r"""(?:\$\{?|env\w*[.(\[ ](?:get\()?["']?)(\w+)""", self._scripts))
         if wanted := [name for name in self._withheld() if name in words]:
             yield f"The gate names {_listed(wanted)}, {self._passing_on(wanted)}"
+        elif paths := [name for name in self._withheld() if self._leads_to_missing_module(name)]:
+            yield f"The missing module is on {_listed(paths)}, {self._passing_on(paths)}"
+
+    def branches(self) -> Iterator[str]:
+        lines = "\n".join(filter(_NO_REVISION.search, self._output.splitlines()))
+        words = set(re.findall(r"[\w/-]+(?:\.[\w/-]+)*", lines))
+        refs = self._git("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes")
+        if named := [name for name in refs.decode(errors="replace").split() if name in words]:
+            yield (
+                f"The gate asks git for {_listed(named)}, and worktrees have tags but no branches. "
+                "Have it test everything, or name a tag or a commit"
+            )
 
     def closed_folders(self) -> Iterator[str]:
         lines = self._output.splitlines()
@@ -202,6 +216,15 @@ class _Case:
             yield "Your home is hidden. sandbox.read shows more paths"
             if not self._spec.network:
                 yield "The network is closed, this machine's services too. sandbox.network opens it"
+
+    def _leads_to_missing_module(self, variable: str) -> bool:
+        missing = _MISSING.search(self._output)
+        if variable not in ("PYTHONPATH", "NODE_PATH") or not missing or missing[3]:
+            return False
+        top = re.split(r"[./]", missing[1] or missing[2])[0]
+        folders = (self._checkout.root / entry for entry in os.environ[variable].split(":"))
+        files = (folder / f"{top}{end}" for folder in folders for end in ("", ".py", ".js"))
+        return bool(top) and any(map(os.path.exists, files))
 
     def _own_carry(self) -> list[str]:
         """Submodules are carried unasked, and may not be named."""

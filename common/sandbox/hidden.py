@@ -83,7 +83,9 @@ def unseen(sandbox: Sandbox, place: Place, command: str, output: str) -> Unseen:
         meant, leads_elsewhere = _meant(name, sandbox, place)
         if not (meant and os.path.exists(meant)):
             continue
-        if checkout and meant.is_relative_to(checkout):
+        if checkout and _leaves_by_a_link(meant, checkout, place):
+            meant = Path(os.path.realpath(meant))
+        elif checkout and meant.is_relative_to(checkout):
             inner = str(meant.relative_to(checkout))
             if not (
                 within(inner, (*place.carry, ".git")) or os.path.lexists(place.worktree / inner)
@@ -101,6 +103,14 @@ def unseen(sandbox: Sandbox, place: Place, command: str, output: str) -> Unseen:
         if leads_elsewhere:
             found.misnamed.append(meant)
     return Unseen(*(list(dict.fromkeys(each)) for each in found))  # type: ignore[arg-type]
+
+
+def _leaves_by_a_link(path: Path, checkout: Path, place: Place) -> bool:
+    """Whether a link that the worktree has too leads this path out of the checkout."""
+    if not path.is_relative_to(checkout) or Path(os.path.realpath(path)).is_relative_to(checkout):
+        return False
+    inner = path.relative_to(checkout)
+    return any(os.path.islink(place.worktree / part) for part in (inner, *inner.parents))
 
 
 def _names(text: str) -> Iterator[str]:

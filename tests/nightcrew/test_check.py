@@ -95,8 +95,9 @@ def test_a_codemod_outside_the_repository_is_said_to_be_hidden(project):
         ),
         ("os.environ['SHOP_URL']", "The gate names SHOP_URL"),
         ("sys.exit(not os.getenv('SHOP_URL'))", "The gate names SHOP_URL"),
+        ("import vendored", "The missing module is on PYTHONPATH"),
     ],
-    ids=["ignored", "hidden", "service", "variable", "silent"],
+    ids=["ignored", "hidden", "service", "variable", "silent", "path"],
 )
 def test_the_line_that_is_advised_for_a_failing_gate_makes_it_pass(project, service, test, cause):
     facts = {"shared": project.shared, "port": service.getsockname()[1]}
@@ -104,6 +105,8 @@ def test_the_line_that_is_advised_for_a_failing_gate_makes_it_pass(project, serv
     start = "import os, socket, sys\nsys.tracebacklimit = 0\n"
     files = {"app/__init__.py": "", "app/_built.py": "", ".gitignore": "_built.py\nnotes\n"}
     project.commit(files | {"test.py": start + test.format(**facts), "notes": ""})
+    project.commit({"lib/vendored.py": ""})
+    project.env["PYTHONPATH"] += ":lib"
     (project.shared / "data.csv").touch()
     project.env |= {"SHOP_URL": "only-in-the-shell", "UNRELATED": "1"}
     judge = {"gate": f"{PYTHON} test.py", "retest": False}
@@ -128,6 +131,7 @@ def test_the_line_that_is_advised_for_a_failing_gate_makes_it_pass(project, serv
         ("bubblewrap", "touch .venv/x", ".venv, which is carried and so read-only"),
         ("bubblewrap", "echo 'getaddrinfo EAI_AGAIN a.invalid'; false", "reach another host"),
         ("bubblewrap", "no-such-runner", "no-such-runner is not installed"),
+        ("bubblewrap", "git diff main...", "asks git for main, and worktrees have tags but no"),
         ("landlock", "cat /proc/self/stat", "Landlock closes /proc"),
         (
             "landlock",
@@ -140,6 +144,14 @@ def test_other_causes_are_named(project, kind, gate, cause):
     project.commit({".gitignore": ".env\n.venv\n", ".env": "", ".venv/a": "", "test.sh": gate})
     project.mission(judge={"gate": "sh test.sh"}, sandbox={"kind": kind})
     assert cause in project.cli("check", code=2).err.partition("the likely cause:")[2]
+
+
+def test_a_gate_can_commit_in_a_repository_of_its_own_as_the_user(project):
+    project.numbered(1)
+    (project.folder / "user/.gitconfig").write_text("[user]\nname = Ann\nemail = a@x\n")
+    commit = "cd $TMPDIR && git init -q && git commit -q --allow-empty -m A"
+    project.mission(judge={"gate": f"{commit} && git log | grep 'Ann <a@x>'"})
+    assert "Gate: passes" in project.cli("check").out
 
 
 def test_with_no_clue_the_differences_are_listed_and_a_run_points_to_check(project):

@@ -49,6 +49,12 @@ def test_a_path_through_the_home_must_be_written_in_full(make, place, script, co
     assert advice.startswith(f"Name {script} by the full path")
 
 
+def test_a_file_behind_a_committed_link_is_named_by_its_real_path(make, place, script):
+    for root in (place.checkout, place.worktree):
+        (root / "tools").symlink_to(script.parent)
+    assert f"The sandbox hides {script}" in explain_hidden(make(), place, "sh tools/mod.sh")
+
+
 def test_a_script_that_was_never_committed_is_named(make, place):
     (place.checkout / "mod.js").touch()
     assert '`carry = ["mod.js"]`' in explain_hidden(make(), place, "node ./mod.js a.js")
