@@ -51,7 +51,7 @@ class Sandbox(ABC):
     def __init__(self, spec: SandboxSpec) -> None:
         self.spec = spec
         self._limits = Limits.of(spec)
-        self._tools = Toolchains()
+        self._tools = Toolchains(confined=self.kind != "none")
         self._inherited = self._tools.variables | environment.inherited(spec.env)
         self._network_settings = environment.network_settings()
         self._view = lru_cache(16)(View.of_host(spec, self._tools).with_checkout)

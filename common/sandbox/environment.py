@@ -20,7 +20,8 @@ _CERTIFICATES = (
 )
 _ROUTES = re.compile(
     r"(https?|ftp|all|no)_proxy|pip_(extra_)?index_url|pip_trusted_host"
-    r"|uv_(default_index|index_url|native_tls)|npm_config_registry|goproxy",
+    r"|uv_(default_index|index_url|native_tls)|npm_config_registry|goproxy"
+    r"|corepack_(npm_registry|integrity_keys)|yarn_(npm_registry_server|registry)",
     re.IGNORECASE,
 )
 # Without these, the tools retry the network for many seconds, though they have all they need.

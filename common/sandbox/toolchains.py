@@ -3,6 +3,7 @@
 import os
 import pwd
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -59,7 +60,7 @@ def is_installation(folder: Path) -> bool:
 class Toolchains:
     """What this process's PATH leads to."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, confined: bool) -> None:
         self.paths: list[Path] = []
         self.variables: dict[str, str] = {}
         # What a home needs while the network is closed, by its place there.
@@ -74,6 +75,8 @@ class Toolchains:
                 self.paths += needs(Path(value, "bin"))
         for home in user_homes()[:1]:
             self._point_back(home, folders)
+        if confined and any(map(shutil.which, ("yarn", "corepack"))):
+            self.offline[".yarnrc"] = Path(__file__).with_name("startup") / "yarnrc"
 
     def _point_back(self, home: Path, folders: list[Path]) -> None:
         """Lead tools that look under HOME to their installation in the user's real one."""
@@ -96,8 +99,6 @@ class Toolchains:
             places = (*(Path(root, end) for root, end in roots if os.path.isabs(root)), home / name)
             if on_path(tool) and (cache := next(filter(os.path.isdir, places), None)):
                 self.offline[name] = cache
-        if on_path("yarn") or on_path("corepack"):
-            self.offline[".yarnrc"] = Path(__file__).with_name("startup") / "yarnrc"
 
 
 def needs(programs: Path) -> list[Path]:

@@ -59,7 +59,7 @@ def test_a_cache_that_a_variable_has_moved_is_found_in_the_private_home(
     assert run(make(), place, "cat ~/go/pkg/mod/a").output == "there"
 
 
-def test_yarn_does_not_warn_of_the_closed_network_in_a_scripts_output(
+def test_yarn_adds_no_warning_to_a_scripts_output(
     program, lacking, make, place, monkeypatch, kind
 ):
     if kind == "landlock":
@@ -70,4 +70,4 @@ def test_yarn_does_not_warn_of_the_closed_network_in_a_scripts_output(
     (place.worktree / "package.json").write_text('{"private": true, "scripts": {"a": "echo ran"}}')
     output = run(make(), place, "yarn run a").output
     assert "\nran\n" in output
-    assert "internet" not in output
+    assert "warning" not in output

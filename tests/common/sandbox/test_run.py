@@ -99,6 +99,7 @@ async def test_the_environment_is_scrubbed(make, place, monkeypatch, user_home):
     monkeypatch.setenv("MADE_UP_KEY", "hush")
     monkeypatch.setenv("NAMED", "1")
     monkeypatch.setenv("HTTPS_PROXY", "http://me:hush@hush@127.0.0.1:9")
+    monkeypatch.setenv("COREPACK_NPM_REGISTRY", "http://127.0.0.1:9")
     sandbox = make(env=("NAMED",))
     command = 'env; touch "$HOME/a" "$TMPDIR/b"'
     closed = await sandbox.run(command, place, time_limit=30, env={"GIVEN": "2"})
@@ -106,6 +107,7 @@ async def test_the_environment_is_scrubbed(make, place, monkeypatch, user_home):
     assert {"NAMED=1", "GIVEN=2", f"PATH={os.environ['PATH']}"} <= {*closed.output.splitlines()}
     assert "HTTPS_PROXY" not in closed.output
     assert "HTTPS_PROXY=http://127.0.0.1:9\n" in opened.output
+    assert "COREPACK_NPM_REGISTRY=http://127.0.0.1:9\n" in opened.output
     assert "hush" not in closed.output + opened.output
     assert (place.home / "a").exists()
     assert (place.temp / "b").exists()
