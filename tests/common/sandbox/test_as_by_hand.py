@@ -59,9 +59,7 @@ def test_a_cache_that_a_variable_has_moved_is_found_in_the_private_home(
     assert run(make(), place, "cat ~/go/pkg/mod/a").output == "there"
 
 
-def test_yarn_adds_no_warning_to_a_scripts_output(
-    program, lacking, make, place, monkeypatch, kind
-):
+def test_yarn_adds_no_warning_to_a_scripts_output(program, lacking, make, place, monkeypatch, kind):
     if kind == "landlock":
         pytest.skip("Yarn 1 reads /proc, which Landlock closes")
     if not (PACKAGES / ".bin/yarn").exists():
