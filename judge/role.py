@@ -2,14 +2,22 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
-from common.assignment import Assignment
-from common.jobs import AuditJob, GateJob, JudgeJob, Queue, Result, ShadowJob, Ticket
-from common.premises import Premises
-from common.runner import Runner
-from judge.audit import audit
-from judge.gate import gate
-from judge.room import take_room
-from judge.shadow import shadow
+from common.domain.protocol.jobs import (
+    AuditJob,
+    GateJob,
+    JudgeJob,
+    Queue,
+    Result,
+    ShadowJob,
+    Ticket,
+)
+from common.runtime.jobs.job_context import Assignment
+from common.runtime.jobs.job_runner import Runner
+from common.runtime.jobs.process_context import Premises
+from judge.gate.gate_job import gate
+from judge.gate.room import take_room
+from judge.review.audit import audit
+from judge.review.shadow import shadow
 from judge.verdict import verdict
 
 # After this long without room on its host, a gate job is left to other hosts.

@@ -6,21 +6,21 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from common.assignment import Assignment
-from common.finding import advice_on_absent
+from common.base.text import one_line, some
+from common.base.threads import blocking
+from common.domain.mission.scope import patterns, within
+from common.domain.mission.task import Rejection
+from common.domain.protocol.jobs import Accept, JudgeJob, Retry, Verdict
 from common.git.trees import Edit, edited
-from common.jobs import Accept, JudgeJob, Retry, Verdict
-from common.scope import patterns, within
-from common.task import Rejection
-from common.text import one_line, some
-from common.threads import blocking
-from judge.baseline import Baseline
-from judge.baseline_store import baseline_of
-from judge.checking import check_once, check_twice
-from judge.fair_play import Finding, inspect
-from judge.gate_run import run_gate_in
-from judge.review import review_change
-from judge.room import take_room
+from common.runtime.jobs.job_context import Assignment
+from common.runtime.workspaces.find_command import advice_on_absent
+from judge.gate.baseline import Baseline
+from judge.gate.baseline_store import baseline_of
+from judge.gate.gate_run import run_gate_in
+from judge.gate.room import take_room
+from judge.review.review import review_change
+from judge.tampering.detection import Finding, inspect
+from judge.task_check import check_once, check_twice
 
 
 async def verdict(assignment: Assignment, job: JudgeJob) -> Verdict:

@@ -20,8 +20,8 @@ from typing import Literal, Self
 import msgspec
 from msgspec import Struct
 
-from common.errors import NightcrewError
-from nightcrew import itself
+from common.base.errors import NightcrewError
+from nightcrew.host import own_command
 
 __all__ = [
     "Event",
@@ -107,7 +107,7 @@ class Run:
         self._events.touch()
         with self._out.open("wb") as out, self._err.open("wb") as err:
             self._process = subprocess.Popen(
-                [*itself.COMMAND, *arguments],
+                [*own_command.COMMAND, *arguments],
                 env={**env, EVENTS_VARIABLE: str(self._events)},
                 stdin=subprocess.DEVNULL,
                 stdout=out,

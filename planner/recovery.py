@@ -10,12 +10,12 @@ from typing import NamedTuple
 from common.bus import queues, transcript
 from common.bus.connection import Bus
 from common.bus.objects import Lost
-from common.events import Call, Event, RecordsLost
-from common.jobs import queue_of
-from common.mission import Role
-from common.run.ledger import Spend
-from common.run.state import State
-from common.steps import Replied
+from common.domain.mission.mission import Role
+from common.domain.protocol.events import Call, Event, RecordsLost
+from common.domain.protocol.jobs import queue_of
+from common.domain.protocol.steps import Replied
+from common.domain.state.ledger import Spend
+from common.domain.state.state import State
 
 # Jobs may have been issued of which nothing is left, but an object that is named for one.
 _UNTRACED_JOBS = 1000

@@ -2,13 +2,13 @@
 
 import asyncio
 
-from common.assignment import Assignment
-from common.jobs import PlanJob, Result, WorkJob
-from common.premises import Premises
-from common.runner import Runner
-from planner.initializer import initialize
-from planner.listing import list_tasks
-from planner.model_plan import plan_with_model
+from common.domain.protocol.jobs import PlanJob, Result, WorkJob
+from common.runtime.jobs.job_context import Assignment
+from common.runtime.jobs.job_runner import Runner
+from common.runtime.jobs.process_context import Premises
+from planner.planning.initializer import initialize
+from planner.planning.listing import list_tasks
+from planner.planning.model_plan import plan_with_model
 from planner.scheduler import schedule_all
 
 

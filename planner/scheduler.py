@@ -11,23 +11,30 @@ import time
 from collections.abc import Iterator
 from contextlib import aclosing, contextmanager, suppress
 
-from common import log_context
-from common.asks import Ask
-from common.bus import queues, switchboard
+from common.base.errors import NightcrewError
+from common.base.text import one_line
+from common.bus import queues, request_reply
 from common.bus.connection import Bus, Overtaken, Rewound
 from common.bus.log import Log, awake, on_wake, runs
-from common.errors import NightcrewError
-from common.events import FORMAT, Entry, Halt, RunEnded, RunStopped, SchedulerStarted
-from common.jobs import Ticket
-from common.log_context import Subject
-from common.roster import Roster
-from common.run.reading import read
-from common.run.replay import Replay
-from common.run.state import State
-from common.text import one_line
-from planner import desk
+from common.domain.fold.replay import Replay
+from common.domain.protocol.events import (
+    FORMAT,
+    Entry,
+    Halt,
+    RunEnded,
+    RunStopped,
+    SchedulerStarted,
+)
+from common.domain.protocol.jobs import Ticket
+from common.domain.protocol.requests import Ask
+from common.domain.state.run_metrics import read
+from common.domain.state.state import State
+from common.runtime.telemetry import log_context
+from common.runtime.telemetry.log_context import Subject
+from common.runtime.telemetry.metrics_cache import Roster
 from planner.recovery import Findings, Mark, inspect, missing_tickets, reposting
-from planner.turn import due, take_turn
+from planner.rules import request_handlers
+from planner.rules.turn import due, take_turn
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +101,7 @@ async def _tend(bus: Bus, run: str, holder: str, roster: Roster | None) -> None:
     log_context.subject.set(Subject(run))
     with _isolated(run):
         try:
-            if not await switchboard.is_scheduled(bus, run):
+            if not await request_reply.is_scheduled(bus, run):
                 await _schedule(bus, run, holder, roster)
             elif roster:
                 roster.drop(run)
@@ -123,7 +130,7 @@ async def _schedule(bus: Bus, run: str, holder: str, roster: Roster | None) -> N
             await _stop_for(error, Log(bus, run), holder)
             raise
         mark = scheduler.mark
-        if await switchboard.is_scheduled(bus, run):
+        if await request_reply.is_scheduled(bus, run):
             raise Overtaken
 
 
@@ -167,7 +174,7 @@ class Scheduler:
             log.warning("the bus has lost run %s", self._run)
             await self._log.rest(wake_mark)
             return
-        async with switchboard.listening(self._bus, self._run, self._hear):
+        async with request_reply.listening(self._bus, self._run, self._hear):
             reader = asyncio.create_task(self._read())
             try:
                 state = await self._turn(holder, await self._inspect())
@@ -265,11 +272,11 @@ class Scheduler:
     async def _dispatch(self, state: State) -> None:
         docket = state.docket
         if docket.to_recall:
-            await switchboard.recall(self._bus, self._run, docket.to_recall[-10_000:])
+            await request_reply.recall(self._bus, self._run, docket.to_recall[-10_000:])
             docket.to_recall.clear()
         for ask in list(self._open_asks):
-            if answer := desk.answer(state, ask):
-                await switchboard.reply(self._bus, self._run, self._open_asks.pop(ask), answer)
+            if answer := request_handlers.answer(state, ask):
+                await request_reply.reply(self._bus, self._run, self._open_asks.pop(ask), answer)
         # After a takeover all are posted anew, since the last scheduler may not have done so.
         tickets = [Ticket(self._run, p.ticket, p.job) for p in docket.take_postable()]
         await asyncio.gather(*(queues.post(self._bus, ticket) for ticket in tickets))

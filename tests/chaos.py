@@ -15,8 +15,8 @@ from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+from common.base.files import remove
 from common.bus.streams import NAMES
-from common.files import remove
 from tests.loopback import WIRES, Fault, Provider, call, say
 from tests.project import Project, wait_until
 from tests.relay import Relay

@@ -6,7 +6,7 @@ import subprocess
 import urllib.request
 from contextlib import ExitStack, suppress
 
-from common.programs import nats_server
+from common.base.programs import nats_server
 from tests.project import wait_until
 
 NAMES = ("n1", "n2", "n3")

@@ -5,7 +5,7 @@ import os
 import subprocess
 from contextlib import contextmanager, suppress
 
-from common.programs import nats_server
+from common.base.programs import nats_server
 from tests.project import wait_until
 
 

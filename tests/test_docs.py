@@ -4,10 +4,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from common.mission import Mission
-from common.task import KINDS
+from common.domain.mission.mission import Mission
+from common.domain.mission.task import KINDS
 from nightcrew.cli import cli
-from nightcrew.inputs import ceilings, mission_file, task_file
+from nightcrew.project.inputs import ceilings, mission_file, task_file
 
 ROOT = Path(__file__).parent.parent
 MANUAL = "\n".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))

@@ -7,17 +7,17 @@ from common.agent.caller import Caller, Seat
 from common.agent.loop import Agent, Brief, GaveUp
 from common.agent.prompt import fenced, instructions, joined
 from common.agent.tool import Tool
-from common.assignment import Assignment
-from common.bench import Bench
-from common.jobs import Attempted, Failed, Result, WorkJob
-from common.models.conversation import ToolCall
+from common.base.text import clip, one_line, uncoloured
+from common.base.threads import blocking
+from common.domain.mission.scope import trespass
+from common.domain.mission.task import Rejection
+from common.domain.protocol.conversation import ToolCall
+from common.domain.protocol.jobs import Attempted, Failed, Result, WorkJob
+from common.runtime.jobs.job_context import Assignment
+from common.runtime.workspaces.pool import Unprepared
+from common.runtime.workspaces.workspace import Bench
 from common.sandbox import fill
-from common.scope import trespass
-from common.task import Rejection
-from common.text import clip, one_line, uncoloured
-from common.threads import blocking
-from common.workspace import Unprepared
-from worker.briefing import brief
+from worker.task_prompt import brief
 
 HANDOFF_BYTES, OUTPUT_BYTES = 2000, 800
 

@@ -1,7 +1,7 @@
 """The worker's process."""
 
-from common.premises import Premises
-from common.runner import Runner
+from common.runtime.jobs.job_runner import Runner
+from common.runtime.jobs.process_context import Premises
 from worker.attempt import attempt
 
 

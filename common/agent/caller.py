@@ -7,15 +7,15 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from common.assignment import Assignment
+from common.base.errors import NightcrewError
 from common.bus.connection import Overtaken
-from common.errors import NightcrewError
-from common.events import Call, CallSettled
-from common.mission import Role
+from common.domain.mission.mission import Role
+from common.domain.protocol.conversation import Request
+from common.domain.protocol.events import Call, CallSettled
+from common.domain.protocol.steps import Replied
 from common.models import Model
-from common.models.conversation import Request
 from common.models.failure import ModelFailure
-from common.steps import Replied
+from common.runtime.jobs.job_context import Assignment
 
 log = logging.getLogger(__name__)
 # Outside a role's process, as in `rejudge`, failures are reported by other means.

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Iterable
 
 from common.agent.prompt import bullets, joined, section
-from common.models.conversation import Reply, Say, ToolCall, Turn
-from common.steps import Observed, Opened, Ran, Replied, Said, Step, TakenOver
-from common.text import one_line
+from common.base.text import one_line
+from common.domain.protocol.conversation import Reply, Say, ToolCall, Turn
+from common.domain.protocol.steps import Observed, Opened, Ran, Replied, Said, Step, TakenOver
 
 # An agent is stuck when a cycle of up to this many calls has changed nothing this many times.
 LONGEST_CYCLE, REPEATS = 3, 4

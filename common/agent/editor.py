@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from common.agent.tool import Tool, ToolError
-from common.bench import Bench
-from common.models.conversation import ToolCall
-from common.threads import blocking
+from common.base.threads import blocking
+from common.domain.protocol.conversation import ToolCall
+from common.runtime.workspaces.workspace import Bench
 
 MAX_FILE_BYTES = 16_000_000
 

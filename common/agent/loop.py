@@ -15,13 +15,13 @@ from common.agent.context import Context
 from common.agent.prompt import describe_mission, instructions, joined
 from common.agent.tool import Tool, ToolError
 from common.agent.toolbox import read_output
-from common.assignment import Assignment
-from common.bench import Bench
-from common.models.conversation import Reply, Request, Say, ToolCall, ToolResult
+from common.base.text import clip, one_line
+from common.domain.mission.task import Cause, Rejection
+from common.domain.protocol.conversation import Reply, Request, Say, ToolCall, ToolResult
+from common.domain.protocol.steps import Observed, Opened, Said, Step
 from common.models.failure import ModelFailure
-from common.steps import Observed, Opened, Said, Step
-from common.task import Cause, Rejection
-from common.text import clip, one_line
+from common.runtime.jobs.job_context import Assignment
+from common.runtime.workspaces.workspace import Bench
 
 ROOM_FOR_ADVICE = 16_000
 MAX_OUTPUT_BYTES = 12_000

@@ -4,9 +4,9 @@ import re
 from functools import cache
 from importlib.resources import files
 
-from common.charter import Charter, Lesson
+from common.domain.mission.run_spec import Charter, Lesson
+from common.domain.mission.task import Task
 from common.sandbox import fill
-from common.task import Task
 
 _HEADINGS = {
     "instructions": "The repository's instructions",

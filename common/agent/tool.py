@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from common.models.conversation import ToolCall, ToolSpec
+from common.domain.protocol.conversation import ToolCall, ToolSpec
 
 A = TypeVar("A", bound=msgspec.Struct)
 

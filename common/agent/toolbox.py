@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from common.agent import editor
 from common.agent.tool import Tool, ToolError
-from common.assignment import Assignment, Released
-from common.bench import Bench
-from common.events import QuestionAsked
-from common.models.conversation import ToolCall
-from common.text import clip
+from common.base.text import clip
+from common.domain.protocol.conversation import ToolCall
+from common.domain.protocol.events import QuestionAsked
+from common.runtime.jobs.job_context import Assignment, Released
+from common.runtime.workspaces.workspace import Bench
 
 _HEADING_BYTES = 60
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
-from common.errors import NightcrewError
+from common.base.errors import NightcrewError
 
 PREFIX = "NIGHTCREW_NATS_"
 TOKEN, USER, PASSWORD, CREDS, CA, CERT, KEY, REPLICAS = (

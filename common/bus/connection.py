@@ -15,10 +15,10 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
 
+from common.base.errors import NightcrewError
 from common.bus import access, streams
 from common.bus.cancellation import cancellable
 from common.bus.clustered import ANSWER_SECONDS, NO_SUCH_STREAM, Clustered, is_served
-from common.errors import NightcrewError
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

@@ -8,13 +8,13 @@ from contextlib import aclosing, suppress
 import msgspec
 from nats.aio.msg import Msg
 
-from common import checkpoint
+from common.base.errors import NightcrewError
+from common.bus import checkpoint
 from common.bus.connection import LOG, WAKE, Bus, BusDown
 from common.bus.objects import pack, unpack
-from common.errors import NightcrewError
-from common.events import FORMAT, Entry, Event
-from common.run.replay import Listener, Replay
-from common.run.state import State
+from common.domain.fold.replay import Listener, Replay
+from common.domain.protocol.events import FORMAT, Entry, Event
+from common.domain.state.state import State
 
 CHECKPOINT_ENTRIES = 1000
 # The share of its time that a follower of the log may spend on checkpoints.

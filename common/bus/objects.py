@@ -19,10 +19,10 @@ import nats.errors
 import nats.js.errors
 from nats.js import api
 
+from common.base.errors import NightcrewError
 from common.bus import streams
 from common.bus.cancellation import cancellable
 from common.bus.connection import OBJECTS, Bus
-from common.errors import NightcrewError
 
 # How the names of large values begin. Those of a transcript expire with it.
 ENTRY, STEP = "value-", "step-"

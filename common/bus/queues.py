@@ -16,7 +16,7 @@ from nats.js import api
 from common.bus import access
 from common.bus.connection import JOBS, Bus
 from common.bus.objects import Lost, pack, unpack
-from common.jobs import Queue, Ticket, queue_of
+from common.domain.protocol.jobs import Queue, Ticket, queue_of
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import msgspec
 
 from common.bus.connection import TRANSCRIPTS, Bus, Overtaken
 from common.bus.objects import STEP, pack, unpack
-from common.steps import Step, TakenOver
+from common.domain.protocol.steps import Step, TakenOver
 
 _decoder: msgspec.json.Decoder[Step] = msgspec.json.Decoder(Step)
 

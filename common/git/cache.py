@@ -13,13 +13,13 @@ from typing import IO, NamedTuple
 
 import msgspec
 
-from common import files
-from common.charter import Source
+from common.base import files
+from common.domain.mission.run_spec import Source
+from common.domain.mission.task import Change
 from common.git.command import git, names, private
 from common.git.objects import Entry, Objects
 from common.git.packs import small_pack
 from common.git.trees import Edit, edits, entry_at
-from common.task import Change
 
 # A base that is built on this many others is fetched whole, since git slows down with each pack.
 MOST_PACKS = 30

@@ -3,8 +3,8 @@
 import hashlib
 from pathlib import Path
 
-from common import files
-from common.errors import NightcrewError
+from common.base import files
+from common.base.errors import NightcrewError
 from common.git.command import GitError, as_the_user, clones, git
 from common.git.remote import without_login
 from common.git.repository import Repository

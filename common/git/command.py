@@ -8,9 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
-from common.errors import NightcrewError
-from common.files import require_space
-from common.home import home
+from common.base.errors import NightcrewError
+from common.base.files import require_space
+from common.base.home import home
 
 # These say how to reach a remote, or give the user's settings. All others say where to work.
 _HARMLESS = (

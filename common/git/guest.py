@@ -8,8 +8,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from common import files
-from common.charter import NOBODY, Tag
+from common.base import files
+from common.domain.mission.run_spec import NOBODY, Tag
 from common.git import untrusted
 from common.git.cache import Cache
 from common.git.command import GitError

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from common.charter import Tag
+from common.domain.mission.run_spec import Tag
 from common.git.repository import Repository, Tagged
 
 # Enough for `git log` to be of use to an agent, without sending a whole history to every host.

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from common import files
-from common.git import droppings, plain, untrusted
+from common.base import files
+from common.git import leftovers, plain, untrusted
 from common.git.cache import Cache
 from common.git.command import git, private
 from common.git.index import VERSION, Index
@@ -53,12 +53,12 @@ class Host:
         # The commit that the files were last known as.
         self.commit = self._head = ""
         self.excludes = self._rules = b""
-        self._usual: tuple[str, ...] = droppings.RULES
+        self._usual: tuple[str, ...] = leftovers.RULES
 
     def spare_tracked(self) -> None:
         """Fit the rules for droppings to what the index tracks, from the next `exclude` on."""
-        tracked = self.index.tracked(*droppings.MARKS)
-        self._usual = (*droppings.RULES, *droppings.exceptions(tracked))
+        tracked = self.index.tracked(*leftovers.MARKS)
+        self._usual = (*leftovers.RULES, *leftovers.exceptions(tracked))
 
     def exclude(self, lines: Iterable[str], by_commands: bytes = b"") -> None:
         """The last rule that matches wins, so a command's own cannot undo the others."""
@@ -142,7 +142,7 @@ class Host:
         lost = [path for path in gone if not untrusted.status(self._root, path)]
         if not lost:
             return []
-        names = {os.path.basename(path) for path in lost if droppings.matches(path)}
+        names = {os.path.basename(path) for path in lost if leftovers.matches(path)}
         blobs = {entry.sha for p in lost if (entry := self._cache.entry(base, os.fsdecode(p)))}
 
         def was_tracked(path: bytes) -> bool:
@@ -153,4 +153,4 @@ class Host:
 
         rules = ("--exclude-per-directory=.gitignore", f"--exclude-from={self._folder}/info/named")
         others = self.listing("ls-files", "-z", "--others", *rules)
-        return [p for p in others if p[-1:] != b"/" and droppings.matches(p) and was_tracked(p)]
+        return [p for p in others if p[-1:] != b"/" and leftovers.matches(p) and was_tracked(p)]

@@ -9,11 +9,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from common.base.text import one_line
+from common.domain.mission.task import Change
 from common.git import plain, untrusted
 from common.git.cache import Cache
 from common.git.trees import Edit, folders_of
-from common.task import Change
-from common.text import one_line
 
 _POINTER = re.compile(
     rb"version https://git-lfs\.github\.com/spec/v1\n(?:ext-\d-\S+ sha256:[0-9a-f]{64}\n)*"

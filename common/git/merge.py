@@ -10,12 +10,12 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from common.charter import NOBODY
+from common.domain.mission.run_spec import NOBODY
+from common.domain.mission.task import Change
 from common.git.cache import Cache
 from common.git.command import git, private
 from common.git.objects import FOLDER, Entry, Objects
 from common.git.trees import Conflict, Edit, edited, edits, entry_at, folders_of
-from common.task import Change
 
 Files = dict[bytes, Entry]
 

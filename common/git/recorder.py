@@ -5,6 +5,8 @@ import os
 import stat
 from pathlib import Path
 
+from common.domain.mission.scope import within
+from common.domain.mission.task import Change
 from common.git import incoming, plain, staging, untrusted
 from common.git.cache import Cache
 from common.git.command import GitError
@@ -13,8 +15,6 @@ from common.git.host import Differences, Host
 from common.git.incoming import Incoming, Vet
 from common.git.objects import FOLDER, SUBMODULE, Entry
 from common.git.trees import Edit, edited, entry_at
-from common.scope import within
-from common.task import Change
 
 
 class Recorder:

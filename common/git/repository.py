@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from common.charter import NOBODY, Tag
-from common.errors import NightcrewError
+from common.base.errors import NightcrewError
+from common.domain.mission.run_spec import NOBODY, Tag
 from common.git.command import GitError, as_the_user, git, names
 
 _NO_COMMIT = "0" * 40

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from common.errors import NightcrewError
+from common.base.errors import NightcrewError
 from common.git import guest, untrusted
 from common.git.cache import Cache
 from common.git.command import git, private

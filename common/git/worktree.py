@@ -14,8 +14,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from common import files
-from common.charter import NOBODY
+from common.base import files
+from common.domain.mission.run_spec import NOBODY
+from common.domain.mission.scope import literal, within
+from common.domain.mission.task import Change
 from common.git import plain, set_up, submodules, untrusted
 from common.git.cache import Cache
 from common.git.command import GitError
@@ -27,8 +29,6 @@ from common.git.recorder import Recorder
 from common.git.scan import Scan
 from common.git.trees import Edit, edits, folders_of
 from common.git.watch import Watch
-from common.scope import literal, within
-from common.task import Change
 
 _OWNERS = {stat.S_IFREG: stat.S_IRUSR | stat.S_IWUSR, stat.S_IFDIR: stat.S_IRWXU}
 

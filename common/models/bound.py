@@ -8,7 +8,7 @@ from hashlib import blake2b
 
 import msgspec
 
-from common.models.conversation import Reply
+from common.domain.protocol.conversation import Reply
 from common.models.prompt import Prompt, UserTurn
 
 # Allowances for what providers and chat templates add around the text.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import msgspec
 from msgspec import Meta, Struct
 
-from common.models.conversation import Reply, Stop, ToolCall
+from common.domain.protocol.conversation import Reply, Stop, ToolCall
 from common.models.openai_hosting import cache_key, is_hosted
 from common.models.prompt import Prompt, UserTurn
 from common.models.wire import Json, Target, split_usage

@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Mapping
 
-from common.mission import ModelSpec
+from common.base.web import retry_after
+from common.domain.mission.mission import ModelSpec
 from common.models.failure import FailureKind, ModelFailure
 from common.models.settings import key_variable
-from common.web import retry_after
 
 # Providers give these causes no status of their own, so the body has to be read.
 _NO_CREDIT = re.compile(

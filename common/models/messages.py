@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct
 
-from common.models.conversation import Reply, Stop, ToolCall, Usage
+from common.domain.protocol.conversation import Reply, Stop, ToolCall, Usage
 from common.models.prompt import NO_REPLY, Prompt, UserTurn, parse_arguments
 from common.models.wire import Json, Target
 

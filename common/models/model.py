@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
-from common.mission import ModelSpec
+from common.base.text import each_text
+from common.domain.mission.mission import ModelSpec
+from common.domain.protocol.conversation import Cost, Reply, Request, ToolCall, Usage
 from common.models.bound import fingerprint, input_bound
 from common.models.chat import Chat
-from common.models.conversation import Cost, Reply, Request, ToolCall, Usage
 from common.models.diagnosis import diagnose
 from common.models.failure import ModelFailure
 from common.models.messages import Messages
@@ -20,7 +21,6 @@ from common.models.prompt import Prompt, build_prompt, claim_id, encodable, pars
 from common.models.responses import Responses
 from common.models.settings import check_options, read_key, wire_name
 from common.models.wire import Target, Wire
-from common.text import each_text
 
 if TYPE_CHECKING:
     import httpx2

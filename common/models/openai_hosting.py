@@ -4,7 +4,7 @@ from hashlib import blake2b
 
 import msgspec
 
-from common.mission import ModelSpec
+from common.domain.mission.mission import ModelSpec
 from common.models.prompt import Prompt
 from common.models.settings import host
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from common.mission import ModelSpec
-from common.models.conversation import Usage
+from common.domain.mission.mission import ModelSpec
+from common.domain.protocol.conversation import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice

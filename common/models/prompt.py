@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from common.models.conversation import Reply, Request, Say, ToolCall, ToolResult, ToolSpec
+from common.domain.protocol.conversation import Reply, Request, Say, ToolCall, ToolResult, ToolSpec
 
 NO_REPLY = "(no reply)"
 _NO_OUTPUT = "(no output)"

@@ -4,8 +4,8 @@ import os
 from typing import Literal
 from urllib.parse import urlsplit
 
-from common.errors import NightcrewError
-from common.mission import ModelSpec
+from common.base.errors import NightcrewError
+from common.domain.mission.mission import ModelSpec
 
 WireName = Literal["anthropic", "responses", "chat"]
 

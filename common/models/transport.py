@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import httpx2
 
-from common.mission import ModelSpec, seconds
+from common.base.web import LOOPBACK
+from common.domain.mission.mission import ModelSpec, seconds
 from common.models.failure import ModelFailure
 from common.models.settings import host
-from common.web import LOOPBACK
 
 if TYPE_CHECKING:
     from anthropic import APIStatusError as AnthropicStatusError

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from common.mission import ModelSpec
-from common.models.conversation import Reply, Usage
+from common.domain.mission.mission import ModelSpec
+from common.domain.protocol.conversation import Reply, Usage
 from common.models.prompt import Prompt
 
 Json = dict[str, Any]

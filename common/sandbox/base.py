@@ -9,18 +9,18 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import ClassVar, Protocol
 
-from common import files
-from common.errors import NightcrewError
-from common.mission import SandboxSpec
+from common.base import files
+from common.base.errors import NightcrewError
+from common.domain.mission.mission import SandboxSpec
 from common.sandbox import environment, tmpfs
 from common.sandbox.excerpt import KEPT_BYTES
 from common.sandbox.fixture import Fixture
 from common.sandbox.limits import Limits, Watch
 from common.sandbox.outcome import Outcome, SandboxBroken
-from common.sandbox.place import Place
 from common.sandbox.process import supervise
 from common.sandbox.toolchains import Toolchains
 from common.sandbox.view import Access, View
+from common.sandbox.working_area import Place
 
 SHELL = "/bin/sh"
 

@@ -8,12 +8,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from common.mission import SandboxSpec
+from common.domain.mission.mission import SandboxSpec
 from common.sandbox.base import SHELL, Layout, Sandbox
 from common.sandbox.fixture import Fixture
 from common.sandbox.outcome import SandboxBroken
-from common.sandbox.place import Place
 from common.sandbox.view import Access, View, enclosing
+from common.sandbox.working_area import Place
 
 # With bubblewrap's own init, bwrap exits while the tree is still dying. With this shell as
 # process 1 it exits after the kernel has killed the rest. The parent-death signal is tied to the

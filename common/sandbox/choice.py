@@ -9,16 +9,16 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from common import programs
-from common.errors import NightcrewError
-from common.home import home
-from common.mission import SandboxSpec
-from common.policy import Least
+from common.base import programs
+from common.base.errors import NightcrewError
+from common.base.home import home
+from common.domain.mission.mission import SandboxSpec
+from common.runtime.jobs.policy import Least
 from common.sandbox.base import Sandbox
 from common.sandbox.bubblewrap import Bubblewrap
 from common.sandbox.outcome import SandboxBroken
-from common.sandbox.place import Place
 from common.sandbox.unconfined import Unconfined
+from common.sandbox.working_area import Place
 
 _PROBE_SECONDS = 60
 

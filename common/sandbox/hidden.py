@@ -8,12 +8,12 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from common.home import home
+from common.base.home import home
+from common.base.text import one_line, some, uncoloured
+from common.domain.mission.scope import within
 from common.sandbox import toolchains
 from common.sandbox.base import Sandbox
-from common.sandbox.place import Place
-from common.scope import within
-from common.text import one_line, some, uncoloured
+from common.sandbox.working_area import Place
 
 _MOST_NAMES = 300
 _LONGEST_LINE = 2000

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from common.sandbox.census import read
+from common.sandbox.process_stats import read
 
 # In a container these are the container's own limits.
 CGROUP = Path("/sys/fs/cgroup")

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from common.mission import SandboxSpec
+from common.domain.mission.mission import SandboxSpec
 from common.sandbox import launcher
 from common.sandbox.base import Layout, Sandbox
 from common.sandbox.launch import PYTHON_STARTUP, Launch
 from common.sandbox.outcome import SandboxBroken
-from common.sandbox.place import Place
 from common.sandbox.view import Access, View
+from common.sandbox.working_area import Place
 
 # The first version cannot let a file move between folders, which builds and git depend on.
 _OLDEST_ABI = 2

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from common.sandbox.fixture import Fixture
-from common.sandbox.place import Place
 from common.sandbox.view import Access, View
+from common.sandbox.working_area import Place
 
 # Isolated, so that neither the worktree nor a PYTHON variable can put code into the launcher.
 # It is imported, because a script would be compiled anew each time.

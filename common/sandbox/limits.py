@@ -13,8 +13,8 @@ from typing import Self
 
 from msgspec import Struct
 
-from common.mission import SandboxSpec
-from common.sandbox import census, host
+from common.domain.mission.mission import SandboxSpec
+from common.sandbox import host, process_stats
 from common.sandbox.tmpfs import Stored
 from common.sandbox.usage import Gauge
 
@@ -67,7 +67,7 @@ class Watch:
 
     def _look(self, supervisor: int) -> str | None:
         limits, tree, threads = self._limits, [], 0
-        for member in census.descendants(supervisor):
+        for member in process_stats.descendants(supervisor):
             tree.append(member)
             threads += member.threads
             if threads > limits.processes:
@@ -80,7 +80,7 @@ class Watch:
         memory, most = _memory(tree, stored), limits.memory_mb << 20
         self.gauge.look([supervisor, *pids], memory)
         # The quick sum never falls short, so the slow one is needed only to confirm it.
-        if memory > most and _memory([*map(census.fair_share, tree)], stored) > most:
+        if memory > most and _memory([*map(process_stats.fair_share, tree)], stored) > most:
             return (
                 f"it used more than {limits.memory_mb:,} MB of memory, counting files in "
                 "memory-backed folders. If it needs that, raise sandbox.memory_mb."
@@ -88,6 +88,6 @@ class Watch:
         return None
 
 
-def _memory(tree: Sequence[census.Member], stored: int) -> int:
+def _memory(tree: Sequence[process_stats.Member], stored: int) -> int:
     # Mapped shared memory is mostly those same files, and must not count twice.
     return sum(m.private for m in tree) + max(stored, sum(m.mapped for m in tree))

@@ -6,7 +6,7 @@
 import re
 from collections.abc import Callable
 
-from common.text import one_line, uncoloured
+from common.base.text import one_line, uncoloured
 
 _NOT_STARTED = re.compile(
     r"^(?:/bin/sh: (?:(?:line )?\d+: )?|xargs: )([\w./+-]+): "

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from common.errors import NightcrewError
+from common.base.errors import NightcrewError
 
 
 class Outcome(Struct, frozen=True):

@@ -19,7 +19,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 
-from common.errors import NightcrewError
+from common.base.errors import NightcrewError
 from common.sandbox.excerpt import Excerpt
 from common.sandbox.limits import Watch
 from common.sandbox.outcome import Outcome, SandboxBroken

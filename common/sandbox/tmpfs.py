@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from common.sandbox import census
+from common.sandbox import process_stats
 
 _ESCAPE = re.compile(rb"\\([0-7]{3})")
 
@@ -14,7 +14,7 @@ _ESCAPE = re.compile(rb"\\([0-7]{3})")
 def mounts(pid: int | str = "self") -> dict[int, str]:
     """The writable memory-backed mounts that a process sees, by their device."""
     found: dict[int, str] = {}
-    for line in census.read(f"/proc/{pid}/mountinfo").splitlines():
+    for line in process_stats.read(f"/proc/{pid}/mountinfo").splitlines():
         mount, _, filesystem = line.partition(b" - ")
         if filesystem.startswith(b"tmpfs "):
             _, _, device, _, escaped, options, *_ = mount.split(b" ")
@@ -43,7 +43,9 @@ class Stored:
         self._before = {path: _used(path) for path in shared}
 
     def by(self, supervisor: int, tree: Sequence[int]) -> int:
-        files = {inode: size for pid in tree for inode, size in census.memory_files(pid).items()}
+        files = {
+            inode: size for pid in tree for inode, size in process_stats.memory_files(pid).items()
+        }
         return _private(tree) + self._shared([supervisor, *tree]) + sum(files.values())
 
     def _shared(self, tree: Sequence[int]) -> int:
@@ -51,7 +53,7 @@ class Stored:
         if not growth:
             return 0
         # Others write there too, so a command answers for no more than it has written at all.
-        counts = [count for count in map(census.written, tree) if count is not None]
+        counts = [count for count in map(process_stats.written, tree) if count is not None]
         return min(growth, sum(counts)) if counts else growth
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from common.sandbox.base import Layout, Sandbox
 from common.sandbox.launch import Launch
-from common.sandbox.place import Place
 from common.sandbox.view import View
+from common.sandbox.working_area import Place
 
 
 class Unconfined(Sandbox):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from common.sandbox import census
+from common.sandbox import process_stats
 from common.sandbox.host import Load
 
 _BUSY_SHARE = 0.9
@@ -34,7 +34,7 @@ class Gauge:
         """Parents come before children, or one that is reaped meanwhile would count twice."""
         if sys.platform != "linux":
             return
-        self._cpu_seconds = max(self._cpu_seconds, sum(map(census.cpu_seconds, pids)))
+        self._cpu_seconds = max(self._cpu_seconds, sum(map(process_stats.cpu_seconds, pids)))
         load = Load.now()
         self._first = self._first or load
         cores = self._cpu_seconds / (load.at - self._began)

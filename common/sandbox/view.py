@@ -8,12 +8,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
-from common.errors import NightcrewError
-from common.home import home
-from common.mission import SandboxSpec
+from common.base.errors import NightcrewError
+from common.base.home import home
+from common.domain.mission.mission import SandboxSpec
 from common.sandbox import toolchains
 from common.sandbox.environment import certificate_paths
-from common.sandbox.place import Place
+from common.sandbox.working_area import Place
 
 SETTINGS = "/etc"
 

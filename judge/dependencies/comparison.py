@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from common.charter import Charter
-from common.task import Rejection
-from common.text import one_line, some
+from common.base.text import one_line, some
+from common.domain.mission.run_spec import Charter
+from common.domain.mission.task import Rejection
 from judge.dependencies import installed
 from judge.dependencies.manifests import Dependency, Ecosystem, declared, ecosystem_of
-from judge.weakening import Revision
+from judge.tampering.weakening import Revision
 
 
 class Comparison(NamedTuple):

@@ -10,8 +10,8 @@ import click
 def finish(work: Coroutine[Any, Any, int | None], as_json: bool = False) -> NoReturn:
     import uvloop
 
-    from common.errors import NightcrewError
-    from nightcrew.views import screen
+    from common.base.errors import NightcrewError
+    from nightcrew.host import screen
 
     try:
         code = uvloop.run(work) or 0
@@ -38,7 +38,8 @@ class _Commands(click.Group):
 
 def _keep_json_promise(status: str, reason: str) -> None:
     if "--json" in sys.argv:
-        from nightcrew.views import screen, summary
+        from nightcrew.host import screen
+        from nightcrew.views.text import summary
 
         screen.show_json(summary.without_a_run(status, reason))
 

@@ -34,7 +34,7 @@ from nightcrew.cli.group import cli, finish
 @shared.as_json
 def rejudge(name: str | None, nats: str | None, as_json: bool, **options: Any) -> None:
     """Replay a run's changes before other judge models, and score them."""
-    from nightcrew.commands.rejudge import rejudge
+    from nightcrew.cli.commands.rejudge import rejudge
 
     finish(rejudge(name, nats, as_json=as_json, **options), as_json)
 
@@ -66,7 +66,7 @@ def report(
     output: Path | None,
 ) -> None:
     """Say what needs you, what landed, what it cost, and which diffs to read."""
-    from nightcrew.commands.report import report
+    from nightcrew.cli.commands.report import report
 
     asked = {form, "json" * as_json, "html" * as_html} - {None, ""}
     if len(asked) > 1:

@@ -12,7 +12,7 @@ from nightcrew.cli.group import cli, finish
 @shared.as_json
 def status(name: str | None, nats: str | None, as_json: bool) -> None:
     """Say where a run stands."""
-    from nightcrew.commands.read import status
+    from nightcrew.cli.commands.read import status
 
     finish(status(name, nats, as_json), as_json)
 
@@ -25,7 +25,7 @@ def show(task: str, name: str | None, nats: str | None) -> None:
 
     TASK is a task's id or one of its paths, a job's id, or "plan".
     """
-    from nightcrew.commands.read import show
+    from nightcrew.cli.commands.read import show
 
     finish(show(name, nats, task))
 
@@ -50,7 +50,7 @@ def logs(
     as_json: bool,
 ) -> None:
     """Print what has happened in a run, in order."""
-    from nightcrew.commands.read import logs
+    from nightcrew.cli.commands.read import logs
 
     finish(logs(name, nats, task, follow, role, as_json))
 
@@ -60,6 +60,6 @@ def logs(
 @shared.any_bus
 def export(name: str | None, nats: str | None) -> None:
     """Print a run's goal, progress, decisions and budget as Markdown."""
-    from nightcrew.commands.read import export
+    from nightcrew.cli.commands.read import export
 
     finish(export(name, nats))

@@ -40,7 +40,7 @@ def _add_role(role: str) -> None:
     # How `run` learns what its own processes do.
     @click.option("--meters-file", type=click.Path(path_type=Path), hidden=True)
     def command(**options: Any) -> None:
-        from nightcrew.commands.role import main
+        from nightcrew.cli.commands.role import main
 
         finish(main(role, **options))
 

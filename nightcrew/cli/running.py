@@ -14,7 +14,7 @@ from nightcrew.cli.group import cli, finish
 @shared.mission_file
 def init(file: Path) -> None:
     """Write a mission file that fits this repository."""
-    from nightcrew.commands.init import init
+    from nightcrew.cli.commands.init import init
 
     finish(init(file))
 
@@ -23,7 +23,7 @@ def init(file: Path) -> None:
 @shared.mission_file
 def check(file: Path) -> None:
     """Validate a mission, try its gate and list its tasks. Spends nothing."""
-    from nightcrew.commands.check import check
+    from nightcrew.cli.commands.check import check
 
     finish(check(file))
 
@@ -47,11 +47,11 @@ def check(file: Path) -> None:
 def run(file: Path, as_json: bool, folder: Path | None, **options: Any) -> None:
     """Start a run on this machine, or resume it."""
     from common.bus import access
-    from nightcrew.commands.run import continue_run, run
-    from nightcrew.local import crew, understudy
+    from nightcrew.cli.commands.run import continue_run, run
+    from nightcrew.host.local_roles import prefork, supervisor
 
     os.environ[access.PRIVATE] = "1"
-    understudy.prepare(crew.ROLES, cli)
+    prefork.prepare(supervisor.ROLES, cli)
     finish(continue_run(folder) if folder else run(file, as_json=as_json, **options), as_json)
 
 
@@ -64,6 +64,6 @@ def run(file: Path, as_json: bool, folder: Path | None, **options: Any) -> None:
 @shared.pilot
 def submit(file: Path, as_json: bool, **options: Any) -> None:
     """Hand a mission to the processes on a NATS server, or resume it there."""
-    from nightcrew.commands.submit import submit
+    from nightcrew.runs.on_a_fleet import submit
 
     finish(submit(file, as_json=as_json, **options), as_json)

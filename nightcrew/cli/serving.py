@@ -36,10 +36,10 @@ def serve(order: Path | None, **options: Any) -> None:
     A folder stands for the *.toml files in it.
     """
     if order:
-        from nightcrew.schedule.firing import fire
+        from nightcrew.server.schedule.window_run import fire
 
         finish(fire(order))
-    from nightcrew.commands.serve import serve
+    from nightcrew.cli.commands.serve import serve
 
     finish(serve(**options))
 
@@ -52,6 +52,6 @@ def serve(order: Path | None, **options: Any) -> None:
 @shared.as_json
 def windows(mission: str, as_json: bool, **options: Any) -> None:
     """List a served mission's windows, and what came of each."""
-    from nightcrew.commands.windows import windows
+    from nightcrew.cli.commands.windows import windows
 
     finish(windows(mission, as_json=as_json, **options), as_json)

@@ -14,7 +14,7 @@ from nightcrew.cli.group import cli, finish
 @shared.any_bus
 def pause(name: str | None, nats: str | None) -> None:
     """Land what is finished, then stop. `run` resumes."""
-    from nightcrew.commands.steer import pause
+    from nightcrew.cli.commands.steer import pause
 
     finish(pause(name, nats))
 
@@ -24,7 +24,7 @@ def pause(name: str | None, nats: str | None) -> None:
 @shared.any_bus
 def cancel(name: str | None, nats: str | None) -> None:
     """End a run. What has landed stays on its branch."""
-    from nightcrew.commands.steer import cancel
+    from nightcrew.cli.commands.steer import cancel
 
     finish(cancel(name, nats))
 
@@ -38,7 +38,7 @@ def retry(
     tasks: tuple[str, ...], failed: bool, cause: str | None, name: str | None, nats: str | None
 ) -> None:
     """Reopen tasks that did not land."""
-    from nightcrew.commands.steer import retry
+    from nightcrew.cli.commands.steer import retry
 
     if tasks and failed:
         raise click.UsageError("Give either tasks or --failed.")
@@ -53,7 +53,7 @@ def retry(
 @shared.one_run
 def approve(name: str | None, nats: str | None, **ruling: Any) -> None:
     """Approve a plan, or a change to guarded paths."""
-    from nightcrew.commands.steer import approve
+    from nightcrew.cli.commands.steer import approve
 
     finish(approve(name, nats, **ruling))
 
@@ -64,7 +64,7 @@ def approve(name: str | None, nats: str | None, **ruling: Any) -> None:
 @shared.one_run
 def answer(task: str, text: str, name: str | None, nats: str | None) -> None:
     """Answer an agent's question."""
-    from nightcrew.commands.steer import answer
+    from nightcrew.cli.commands.steer import answer
 
     finish(answer(name, nats, task, text))
 
@@ -74,7 +74,7 @@ def answer(task: str, text: str, name: str | None, nats: str | None) -> None:
 @shared.one_run
 def rollback(commit: str | None, name: str | None, nats: str | None) -> None:
     """Take the branch back to an earlier gated state, or list those states."""
-    from nightcrew.commands.history import rollback
+    from nightcrew.cli.commands.history import rollback
 
     finish(rollback(name, nats, commit))
 
@@ -84,7 +84,7 @@ def rollback(commit: str | None, name: str | None, nats: str | None) -> None:
 @shared.any_bus
 def rebase(file: Path, nats: str | None) -> None:
     """Move a run onto the commit that its repo.base names now."""
-    from nightcrew.commands.history import rebase
+    from nightcrew.cli.commands.history import rebase
 
     finish(rebase(file, nats))
 
@@ -94,7 +94,7 @@ def rebase(file: Path, nats: str | None) -> None:
 @click.option("--clear", is_flag=True, help="Forget them all.")
 def lessons(doomed: tuple[str, ...], clear: bool) -> None:
     """List or delete what earlier tasks taught about this repository."""
-    from nightcrew.commands.lessons import lessons
+    from nightcrew.cli.commands.lessons import lessons
 
     finish(lessons(doomed, clear))
 
@@ -104,7 +104,7 @@ def lessons(doomed: tuple[str, ...], clear: bool) -> None:
 @shared.any_bus
 def reload(file: Path, nats: str | None) -> None:
     """Apply an edit of the mission, such as another judge.model, to its run in mid-course."""
-    from nightcrew.commands.reload import reload
+    from nightcrew.cli.commands.reload import reload
 
     finish(reload(file, nats))
 
@@ -118,6 +118,6 @@ def reload(file: Path, nats: str | None) -> None:
 @shared.as_json
 def notifications(name: str | None, nats: str | None, as_json: bool, **options: Any) -> None:
     """List a run's notifications and how far each has come, or acknowledge them."""
-    from nightcrew.commands.notifications import notifications
+    from nightcrew.cli.commands.notifications import notifications
 
     finish(notifications(name, nats, as_json=as_json, **options), as_json)

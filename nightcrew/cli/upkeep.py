@@ -15,7 +15,7 @@ from nightcrew.cli.group import cli, finish
 @shared.as_json
 def clean(nats: str | None, older_than: str | None, dry_run: bool, as_json: bool) -> None:
     """Show disk use, and remove old runs' transcripts and bundles."""
-    from nightcrew.commands.clean import clean
+    from nightcrew.cli.commands.clean import clean
 
     finish(clean(nats, older_than, dry_run=dry_run, as_json=as_json), as_json)
 
@@ -25,7 +25,7 @@ def schema() -> None:
     """Print the mission file's JSON Schema, for an editor's completion."""
     import json
 
-    from nightcrew.inputs.json_schema import mission_schema
+    from nightcrew.project.inputs.json_schema import mission_schema
 
     click.echo(json.dumps(mission_schema(), indent=2))
 

@@ -1,1 +1,1 @@
-"""A run's state, in the forms that people and programs read."""
+"""Shows a run's state: as text, on a terminal, as a report and as metrics."""

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from common.programs import nats_server_and_version
-from nightcrew.local.server import SYNCS_FROM
+from common.base.programs import nats_server_and_version
+from nightcrew.host.local_bus.server import SYNCS_FROM
 from tests.deploy.manifests import FOLDERS, ROLES, from_the_manual, render
 from tests.deploy.node import SERVERS, Node
 from tests.deploy.scaler import lags

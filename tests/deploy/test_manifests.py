@@ -6,10 +6,10 @@ import kubernetes_validate
 import pytest
 
 from common.bus.connection import JOBS
-from common.jobs import Queue
-from common.runner import FAREWELL_SECONDS
-from nightcrew.notify.channels import TRY_SECONDS
-from nightcrew.schedule.delegation import STOP_SECONDS
+from common.domain.protocol.jobs import Queue
+from common.runtime.jobs.job_runner import FAREWELL_SECONDS
+from nightcrew.delivery.notify.channels import TRY_SECONDS
+from nightcrew.server.schedule.window_process import STOP_SECONDS
 from tests.deploy.manifests import FOLDERS, PAGE, ROLES, ROOT, from_the_manual, render
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from common import sandbox
-from nightcrew.project import open_project
-from nightcrew.rehearsal import rehearsal
+from nightcrew.project.checking.dry_run import rehearsal
+from nightcrew.project.project import open_project
 
 PACKAGES = Path(__file__).with_name("node_modules")
 PYTEST = f"{sys.executable} -m pytest -p no:cacheprovider"

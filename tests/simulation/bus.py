@@ -7,8 +7,8 @@ from typing import get_args
 
 import msgspec
 
-from common.events import Entry
-from common.jobs import Queue, Ticket, queue_of
+from common.domain.protocol.events import Entry
+from common.domain.protocol.jobs import Queue, Ticket, queue_of
 from tests.simulation.kernel import Kernel
 
 LEASE_SECONDS = 10.0

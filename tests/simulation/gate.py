@@ -9,13 +9,13 @@ from random import Random
 
 from msgspec.structs import replace
 
-from common.charter import Charter
-from common.jobs import Clue, Gated, GateJob, Tally
-from common.mission import JudgeSpec
+from common.domain.mission.mission import JudgeSpec
+from common.domain.mission.run_spec import Charter
+from common.domain.mission.task import FailedTest, Rejection
+from common.domain.protocol.jobs import Clue, Gated, GateJob, Tally
 from common.sandbox import Outcome
-from common.task import FailedTest, Rejection
-from judge import junit
-from judge.trial import Observed, assess
+from judge.gate import junit
+from judge.gate.gate_outcome import Observed, assess
 from tests.simulation.kernel import require
 from tests.simulation.repository import Commit, Repository
 

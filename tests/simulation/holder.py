@@ -1,13 +1,13 @@
-"""One delivery in the hands of `common.runner`, with the agent loop's calls and questions."""
+"""One delivery in the hands of `common.runtime.jobs.job_runner`, with the agent loop's calls and questions."""
 
 from typing import TYPE_CHECKING
 
-from common import events as e
-from common.asks import Answer, Ask, Briefing, Claim, LetGo, Reserve, UseTool
-from common.jobs import JudgeJob, WorkJob, task_of
-from common.mission import Role
-from common.models.conversation import Usage
-from common.run.ledger import Spend
+from common.domain.mission.mission import Role
+from common.domain.protocol import events as e
+from common.domain.protocol.conversation import Usage
+from common.domain.protocol.jobs import JudgeJob, WorkJob, task_of
+from common.domain.protocol.requests import Answer, Ask, Briefing, Claim, LetGo, Reserve, UseTool
+from common.domain.state.ledger import Spend
 from tests.simulation.bus import LEASE_SECONDS, Message
 from tests.simulation.kernel import Process, Steps
 from tests.simulation.roles import handle

@@ -5,9 +5,9 @@ from dataclasses import fields, is_dataclass
 
 from msgspec import Struct
 
-from common.run.board import Card
-from common.run.docket import Posting
-from common.run.state import State
+from common.domain.state.job_table import Posting
+from common.domain.state.state import State
+from common.domain.state.task_table import Card
 
 # A scheduler empties the first two as it tells the bus, and the docket shares the rest.
 _IGNORED = frozenset({"to_publish", "to_recall", "_ledger", "_elapsed"})

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from random import Random
 from statistics import fmean
 
-from common import events as e
-from common.mission import Budget, JudgeSpec
+from common.domain.mission.mission import Budget, JudgeSpec
+from common.domain.protocol import events as e
 from tests.simulation.gate import GATE
 from tests.simulation.stage import Stage, task
 

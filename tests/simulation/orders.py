@@ -1,9 +1,9 @@
 """Holds a run to what each order says, and the branch to losing nothing unasked."""
 
-from common import events as e
-from common.jobs import PlanJob, WorkJob
-from common.run.phases import UNFINISHED, Ended
-from common.run.state import State
+from common.domain.protocol import events as e
+from common.domain.protocol.jobs import PlanJob, WorkJob
+from common.domain.state.phases import UNFINISHED, Ended
+from common.domain.state.state import State
 from tests.simulation.kernel import require
 
 

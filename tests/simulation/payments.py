@@ -1,9 +1,9 @@
 """Holds a run to this: what is finished or paid for is done again only for a reason of its own."""
 
-from common import events as e
-from common.jobs import Attempted, AuditJob, JudgeJob, PlanJob, WorkJob
-from common.run.phases import DELIVERED
-from common.run.state import State
+from common.domain.protocol import events as e
+from common.domain.protocol.jobs import Attempted, AuditJob, JudgeJob, PlanJob, WorkJob
+from common.domain.state.phases import DELIVERED
+from common.domain.state.state import State
 from tests.simulation.kernel import require
 
 

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from common import events as e
-from common.charter import Charter, Source
-from common.mission import Budget, seconds
-from common.run.ledger import AMOUNTS
-from common.run.phases import UNFINISHED
-from common.run.state import Question, State
+from common.domain.mission.mission import Budget, seconds
+from common.domain.mission.run_spec import Charter, Source
+from common.domain.protocol import events as e
+from common.domain.state.ledger import AMOUNTS
+from common.domain.state.phases import UNFINISHED
+from common.domain.state.state import Question, State
 from tests.simulation.gate import GATE, STRICT_GATE, broken
 from tests.simulation.repository import BASE, Patch
 

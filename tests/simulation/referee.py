@@ -3,16 +3,16 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from common import events as e
-from common.jobs import PlanJob, WorkJob, queue_of
-from common.mission import seconds
-from common.run.board import Card
-from common.run.ledger import AMOUNTS
-from common.run.merging import WHOLE
-from common.run.phases import DELIVERED, UNFINISHED, Busy, Ended, Stacked, Waiting
-from common.run.replay import Replay
-from common.run.state import State
-from planner.safeguards import MAX_DEATHS
+from common.domain.fold.replay import Replay
+from common.domain.mission.mission import seconds
+from common.domain.protocol import events as e
+from common.domain.protocol.jobs import PlanJob, WorkJob, queue_of
+from common.domain.state.ledger import AMOUNTS
+from common.domain.state.merging import WHOLE
+from common.domain.state.phases import DELIVERED, UNFINISHED, Busy, Ended, Stacked, Waiting
+from common.domain.state.state import State
+from common.domain.state.task_table import Card
+from planner.rules.safeguards import MAX_DEATHS
 from tests.simulation.gate import GATE, broken, rules_of
 from tests.simulation.kernel import require
 from tests.simulation.orders import Orders

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from common.jobs import Gated, GateJob
-from common.task import Change
+from common.domain.mission.task import Change
+from common.domain.protocol.jobs import Gated, GateJob
 
 BASE = "c0"
 

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from common import jobs as j
-from common.charter import Charter, Scaffold
-from common.task import Cause, Change, Rejection
+from common.domain.mission.run_spec import Charter, Scaffold
+from common.domain.mission.task import Cause, Change, Rejection
+from common.domain.protocol import jobs as j
 from tests.simulation.kernel import Steps
 from tests.simulation.repository import Patch
 

@@ -5,8 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from common.jobs import PlanJob
-from common.mission import (
+from common.domain.mission.mission import (
     ApprovalSpec,
     Budget,
     Ceilings,
@@ -16,7 +15,8 @@ from common.mission import (
     Rung,
     SandboxSpec,
 )
-from common.task import Task
+from common.domain.mission.task import Task
+from common.domain.protocol.jobs import PlanJob
 from tests.simulation.gate import GATE, STYLES
 
 PATHS = ("a", "a/1", "a/2", "a/b", "a/b/1", "a/b/2", "c", "c/1", "c/2", "d", "e", "f", "g", "h")

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from common.asks import Ask
-from common.events import RecordsLost
-from common.jobs import Ticket
-from common.run.phases import Queued
-from common.run.replay import Replay
-from planner import desk, turn
+from common.domain.fold.replay import Replay
+from common.domain.protocol.events import RecordsLost
+from common.domain.protocol.jobs import Ticket
+from common.domain.protocol.requests import Ask
+from common.domain.state.phases import Queued
+from planner.rules import request_handlers, turn
 from tests.simulation.kernel import Process, Steps
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ class Scheduler:
             world.send(world.recall, job, number)
         docket.to_recall.clear()
         for ask in list(self._open):
-            if answer := desk.answer(state, ask):
+            if answer := request_handlers.answer(state, ask):
                 world.send(self._open.pop(ask).hear, ask, answer)
         tickets = [Ticket("run", p.ticket, p.job) for p in docket.take_postable()]
         for ticket in tickets:

@@ -3,15 +3,24 @@
 from collections.abc import Iterable
 from typing import Any
 
-from common import events as e
-from common.asks import Ask, Claim
-from common.charter import Charter, Source
-from common.jobs import Accept, Attempted, GateJob, JudgeJob, PlanJob, Planned, Result, WorkJob
-from common.mission import JudgeSpec, Mission, PlannerSpec, Rung
-from common.run.phases import Busy
-from common.run.replay import Replay
-from common.task import Change, Task
-from planner.turn import due, take_turn
+from common.domain.fold.replay import Replay
+from common.domain.mission.mission import JudgeSpec, Mission, PlannerSpec, Rung
+from common.domain.mission.run_spec import Charter, Source
+from common.domain.mission.task import Change, Task
+from common.domain.protocol import events as e
+from common.domain.protocol.jobs import (
+    Accept,
+    Attempted,
+    GateJob,
+    JudgeJob,
+    PlanJob,
+    Planned,
+    Result,
+    WorkJob,
+)
+from common.domain.protocol.requests import Ask, Claim
+from common.domain.state.phases import Busy
+from planner.rules.turn import due, take_turn
 from tests.simulation.gate import GATE, Gate
 from tests.simulation.repository import BASE, Patch, Repository
 

@@ -6,24 +6,25 @@ from typing import get_args
 import pytest
 from msgspec.structs import replace
 
-from common import events as e
-from common.asks import Reserve
-from common.charter import Charter
-from common.jobs import Attempted
-from common.mission import Budget
-from common.run import gating, landing, locks, rebase, steering
-from common.run.board import Board, Card
-from common.run.ledger import Spend
-from common.run.phases import Ready
-from common.run.replay import Replay
-from common.run.state import State
-from common.task import Change, Rejection
-from judge.baseline import Baseline
-from judge.trial import assess
-from planner import decide, desk, treasury
-from planner.merge_queue import odds
-from planner.merge_queue import rules as merge_queue
-from planner.merge_queue.facts import Facts
+from common.domain.fold import gating, landing, rebase, steering
+from common.domain.fold.replay import Replay
+from common.domain.mission.mission import Budget
+from common.domain.mission.run_spec import Charter
+from common.domain.mission.task import Change, Rejection
+from common.domain.protocol import events as e
+from common.domain.protocol.jobs import Attempted
+from common.domain.protocol.requests import Reserve
+from common.domain.state import locks
+from common.domain.state.ledger import Spend
+from common.domain.state.phases import Ready
+from common.domain.state.state import State
+from common.domain.state.task_table import Board, Card
+from judge.gate.baseline import Baseline
+from judge.gate.gate_outcome import assess
+from planner.rules import budget_grants, decide, request_handlers
+from planner.rules.merge_queue import odds
+from planner.rules.merge_queue import rules as merge_queue
+from planner.rules.merge_queue.facts import Facts
 from tests.simulation import gate
 from tests.simulation.kernel import Violation
 from tests.simulation.stage import Stage, task
@@ -54,7 +55,7 @@ def test_a_standstill_in_one_queue_is_not_prolonged_by_freeing_slots_in_another(
         job = stage.job(name)
         stage.turn(Reserve(stage.claim(job), e.Call(name, job, role, "model", 1, 0.9)))
 
-    stage.wait(treasury.STANDSTILL_SECONDS)
+    stage.wait(budget_grants.STANDSTILL_SECONDS)
 
     assert [x.job for x in stage.events if isinstance(x, e.JobReturned)] == [stage.job("judged")]
 
@@ -110,17 +111,17 @@ def redo_a_landed_task(patch):
 
 
 def let_a_finished_job_be_claimed(patch):
-    real = desk._claimable
+    real = request_handlers._claimable
 
     def claimable(state, claim):
         posting = state.docket.all[claim.job]
         return posting if posting.result else real(state, claim)
 
-    patch(desk, "_claimable", claimable)
+    patch(request_handlers, "_claimable", claimable)
 
 
 def take_calls_to_be_free(patch):
-    patch(treasury, "worst_case", lambda call: Spend())
+    patch(budget_grants, "worst_case", lambda call: Spend())
 
 
 def forget_that_folders_hold_files(patch):
@@ -151,7 +152,7 @@ def read_the_clock_in_the_scheduler(patch):
 
 
 def wait_for_a_dead_holders_call(patch):
-    patch(decide, "_RULES", [r for r in decide._RULES if r is not treasury.break_standstill])
+    patch(decide, "_RULES", [r for r in decide._RULES if r is not budget_grants.break_standstill])
 
 
 def blame_the_first_of_a_failed_batch(patch):
@@ -181,7 +182,7 @@ def reopen_only_the_first_task(patch):
 
 
 def run_out_of_retries_early(patch):
-    patch(treasury, "out_of_retries", lambda state: state.retries > 0)
+    patch(budget_grants, "out_of_retries", lambda state: state.retries > 0)
 
 
 @pytest.mark.parametrize(

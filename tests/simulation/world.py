@@ -6,12 +6,12 @@ from itertools import count
 from random import Random
 from typing import Any, Literal
 
-from common import events as e
-from common.asks import Ask
-from common.jobs import GateJob
-from common.mission import Ceilings
-from common.run.ledger import AMOUNTS, Spend
-from common.run.state import State
+from common.domain.mission.mission import Ceilings
+from common.domain.protocol import events as e
+from common.domain.protocol.jobs import GateJob
+from common.domain.protocol.requests import Ask
+from common.domain.state.ledger import AMOUNTS, Spend
+from common.domain.state.state import State
 from tests.simulation.bus import Log, Message, Queues
 from tests.simulation.gate import Gate
 from tests.simulation.holder import Holder

@@ -8,7 +8,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from common.events import FORMAT
+from common.domain.protocol.events import FORMAT
 from tests.loopback import Provider, call, say, steps
 from tests.project import Project
 

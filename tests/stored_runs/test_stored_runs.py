@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from common.events import FORMAT
+from common.domain.protocol.events import FORMAT
 from common.git.repository import Repository
-from nightcrew.local.folder import RunFolder
+from nightcrew.host.folder import RunFolder
 from tests.stored_runs.make import set_up
 from tests.stored_runs.make_bisecting import BAD, MODULES, write_mission
 

@@ -4,7 +4,7 @@ import pytest
 
 from common.agent import editor
 from common.agent.tool import ToolError
-from common.charter import Source
+from common.domain.mission.run_spec import Source
 
 
 @pytest.fixture

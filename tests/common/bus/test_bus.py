@@ -3,14 +3,14 @@ import json
 
 import pytest
 
+from common.base.errors import NightcrewError
 from common.bus import queues
 from common.bus.connection import Overtaken, connect
 from common.bus.log import Log
 from common.bus.transcript import Transcript
-from common.errors import NightcrewError
-from common.events import FORMAT, Entry, PlanProposed
-from common.jobs import GateJob, Ticket
-from common.steps import Said, TakenOver
+from common.domain.protocol.events import FORMAT, Entry, PlanProposed
+from common.domain.protocol.jobs import GateJob, Ticket
+from common.domain.protocol.steps import Said, TakenOver
 from tests.server import user_server
 
 

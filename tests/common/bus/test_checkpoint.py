@@ -2,10 +2,10 @@
 
 import pytest
 
-from common import checkpoint
-from common import events as e
+from common.bus import checkpoint
 from common.bus import log as logs
 from common.bus.connection import LOG, connect
+from common.domain.protocol import events as e
 from tests.server import user_server
 from tests.simulation.likeness import likeness
 from tests.simulation.stage import charter, task

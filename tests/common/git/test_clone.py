@@ -2,7 +2,7 @@
 
 import pytest
 
-from common.errors import NightcrewError
+from common.base.errors import NightcrewError
 from common.git.clone import clone_of
 from common.git.history import history_of
 

@@ -1,6 +1,6 @@
 import pytest
 
-from common.charter import NOBODY
+from common.domain.mission.run_spec import NOBODY
 from common.git.repository import Repository
 
 USER = "[user]\nname = User\nemail = u@x\n"

@@ -2,9 +2,9 @@
 
 import subprocess
 
+from common.domain.mission.task import Change
 from common.git import lfs
 from common.git.worktree import Worktree
-from common.task import Change
 
 UNDELIVERABLE, NO_POINTER = "object that cannot be delivered", "makes it no valid pointer"
 CASES = {

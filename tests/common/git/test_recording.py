@@ -7,13 +7,13 @@ from random import Random
 
 import pytest
 
+from common.base.masking import known_secrets
+from common.domain.mission.task import Change, Refused
 from common.git.command import GitError
 from common.git.scan import Scan
 from common.git.watch import Watch
 from common.git.worktree import Worktree
-from common.masking import known_secrets
-from common.task import Change, Refused
-from common.vetting import vet_files
+from common.runtime.workspaces.vetting import vet_files
 
 PINNED, BUMPED = "1" * 40, "2" * 40
 START = rf"""

@@ -2,11 +2,11 @@ import subprocess
 
 import pytest
 
+from common.domain.mission.task import Change
 from common.git.scan import Scan
 from common.git.trees import edited
 from common.git.watch import Watch
 from common.git.worktree import Worktree
-from common.task import Change
 
 FILES = {"a": "1\n2\n3\n4\n5\n6\n7\n", "dir/b": "b\n", "dir.txt": "", ".gitignore": "build/\n"}
 

@@ -5,7 +5,7 @@ import os
 import msgspec
 import pytest
 
-from common.mission import ModelSpec
+from common.domain.mission.mission import ModelSpec
 from common.models import connect
 from tests.loopback import WIRES, Provider
 

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
-from common.models.conversation import Request, Say, ToolResult, ToolSpec, Turn
+from common.domain.protocol.conversation import Request, Say, ToolResult, ToolSpec, Turn
 
 BASH = ToolSpec(
     "bash",

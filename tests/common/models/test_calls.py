@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from common.models.conversation import Reply, Request, Say, ToolCall, ToolResult
+from common.domain.protocol.conversation import Reply, Request, Say, ToolCall, ToolResult
 from common.models.failure import ModelFailure
 from tests.common.models.talk import ask, converse, extend
 from tests.loopback import WIRES, Fault, call, calls, raw_call, refuse, say, steps

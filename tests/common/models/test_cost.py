@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from common.mission import ModelSpec
+from common.domain.mission.mission import ModelSpec
+from common.domain.protocol.conversation import Say, Usage
 from common.models import is_priced
-from common.models.conversation import Say, Usage
 from tests.common.models.talk import ask, converse, extend
 from tests.loopback import call, calls, say, steps
 

@@ -8,7 +8,7 @@ from email.utils import formatdate
 
 import pytest
 
-from common.models.conversation import Say
+from common.domain.protocol.conversation import Say
 from common.models.failure import ModelFailure
 from tests.common.models.talk import ask
 from tests.loopback import Fault, say, steps

@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 
 import msgspec
 
-from common.mission import ModelSpec
+from common.domain.mission.mission import ModelSpec
 from tests.common.models.talk import ask, converse
 from tests.loopback import Provider, call, steps
 

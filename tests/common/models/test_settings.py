@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import common
-from common.errors import NightcrewError
-from common.mission import ModelSpec
+from common.base.errors import NightcrewError
+from common.domain.mission.mission import ModelSpec
 from common.models import check_options, connect, key_variable
 from common.models.failure import ModelFailure
 from tests.common.models.talk import ask

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from common import programs
-from common.errors import NightcrewError
-from common.mission import SandboxSpec
+from common.base import programs
+from common.base.errors import NightcrewError
+from common.domain.mission.mission import SandboxSpec
 from common.sandbox import Place, choose
 
 

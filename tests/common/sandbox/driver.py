@@ -13,7 +13,7 @@ sys.executable = job.get("python", sys.executable)
 
 # All imports come first, because the other user may be unable to read this Python.
 import common.sandbox.landlock  # noqa: E402, F401
-from common.mission import SandboxSpec  # noqa: E402
+from common.domain.mission.mission import SandboxSpec  # noqa: E402
 from common.sandbox import Place, choose  # noqa: E402
 
 if user := job.get("user"):

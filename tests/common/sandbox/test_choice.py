@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from common.errors import NightcrewError
-from common.mission import SandboxSpec
+from common.base.errors import NightcrewError
+from common.domain.mission.mission import SandboxSpec
 from common.sandbox import choose, launcher
 
 

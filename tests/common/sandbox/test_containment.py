@@ -14,7 +14,7 @@ import pytest
 from msgspec.structs import replace
 
 import common
-from common.errors import NightcrewError
+from common.base.errors import NightcrewError
 from common.sandbox import view
 
 pytestmark = pytest.mark.parametrize("kind", ["bubblewrap", "landlock"])

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from common.mission import SandboxSpec
-from common.sandbox import census, host, limits
+from common.domain.mission.mission import SandboxSpec
+from common.sandbox import host, limits, process_stats
 
 every_kind = pytest.mark.parametrize("kind", ["bubblewrap", "landlock", "none"])
 # How a process is measured does not depend on the kind.
@@ -88,7 +88,7 @@ async def test_reserved_space_is_free_and_forked_pages_count_once(make, place):
 @every_kind
 async def test_a_command_with_too_many_processes_is_killed(make, place, monkeypatch, listed):
     if not listed:
-        monkeypatch.setattr(census, "_lists_children", lambda: False)
+        monkeypatch.setattr(process_stats, "_lists_children", lambda: False)
     command = "for n in $(seq 20); do (setsid sleep 60 &); done; sleep 60"
     assert await killed_for("processes", make(processes=10), place, command)
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from common.sandbox import census, host, limits
+from common.sandbox import host, limits, process_stats
 from common.sandbox.usage import Gauge
 
 BURN = "import time\nwhile time.process_time() < 0.3: pass"
@@ -69,7 +69,7 @@ def test_a_command_is_crowded_if_it_needs_cpu_and_little_is_left(
     clock = [0]
     monkeypatch.setattr(time, "monotonic", lambda: clock[-1])
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0})
-    monkeypatch.setattr(census, "cpu_seconds", lambda _: own)
+    monkeypatch.setattr(process_stats, "cpu_seconds", lambda _: own)
     monkeypatch.setattr(host, "CGROUP", tmp_path)
     monkeypatch.setattr(host, "CPU_TIMES", tmp_path / "stat")
     (tmp_path / "cpu.max").write_text(f"{quota} 100000\n")

@@ -1,0 +1,34 @@
+"""Work that goes on beside other work, and must not fail unseen."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+log = logging.getLogger("common.background")
+
+
+def start(work: Coroutine[Any, Any, T], what: str) -> "asyncio.Task[T]":
+    """For work whose failure need not stop anything else. It is logged when it happens."""
+
+    def ended(task: "asyncio.Task[T]") -> None:
+        if not task.cancelled() and (error := task.exception()):
+            log.error("%s has failed: %s", what, error, exc_info=error)
+
+    task = asyncio.create_task(work)
+    task.add_done_callback(ended)
+    return task
+
+
+async def race(*work: Coroutine[Any, Any, None]) -> None:
+    """Run until one piece of work ends or fails, and then cancel the rest."""
+    tasks = [asyncio.create_task(one) for one in work]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()

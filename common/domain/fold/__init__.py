@@ -1,0 +1,1 @@
+"""What each event does to a run's state. Start at `fold.py`."""

@@ -1,0 +1,248 @@
+"""`apply`: what each event does to a run's state."""
+
+from common.domain.fold import format_1, gating, landing, losses, rebase, steering, together
+from common.domain.fold.results import end_run, extend_streak, reject, reopen_features, take_result
+from common.domain.mission.task import KINDS
+from common.domain.protocol import events as e
+from common.domain.protocol.jobs import (
+    AuditJob,
+    Gated,
+    GateJob,
+    Job,
+    JudgeJob,
+    PlanJob,
+    ShadowJob,
+    WorkJob,
+)
+from common.domain.state.ledger import Spend
+from common.domain.state.phases import Again, Busy, Ended
+from common.domain.state.state import Iteration, PlanApproval, Question, State
+from common.domain.state.task_table import PLAN
+
+# Neither a claim nor a failed call is here: a run can repeat those for ever and get nowhere.
+_PROGRESS = frozenset(
+    {e.JobFinished, e.Downloading}
+    | {e.Resumed, e.Ruled, e.Answered, e.RetryRequested, e.RolledBack, e.BaseMoved}
+)
+
+
+def advance(state: State, now: float) -> None:
+    """Move the run's clock to the time of a scheduler's entry."""
+    state.elapsed, state.now = state.elapsed_at(now), now
+
+
+def apply(state: State, event: e.Event) -> bool:
+    """Fold one event into `state`. False if it was a duplicate or came too late to matter."""
+    applied = _apply(state, event)
+    if applied and type(event) in _PROGRESS:
+        state.progressed = state.now
+    rebase.settle(state)
+    return applied
+
+
+def _apply(state: State, event: e.Event) -> bool:
+    docket, board = state.docket, state.board
+    match event:
+        case e.RunStarted():
+            return False
+        case e.MissionEdited():
+            return steering.edit(state, event.charter)
+        case e.Resumed():
+            return steering.resume(state, event)
+        case e.RetryRequested():
+            return steering.retry(state, event.tasks)
+        case e.RolledBack():
+            return steering.roll_back(state, event)
+        case e.BaseMoved():
+            return steering.move_base(state, event.source)
+        case e.Ruled():
+            return steering.rule(state, event)
+        case e.Answered():
+            return steering.answer(state, event)
+        case e.PauseRequested():
+            if not state.going:
+                return False
+            state.halt = state.halt or e.Halt("pause", "paused on request")
+        case e.CancelRequested():
+            if state.ended:
+                return False
+            end_run(state, e.RunEnded("cancelled", "cancelled on request"))
+
+        case e.JobIssued():
+            _issue(state, event.job)
+        case e.JobClaimed():
+            claimed = docket.all[event.job]
+            docket.claim(claimed, event, state.work_start, state.now)
+            if isinstance(claimed.job, WorkJob):
+                claimed.worker = state.mission.rung(claimed.job.rung).model or "command"
+        case e.JobFinished():
+            posting = docket.all.get(event.job)
+            if posting is None or posting.status == "closed":
+                return False
+            if event.claim not in (None, *posting.claims):
+                return False
+            state.downloads.clear()
+            take_result(state, posting, event.result)
+            if isinstance(posting.job, GateJob) and isinstance(event.result, Gated):
+                record = format_1.gated if state.format == 1 else gating.record
+                record(state, posting.job, event.result)
+        case e.JobReturned():
+            posting = docket.running.get(event.job)
+            if posting is None:
+                return False
+            # A holder in trouble takes its ticket off the queue, even from under a later holder.
+            if event.epoch < (posting.ticket_epoch if event.trouble else posting.epoch):
+                return False
+            docket.take_back(posting, "parked" if event.trouble else "queued")
+            state.calls_moved = state.elapsed
+            if event.trouble:
+                state.halt = state.halt or e.Halt("environment", event.trouble)
+        case e.QuestionAsked():
+            posting = docket.running.get(event.job)
+            if posting is None or event.key in posting.answers:
+                return False
+            docket.take_back(posting, "parked")
+            state.waits[state.subject_of(posting)] = Question(
+                state.now, event.job, event.key, event.question, event.default
+            )
+        case e.Downloading(holder, done, size):
+            state.downloads.pop(holder, None)
+            if done < size:
+                state.downloads[holder] = done, size
+        case e.BundlesLost():
+            return losses.bundles_lost(state, event)
+        case e.RecordsLost():
+            losses.records_lost(state, event)
+        case e.HolderLost():
+            for posting in list(docket.running.values()):
+                if posting.claimed and posting.claimed.holder == event.holder:
+                    posting.deaths += 1
+                    docket.take_back(posting, "queued")
+        case e.JobsParked():
+            for job in event.jobs:
+                docket.take_back(docket.all[job], "parked")
+            state.shortfall = state.shortfall or event.shortfall
+
+        case e.GateAssigned():
+            gating.assign(state, event.job)
+        case e.GatesCancelled():
+            state.cancel_gates(event.jobs)
+        case e.PassAccepted():
+            return landing.accept(state, event.job)
+        case e.HeadRefused():
+            failure = docket.all[event.job].result
+            assert isinstance(failure, Gated)
+            landing.refuse_head(state, event.job, failure)
+        case e.SearchEnded():
+            landing.end_search(state, event.blamed)
+        case e.RepairAdded():
+            together.add_repair(state, event.task, event.rung)
+        case e.DraftAbandoned():
+            together.abandon(state, event.reason)
+
+        case e.CallRequested(call):
+            posting = docket.all[call.job]
+            if posting.call:
+                state.ledger.give_up(posting.call)
+            posting.call = call.id
+            posting.calls.add(call.id)
+            state.ledger.waiting[call.id] = call
+            state.calls_moved = state.elapsed
+        case e.CallGranted():
+            state.ledger.grant(event.call)
+            state.calls_moved = state.elapsed
+        case e.CallSettled():
+            settled = state.ledger.settle(event, state.now)
+            if settled is None:
+                return False
+            state.calls_moved = state.elapsed
+            if event.ending == "answered":
+                state.progressed = state.now
+            # Its holder outlived a call, even if the provider was down.
+            docket.all[settled.job].deaths = 0
+        case e.ToolGranted():
+            docket.all[event.job].tools.add(event.key)
+            state.ledger.charge(event.job, Spend(tool_calls=1))
+
+        case e.TaskRejected():
+            card = board.cards[event.task]
+            state.merging.culprits += event.rejection.cause == "gate"
+            state.withdraw(card)
+            reject(state, card, event.rejection)
+        case e.TaskRetried():
+            card = board.cards[event.task]
+            if event.rung != card.rung:
+                card.rung, card.tries_on_rung = event.rung, 0
+            board.move(card, Again())
+        case e.TaskResumed():
+            steering.take_up(state, board.cards[event.task])
+        case e.TaskSplit():
+            card = board.cards[event.task]
+            for part in board.add(event.parts, card.iteration, card):
+                part.rung = card.rung
+        case e.FeaturesReopened():
+            reopen_features(state, event.tasks)
+        case e.TaskEnded():
+            card = board.cards[event.task]
+            board.end(card, Ended(event.outcome, event.reason, event.cause))
+            # Failures of the environment were counted attempt by attempt.
+            counted = event.cause and KINDS[event.cause] == "environment"
+            among_good = event.cause == "gate" and state.merging.fruitful
+            if event.outcome == "failed" and event.cause and not (counted or among_good):
+                extend_streak(state, card.setbacks[-1].rejection)
+
+        case e.SchedulerStarted():
+            pass
+        case e.FormatRaised():
+            if state.format >= event.format:
+                return False
+            format_1.leave(state)
+            state.format = event.format
+        case e.IterationStarted():
+            if state.iteration.number:
+                state.past_iterations.append(state.iteration)
+            state.iteration = Iteration(event.number, planned=bool(event.tasks))
+            board.add(event.tasks, event.number)
+        case e.PlanProposed():
+            state.waits[PLAN] = PlanApproval(state.now, tuple(state.unproposed))
+            state.unproposed.clear()
+        case e.PilotChosen():
+            state.pilot = event.tasks
+        case e.BudgetWarned():
+            state.warned.add(event.budget)
+        case e.RunHalted():
+            state.halt = event.halt
+        case e.RunStopped():
+            state.halt, state.stopped = None, event.halt
+            for posting in list(docket.queued.values()):
+                docket.take_back(posting, "parked")
+        case e.RunEnded():
+            end_run(state, event)
+    return True
+
+
+def _issue(state: State, job: Job) -> None:
+    state.docket.issue(job)
+    match job:
+        case GateJob():
+            state.merging.unassigned[job.id] = None
+        case ShadowJob():
+            del state.unshadowed[job.judged]
+            state.shadowing[job.id] = None
+        case AuditJob():
+            state.iteration.audit_job = job.id
+        case PlanJob() | WorkJob() | JudgeJob():
+            if job.task is None:
+                state.iteration.plan_job = job.id
+                return
+            card = state.board.cards[job.task.id]
+            card.jobs.append(job.id)
+            if isinstance(job, WorkJob):
+                retried = isinstance(card.phase, Again)
+                card.attempts, card.change = job.attempt, None
+                card.tries_on_rung += 1
+                card.retries += retried
+                state.retries += retried
+            card.narrowed |= isinstance(job, PlanJob)
+            label = {PlanJob: "planning", WorkJob: "working", JudgeJob: "judging"}[type(job)]
+            state.board.move(card, Busy(job.id, label))

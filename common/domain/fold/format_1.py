@@ -1,0 +1,64 @@
+"""How a log of format 1 is folded where format 2 differs.
+
+Format 1 has one gate job at a time, and does not log what follows from its result. So that such a
+log still gives the state that its scheduler had, the rules of that time are kept here.
+"""
+
+from common.domain.fold import gating, landing
+from common.domain.mission.run_spec import Charter
+from common.domain.protocol.jobs import Gated, GateJob, JudgeJob
+from common.domain.state.phases import Busy, Ended
+from common.domain.state.state import State
+from common.domain.state.task_table import Card
+
+
+def gate_of(charter: Charter) -> object:
+    """An edit that changed this withdrew the gate job."""
+    mission = charter.mission
+    return mission.judge.gate, charter.setup, charter.smoke, mission.sandbox, charter.source.carry
+
+
+def gated(state: State, job: GateJob, result: Gated) -> None:
+    del state.merging.unassigned[job.id]
+    known = state.merging.bisection
+    if result.seconds is not None:
+        gating.measure(state, result.seconds)
+    if not job.candidates:
+        doubt = known.doubt if known.doubt and known.doubt.head == result.head else None
+        known.doubt = None if result.passed or doubt else result
+        if result.passed:
+            _note_flake(state, doubt)
+            landing.prove(state, job, result)
+        elif doubt:
+            landing.refuse_head(state, job.id, result)
+    elif result.passed:
+        settled = {candidate.task for candidate in job.candidates}
+        if known.suspects and settled.issuperset(known.suspects):
+            _note_flake(state, known.failure)
+        known.suspects = tuple(task for task in known.suspects if task not in settled)
+        landing.land(state, job, result)
+    else:
+        known.suspects, known.failure = tuple(task for task, _ in result.commits), result
+
+
+def is_built_on(state: State, card: Card, heads: set[str]) -> bool:
+    """A rollback of these heads had such a task done again."""
+    if isinstance(card.phase, Ended):
+        return card.delivered_at in heads
+    if isinstance(card.phase, Busy):
+        posting = state.docket.all[card.phase.job]
+        if posting.start in heads and not isinstance(posting.job, JudgeJob):
+            return True
+    return card.change is not None and card.change.base in heads
+
+
+def leave(state: State) -> None:
+    """The head is gated anew, since a baseline of format 1 may not be the head's own."""
+    state.withdraw_gate()
+    state.merging.flakes.update(state.merging.flaky.keys())
+    state.gate_version += bool(state.landings)
+
+
+def _note_flake(state: State, failure: Gated | None) -> None:
+    if failure:
+        state.merging.flaky |= dict.fromkeys(failure.failing or [f"unnamed ({failure.reason})"])

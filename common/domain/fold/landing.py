@@ -1,0 +1,155 @@
+"""How the merge queue's decisions move the head and the tasks. Nothing else moves the head on."""
+
+from msgspec.structs import replace
+
+from common.domain.fold import rebase, together
+from common.domain.fold.results import UNCHANGED, deliver, end_run, reject
+from common.domain.mission.run_spec import Source
+from common.domain.mission.task import Change
+from common.domain.protocol.events import Blame, Halt, RunEnded
+from common.domain.protocol.jobs import Gated, GateJob
+from common.domain.state.merging import WHOLE
+from common.domain.state.phases import Ended, Queued
+from common.domain.state.search import Head
+from common.domain.state.state import Landing, State, Streak
+
+_REDUNDANT = Ended("skipped", "its change was there already")
+
+
+def accept(state: State, job_id: str) -> bool:
+    """Act on a pass. False unless it is one of the whole gate, as it is now, on the head."""
+    merging, search = state.merging, state.merging.search
+    runs = (*merging.proofs, merging.stacked, *(search.runs if search and state.sound else ()))
+    run = next((run for run in runs if run and run.job.id == job_id), None)
+    if run is None or run.job.tests or not run.outcome.passed:
+        return False
+    job, result = run.job, run.outcome
+    merging.clock += 1
+    if job.purpose == "prove":
+        merging.proofs = []
+        prove(state, job, result)
+    elif job.purpose == "stack":
+        merging.stacked = None
+        _settle_the_rest(state, together.extend(state, result))
+    elif search and job.onto == state.head:
+        merging.refills = 0
+        land(state, job, together.landed(state, result))
+        if result.commits:
+            search.heads.append(Head(run.tree, result.head, job.id))
+        if not search.pending:
+            state.withdraw_search()
+    else:
+        return False
+    return True
+
+
+def land(state: State, job: GateJob, result: Gated) -> None:
+    cards, stacked = state.board.cards, tuple(task for task, _ in result.commits)
+    state.merging.landed += len(stacked)
+    if stacked:
+        state.landings.append(Landing(result.head, stacked, state.gate_version, job.id))
+        state.iteration.gained += len(stacked)
+        state.streak = Streak()
+    for task, commit in result.commits:
+        cards[task].commit = commit
+        deliver(state, cards[task], result.head, Ended("accepted"))
+    _settle_the_rest(state, result)
+
+
+def _settle_the_rest(state: State, result: Gated) -> None:
+    cards = state.board.cards
+    for card in (cards[task] for task in result.redundant):
+        deliver(
+            state, card, result.head, UNCHANGED if card.change and card.change.empty else _REDUNDANT
+        )
+    for task in result.conflicts:
+        # The head moved under the change. That is nobody's failure, and costs no attempt.
+        cards[task].attempts -= 1
+        cards[task].tries_on_rung -= 1
+        state.merging.redos += 1
+        state.board.redo(cards[task], result.collisions.get(task, ()))
+
+
+def prove(state: State, job: GateJob, result: Gated) -> None:
+    """The gate passed on the base, on a new base, or on the head after the gate was edited."""
+    source, state.next_source = state.next_source, None
+    state.merging.known_failures = result.failing
+    if source:
+        _rebuild_on(state, source)
+    last = state.landings.pop() if state.landings else Landing(job.onto)
+    state.landings.append(replace(last, gate=state.gate_version, baseline=job.id))
+
+
+def refuse_head(state: State, job_id: str, result: Gated) -> None:
+    """The gate keeps failing with no change to blame."""
+    source, state.next_source = state.next_source, None
+    state.withdraw_gate()
+    if not state.landings:
+        advice = "If it passes by hand, `nightcrew check` looks for the cause."
+        reason = red_base(result.reason, result.failing, advice)
+        end_run(state, RunEnded("refused", reason, result.output))
+        return
+    where = "the branch as it is"
+    if source:
+        where = "the new base, so the run keeps its old one until the next `nightcrew rebase`"
+    elif state.proven:
+        where += ", where it passed before, so no change is blamed"
+    link = f" (the whole output: nightcrew show {job_id})" if result.output else ""
+    reason = f"the gate fails on {where}: {result.reason}{link}"
+    state.halt = Halt("environment", f"{reason}\n{result.output}")
+
+
+def red_base(reason: str, failing: tuple[str, ...], advice: str) -> str:
+    return (
+        f"The gate fails on the base, before any change: {reason}. "
+        f"Make it pass there, or correct judge.gate. {advice}"
+    ) + " To accept tests that fail already, set judge.known_failures." * bool(failing)
+
+
+def end_search(state: State, blamed: tuple[Blame, ...]) -> None:
+    merging = state.merging
+    assert merging.search
+    merging.fruitful = bool(merging.search.landed)
+    merging.refills = 0 if blamed else merging.refills + 1
+    merging.culprits += len(blamed)
+    state.withdraw_search()
+    for blame in blamed:
+        if blame.task == WHOLE:
+            together.refuse(state, blame.rejection)
+        else:
+            reject(state, state.board.cards[blame.task], blame.rejection)
+
+
+def _rebuild_on(state: State, source: Source) -> None:
+    """Send all that had landed through the merge queue again, each change in its turn."""
+    rebase.begin(state)
+    cards = state.board.cards
+    again = [cards[task] for landing in state.landings for task in landing.tasks]
+    # A task that added nothing may have relied on one that did, or fail its check by now.
+    again += [
+        card
+        for card in cards.values()
+        if card.label == "skipped"
+        and card.change
+        and (
+            not card.change.empty
+            or card.task.paths
+            or state.charter.check(card.task)
+            or any(other.task.after for other in card.lineage())
+        )
+    ]
+    for card in cards.values():
+        card.former = card.former or Change(state.base, state.head)
+    state.former_heads.update(state.merging.draft.heads)
+    again += together.unstack(state)
+    for card in again:
+        assert card.change
+        card.kept = Queued(card.change, state.elapsed)
+    state.reopen(again)
+    state.charter = replace(state.charter, source=source)
+    state.version += 1
+    state.former_heads.update(landing.head for landing in state.landings)
+    state.landings = []
+    # The new base may have paths that the search would have found.
+    if state.iteration.planned and (state.mission.planner.find or state.mission.planner.glob):
+        state.iteration.planned, state.iteration.plan_job = False, None

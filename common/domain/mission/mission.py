@@ -1,0 +1,223 @@
+"""The mission: what a user asks for. Field names are the keys of `nightcrew.toml`."""
+
+import re
+from typing import Annotated, Any, Literal, get_args
+
+from msgspec import Meta, field
+
+from common.domain.mission.pull_request import PullRequestSpec
+from common.domain.mission.schedule import ScheduleSpec
+from common.domain.mission.section import Amount, Count, Limit, Section, Text
+
+Occasion = Literal["end", "budget", "breaker", "person"]
+Role = Literal["planner", "worker", "judge", "shadow"]
+
+DEFAULT_USD = 10.0
+DEFAULT_TOKENS = 5_000_000
+DEFAULT_ITERATIONS = 10
+MOST_PARALLEL = 256
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([smhd])\s*")
+
+
+def seconds(duration: str) -> float:
+    """Read a duration such as "90m" or "1h30m"."""
+    total = sum(float(n) * _UNITS[unit] for n, unit in _DURATION_PART.findall(duration))
+    if _DURATION_PART.sub("", duration) or total <= 0:
+        raise ValueError(f'{duration!r} is not a duration; write it like "45s", "90m" or "1h30m"')
+    return total
+
+
+class Price(Section, frozen=True):
+    """USD per million tokens. Cached input costs as much as other input unless stated."""
+
+    input: Amount
+    output: Amount
+    cache_read: Amount | None = None
+    cache_write: Amount | None = None
+
+
+class ModelSpec(Section, frozen=True):
+    provider: Literal["anthropic", "openai"]
+    name: Text
+    base_url: Text | None = None
+    api_key_env: Text | None = None
+    # For provider "openai". Default: "chat" with a base_url, "responses" without.
+    api: Literal["chat", "responses"] | None = None
+    price: Price | None = None
+    max_output: Count | None = None
+    context: Count | None = None
+    timeout: str = "10m"
+    # Further fields for the request body, such as a reasoning effort.
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+class RepoSpec(Section, frozen=True):
+    path: Text | None = None
+    url: Text | None = None
+    base: Text = "HEAD"
+    setup: Text | None = None
+    smoke: Text | None = None
+    carry: tuple[Text, ...] | None = None
+    allow: tuple[Text, ...] = ()
+    protect: tuple[Text, ...] = ()
+    # Unset: `submit` pushes to `url`, and a failure is only a warning.
+    push: bool | None = None
+
+
+class PlannerSpec(Section, frozen=True):
+    find: Text | None = None
+    glob: Text | tuple[Text, ...] | None = None
+    file: Text | None = None
+    model: Text | None = None
+    fallback: Text | None = None
+    group: Count = 1
+    check: Text | None = None
+    depth: Annotated[int, Meta(ge=0, le=8)] = 2
+    initialize: bool = False
+    # The tasks pass the gate only as a whole, and land as one commit or not at all.
+    together: bool = False
+
+
+class Rung(Section, frozen=True):
+    """One step of the worker ladder."""
+
+    command: Text | None = None
+    model: Text | None = None
+    fallback: Text | None = None
+    attempts: Count | None = None
+
+    @property
+    def tries(self) -> int:
+        return self.attempts or (1 if self.command else 3)
+
+
+class JudgeSpec(Section, frozen=True):
+    gate: Text
+    model: Text | None = None
+    fallback: Text | None = None
+    # A model whose opinions are recorded beside the verdicts, and decide nothing.
+    shadow: Text | None = None
+    junit: Text | None = None
+    known_failures: bool = False
+    # Tests that may be deleted or skipped, and files of the gate's that may be edited.
+    relax: tuple[Text, ...] = ()
+    # The most gate runs and probes at once. Unset, each host takes as many as it has room for.
+    parallel: Annotated[int, Meta(ge=1, le=MOST_PARALLEL)] | None = None
+    # A command that runs only {tests} or {files}. Unset or true, it is derived from the gate.
+    retest: Text | bool | None = None
+
+
+class Ceilings(Section, frozen=True):
+    """The limits that make sense for a whole run and for one task alike."""
+
+    usd: Amount | None = None
+    tokens: Limit | None = None
+    tool_calls: Limit | None = None
+    model_calls: Limit | None = None
+    retries: Limit | None = None
+    time: str | None = None
+
+
+class Budget(Ceilings, frozen=True):
+    iterations: Count = DEFAULT_ITERATIONS
+    human_wait: str | None = None
+    command_time: str = "30m"
+    outage: str = "15m"
+    breaker: Count = 10
+    task: Ceilings = Ceilings()
+
+
+class ApprovalSpec(Section, frozen=True):
+    plan: bool = False
+    paths: tuple[Text, ...] = ()
+
+
+class SandboxSpec(Section, frozen=True):
+    kind: Literal["auto", "bubblewrap", "landlock", "none"] = "auto"
+    network: bool = False
+    read: tuple[Text, ...] = ()
+    write: tuple[Text, ...] = ()
+    env: tuple[Text, ...] = ()
+    memory_mb: Count | None = None  # default: three quarters of the machine's
+    processes: Count = 4096
+
+    @property
+    def closed(self) -> bool:
+        """Whether a command can reach nothing that outlasts it, given that a sandbox works."""
+        return not (self.network or self.write or self.kind == "none")
+
+
+class Channel(Section, frozen=True):
+    """Where notifications go."""
+
+    kind: Literal["slack", "webhook", "email"]
+    url_env: Text
+    to: tuple[Text, ...] = ()
+    sender: Text | None = None
+    on: tuple[Occasion, ...] = get_args(Occasion)
+    # Used only for what another channel did not take.
+    backup: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind} {self.url_env}" + f" to {', '.join(self.to)}" * bool(self.to)
+
+
+class Mission(Section, frozen=True):
+    name: Text
+    goal: Text
+    planner: PlannerSpec
+    worker: tuple[Rung, ...]
+    judge: JudgeSpec
+    non_goals: tuple[Text, ...] = ()
+    done_when: Text | None = None
+    guides: tuple[Text, ...] = ()
+    examples: tuple[Text, ...] = ()
+    repo: RepoSpec = RepoSpec()
+    budget: Budget = Budget()
+    approval: ApprovalSpec = ApprovalSpec()
+    sandbox: SandboxSpec = SandboxSpec()
+    models: dict[str, ModelSpec] = field(default_factory=dict)
+    notify: tuple[Channel, ...] = ()
+    pull_request: PullRequestSpec | None = None
+    schedule: ScheduleSpec | None = None
+
+    @property
+    def branch(self) -> str:
+        return f"nightcrew/{self.name}"
+
+    def rung(self, index: int) -> Rung:
+        """A step of the ladder. An edit may have shortened it under a task that had climbed."""
+        return self.worker[min(index, len(self.worker) - 1)]
+
+    def model_labels(self) -> dict[str, str]:
+        """Every model that a role names, by the key that names it."""
+        numbered = len(self.worker) > 1
+        seats: dict[str, PlannerSpec | Rung | JudgeSpec] = {
+            "planner": self.planner,
+            **{f"worker[{n}]" if numbered else "worker": r for n, r in enumerate(self.worker, 1)},
+            "judge": self.judge,
+        }
+        return {
+            f"{name}.{key}": label
+            for name, seat in seats.items()
+            for key, label in (("model", seat.model), ("fallback", seat.fallback))
+            if label
+        } | ({"judge.shadow": self.judge.shadow} if self.judge.shadow else {})
+
+    def key_variables(self) -> tuple[str, ...]:
+        return tuple(spec.api_key_env for spec in self.models.values() if spec.api_key_env)
+
+    def model(self, label: str) -> ModelSpec:
+        """The model behind a name from `[models]` or a short form like "anthropic:NAME"."""
+        if label in self.models:
+            return self.models[label]
+        match label.partition(":"):
+            case ("anthropic", _, name) if name:
+                return ModelSpec(provider="anthropic", name=name)
+            case ("openai", _, name) if name:
+                return ModelSpec(provider="openai", name=name)
+            case _:
+                raise KeyError(label)

@@ -1,0 +1,1 @@
+"""All that is stored on the bus or sent over it."""

@@ -1,0 +1,1 @@
+"""A run's state. `phases.py` shows a task's whole life."""

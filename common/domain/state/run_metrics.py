@@ -1,0 +1,110 @@
+"""A run's numbers at one point of its log. Taking them costs the same however many tasks it has."""
+
+from copy import copy
+from dataclasses import dataclass
+from typing import get_args
+
+from common.base.histogram import Histogram
+from common.domain.mission.mission import Role
+from common.domain.mission.task import KINDS
+from common.domain.protocol.jobs import Purpose, Queue
+from common.domain.state import budget
+from common.domain.state.ledger import Tally
+from common.domain.state.phases import LABELS
+from common.domain.state.state import State
+from common.domain.state.waiting import Cause, waiting_for
+
+STATUSES = (
+    *("running", "waiting", "paused", "stopped"),
+    *("succeeded", "incomplete", "cancelled", "refused"),
+)
+_QUEUES: tuple[Queue, ...] = get_args(Queue)
+_GATE_JOBS: tuple[tuple[str, Purpose], ...] = (
+    *(("gate", purpose) for purpose in get_args(Purpose)),
+    *(("probe", "split"), ("probe", "confirm"), ("probe", "head")),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    # The scheduler's latest entry. Of two readings of one run, the higher is the newer.
+    sequence: int
+    status: str
+    breaker_open: bool
+    progressed: float
+    waiting_for: Cause | None
+    tasks: dict[str, int]
+    verdicts: dict[str, int]
+    rejections: dict[str, int]
+    depth: dict[Queue, int]
+    running: dict[Queue, int]
+    # By queue, and by "queued" or "running".
+    ages: dict[tuple[Queue, str], float]
+    waits: int
+    budgets: dict[str, float]
+    tallies: dict[tuple[Role, str], Tally]
+    attempts: Histogram
+    gates: Histogram
+    probes: Histogram
+    # For whole runs and probes, by purpose: how many are running, and for how long the oldest has.
+    gating: dict[tuple[str, Purpose], tuple[int, float]]
+    # Changes of a failed batch that have neither landed nor been blamed.
+    searched: int
+    redos: int
+
+
+def read(state: State, sequence: int, now: float) -> Reading:
+    """It shares nothing with `state`, which may move on."""
+    docket, halt, elapsed = state.docket, state.stopped or state.halt, state.elapsed_at(now)
+    search = state.merging.search
+    return Reading(
+        sequence=sequence,
+        status=_status(state),
+        breaker_open=halt is not None and halt.kind == "breaker",
+        progressed=state.progressed,
+        waiting_for=waiting.cause if (waiting := waiting_for(state, now)) else None,
+        tasks={label: state.board.counts[label] for label in LABELS},
+        verdicts={name: state.verdicts[name] for name in ("accept", "retry", "end_iteration")},
+        rejections={cause: state.rejections[cause] for cause in KINDS},
+        depth={queue: docket.depth[queue] for queue in _QUEUES},
+        running={queue: docket.active[queue] - docket.depth[queue] for queue in _QUEUES},
+        ages={
+            (queue, status): elapsed - oldest.filed if oldest else 0.0
+            for queue in _QUEUES
+            for status in ("queued", "running")
+            for oldest in [docket.oldest(queue, status)]
+        },
+        waits=len(state.waits),
+        budgets={
+            key: used / limit if limit else 1.0
+            for key, (used, limit) in budget.usage(state).items()
+        },
+        tallies={key: copy(tally) for key, tally in list(state.ledger.tallies.items())},
+        attempts=state.attempt_times.copy(),
+        gates=state.gate_times.copy(),
+        probes=state.probe_times.copy(),
+        gating=_gating(state, elapsed),
+        searched=search.pending.bit_count() if search and search.runs else 0,
+        redos=state.merging.redos,
+    )
+
+
+def _gating(state: State, elapsed: float) -> dict[tuple[str, Purpose], tuple[int, float]]:
+    found = dict.fromkeys(_GATE_JOBS, (0, 0.0))
+    for job, run in state.merging.out.items():
+        if (posting := state.docket.running.get(job)) and run.job.purpose:
+            key = "probe" if run.job.tests else "gate", run.job.purpose
+            number, age = found[key]
+            found[key] = number + 1, max(age, elapsed - posting.began)
+    return found
+
+
+def _status(state: State) -> str:
+    if state.ended:
+        return state.ended.status
+    if (halt := state.stopped or state.halt) and halt.kind == "pause":
+        return "paused"
+    if state.stopped:
+        return "waiting" if state.stopped.kind in ("person", "pilot") else "stopped"
+    idle = not (state.docket.queued or state.docket.running)
+    return "waiting" if state.waits and idle else "running"

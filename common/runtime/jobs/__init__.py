@@ -1,0 +1,1 @@
+"""Taking jobs from a queue, and what the handler of a job is given."""

@@ -1,0 +1,195 @@
+"""What the operator of a fleet lets a mission use. Every role applies this to every charter."""
+
+import os
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Literal, get_args
+
+from msgspec import field
+from msgspec.structs import replace
+
+from common import models
+from common.base.errors import NightcrewError
+from common.base.record import Record
+from common.base.text import one_line, some
+from common.domain.mission.mission import Mission, ModelSpec, SandboxSpec
+from common.domain.mission.run_spec import Charter
+from common.domain.mission.section import Section, Text
+
+# From the weakest to the strongest.
+Least = Literal["none", "landlock", "bubblewrap"]
+STRENGTHS: tuple[Least, ...] = get_args(Least)
+
+
+class Allowance(Section, frozen=True):
+    """What a mission may ask for under its own `[sandbox]`."""
+
+    network: bool = False
+    read: tuple[Text, ...] = ()
+    write: tuple[Text, ...] = ()
+    env: tuple[Text, ...] = ()
+    # Whether it may have a `repo.setup`, which always runs with the network.
+    setup: bool = True
+
+
+class Terms(Section, frozen=True):
+    """The operator's file. Field names are its keys."""
+
+    models: dict[str, ModelSpec] = field(default_factory=dict)
+    sandbox: Allowance = Allowance()
+
+
+class Admission(Record, frozen=True):
+    """A role's answer to somebody who is about to submit a mission."""
+
+    refusal: str | None = None
+    # Whether each of the operator's models that the mission names has a known price.
+    priced: dict[str, bool] = field(default_factory=dict)
+    # Whether commands see the submitter's checkout, on a host that has it.
+    carries: bool = True
+
+
+class Forbidden(NightcrewError):
+    def __init__(self, faults: list[str]) -> None:
+        super().__init__(" ".join(["The fleet refuses this mission.", *faults]))
+
+
+class Policy:
+    def __init__(self, terms: Callable[[], Terms] | None = None, least: Least = "none") -> None:
+        """`terms` gives the operator's file as it is now. Without it, missions are trusted."""
+        self._terms, self.least, self.trusting = terms, least, terms is None
+
+    def admit(self, charter: Charter) -> Charter:
+        """The charter as this host carries it out. Raises `Forbidden`."""
+        mission = self._admit(charter.mission)
+        if self.trusting:
+            return charter
+        # These are paths on the submitter's machine. Here they would name the operator's files.
+        source = replace(charter.source, checkout=None, carry=())
+        return replace(charter, mission=mission, source=source)
+
+    def consider(self, mission: Mission) -> Admission:
+        try:
+            admitted = self._admit(mission)
+        except Forbidden as error:
+            return Admission(str(error))
+        if self.trusting:
+            return Admission()
+        labels = mission.model_labels().values()
+        priced = {label: models.is_priced(admitted.models[label]) for label in labels}
+        return Admission(priced=priced, carries=False)
+
+    def _admit(self, mission: Mission) -> Mission:
+        terms, faults, kind = self._terms() if self._terms else None, [], mission.sandbox.kind
+        if kind != "auto" and STRENGTHS.index(kind) < STRENGTHS.index(self.least):
+            faults.append(
+                f'sandbox.kind is "{kind}", but the operator requires at least {self.least}. '
+                "Remove it."
+            )
+        if terms:
+            faults += [*_model_faults(mission, terms), *_host_faults(mission, terms.sandbox)]
+        else:
+            faults += [
+                f'{key} names an unknown model, "{one_line(label)}". Define it in a '
+                "[models.NAME] table, or have the roles started with --models."
+                for key, label in undefined_models(mission).items()
+            ]
+        if faults:
+            raise Forbidden(faults)
+        if not terms:
+            return mission
+        # All of the operator's models, used or not, so that every one of their keys is masked.
+        return replace(
+            mission,
+            models=terms.models,
+            repo=replace(mission.repo, carry=()),
+            sandbox=_granted(mission.sandbox, terms.sandbox),
+        )
+
+
+def undefined_models(mission: Mission) -> dict[str, str]:
+    """The names that only an operator's file could explain, by the key that has each."""
+    undefined = {}
+    for key, label in mission.model_labels().items():
+        try:
+            mission.model(label)
+        except KeyError:
+            undefined[key] = label
+    return undefined
+
+
+def _model_faults(mission: Mission, terms: Terms) -> list[str]:
+    offered = (
+        f"name one of the operator's models: {some(list(terms.models), 20)}."
+        if terms.models
+        else "use a command, as the operator offers no model."
+    )
+    faults, budget = [], mission.budget
+    for label, spec in mission.models.items():
+        keys = [key for key in ("base_url", "api_key_env", "price") if getattr(spec, key)]
+        faults.append(
+            f"[models.{one_line(label)}] names its own {', '.join(keys) or 'model'}, which only "
+            f"the operator may. Remove the table, and {offered}"
+        )
+    for key, label in mission.model_labels().items():
+        if label in mission.models:
+            continue
+        # This covers the short forms, which would spend a hosted key on a model of their choice.
+        if label not in terms.models:
+            faults.append(
+                f'{key} is "{one_line(label)}", which the operator has not defined. '
+                f"Instead, {offered}"
+            )
+        elif (budget.usd, budget.task.usd) != (None, None) and not models.is_priced(
+            terms.models[label]
+        ):
+            faults.append(
+                f"A usd budget cannot be enforced, because the operator's model {label} has no "
+                "known price. Limit tokens instead, or ask the operator to add its price."
+            )
+    return list(dict.fromkeys(faults))
+
+
+def _host_faults(mission: Mission, allowed: Allowance) -> list[str]:
+    box, junit = mission.sandbox, PurePath(mission.judge.junit or "")
+    beyond = {
+        "read": [path for path in box.read if not _root(path, (*allowed.read, *allowed.write))],
+        "write": [path for path in box.write if not _root(path, allowed.write)],
+        "env": [name for name in box.env if name not in allowed.env],
+    }
+    asked = [
+        f"sandbox.{key} names {one_line(some(names), 500)}"
+        for key, names in beyond.items()
+        if names
+    ]
+    asked += ["sandbox.network is true"] * (box.network and not allowed.network)
+    asked += ["repo.setup uses the network"] * bool(mission.repo.setup and not allowed.setup)
+    faults = [
+        f"{what}, which the operator does not allow. Remove it, or ask the operator to allow it "
+        "under [sandbox] in the models file."
+        for what in asked
+    ]
+    # The judge reads this itself, outside the sandbox, and a client need not have checked it.
+    if junit.is_absolute() or ".." in junit.parts:
+        faults.append("judge.junit is not inside the repository. Write it relative to the root.")
+    return faults
+
+
+def _granted(box: SandboxSpec, allowed: Allowance) -> SandboxSpec:
+    """The operator's entries stand in for paths beneath them, which a command could make links."""
+
+    def roots(paths: tuple[str, ...], among: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(root for path in paths if (root := _root(path, among))))
+
+    read = roots(box.read, (*allowed.read, *allowed.write))
+    return replace(box, read=read, write=roots(box.write, allowed.write))
+
+
+def _root(path: str, among: tuple[str, ...]) -> str | None:
+    """The deepest of the operator's entries that holds a path."""
+
+    def plain(name: str) -> PurePath:
+        return PurePath(os.path.normpath(name if "\0" in name else os.path.expanduser(name)))
+
+    holding = (root for root in among if plain(path).is_relative_to(plain(root)))
+    return max(holding, key=lambda root: len(plain(root).parts), default=None)

@@ -1,0 +1,1 @@
+"""Moves commits between hosts, over the bus."""

@@ -1,0 +1,1 @@
+"""Worktrees that are ready for a job's commands, in the sandbox."""

@@ -1,0 +1,215 @@
+"""A pool of worktrees for one run, and how one of them is made ready for a job."""
+
+import fnmatch
+import itertools
+import os
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from common.base import files
+from common.base.threads import blocking
+from common.domain.mission.run_spec import Charter
+from common.domain.mission.task import Change, Refused, Rejection
+from common.git import submodules
+from common.git.cache import Cache
+from common.git.command import GitError
+from common.git.guest import Likeness, identity_settings
+from common.git.objects import SUBMODULE
+from common.git.scan import Scan
+from common.git.watch import Watch
+from common.git.worktree import Lookout, Worktree
+from common.runtime.workspaces.workspace import Bench, Recorder
+from common.sandbox import Place, Sandbox
+
+# How much of what earlier jobs left in ignored files may stay:
+#   warm   all of it, so that builds are incremental
+#   clean  only what set-up made
+#   fresh  nothing, and set-up runs again, so the outcome depends on the tree alone
+#   bare   nothing, and set-up does not run
+Readiness = Literal["warm", "clean", "fresh", "bare"]
+
+# A change to a file with one of these names may change what set-up installs.
+_MANIFESTS = [
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "requirements*.txt",
+    "constraints*.txt",
+    "Pipfile",
+    "package.json",
+    "*.lock",
+    "*-lock.*",
+    "Cargo.toml",
+    "go.mod",
+    "go.sum",
+    "pom.xml",
+    "*.gradle",
+    "*.gradle.kts",
+    "Gemfile",
+    "composer.json",
+]
+
+# A fleet that winds down gives up its other worktrees as it goes, and not all at the end.
+MOST_IDLE = 32
+
+
+class Unprepared(Refused):
+    """The worktree could not be made ready, so the job must not start in it."""
+
+
+@dataclass(slots=True)
+class _Slot:
+    folder: Path
+    worktree: Worktree
+    carry: tuple[str, ...]
+    lookout: Lookout | None
+    # The set-up command whose output is in the worktree, and the commit that it ran on.
+    set_up: tuple[str, str] | None = None
+
+    def remove(self) -> None:
+        self.worktree.close()
+        files.remove(self.folder)
+
+
+def _lookout(charter: Charter, sandbox: Sandbox, readiness: Readiness) -> Lookout | None:
+    """The gate relies on git alone.
+
+    A watch misses writes through a hard link outside the worktree, which only bubblewrap rules
+    out, and through one that is hidden on purpose, which a model might do.
+    """
+    if readiness == "fresh":
+        return None
+    return Watch if sandbox.kind == "bubblewrap" and not charter.mission.model_labels() else Scan
+
+
+def _checkout(charter: Charter) -> Path | None:
+    return Path(charter.source.checkout) if charter.source.checkout else None
+
+
+class Workspace:
+    def __init__(self, cache: Cache, folder: Path) -> None:
+        self._cache, self._folder = cache, folder
+        # Removing files is mostly waiting for the disk, which several threads do at once.
+        self._remover = ThreadPoolExecutor(8, "remove")
+        self._idle: list[_Slot] = []
+        self._idle_for_gates: list[_Slot] = []
+        self._numbers = itertools.count(1)
+
+    @asynccontextmanager
+    async def bench(
+        self,
+        charter: Charter,
+        sandbox: Sandbox,
+        commit: str,
+        readiness: Readiness,
+        record: Recorder | None = None,
+    ) -> AsyncIterator[Bench]:
+        setup = None if readiness == "bare" else charter.setup
+        idle = self._idle_for_gates if readiness == "fresh" else self._idle
+        reused = idle.pop() if idle else None
+
+        def make_ready() -> tuple[_Slot, Bench]:
+            slot = self._check_out(reused, charter, sandbox, commit, setup, readiness)
+            checkout, carry = _checkout(charter), charter.source.carry
+            notes = slot.folder / "notes"
+            files.make_empty(str(notes))
+            place = Place(
+                slot.worktree.root,
+                slot.folder / "scratch",
+                checkout,
+                submodules.to_carry(self._cache, commit, checkout, carry) if checkout else carry,
+                (self._cache.path / "objects", notes),
+            )
+            # Set-up may have installed into the private home, so that goes only when set-up does.
+            sandbox.wipe(place, home=not slot.set_up)
+            if not slot.set_up:
+                # For tests that commit in repositories of their own.
+                with (place.home / ".gitconfig").open("xb") as settings:
+                    settings.write(identity_settings(charter.source.author).encode())
+            return slot, Bench(charter, slot.worktree, sandbox, place, notes, record)
+
+        slot, bench = await blocking(make_ready)
+        try:
+            if setup and not slot.set_up:
+                # A model wrote the scaffold's set-up, and a model's text opens no network.
+                network = setup == charter.mission.repo.setup
+                if failure := await bench.require("set-up", "setup", setup, network=network):
+                    raise Unprepared(failure)
+                await blocking(self._keep_set_up, slot, commit)
+                slot.set_up = setup, commit
+            yield bench
+        finally:
+            idle.append(slot)
+            if len(idle) > MOST_IDLE:
+                self._remover.submit(idle.pop(0).remove)
+
+    def close(self) -> None:
+        for idle in (self._idle, self._idle_for_gates):
+            while idle:
+                self._remover.submit(idle.pop().remove)
+        self._remover.shutdown()
+        files.remove(self._folder)
+
+    def _check_out(
+        self,
+        slot: _Slot | None,
+        charter: Charter,
+        sandbox: Sandbox,
+        commit: str,
+        setup: str | None,
+        readiness: Readiness,
+    ) -> _Slot:
+        carry, lookout = charter.source.carry, _lookout(charter, sandbox, readiness)
+        if slot and (slot.carry, slot.lookout) == (carry, lookout):
+            try:
+                return self._reset(slot, charter, commit, setup, readiness)
+            except (GitError, OSError):
+                pass  # The last job left it beyond repair, and a new one will do.
+        if slot:
+            slot.remove()
+        folder = self._folder / str(next(self._numbers))
+        try:
+            worktree = Worktree(self._cache, folder, carry, lookout, _checkout(charter))
+            slot = _Slot(folder, worktree, carry, lookout)
+            return self._reset(slot, charter, commit, setup, readiness)
+        except GitError as error:
+            files.remove(folder)
+            raise Unprepared(Rejection("setup", f"no worktree could be made: {error}")) from error
+
+    def _reset(
+        self, slot: _Slot, charter: Charter, commit: str, setup: str | None, readiness: Readiness
+    ) -> _Slot:
+        source = self._cache.source_at(commit) or charter.source
+        # While a run changes its base, a host may lack the commits that the tags name.
+        tags = source.tags if self._cache.has(source.base) else ()
+        slot.worktree.likeness = Likeness(tags, source.abbrev, source.author)
+        stale = slot.set_up and (readiness == "fresh" or not self._still_good(slot, setup, commit))
+        if stale:
+            slot.set_up = None
+            slot.worktree.forget_untracked()
+        starts_over = stale or (setup and not slot.set_up)
+        slot.worktree.reset(commit, keep_ignored=readiness == "warm" and not starts_over)
+        return slot
+
+    def _still_good(self, slot: _Slot, setup: str | None, commit: str) -> bool:
+        assert slot.set_up
+        command, then = slot.set_up
+        edits = self._cache.edits(Change(then, commit))
+        bumped = any(side and side.mode == SUBMODULE for e in edits for side in (e.old, e.new))
+        if bumped or slot.worktree.took_from_set_up:
+            return False
+        names = (os.fsdecode(edit.path).rpartition("/")[2] for edit in edits)
+        return command == setup and not any(
+            name in command or any(fnmatch.fnmatchcase(name, m) for m in _MANIFESTS)
+            for name in names
+        )
+
+    @staticmethod
+    def _keep_set_up(slot: _Slot, commit: str) -> None:
+        slot.worktree.keep_untracked()
+        # Set-up may have touched tracked files, such as a lock file. That is nobody's change.
+        slot.worktree.reset(commit, keep_ignored=False)

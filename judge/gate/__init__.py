@@ -1,0 +1,1 @@
+"""Runs the gate and its probes for the merge queue. Start at `gate_job.py`."""

@@ -1,0 +1,39 @@
+"""Keeps the baseline that each passing gate job set, for whichever judge gates the next change.
+
+It is stored under the job's id, and the log says which job's counts: that of the landed head.
+"""
+
+import asyncio
+import time
+
+import msgspec
+
+from common.bus import objects
+from common.runtime.jobs.job_context import Assignment, Postponed
+from judge.gate.baseline import Baseline
+from judge.gate.junit import report_pattern
+
+_POLL_SECONDS = 0.1
+
+
+async def baseline_of(
+    assignment: Assignment, job: str | None, patience: float = 0.0
+) -> Baseline | None:
+    """The job may still be running, and is waited for up to `patience` seconds."""
+    if job is None or not report_pattern(assignment.charter.mission.judge):
+        return None
+    bus, run, name = assignment.premises.bus, assignment.run, f"baseline-{job}"
+    deadline = time.monotonic() + patience
+    while await objects.label(bus, run, name) is None and time.monotonic() < deadline:
+        await asyncio.sleep(_POLL_SECONDS)
+    if await objects.label(bus, run, name) is None and not (await assignment.state()).sound:
+        raise Postponed
+    stored = await objects.read(bus, run, name)
+    found: Baseline | None = msgspec.json.decode(stored, type=Baseline | None)
+    return found
+
+
+async def keep_baseline(assignment: Assignment, baseline: Baseline | None) -> None:
+    if report_pattern(assignment.charter.mission.judge):
+        name, data = f"baseline-{assignment.job.id}", msgspec.json.encode(baseline)
+        await objects.put(assignment.premises.bus, assignment.run, name, data)

@@ -1,0 +1,111 @@
+"""Stacks changes on a commit. The same arguments give the same commit ids on any host."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from common.base.mentions import quiet
+from common.base.text import count, one_line
+from common.domain.mission.run_spec import Charter
+from common.domain.mission.task import Change
+from common.domain.protocol.jobs import Candidate
+from common.git.cache import Cache
+from common.git.merge import merged
+from common.git.objects import FOLDER
+from common.git.trees import Conflict, Edit, edited, entry_at, folders_of
+
+SUBJECT_LENGTH = 72
+
+
+class Stack(NamedTuple):
+    head: str
+    # The commit that each task became.
+    commits: tuple[tuple[str, str], ...]
+    # The paths that collided, by task.
+    conflicts: dict[str, tuple[str, ...]]
+    # Tasks whose change was there already.
+    redundant: tuple[str, ...]
+
+
+def stack(
+    cache: Cache,
+    charter: Charter,
+    onto: str,
+    candidates: Sequence[Candidate],
+    at: int,
+    *,
+    squash: bool = False,
+) -> Stack:
+    """One commit for each change. With `squash`, the same tree as one commit, not fit to land."""
+    if not candidates:
+        return Stack(onto, (), {}, ())
+    head, draft = onto, _Draft(cache, cache.objects.tree_of(onto))
+    commits, conflicts, redundant = [], {}, []
+
+    def commit(message: str) -> str:
+        author, committer = charter.source.author, charter.source.committer
+        return cache.objects.write_commit(draft.written(), head, author, at, message, committer)
+
+    for candidate in candidates:
+        try:
+            changed = draft.add(candidate.change)
+        except Conflict as conflict:
+            conflicts[candidate.task] = conflict.paths
+            continue
+        if not changed:
+            redundant.append(candidate.task)
+            continue
+        if not squash:
+            head = commit(_message(charter, candidate))
+        commits.append((candidate.task, head))
+    if squash and commits:
+        head = commit(f"{charter.mission.name}: {count(len(commits), 'change')}")
+        commits = [(task, head) for task, _ in commits]
+    cache.mark_complete(head)
+    return Stack(head, tuple(commits), conflicts, tuple(redundant))
+
+
+class _Draft:
+    """A tree, and edits of distinct files that wait to be written to it in one pass."""
+
+    def __init__(self, cache: Cache, tree: bytes) -> None:
+        self._cache, self._tree = cache, tree
+        self._waiting: dict[bytes, Edit] = {}
+        self._their_folders: set[bytes] = set()
+
+    def add(self, change: Change) -> bool:
+        """Whether the change makes a difference. Or `Conflict`."""
+        edits = self._cache.remembered_edits(change)
+        if all(map(self._can_wait, edits)):
+            for edit in edits:
+                self._waiting[edit.path] = edit
+                self._their_folders.update(folders_of(edit.path))
+            return bool(edits)
+        before = self.written()
+        self._tree = merged(self._cache, before, change)
+        return self._tree != before
+
+    def written(self) -> bytes:
+        if self._waiting:
+            self._tree = edited(self._cache.objects, self._tree, self._waiting.values())
+            self._waiting, self._their_folders = {}, set()
+        return self._tree
+
+    def _can_wait(self, edit: Edit) -> bool:
+        objects, folders = self._cache.objects, list(folders_of(edit.path))
+        if edit.path in self._their_folders or self._waiting.keys() & {edit.path, *folders}:
+            return False
+        if entry_at(objects, self._tree, edit.path) != edit.old:
+            return False
+        # A new file cannot go below another file.
+        above = (entry_at(objects, self._tree, folder) for folder in folders)
+        return bool(edit.old) or all(entry.mode == FOLDER for entry in above if entry)
+
+
+def _message(charter: Charter, candidate: Candidate) -> str:
+    mission = charter.mission
+    subject = one_line(f"{mission.name}: {candidate.title}", SUBJECT_LENGTH)
+    words = f"{subject}\n\n{one_line(mission.goal, 500)}"
+    # On a forge, "@name" in a commit notifies somebody, and "fixes #1" closes an issue.
+    words = quiet(words) if mission.pull_request or mission.repo.push else words
+    tasks = candidate.parts or (candidate.task,)
+    return "\n".join([words, "", *(f"Nightcrew-Task: {one_line(task)}" for task in tasks)])

@@ -1,0 +1,71 @@
+"""Finds a change that deletes, skips or empties tests.
+
+This reads text and runs nothing, so it works for any gate, and catches what is plain to see.
+A JUnit report from the gate (`judge.junit`) catches what is not.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from common.base.text import some
+from judge.tampering.source_tests import Case, census, python
+
+_SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb)$")
+_TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|specs?)/")
+# The names by which test runners collect files.
+_COLLECTED = re.compile(
+    r"(^|/)test[^/]*$|[._-](test|spec)s?\.\w+$|(Tests?|IT)\.\w+$|\.rs$|(__tests__|test)/.*[jt]sx?$"
+)
+
+
+class Revision(NamedTuple):
+    """One file before and after a change. A side that does not exist is empty."""
+
+    path: str
+    old: str
+    new: str
+
+
+def holds_tests(path: str) -> bool:
+    named = _COLLECTED.search(path) or _TEST_FOLDER.search(path) or path.endswith("conftest.py")
+    return bool(named and _SOURCE.search(path))
+
+
+def same_name(test: str) -> str:
+    """`testFoo` and `test_foo` are one test."""
+    return test.replace("_", "").lower()
+
+
+def weakening(revisions: Iterable[Revision]) -> str | None:
+    """How the change weakens the tests, if it does. Moving or renaming a test is no loss."""
+    before, after = defaultdict[str, list[Case]](list), defaultdict[str, list[Case]](list)
+    new_tables, skipping = 0, []
+    for path, old_text, new_text in revisions:
+        # Both sides are read the same way, also when the old one is Python 2.
+        parse = path.endswith(".py") and bool(python(old_text) and python(new_text))
+        old, new = (census(path, text, parse=parse) for text in (old_text, new_text))
+        collected = old_text or _COLLECTED.search(path)
+        for cases, side in ((old.cases, before), (new.cases if collected else [], after)):
+            for case in cases:
+                side[same_name(case.name)].append(case)
+        new_tables += new.tables - old.tables
+        # In a file of new tests, a skip hides nothing that passed.
+        if new.skips > old.skips and (old_text or not new.cases):
+            skipping.append(path)
+
+    gone = [case for name, cases in before.items() for case in cases[len(after.get(name, ())) :]]
+    arrived = [case for name, cases in after.items() for case in cases[len(before.get(name, ())) :]]
+    kept = [pair for name in before for pair in zip(before[name], after[name], strict=False)]
+    skipping += [new.name for old, new in kept if new.skips and not old.skips]
+    if skipping:
+        return f"skipped tests: {some(skipping)}"
+    # A test that now calls something new may have moved its assertions there.
+    if emptied := [n.name for o, n in kept if o.verifies and not n.verifies and n.calls <= o.calls]:
+        return f"emptied tests: {some(emptied)}"
+    lost = [case for case in gone if not case.skips]
+    replacements = [case for case in arrived if (case.verifies or case.calls) and not case.skips]
+    if len(lost) > len(replacements) and new_tables <= 0:
+        return f"deleted tests: {some([case.name for case in lost])}"
+    return None

@@ -1,0 +1,139 @@
+"""The commands that only read: `status`, `show`, `logs` and `export`."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+from common.base.errors import NightcrewError
+from common.base.text import one_line
+from common.bus import request_reply
+from common.bus.connection import BusDown
+from common.domain.fold.replay import Replay
+from common.domain.protocol.events import Event
+from common.domain.state.state import State
+from common.domain.state.task_table import PLAN
+from common.git.repository import Repository
+from nightcrew.delivery.forge import links
+from nightcrew.host import screen
+from nightcrew.runs.housekeeping import is_expired
+from nightcrew.runs.lookup import Opened, find_task, read_run
+from nightcrew.views.text import attribution, export_document, task_detail
+from nightcrew.views.text.final_summary import closing
+from nightcrew.views.text.narration import Line, doing, narrate
+from nightcrew.views.text.summary import summary
+
+JOBS_SHOWN = 20
+NO_PLANNER = "it waits for a planner. Start one with `nightcrew planner --nats URL`"
+
+
+async def status(name: str | None, nats: str | None, as_json: bool) -> None:
+    async def reader(opened: Opened) -> tuple[Opened, State, bool, list[links.Link] | None]:
+        state, log = await opened.state(), opened.log
+        shared = bool(nats) and state.going
+        unplanned = shared and not await request_reply.is_scheduled(log.bus, log.run)
+        return opened, state, unplanned, await links.read(log)
+
+    opened, state, unplanned, proposed = await read_run(name, nats, reader)
+    if as_json:
+        facts = summary(state, opened.attended) | ({"reason": NO_PLANNER} if unplanned else {})
+        if proposed is not None or state.mission.pull_request:
+            facts["pull_requests"] = links.facts(proposed or [])
+        screen.show_json(facts)
+        return
+    if unplanned:
+        rest = closing(state, attended=True).partition("\n\n")[2]
+        screen.show(f"Run {state.mission.name}: running, but {NO_PLANNER}.\n\n{rest}")
+        return
+    git = "git"
+    if opened.folder:
+        with suppress(NightcrewError):
+            git = (
+                Repository(Path(state.charter.source.checkout or opened.folder.git_dir))
+            ).shell_command()
+    screen.show(closing(state, opened.attended, git))
+    for link in proposed or ():
+        screen.show(f"Pull request: {one_line(link.url, 500)} ({link.state} when last seen)")
+    if opened.attended and (running := list(state.docket.running.values())[:JOBS_SHOWN]):
+        screen.show("\n  ".join(["\nNow:", *(one_line(doing(state, p.job)) for p in running)]))
+
+
+async def show(name: str | None, nats: str | None, subject: str) -> None:
+    async def reader(opened: Opened) -> list[str]:
+        state = await opened.state()
+        texts: AsyncIterator[str]
+        if subject == PLAN:
+            texts = task_detail.of_plan(state, opened.log)
+        elif subject in state.docket.all and subject not in state.board.cards:
+            texts = task_detail.of_job(state, opened.log, state.docket.all[subject])
+        else:
+            texts = task_detail.of_task(state, opened.log, find_task(state, subject))
+        gone = ["\nThe run's transcripts and diffs have expired."] * await is_expired(opened.log)
+        return [*[text async for text in texts], *gone]
+
+    screen.show("\n".join(await read_run(name, nats, reader)).lstrip("\n"))
+
+
+async def logs(
+    name: str | None,
+    nats: str | None,
+    task: str | None,
+    follow: bool,
+    role: str | None = None,
+    as_json: bool = False,
+) -> None:
+    def wanted(line: Line, state: State) -> bool:
+        card = state.board.cards.get(line.task or "")
+        lineage = card.lineage() if card else []
+        return task is None or any(task == c.id or task in c.task.paths for c in lineage)
+
+    lines: list[str] = []
+
+    def listener(state: State, event: Event, at: float) -> None:
+        if role and attribution.role_of(state, event) != role:
+            return
+        for line in narrate(state, event):
+            if not wanted(line, state):
+                continue
+            if as_json:
+                lines.append(attribution.as_record(state, event, at, line))
+            else:
+                lines.append(f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(at))} {line}")
+
+    def flush() -> None:
+        if lines:
+            screen.show("\n".join(lines))
+        lines.clear()
+
+    async def reader(opened: Opened) -> None:
+        lines.clear()
+        state = await opened.state(listener)
+        if task and (state.board.cards or not follow):
+            find_task(state, task)
+        if follow and opened.attended and state.going:
+            lines.clear()
+            replay = Replay(listener)
+            await opened.log.catch_up(replay)
+            flush()
+            with suppress(BusDown):
+                async with aclosing(opened.log.follow(replay.position)) as entries:
+                    async for sequence, entry in entries:
+                        replay.feed(sequence, entry)
+                        flush()
+                        if replay.state and not replay.state.going and not replay.holding:
+                            break
+
+    await read_run(name, nats, reader)
+    flush()
+
+
+async def export(name: str | None, nats: str | None) -> None:
+    async def reader(opened: Opened) -> str:
+        decisions: list[tuple[float, Line]] = []
+
+        def listener(state: State, event: Event, at: float) -> None:
+            decisions.extend((at, x) for x in narrate(state, event) if x.weight == "decision")
+
+        return export_document.document(await opened.state(listener), opened.attended, decisions)
+
+    screen.show(await read_run(name, nats, reader))

@@ -1,0 +1,162 @@
+"""`nightcrew rejudge`: how other models would have judged a run's changes."""
+
+import asyncio
+import math
+import os
+from collections.abc import Iterator
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from common import models
+from common.base.errors import NightcrewError
+from common.base.text import count, some
+from common.domain.mission.mission import (
+    DEFAULT_TOKENS,
+    Ceilings,
+    JudgeSpec,
+    ModelSpec,
+    SandboxSpec,
+)
+from common.domain.mission.run_spec import Charter
+from common.domain.mission.task import Refused
+from common.runtime.jobs.process_context import Premises, holder_name
+from nightcrew.host import screen
+from nightcrew.project.inputs import mission_file, models_file
+from nightcrew.project.project import nearest
+from nightcrew.runs.housekeeping import require_whole
+from nightcrew.runs.lookup import open_run
+from nightcrew.runs.rejudging import cases as stored
+from nightcrew.runs.rejudging.cases import Case
+from nightcrew.runs.rejudging.funding import funded
+from nightcrew.runs.rejudging.offline_review import Hearing, Ruling, Spent
+from nightcrew.runs.rejudging.scorecard import scorecard
+from nightcrew.runs.rejudging.scores import Heard, score
+from nightcrew.views.text.summary import EXIT_CODES
+
+DEFAULT_USD = 5.0
+
+
+async def rejudge(
+    name: str | None,
+    nats: str | None,
+    *,
+    labels: tuple[str, ...],
+    tables: Path | None,
+    usd: float | None,
+    tokens: int | None,
+    limit: int,
+    workers: int,
+    as_json: bool,
+) -> int:
+    judges, defined = list(dict.fromkeys(labels)), _defined(tables)
+    async with AsyncExitStack() as stack:
+        # All that is needed is fetched first, so that the run's store is free while models think.
+        async with open_run(name, nats) as opened:
+            state, run = await opened.state(), opened.log.run
+            await require_whole(opened.log)
+            charter = _charter(state.charter, judges, defined, own=not nats)
+            ceilings = _ceilings(charter, judges, usd, tokens)
+            premises = Premises(opened.log.bus, holder_name("rejudge", os.getpid()))
+            stack.push_async_callback(premises.close)
+            bundles = premises.site(run).bundles
+            bundles.cache.cut_history_at(charter.source.shallow)
+            cases = await stored.gather(state, bundles, limit)
+        if not cases:
+            raise NightcrewError(
+                f"The run {state.mission.name} has no change that passed its checks, so there is "
+                "nothing to rejudge yet."
+            )
+        purse = await stack.enter_async_context(funded(charter, judges, ceilings, nats))
+        screen.say(f"Putting {count(len(cases), 'change')} before {some(judges)}.")
+        hearings = (
+            (case, {label: Hearing(premises, run, charter, purse, case, label) for label in judges})
+            for case in cases
+        )
+        heard, stopped = await _hear(hearings, workers)
+    heard.sort(key=lambda pair: cases.index(pair[0]))
+    unheard, spent = len(cases) - len(heard), purse.ledger.spent.usd
+    priced = {label: models.is_priced(charter.mission.model(label)) for label in judges}
+    scores = score(state.mission.name, priced, heard, unheard, spent, stopped)
+    if as_json:
+        screen.show_json(msgspec.to_builtins(scores))
+    else:
+        screen.show(scorecard(scores))
+    return EXIT_CODES["stopped" if stopped else "succeeded"]
+
+
+async def _hear(
+    hearings: Iterator[tuple[Case, dict[str, Hearing]]], workers: int
+) -> tuple[Heard, str | None]:
+    """A case counts once every judge has ruled on it. After trouble, no new one is begun."""
+    heard: Heard = []
+    trouble: list[Exception] = []
+
+    async def work() -> None:
+        while not trouble and (turn := next(hearings, None)):
+            case, by_model = turn
+            rulings: dict[str, Ruling] = {}
+            try:
+                for label, hearing in by_model.items():
+                    rulings[label] = await hearing.ruling()
+            except (Spent, Refused, NightcrewError) as error:
+                trouble.append(error)
+            else:
+                heard.append((case, rulings))
+                if len(heard) % 20 == 0:
+                    screen.say(f"{len(heard)} done")
+
+    await asyncio.gather(*(work() for _ in range(workers)))
+    if trouble and not heard and not isinstance(trouble[0], Spent):
+        raise NightcrewError(str(trouble[0]))
+    return heard, str(trouble[0]).rstrip(".") if trouble else None
+
+
+def _defined(tables: Path | None) -> dict[str, ModelSpec]:
+    if tables:
+        return models_file.load(tables).models
+    file = nearest(Path("nightcrew.toml"))
+    return mission_file.load(file, fleet=True).models if file.exists() else {}
+
+
+def _charter(
+    charter: Charter, judges: list[str], defined: dict[str, ModelSpec], *, own: bool
+) -> Charter:
+    """A run on a shared bus may be anybody's, and must not choose this host's keys or files."""
+    mission = charter.mission
+    mission = replace(mission, models=(mission.models if own else {}) | defined)
+    for label in judges:
+        try:
+            models.read_key(mission.model(label))
+        except KeyError:
+            known = f" The names here are: {some(list(mission.models), 20)}." * bool(mission.models)
+            raise NightcrewError(
+                f"There is no model {label}. Write anthropic:NAME or openai:NAME, or define "
+                f"[models.{label}] in nightcrew.toml or in the file of --models.{known}"
+            ) from None
+    # With a model in the mission, commands get a real sandbox or do not run.
+    mission = replace(mission, judge=JudgeSpec(mission.judge.gate, judges[0]))
+    if own:
+        return replace(charter, mission=mission)
+    mission = replace(mission, sandbox=SandboxSpec(), repo=replace(mission.repo, setup=None))
+    return replace(
+        charter, mission=mission, source=replace(charter.source, checkout=None, carry=())
+    )
+
+
+def _ceilings(
+    charter: Charter, judges: list[str], usd: float | None, tokens: int | None
+) -> Ceilings:
+    if usd is not None and not math.isfinite(usd):
+        raise NightcrewError(f"--usd is {usd}. Give a number of dollars.")
+    unpriced = [label for label in judges if not models.is_priced(charter.mission.model(label))]
+    if unpriced and usd is not None:
+        raise NightcrewError(
+            f"--usd cannot be enforced, because {unpriced[0]} has no known price. "
+            "Give its table a price, or use --tokens."
+        )
+    if usd is None and tokens is None:
+        return Ceilings(tokens=DEFAULT_TOKENS) if unpriced else Ceilings(usd=DEFAULT_USD)
+    return Ceilings(usd=usd, tokens=tokens)

@@ -1,0 +1,38 @@
+"""`nightcrew reload`: an edit of the mission takes effect while its run goes on."""
+
+from pathlib import Path
+
+from common.base.errors import NightcrewError
+from nightcrew.host import screen
+from nightcrew.project.admission import enquire
+from nightcrew.project.edits import reconcile
+from nightcrew.project.launch import note_reload
+from nightcrew.project.project import nearest, open_project
+from nightcrew.runs.lookup import open_run_of
+from nightcrew.runs.schedules.account import as_drawn
+from nightcrew.runs.steering import Order, draw, give
+
+
+async def reload(file: Path, nats: str | None) -> None:
+    project = open_project(file, fleet=bool(nats))
+    async with open_run_of(project, nats) as opened:
+        if nats:
+            project, refusal = await enquire(opened.log.bus, project, file)
+            if refusal:
+                raise NightcrewError(refusal)
+        state = await opened.state()
+        if state.ended:
+            raise NightcrewError(f"The run {state.mission.name} has ended. Nothing was changed.")
+        charter = as_drawn(project, state.mission).charter
+        if project.pooled and opened.attended:
+            charter = await draw(opened, state, charter)
+        edited, explanations = reconcile(state, charter)
+        for explanation in explanations:
+            screen.say(explanation)
+        if opened.folder:
+            note_reload(opened.folder, nearest(file))
+        if not edited:
+            screen.say("The run has this mission already.")
+            return
+        words = "\n".join([*edited.changes, "Jobs that start from now on have these changes."])
+        screen.say(await give(opened, state, Order(words, (edited,), needs_a_crew=True)))

@@ -1,0 +1,154 @@
+"""`nightcrew planner`, `worker` and `judge`: one role as a long-lived process."""
+
+import asyncio
+import importlib
+import logging
+import os
+import resource
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from common import sandbox
+from common.base import background
+from common.base.errors import NightcrewError
+from common.base.masking import Secrets
+from common.base.threads import blocking
+from common.bus import access, request_reply
+from common.bus.connection import Bus, connect
+from common.domain.mission.mission import SandboxSpec
+from common.models import key_variable
+from common.runtime.jobs.policy import Least, Policy, Terms
+from common.runtime.jobs.process_context import Premises, holder_name, sweep
+from common.runtime.telemetry import log_context
+from common.runtime.telemetry.meters import Meters
+from common.runtime.telemetry.metrics_cache import Roster
+from nightcrew.host import logs
+from nightcrew.host.health import Vitals
+from nightcrew.host.signals import until_signal
+
+log = logging.getLogger("nightcrew.commands.role")
+
+# Every agent that waits for a model holds a connection, and the usual soft limit is 1,024.
+WANTED_FILES = 65_536
+
+
+async def main(role: str, **options: Any) -> int:
+    """`serve` as a command. Once it has begun to serve, even its last words are a log line."""
+    vitals = Vitals()
+    try:
+        await serve(role, vitals=vitals, **options)
+    except (NightcrewError, OSError) as error:
+        if vitals.bus is None:
+            raise NightcrewError(Secrets(log_context.key_variables).mask(str(error))) from None
+        log.error("Error: %s", error)
+        return 2
+    return 0
+
+
+async def serve(
+    role: str,
+    nats: str,
+    slots: int,
+    drain: float,
+    *,
+    models: Path | None = None,
+    least_sandbox: Least | None = None,
+    metrics_port: int | None = None,
+    metrics_host: str = "127.0.0.1",
+    meters_file: Path | None = None,
+    gate_slots: int | None = None,
+    vitals: Vitals | None = None,
+) -> None:
+    logs.start(role, nats)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, WANTED_FILES)), hard))
+    policy, vitals = _policy(models, least_sandbox), vitals or Vitals()
+    meters, roster = Meters(), Roster() if metrics_port and role == "planner" else None
+    async with AsyncExitStack() as stack:
+        if metrics_port:
+            from nightcrew.host import endpoints
+            from nightcrew.views.metrics import exposition
+            from nightcrew.views.metrics.processes import ProcessCollector
+            from nightcrew.views.metrics.runs import RosterCollector
+
+            runs = [RosterCollector(roster)] if roster else []
+            page = exposition.route(ProcessCollector(lambda: {role: meters}), *runs)
+            routes = {**endpoints.of(vitals), "/metrics": page}
+            await stack.enter_async_context(endpoints.serving(metrics_host, metrics_port, routes))
+        if meters_file:
+            from nightcrew.host.local_roles.meter_files import keep_writing
+
+            stack.callback(background.start(keep_writing(meters_file, meters), "metering").cancel)
+        work = _work(role, nats, slots, drain, policy, vitals, meters, roster, gate_slots)
+        try:
+            await until_signal(vitals.watch(), work)
+        except* NightcrewError as group:
+            raise _first(group) from None
+
+
+def _policy(models: Path | None, least: Least | None) -> Policy:
+    if models is None:
+        return Policy(None, least or "none")
+    from nightcrew.project.inputs.models_file import Watched
+
+    watched = Watched(models)
+
+    def terms() -> Terms:
+        now = watched()
+        log_context.key_variables.update(filter(None, map(key_variable, now.models.values())))
+        return now
+
+    terms()
+    return Policy(terms, least or "landlock")
+
+
+async def _work(
+    role: str,
+    nats: str,
+    slots: int,
+    drain: float,
+    policy: Policy,
+    vitals: Vitals,
+    meters: Meters,
+    roster: Roster | None,
+    gate_slots: int | None,
+) -> None:
+    # Each process loads its own role and no other.
+    module = importlib.import_module(f"{role}.role")
+    async with connect(nats) as bus:
+        if not access.is_private():
+            await _open_to_submitters(bus, role, policy)
+        sweeping = background.start(asyncio.to_thread(sweep), "removing old worktrees")
+        premises = Premises(bus, holder_name(role, os.getpid()), policy, meters, roster)
+        vitals.bus = bus
+        log.info("%s serves %s with %d slots", premises.holder, bus.address, slots)
+        try:
+            async with asyncio.TaskGroup() as group:
+                if not access.is_private():
+                    from nightcrew.runs.housekeeping import keep_house
+
+                    group.create_task(keep_house(bus, expiring=role == "planner"))
+                await module.serve(premises, slots, drain, *filter(None, [gate_slots]))
+        finally:
+            await asyncio.wait([sweeping])
+            await premises.close()
+
+
+async def _open_to_submitters(bus: Bus, role: str, policy: Policy) -> None:
+    secrets = access.secret_files()
+    # A host that cannot keep its promise says so now, and not by stopping somebody's run.
+    if policy.least != "none" or secrets:
+        spec, least = SandboxSpec(), policy.least
+        await blocking(sandbox.choose, spec, log.info, models=False, least=least, secrets=secrets)
+    if policy.trusting:
+        log.warning(
+            "Whoever can submit a mission can use this host's keys and files. "
+            "Give --models FILE to prevent that."
+        )
+    await request_reply.on_enquiry(bus, role, policy.consider)
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

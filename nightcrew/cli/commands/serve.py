@@ -1,0 +1,69 @@
+"""`nightcrew serve`: routes on one port, and the side tasks that run beside them."""
+
+import socket
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+from starlette.routing import BaseRoute
+
+from nightcrew.host import screen
+from nightcrew.host.health import Vitals
+from nightcrew.host.signals import until_signal
+from nightcrew.runs.housekeeping import keep_house, keep_seconds
+from nightcrew.server.dashboard import routes as dashboard
+from nightcrew.server.dashboard.catalog import open_shelf
+from nightcrew.server.dashboard.continuing import Continuer
+from nightcrew.server.dashboard.launcher import Launcher
+from nightcrew.server.dashboard.parent import Parent
+from nightcrew.server.http import health_routes
+from nightcrew.server.http.address import TOKEN_VARIABLE, access_for, listen
+from nightcrew.server.http.web import serve_http
+
+
+async def serve(
+    *,
+    host: str,
+    port: int,
+    nats: str | None,
+    allowed: tuple[str, ...] = (),
+    fds: tuple[int, int] | None = None,
+    files: tuple[Path, ...] = (),
+) -> None:
+    """`run --dashboard` gives `fds`: a socket that listens on loopback, and one to itself."""
+    access = access_for(host, allowed)
+    # A wrong age is refused before anything is served.
+    keep_seconds()
+    parent = Parent(socket.socket(fileno=fds[1])) if fds else None
+    with socket.socket(fileno=fds[0]) if fds else listen(host, port, "--port") as listener:
+        port = listener.getsockname()[1]
+        async with open_shelf(nats) as shelf, AsyncExitStack() as stack:
+            # Every route needs the token, unless it is a `guard.OpenRoute`.
+            routes: list[BaseRoute] = []
+            served: dict[str, Path] = {}
+            # If one of these ends, the command ends.
+            side_tasks: list[Coroutine[Any, Any, None]] = []
+            if shelf.bus:
+                vitals = Vitals()
+                vitals.bus = shelf.bus
+                routes += health_routes.routes(vitals)
+                side_tasks.append(vitals.watch())
+            if files:
+                from nightcrew.server.schedule.service import scheduling
+
+                hooks, keepers, served = await stack.enter_async_context(scheduling(files, nats))
+                routes += hooks
+                side_tasks += keepers
+            launcher = Launcher(parent)
+            stack.push_async_callback(launcher.close)
+            continuer = Continuer(shelf.bus, launcher, served)
+            routes += dashboard.routes(dashboard.Site(shelf, continuer, parent))
+            if parent:
+                side_tasks.append(parent.attend(port, launcher.busy))
+            else:
+                side_tasks.append(keep_house(shelf.bus, expiring=True, serving=True))
+
+            hint = "" if access.generated else f" (sign in with {TOKEN_VARIABLE})"
+            screen.say(f"Dashboard: {access.url(port)}{hint}")
+            await until_signal(serve_http(routes, access, listener), *side_tasks)

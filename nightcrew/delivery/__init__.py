@@ -1,0 +1,1 @@
+"""Brings a run's result to people: the branch, a push, pull requests and notifications."""

@@ -1,0 +1,1 @@
+"""This machine: its processes, its state folder, its terminal and its ports."""

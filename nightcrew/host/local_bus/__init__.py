@@ -1,0 +1,1 @@
+"""A local run's private nats-server, and the repair of its store."""

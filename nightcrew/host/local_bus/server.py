@@ -1,0 +1,149 @@
+"""A run's private nats-server: on loopback, on a free port, behind a token."""
+
+import asyncio
+import json
+import os
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from common.base import files, programs
+from common.base.errors import NightcrewError
+from common.base.record import Record
+from common.bus.connection import Bus, BusDown, connect
+from nightcrew.host import screen
+from nightcrew.host.child import Child, how
+from nightcrew.host.folder import RunFolder
+from nightcrew.host.local_bus.repair import repair
+
+START_SECONDS = 60.0
+MAX_FALSE_STARTS = 5
+WATCH_SECONDS = 0.1
+SYNCS_FROM = (2, 10)
+SYNC_VARIABLE = "NIGHTCREW_SYNC"
+
+
+class Address(Record, frozen=True):
+    url: str
+    token: str
+
+
+def lock_store(folder: RunFolder) -> IO[bytes] | None:
+    """Two servers on one store would ruin it. The server inherits this lock, and keeps it."""
+    held = files.lock(folder.path / "bus.lock", wait=False)
+    if held:
+        (folder.path / "address").unlink(missing_ok=True)
+    return held
+
+
+def announced(folder: RunFolder) -> Address | None:
+    """Where the server of a run that is going can be reached."""
+    try:
+        return msgspec.json.decode((folder.path / "address").read_bytes(), type=Address)
+    except FileNotFoundError:
+        return None
+
+
+def _wants_syncing() -> bool:
+    if (wanted := os.environ.get(SYNC_VARIABLE) or "always") not in ("always", "lazily"):
+        raise NightcrewError(f'{SYNC_VARIABLE} is {wanted!r}. Write "always" or "lazily".')
+    return wanted == "always"
+
+
+class Server:
+    address: Address
+    child: Child
+    # Starts it again whenever it ends, and raises if that cannot be done.
+    keeper: "asyncio.Task[None]"
+
+    def __init__(self, folder: RunFolder, held: IO[bytes]) -> None:
+        self._folder, self._held = folder, held
+        self._program, version = programs.nats_server_and_version(screen.say)
+        self._synced = version >= SYNCS_FROM and _wants_syncing()
+        # A server that ends in order removes this file.
+        self._was_killed = any(folder.path.glob("*.ports"))
+        self._token, self._port = f"t{secrets.token_hex(16)}", -1
+
+    async def start(self) -> None:
+        """A restart keeps the port and the token, so that clients reconnect by themselves."""
+        for tries_left in reversed(range(MAX_FALSE_STARTS)):
+            try:
+                await self._start_once()
+                return
+            except NightcrewError:
+                if not tries_left:
+                    raise
+                await asyncio.sleep(WATCH_SECONDS)
+
+    async def keep_running(self) -> None:
+        while True:
+            code = await self.child.wait(WATCH_SECONDS)
+            screen.say(f"nats-server ended ({how(code)}). Starting another.")
+            await self.start()
+
+    @asynccontextmanager
+    async def connected(self, patience: float) -> AsyncIterator[Bus]:
+        async with AsyncExitStack() as stack:
+            for tries_left in reversed(range(MAX_FALSE_STARTS)):
+                try:
+                    link = connect(self.address.url, self.address.token, patience=patience)
+                    bus = await stack.enter_async_context(link)
+                    break
+                except BusDown:
+                    # It may have died just now, and is then on its way back.
+                    if not tries_left:
+                        raise
+                    await asyncio.sleep(WATCH_SECONDS)
+            await repair(self._folder.store, bus, was_killed=self._was_killed)
+            yield bus
+
+    async def _start_once(self) -> None:
+        path = self._folder.path
+        # The token is in a private file, since anyone can read a command line.
+        settings = f"listen: 127.0.0.1:{self._port}\nauthorization {{ token: {self._token} }}\n"
+        # The default limit is a share of the free space, against which the store itself counts.
+        settings += "jetstream {\nmax_file_store: 1024TB\n"
+        settings += "sync_interval: always\n" * self._synced + "}\n"
+        files.replace_with(path / "bus.conf", settings.encode())
+        for stale in path.glob("*.ports"):
+            stale.unlink()
+        argv: list[str | Path] = [self._program, "--config", path / "bus.conf", "--jetstream"]
+        argv += ["--store_dir", self._folder.store, "--ports_file_dir", path]
+        self.child = Child(argv, path / "logs/bus.log", env={}, keep=[self._held.fileno()])
+        deadline = time.monotonic() + START_SECONDS
+        while not (url := self._listening_at()):
+            if self.child.poll() is not None or time.monotonic() > deadline:
+                await self.child.stop(0)
+                raise NightcrewError(f"nats-server did not start:\n{self.child.last_words()}")
+            await asyncio.sleep(0.005)
+        self.address, self._port = Address(url, self._token), int(url.rpartition(":")[2])
+
+    def announce(self) -> None:
+        files.replace_with(self._folder.path / "address", msgspec.json.encode(self.address))
+
+    def _listening_at(self) -> str | None:
+        for ports in self._folder.path.glob("*.ports"):
+            try:
+                return str(json.loads(ports.read_bytes())["nats"][0])
+            except (ValueError, FileNotFoundError):
+                break  # It is still being written.
+        return None
+
+
+@asynccontextmanager
+async def serving(folder: RunFolder, held: IO[bytes]) -> AsyncIterator[Server]:
+    server = Server(folder, held)
+    await server.start()
+    server.keeper = asyncio.create_task(server.keep_running())
+    try:
+        yield server
+    finally:
+        server.keeper.cancel()
+        await asyncio.gather(server.keeper, return_exceptions=True)
+        (folder.path / "address").unlink(missing_ok=True)
+        await server.child.stop(10)

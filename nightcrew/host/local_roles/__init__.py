@@ -1,0 +1,1 @@
+"""The planner, worker and judge processes of a local run."""

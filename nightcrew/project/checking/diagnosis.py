@@ -1,0 +1,312 @@
+"""Why a gate that may pass by hand fails in the sandbox.
+
+It reads the gate's output, its scripts and the checkout. It runs no command and opens no
+connection, so each cause is an inference.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from common.base.text import clip, one_line, some, uncoloured
+from common.domain.mission.scope import within
+from common.git.command import as_the_user, git, names
+from common.runtime.workspaces.workspace import Bench
+from common.sandbox.hidden import explain, line_to_add, unseen
+from nightcrew.project.project import Project
+from nightcrew.project.survey.checkout import Checkout
+from nightcrew.project.survey.node_project import NodeProject
+
+_OUTPUT_BYTES = 400_000
+_SCRIPT_BYTES = 50_000
+_MOST_UNTRACKED = 500
+_NO_ROUTE = re.compile(
+    r"name resolution|name or service not known|\bENOTFOUND|EAI_AGAIN|dns error|UnknownHost"
+    r"|(could not|couldn't|failed to) (resolve|lookup|translate) (host|address)|no such host"
+    r"|network is unreachable|ENETUNREACH|dial tcp: lookup|network (connectivity is|was) disabled"
+    r"|--offline was specified|offline mode \(|(no|an) internet connection",
+    re.IGNORECASE,
+)
+_NO_SERVICE = re.compile(
+    r"connection ?refused|ECONNREFUSED|(could not|couldn't|cannot|can't|unable to|failed to)"
+    r" connect|ConnectException|no response$",
+    re.IGNORECASE | re.MULTILINE,
+)
+_NO_SOCKET = re.compile(
+    r"(socket|listen|connect|bind|dial)(.*\n){0,3}.*(permission denied|EACCES|EPERM|not permitted)",
+    re.IGNORECASE,
+)
+_LOCAL_ADDRESS = re.compile(
+    r"""(?:localhost|127\.0\.0\.1|\[::1\])["']?(?:[:/, ]+| port | -p ?)(\d{2,5})\b"""
+)
+_UNIX_SOCKET = re.compile(r"/[\w./-]+(?:\.sock(?:et)?|\.s\.PGSQL\.\d+)\b")
+_MISSING = re.compile(
+    r"No module named '?([\w.]+)|Cannot find (?:module|package) '([^']+)'"
+    r"|([\w./-]+): (?:command )?not found"
+)
+_NO_REVISION = re.compile(r"(unknown|bad) revision|not a valid (object|commit|ref)", re.IGNORECASE)
+_LOOKED_FOR = re.compile(
+    r"no module|cannot (import|find|open)|not found|no such|\bENOENT|not exist|resolve|missing"
+    r"|can't open|couldn't|could not|failed to|unable to",
+    re.IGNORECASE,
+)
+# Left by tools and editors, and needed by no test.
+_LITTER = re.compile(
+    r"(^|/)(__pycache__|\.\w*cache|\.coverage.*|coverage|htmlcov|\.hypothesis|\.[tn]ox|\.idea|\.vscode"
+    r"|\.DS_Store|target|\.benchmarks|\.turbo|nightcrew.*|.*\.(py[co]|log|swp|lock|egg-info))$"
+)
+_BUILT = re.compile(r"(^|/)(dist|build|lib|out|types|.*\.(so|node))$")
+# A command has its own, or the shell sets them.
+_REPLACED = re.compile(r"_|(OLD)?PWD|HOME|TMPDIR|SHLVL|PS\d|IFS|HOSTNAME|NIGHTCREW_\w+|\w")
+
+
+def diagnose(project: Project, bench: Bench, output: str) -> str:
+    """The causes that the evidence points to, each with its remedy; else what is different here."""
+    case = _Case(project, bench, output)
+    causes = [
+        *case.missing_files(),
+        *case.hidden_paths(),
+        *case.network(),
+        *case.variables(),
+        *case.closed_folders(),
+        *case.branches(),
+    ] or [*case.missing_tools()]
+    heading = "If it passes by hand, the likely cause:"
+    if not causes:
+        heading, causes = "Its output names no cause. If it passes by hand:", [*case.differences()]
+    return "\n".join([heading, *(f"  - {cause}." for cause in causes)])
+
+
+class _Case:
+    def __init__(self, project: Project, bench: Bench, output: str) -> None:
+        self._project, self._bench, self._spec = project, bench, bench.sandbox.spec
+        self._carry = project.charter.source.carry
+        self._output = uncoloured(clip(output, _OUTPUT_BYTES))
+        self._complaints = "\n".join(filter(_LOOKED_FOR.search, self._output.splitlines()))
+        repository, base = project.repository, project.charter.source.base
+        self._checkout = Checkout(repository.root, repository.tracked(base))
+        self._command = "\n".join(filter(None, (project.charter.smoke, project.mission.judge.gate)))
+        self._scripts = "\n".join((self._command, *self._named_scripts()))
+        self._untracked = self._list_untracked()
+
+    def missing_files(self) -> Iterator[str]:
+        asked = unseen(self._bench.sandbox, self._bench.place, self._scripts, "").uncommitted
+        lacking = [
+            path
+            for path in self._untracked
+            if _is_named(path, self._complaints) or any(within(name, [path]) for name in asked)
+        ]
+        if not lacking:
+            return
+        carry = line_to_add("repo", "carry", (*self._own_carry(), *lacking))
+        yield f"Worktrees lack {_listed(lacking)}, which git does not track: {carry}"
+        if built := [path for path in lacking if _BUILT.search(path)]:
+            yield (
+                f"If {_listed(built)} is built from code that tasks change, begin judge.gate with "
+                "the build instead. A carried copy would hide their changes from the tests"
+            )
+
+    def hidden_paths(self) -> Iterator[str]:
+        sandbox, place = self._bench.sandbox, self._bench.place
+        found = unseen(sandbox, place, self._scripts, self._output)._replace(uncommitted=[])
+        if advice := explain(sandbox, place, found):
+            yield advice
+        node = NodeProject(self._checkout)
+        if not sandbox.mounts and node.links_to_itself() and not self._project.charter.setup:
+            yield (
+                "The links in node_modules lead to your checkout, since only bubblewrap can put "
+                "the worktree there. Take out repo.carry and, "
+                + line_to_add("repo", "setup", node.install())
+            )
+
+    def network(self) -> Iterator[str]:
+        if self._spec.network or self._bench.sandbox.kind == "none":
+            return
+        opening = line_to_add("sandbox", "network", True)
+        ports = dict.fromkeys(_LOCAL_ADDRESS.findall(f"{self._output}\n{self._scripts}"))
+        served = [port for port in ports if int(port) in _listening_ports()]
+        landlock = self._bench.sandbox.kind == "landlock"
+        if sockets := [path for path in _UNIX_SOCKET.findall(self._output) if os.path.exists(path)]:
+            line = line_to_add("sandbox", "read", (*self._spec.read, sockets[0]))
+            yield (
+                f"The gate needs the service behind {sockets[0]}. To let every command use it, "
+                + (f"open the network: {opening}" if landlock else line)
+                + ". Docker's socket gives them control of this machine" * ("docker" in sockets[0])
+            )
+        elif served or _NO_SERVICE.search(self._output):
+            service = f"this machine's service on port {some(served)}" if served else "a service"
+            # Landlock has no loopback.
+            remedy = "Open" if landlock else "Start the service within the gate, or open"
+            yield (
+                f"The gate tries to reach {service}, and the sandbox's network is closed. "
+                f"{remedy} the network (sandbox.network): {opening}"
+            )
+        elif _NO_ROUTE.search(self._output):
+            yield (
+                "The gate tries to reach another host, and the sandbox's network is closed. "
+                "Download what it needs in repo.setup, or open the network (sandbox.network): "
+                + opening
+            )
+        elif landlock and _NO_SOCKET.search(self._output):
+            yield (
+                "The gate opens a socket, and Landlock closes the whole network, loopback too. "
+                f"Install bubblewrap, or open the network (sandbox.network): {opening}"
+            )
+
+    def variables(self) -> Iterator[str]:
+        words = set(re.findall(r"\w+", self._output))
+        words |= set(re.findall(r"""(?:\$\{?|env\w*[.(\[ ](?:get\()?["']?)(\w+)""", self._scripts))
+        if wanted := [name for name in self._withheld() if name in words]:
+            yield f"The gate names {_listed(wanted)}, {self._passing_on(wanted)}"
+        elif paths := [name for name in self._withheld() if self._leads_to_missing_module(name)]:
+            yield f"The missing module is on {_listed(paths)}, {self._passing_on(paths)}"
+
+    def branches(self) -> Iterator[str]:
+        lines = "\n".join(filter(_NO_REVISION.search, self._output.splitlines()))
+        words = set(re.findall(r"[\w/-]+(?:\.[\w/-]+)*", lines))
+        refs = self._git("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes")
+        if named := [name for name in refs.decode(errors="replace").split() if name in words]:
+            yield (
+                f"The gate asks git for {_listed(named)}, and worktrees have tags but no branches. "
+                "Have it test everything, or name a tag or a commit"
+            )
+
+    def closed_folders(self) -> Iterator[str]:
+        lines = self._output.splitlines()
+        denied = "\n".join(filter(re.compile("(?i)read-only|EROFS|denied|EACCES").search, lines))
+        if written := [name for name in self._carry if f"{name}/" in denied]:
+            remedy = "Make it with repo.setup in place of repo.carry"
+            if any(name.endswith("node_modules") for name in written):
+                install = line_to_add("repo", "setup", NodeProject(self._checkout).install())
+                remedy = f"Take out repo.carry and, {install}"
+            yield (
+                f"The gate may write to {_listed(written)}, which is carried and so read-only. "
+                + remedy
+            )
+        if self._bench.sandbox.kind == "landlock" and re.search(r"/proc/|uv_resident_set", denied):
+            yield "Landlock closes /proc, which Yarn 1 and other tools read. Install bubblewrap"
+        own = re.escape(str(self._bench.place.scratch.parent))
+        if self._bench.sandbox.kind == "landlock" and re.search(
+            r"(?<![\w/])/tmp/", re.sub(own, "", denied)
+        ):
+            yield "Landlock closes /tmp. Have the tests use $TMPDIR, or install bubblewrap"
+
+    def missing_tools(self) -> Iterator[str]:
+        if not (missing := _MISSING.search(self._output)):
+            return
+        name = one_line(missing[missing.lastindex or 0])
+        if re.search(r"/(dist|build|out)/", name):
+            yield f"No build has made {name}. Begin judge.gate with the project's build"
+        else:
+            yield (
+                f"{name} is not installed where the sandbox "
+                "can see it. Install it in the checkout's .venv or node_modules and name that in "
+                "repo.carry, put it on PATH, or install it with repo.setup"
+            )
+
+    def differences(self) -> Iterator[str]:
+        if self._untracked:
+            carry = line_to_add("repo", "carry", (*self._own_carry(), *self._untracked[:5]))
+            yield f"Worktrees lack {_listed(self._untracked)}. If the gate needs that, {carry}"
+        if read := self._read_by_the_code(self._withheld()):
+            yield f"The repository reads {_listed(read)}, {self._passing_on(read)}"
+        if self._bench.sandbox.kind != "none":
+            yield "Your home is hidden. sandbox.read shows more paths"
+            if not self._spec.network:
+                yield "The network is closed, this machine's services too. sandbox.network opens it"
+
+    def _leads_to_missing_module(self, variable: str) -> bool:
+        missing = _MISSING.search(self._output)
+        if variable not in ("PYTHONPATH", "NODE_PATH") or not missing or missing[3]:
+            return False
+        top = re.split(r"[./]", missing[1] or missing[2])[0]
+        folders = (self._checkout.root / entry for entry in os.environ[variable].split(":"))
+        files = (folder / f"{top}{end}" for folder in folders for end in ("", ".py", ".js"))
+        return bool(top) and any(map(os.path.exists, files))
+
+    def _own_carry(self) -> list[str]:
+        """Submodules are carried unasked, and may not be named."""
+        return [name for name in self._carry if name not in self._checkout.tracked]
+
+    def _withheld(self) -> list[str]:
+        """A model's key is for nightcrew, and no output may talk the user into passing it on."""
+        mission, passes = self._project.mission, self._bench.sandbox.passes
+        keys = {"ANTHROPIC_API_KEY", "OPENAI_API_KEY", *mission.key_variables()}
+        kept_back = (name for name in os.environ if not (passes(name) or name in keys))
+        return sorted(name for name in kept_back if not _REPLACED.fullmatch(name))
+
+    def _passing_on(self, variables: list[str]) -> str:
+        secrets = sorted(set(variables).intersection(self._bench.secrets.names.values()))
+        return (
+            "which your shell has and commands do not get (sandbox.env): "
+            + line_to_add("sandbox", "env", (*self._spec.env, *variables))
+            + f". Every command could then read the secret in {some(secrets)}" * bool(secrets)
+        )
+
+    def _read_by_the_code(self, variables: list[str]) -> list[str]:
+        if not (plain := [name for name in variables if re.fullmatch(r"\w+", name, re.ASCII)]):
+            return []
+        pattern = rf"""(\$\{{?|[eE][nN][vV][a-z:]*[.(\[](get\()?["']?)({"|".join(plain)})\b"""
+        base, spared = self._project.charter.source.base, (":!.*", ":!*.md", ":!*.rst")
+        found = self._git("grep", "-I", "-h", "-o", "-E", pattern, base, "--", *spared)
+        words = set(re.findall(r"\w+", found.decode(errors="replace")))
+        return [name for name in plain if name in words]
+
+    def _named_scripts(self) -> Iterator[str]:
+        words = {os.path.normpath(word) for word in re.findall(r"[\w./-]+", self._command)}
+        if "make" in words:
+            words.add("Makefile")
+        if words & {"npm", "pnpm", "yarn"}:
+            scripts = NodeProject(self._checkout).scripts
+            yield from (script for name, script in scripts.items() if name in words)
+        yield from (self._checkout.text(name)[:_SCRIPT_BYTES] for name in sorted(words))
+
+    def _list_untracked(self) -> list[str]:
+        """The files and whole folders that the checkout has and the worktree lacks."""
+        if self._project.repository.bare:
+            return []
+        listing = self._git("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
+        paths = (name.rstrip("/") for name in names(listing) if name.isprintable())
+        present = (*self._carry, *(name.lstrip("/") for name in self._project.charter.sealed))
+        return [
+            path
+            for path in paths
+            if not (_LITTER.search(path) or within(path, present) or self._was_set_up(path))
+        ][:_MOST_UNTRACKED]
+
+    def _was_set_up(self, path: str) -> bool:
+        return bool(self._project.charter.setup) and os.path.lexists(
+            self._bench.worktree.root / path
+        )
+
+    def _git(self, *args: str) -> bytes:
+        root = self._project.repository.root
+        return git(*args, env=as_the_user(root), cwd=root, fine=(0, 1))
+
+
+def _is_named(path: str, text: str) -> bool:
+    """As a path, by its last part, or as a module."""
+    name = PurePosixPath(path).name
+    module = name.partition(".")[0] if re.search(r"\.(py|so|[cm]?[jt]s|json)$", name) else name
+    forms = (
+        rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)" if "." in name else None,
+        rf"""[./'"]{re.escape(module)}(['"/]|$)|(?<![\w.-]){re.escape(module)}/"""
+        if module
+        else None,
+    )
+    return any(re.search(form, text, re.MULTILINE) for form in forms if form)
+
+
+def _listening_ports() -> set[int]:
+    ports = set()
+    for table in ("tcp", "tcp6"):
+        with suppress(OSError):
+            rows = map(str.split, Path("/proc/net", table).read_text().splitlines())
+            ports |= {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == "0A"}
+    return ports
+
+
+def _listed(names: list[str]) -> str:
+    return some([one_line(name) for name in names])

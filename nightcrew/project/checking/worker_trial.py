@@ -1,0 +1,102 @@
+"""The part of `nightcrew check` that tries the worker's command on one task."""
+
+import os
+import re
+import stat
+from collections.abc import Sequence
+from itertools import islice
+from textwrap import indent
+
+from common.agent.prompt import describe_mission, describe_task, joined
+from common.base.text import clip, count
+from common.domain.mission.run_spec import Charter
+from common.domain.mission.scope import trespass
+from common.domain.mission.task import Refused, Rejection, Task
+from common.git.cache import Cache
+from common.runtime.workspaces.pool import Workspace
+from common.runtime.workspaces.workspace import Bench
+from common.sandbox import Sandbox, fill
+from nightcrew.host import screen
+
+_DIFF_BYTES = 6000
+_OUTPUT_BYTES = 2000
+_FILES_SEARCHED = 5000
+
+
+async def look_for_workers(bench: Bench) -> None:
+    """Warn of what a command names and would not find. None of them is run."""
+    for command in filter(None, (rung.command for rung in bench.charter.mission.worker)):
+        program = re.match(r"\s*([\w./-]+)(\s|$)", command)
+        if program and not (await bench.run(f"command -v {program[1]}")).ok:
+            screen.show(f"Warning: the worker's program {program[1]} is not found in the sandbox.")
+        if hidden := bench.explain_hidden(command):
+            screen.show(f"Warning: the worker's command names a file that it cannot see. {hidden}.")
+
+
+async def try_worker(
+    charter: Charter, workspace: Workspace, box: Sandbox, cache: Cache, tasks: Sequence[Task]
+) -> None:
+    command = charter.mission.worker[0].command
+    done = {task.id for task in tasks if task.done}
+    task = next((task for task in tasks if not task.done and done.issuperset(task.after)), None)
+    if not (command and task):
+        return
+    if opening := _opening(box):
+        screen.show(f"Worker: not tried, since {opening}. `nightcrew run --pilot 1` tries it.")
+        return
+    async with workspace.bench(charter, box, charter.source.base, "clean") as bench:
+        bench.announce(task, 1, joined(describe_mission(charter), describe_task(charter, task)))
+        screen.show(f"Worker: tried on {task.id}. Nothing is kept.")
+        try:
+            await _attempt(bench, cache, task, fill(command, task.paths))
+        except Refused as refusal:
+            screen.show(f"  Warning: this attempt would be refused: {refusal.rejection.reason}.")
+            _quote(refusal.rejection.output, _OUTPUT_BYTES)
+
+
+async def _attempt(bench: Bench, cache: Cache, task: Task, command: str) -> None:
+    charter = bench.charter
+    outcome = await bench.perform("command", command)
+    if not outcome.ok:
+        raise Refused(bench.rejection("command", "command", command, outcome))
+    change = await bench.snapshot("check")
+    changed = cache.changed(change)
+    if change.empty:
+        hidden = bench.explain_hidden(command, outcome.output)
+        screen.show(f"  It changed nothing. {hidden or 'A task that needs no work is skipped'}.")
+        _quote(outcome.output, _OUTPUT_BYTES)
+    else:
+        screen.show(f"  It changed {count(len(changed), 'file')}:")
+        _quote(bench.secrets.mask(cache.diff(change).decode(errors="replace")), _DIFF_BYTES)
+    failure: Rejection | None = trespass(changed, task, charter.mission.repo.allow, charter.protect)
+    if not failure and (check := charter.check(task)):
+        await bench.restore(change.commit)
+        if not (failure := await bench.require("check", "check", check, task.paths)):
+            screen.show("  The task's check passes.")
+    if failure:
+        raise Refused(failure)
+
+
+def _opening(box: Sandbox) -> str | None:
+    """How a command could spend, or leave something behind."""
+    if box.kind == "none":
+        return "there is no sandbox"
+    if not box.spec.closed:
+        return "it could spend or write through sandbox." + (
+            "network" if box.spec.network else "write"
+        )
+    if socket := next(filter(_holds_socket, box.spec.read), None):
+        return f"it could reach a service through a socket in {socket}"
+    return None
+
+
+def _holds_socket(name: str) -> bool:
+    top = os.path.realpath(os.path.expanduser(name))
+    below = (os.path.join(folder, file) for folder, _, files in os.walk(top) for file in files)
+    paths = (top, *islice(below, _FILES_SEARCHED))
+    return any(os.path.lexists(path) and stat.S_ISSOCK(os.lstat(path).st_mode) for path in paths)
+
+
+def _quote(text: str, limit: int) -> None:
+    if text.strip():
+        screen.show(indent(clip(text.rstrip(), limit, head=2 / 3), "    ", lambda line: True))

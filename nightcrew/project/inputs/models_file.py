@@ -1,0 +1,69 @@
+"""Reads the operator's file that `--models` names, and again whenever it changes."""
+
+import logging
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from common.base.errors import NightcrewError
+from common.bus import access
+from common.models import key_variable
+from common.runtime.jobs.policy import Terms
+from nightcrew.project.inputs import mission_file, mission_rules, schema, text_file, toml_file
+from nightcrew.project.inputs.flaw import Flaw, quoted
+
+log = logging.getLogger("nightcrew.inputs.models_file")
+
+_DIALECT = replace(
+    mission_file.DIALECT, examples={**mission_file.DIALECT.examples, "name": 'name = "MODEL"'}
+)
+
+
+def load(path: Path) -> Terms:
+    return toml_file.load(path, "models file", _terms)
+
+
+def _terms(document: dict[str, Any]) -> Terms:
+    terms = schema.convert(document, Terms, _DIALECT)
+    mission_rules.check_tables(terms.models)
+    _check_allowance(terms)
+    return terms
+
+
+def _check_allowance(terms: Terms) -> None:
+    for key, paths in (("read", terms.sandbox.read), ("write", terms.sandbox.write)):
+        for position, path in enumerate(paths):
+            if not os.path.isabs(os.path.expanduser(path)):
+                raise Flaw(
+                    ("sandbox", key, position),
+                    f"sandbox.{key} names {quoted(path)}, which is relative. Write the whole path.",
+                )
+    keys = set(map(key_variable, terms.models.values()))
+    for position, name in enumerate(terms.sandbox.env):
+        where = ("sandbox", "env", position)
+        mission_rules.check_variable(where, name)
+        if name in keys or name.startswith(access.PREFIX):
+            raise Flaw(
+                where,
+                f"sandbox.env names {name}, which would hand every mission the fleet's own "
+                "credentials. Remove it.",
+            )
+
+
+class Watched:
+    """The file's last good contents."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._stamp = text_file.stamp(path)
+        self._terms = load(path)
+
+    def __call__(self) -> Terms:
+        if (stamp := text_file.stamp(self._path)) != self._stamp:
+            self._stamp = stamp
+            try:
+                self._terms = load(self._path)
+            except NightcrewError as error:
+                log.warning("%s The last good version stays in force.", error)
+        return self._terms

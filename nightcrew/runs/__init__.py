@@ -1,0 +1,1 @@
+"""Starts, follows, finds and steers runs. Start at `session.py`."""

@@ -1,0 +1,72 @@
+"""Puts the commit that a run builds on onto the bus."""
+
+from contextlib import suppress
+
+from common.base import files
+from common.base.text import megabytes
+from common.base.threads import blocking
+from common.git.cache import MOST_PACKS
+from common.git.command import GitError
+from common.runtime.transfer import bases
+from common.runtime.transfer.bundles import Bundles
+from nightcrew.host import screen
+from nightcrew.host.folder import repository_folder
+from nightcrew.project.project import Project
+
+
+async def send_base(project: Project, bundles: Bundles, *, shared: bool) -> None:
+    bundles.cache.cut_history_at(project.charter.source.shallow)
+    await (_send_what_is_lacking if shared else _send_whole)(project, bundles)
+
+
+async def _send_what_is_lacking(project: Project, bundles: Bundles) -> None:
+    """On top of the nearest base that the bus has, whoever sent that."""
+    bus, repository, base = bundles.bus, project.repository, project.charter.source.base
+    commits, bare = project.history.commits, project.history.bare
+    known = await blocking(repository.newest_first, await bases.commits(bus))
+    nearest = base if base in known else next(iter(known), None)
+    earlier = await bases.find(bus, nearest) if nearest else None
+    if (
+        earlier
+        and {*earlier.commits} >= {*commits}
+        and {*earlier.commits, *earlier.bare} >= {*bare}
+    ):
+        packs = earlier.packs
+    else:
+        packs = earlier.packs if earlier and len(earlier.packs) < MOST_PACKS else ()
+        had = await blocking(repository.newest_first, earlier.commits) if earlier and packs else []
+        with bundles.scratch_file() as pack:
+            await blocking(repository.pack, commits, pack, had, bare)
+            packs += (await bases.upload(bus, pack, _show),)
+    await bases.register(bus, base, bases.Stored(bundles.run, packs, tuple(commits), tuple(bare)))
+
+
+async def _send_whole(project: Project, bundles: Bundles) -> None:
+    """Also as what is new since the last one, which is all that this host's caches lack."""
+    source, repository = project.charter.source, project.repository
+    commits, bare = project.history.commits, project.history.bare
+    record, mark = repository_folder(repository) / "last-base", bundles.cache.base_mark(source.base)
+    earlier, *history = record.read_text().split() if record.exists() else [mark]
+    if earlier != mark:
+        # The repository may have dropped those commits since.
+        with suppress(GitError), bundles.scratch_file() as pack:
+            await blocking(repository.pack, commits, pack, history, bare)
+            await bundles.send_update(source.base, pack, earlier)
+    with bundles.scratch_file() as pack:
+        await blocking(repository.pack, commits, pack, (), bare)
+        await bundles.send_base(source.base, pack)
+    record.parent.mkdir(parents=True, exist_ok=True)
+    files.replace_with(record, " ".join([mark, *commits]).encode())
+
+
+async def cache_base(project: Project, base: str, bundles: Bundles) -> None:
+    """From the repository, since downloading it from a fleet may take far longer."""
+    cache, history = bundles.cache, project.history
+    if base == project.charter.source.base and not (cache.has(base) or cache.borrow(base)):
+        with bundles.scratch_file() as pack:
+            await blocking(project.repository.pack, history.commits, pack, (), history.bare)
+            await blocking(cache.unpack, base, pack, large=True)
+
+
+async def _show(sent: int, size: int) -> None:
+    screen.say(f"Sending the base: {megabytes(sent, size)}.")

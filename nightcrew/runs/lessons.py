@@ -1,0 +1,51 @@
+"""The lessons that runs on one repository pass on to later runs."""
+
+from collections.abc import Callable, Iterable
+
+import msgspec
+
+from common.base import files
+from common.base.record import Record
+from common.domain.mission.run_spec import Lesson
+from common.domain.state.state import MAX_LESSONS
+from common.git.repository import Repository
+from nightcrew.host.folder import repository_folder
+
+
+class _Book(Record, frozen=True):
+    lessons: tuple[Lesson, ...] = ()
+    # Every lesson ever taken in, so that one that was deleted does not come back from its log.
+    seen: tuple[str, ...] = ()
+
+
+class Memory:
+    def __init__(self, repository: Repository) -> None:
+        self._path = repository_folder(repository) / "lessons.json"
+
+    def lessons(self) -> tuple[Lesson, ...]:
+        return self._read().lessons
+
+    def learn(self, lessons: Iterable[Lesson]) -> None:
+        def add(book: _Book) -> _Book:
+            new = [lesson for lesson in lessons if lesson.id not in book.seen]
+            return _Book((*book.lessons, *new)[-MAX_LESSONS:], (*book.seen, *(n.id for n in new)))
+
+        if lessons := list(lessons):
+            self._update(add)
+
+    def forget(self, ids: Iterable[str]) -> None:
+        doomed = set(ids)
+        self._update(lambda b: _Book(tuple(x for x in b.lessons if x.id not in doomed), b.seen))
+
+    def _read(self) -> _Book:
+        try:
+            return msgspec.json.decode(self._path.read_bytes(), type=_Book)
+        except FileNotFoundError:
+            return _Book()
+
+    def _update(self, change: Callable[[_Book], _Book]) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        held = files.lock(self._path.with_suffix(".lock"), wait=True)
+        assert held
+        with held:
+            files.replace_with(self._path, msgspec.json.encode(change(self._read())))

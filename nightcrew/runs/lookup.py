@@ -1,0 +1,197 @@
+"""Finds the run or the task that a command means, whether or not the run is going."""
+
+import asyncio
+import difflib
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from common.base.errors import NightcrewError
+from common.base.text import some
+from common.bus import log as logs
+from common.bus.connection import Bus, BusDown, connect
+from common.domain.fold.replay import Listener
+from common.domain.state.state import State
+from common.domain.state.task_table import PLAN, Card
+from common.git.repository import Repository
+from nightcrew.host.folder import RunFolder, slug
+from nightcrew.host.local_bus import server
+from nightcrew.host.local_bus.log_copy import LogCopy
+from nightcrew.project.inputs import mission_file
+from nightcrew.project.project import Project, nearest, repository_of
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 5.0
+STORE_SECONDS = 60.0
+_START_ONE = "Start one with `nightcrew run`."
+
+
+class NotStarted(NightcrewError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    log: logs.Log
+    # Whether processes are there to act on what is reported.
+    attended: bool
+    # Only for a run on this machine's own bus.
+    folder: RunFolder | None = None
+
+    async def state(self, listener: Listener | None = None) -> State:
+        if state := await self.log.load(listener):
+            return state
+        raise NightcrewError(f"The run has not started. {_START_ONE}")
+
+
+def generations(runs: list[str], stem: str) -> list[int]:
+    """On a shared bus a run's id is a stem, and a number that `--fresh` counts up."""
+    return sorted(int(run.rpartition("-")[2]) for run in runs if run.rpartition("-")[0] == stem)
+
+
+def stem_of(name: str, origin: str) -> str:
+    return f"{slug(name)}-{slug('', origin)[-8:]}"
+
+
+def here(file: Path = Path("nightcrew.toml")) -> tuple[Repository | None, str | None]:
+    """The repository and the run's name that a mission file, or else this folder, suggests."""
+    file = nearest(file)
+    with suppress(NightcrewError):
+        mission = mission_file.load(file, fleet=True)
+        return repository_of(file, mission), mission.name
+    with suppress(NightcrewError):
+        return Repository(Path.cwd()), None
+    return None, None
+
+
+@asynccontextmanager
+async def open_run(
+    name: str | None, nats: str | None, *, steering: bool = False
+) -> AsyncIterator[Opened]:
+    if nats:
+        async with connect(nats, patience=PATIENCE_SECONDS) as bus:
+            yield Opened(logs.Log(bus, await _on_bus(bus, name or here()[1])), attended=True)
+    else:
+        async with open_folder(_on_this_machine(name, steering)) as opened:
+            yield opened
+
+
+async def read_run(
+    name: str | None, nats: str | None, reader: Callable[[Opened], Awaitable[T]]
+) -> T:
+    """The store is free again before the caller prints, so that a pager holds up no run."""
+    if not nats:
+        # A run that ends takes its server with it, perhaps in the middle of this.
+        with suppress(BusDown):
+            async with open_run(name, nats) as opened:
+                return await reader(opened)
+    async with open_run(name, nats) as opened:
+        return await reader(opened)
+
+
+def open_run_of(project: Project, nats: str | None) -> AbstractAsyncContextManager[Opened]:
+    name = project.mission.name
+    if nats:
+        return open_run(name, nats)
+    folder = RunFolder.of(project.repository, name)
+    if not folder.store.exists():
+        raise NightcrewError(f"The run {name} has not started. `nightcrew run` starts it.")
+    return open_folder(folder)
+
+
+@asynccontextmanager
+async def open_folder(folder: RunFolder) -> AsyncIterator[Opened]:
+    """Through the run's own server if it is going, and otherwise through one started for this."""
+    deadline = time.monotonic() + STORE_SECONDS
+    async with AsyncExitStack() as stack:
+        while True:
+            if held := server.lock_store(folder):
+                stack.enter_context(held)
+                own = await stack.enter_async_context(server.serving(folder, held))
+                bus = await stack.enter_async_context(own.connected(PATIENCE_SECONDS))
+                break
+            if address := server.announced(folder):
+                with suppress(BusDown):
+                    link = connect(address.url, address.token, patience=PATIENCE_SECONDS)
+                    bus = await stack.enter_async_context(link)
+                    break
+            if time.monotonic() > deadline:
+                raise NightcrewError(
+                    f"Another process has held {folder.store} for a minute. End it."
+                )
+            await asyncio.sleep(0.02)
+        run = next(iter(await logs.runs(bus)), None)
+        if run is None:
+            raise NotStarted(f"The run {folder.name} has not started. {_START_ONE}")
+        yield Opened(logs.Log(bus, run), attended=held is None, folder=folder)
+        if held and LogCopy.run_in(folder.store):
+            await LogCopy(folder.store, logs.Log(bus, run)).catch_up()
+
+
+def find_task(state: State, wanted: str) -> Card:
+    """By id, or else the newest task with this path."""
+    cards = state.board.cards
+    by_path = (card for card in reversed(cards.values()) if wanted in card.task.paths)
+    if card := cards.get(wanted) or next(by_path, None):
+        return card
+    nearest = difflib.get_close_matches(wanted, list(cards)[:10_000], n=1)
+    hint = f"Did you mean {nearest[0]}?" if nearest else f"`nightcrew show {PLAN}` lists them."
+    raise NightcrewError(f"The run {state.mission.name} has no task {wanted}. {hint}")
+
+
+def _on_this_machine(name: str | None, steering: bool) -> RunFolder:
+    if name and _name_in(name) != name:
+        (repository, usual), name, steering = here(Path(name)), None, True
+    else:
+        repository, usual = here()
+    nearby = RunFolder.all(repository) if repository else []
+    if name is None:
+        candidates = nearby if repository else RunFolder.all()
+        if not candidates:
+            raise NightcrewError(f"There is no run here yet. {_START_ONE}")
+        if own := [folder for folder in candidates if folder.name == usual]:
+            return own[0]
+        # Showing the latest run does no harm if it is the wrong one. Cancelling it does.
+        if not steering or (usual is None and len(candidates) == 1):
+            return candidates[0]
+        known = some([folder.name for folder in candidates])
+        which = f"The run {usual} has not started" if usual else "Several runs could be meant"
+        raise NightcrewError(f"{which}. Name one of: {known}.")
+    everywhere = RunFolder.all()
+    named = [f for f in nearby if f.name == name] or [f for f in everywhere if f.name == name]
+    if len(named) > 1:
+        places = some([str(folder.git_dir.parent) for folder in named])
+        raise NightcrewError(
+            f"Several repositories have a run {name}: {places}. Go to one of them."
+        )
+    if not named:
+        known = some(list(dict.fromkeys(folder.name for folder in nearby or everywhere)))
+        hint = f"The runs are: {known}." if known else _START_ONE
+        raise NightcrewError(f"There is no run named {name}. {hint}")
+    return named[0]
+
+
+def _name_in(argument: str) -> str:
+    """People pass the mission file where its name is asked for."""
+    path = Path(argument)
+    is_mission = path.suffix == ".toml" and path.is_file()
+    return mission_file.load(path, fleet=True).name if is_mission else argument
+
+
+async def _on_bus(bus: Bus, name: str | None) -> str:
+    runs = await logs.runs(bus)
+    if name in runs:
+        return name
+    prefix = f"{slug(_name_in(name))}-" if name else ""
+    stems = {run.rpartition("-")[0] for run in runs if run.startswith(prefix)}
+    newest = sorted(f"{stem}-{generations(runs, stem)[-1]}" for stem in stems)
+    if len(newest) == 1:
+        return newest[0]
+    if newest:
+        raise NightcrewError(f"Several runs on {bus.address} fit. Name one of: {some(newest, 20)}")
+    what = f"no run named {name}" if name else "no run"
+    raise NightcrewError(f"There is {what} on {bus.address}. Start one with `nightcrew submit`.")

@@ -1,0 +1,130 @@
+"""One review outside any run: the judge's own code, with a purse of its own and no log."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import Container
+from contextlib import suppress
+
+import msgspec
+
+from common.agent.caller import Seat
+from common.agent.loop import GaveUp
+from common.base import files
+from common.base.errors import NightcrewError
+from common.base.record import Record
+from common.bus.transcript import Transcript
+from common.domain.mission.mission import Ceilings
+from common.domain.mission.run_spec import Charter
+from common.domain.mission.task import Change
+from common.domain.protocol.events import Call, CallSettled, Event
+from common.domain.protocol.jobs import JudgeJob, Ticket, Verdict
+from common.domain.protocol.requests import Briefing
+from common.domain.protocol.steps import Step
+from common.domain.state.budget import amount, broken
+from common.domain.state.ledger import Ledger, worst_case
+from common.runtime.jobs.job_context import Assignment
+from common.runtime.jobs.process_context import Premises
+from common.runtime.workspaces.workspace import Bench
+from judge.review.review import prompt_id, review_change
+from nightcrew.runs.rejudging.cases import Case
+
+MOST_CALLS, MOST_FAILURES = 40, 5
+
+
+class Ruling(Record, frozen=True):
+    verdict: Verdict
+    usd: float
+    tokens: int
+    seconds: float
+
+
+class Spent(Exception):
+    """The next call does not fit the budget."""
+
+
+class Purse:
+    """As in a run, a call goes out only if its worst case fits."""
+
+    def __init__(self, ceilings: Ceilings, lowered: Container[str] = ()) -> None:
+        """The `lowered` ceilings are what the schedule's day or month had left."""
+        self.ledger, self._ceilings, self._lowered = Ledger(), ceilings, lowered
+        self._settled = asyncio.Event()
+
+    async def reserve(self, call: Call) -> None:
+        ledger, cost = self.ledger, worst_case(call)
+        while key := broken(self._ceilings, ledger.spent + ledger.reserved + cost):
+            if not ledger.out:
+                limit, used, more = (
+                    amount(key, getattr(of, key)) for of in (self._ceilings, ledger.spent, cost)
+                )
+                name = "what the schedule's budgets leave" if key in self._lowered else f"--{key}"
+                raise Spent(f"{name} is {limit}: {used} is used, and a call may take {more}")
+            self._settled.clear()
+            await self._settled.wait()
+        ledger.waiting[call.id] = call
+        ledger.grant(call.id)
+
+    def settle(self, settled: CallSettled) -> None:
+        self.ledger.settle(settled, 0.0)
+        self._settled.set()
+
+
+class _Unrecorded(Transcript):
+    async def append(self, step: Step) -> None:
+        pass
+
+
+class Hearing(Assignment):
+    """Its commits are in the cache already, so it never uses the bus."""
+
+    def __init__(
+        self, premises: Premises, run: str, charter: Charter, purse: Purse, case: Case, label: str
+    ) -> None:
+        facts = (case.change, case.task, charter.mission.model(label), prompt_id(charter, "review"))
+        key = hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:24]
+        job = JudgeJob(key, case.task, case.attempt, case.change)
+        super().__init__(premises, Ticket(run, 1, job), Briefing(1, case.change.base, 1), charter)
+        self.transcript = _Unrecorded(premises.bus, run, key)
+        self._purse, self._case, self._label = purse, case, label
+        self._kept = self.cache.path / "rulings" / key
+        self._calls = self._failures = 0
+        self._trouble, self._waited = "", 0.0
+
+    async def ruling(self) -> Ruling:
+        """A ruling is kept, so that asking again, or for more, pays for none twice."""
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            return msgspec.json.decode(self._kept.read_bytes(), type=Ruling)
+        task, change = self._case.task, self._case.change
+        await self.premises.model(self.charter.mission.model(self._label))
+        async with self.bench(change.commit, "clean") as bench:
+            began = time.monotonic()
+            verdict = await review_change(self, bench, task, change, Seat("judge", self._label))
+            seconds = time.monotonic() - began - self._waited
+        cost = self._purse.ledger.by_job[self.job.id]
+        ruling = Ruling(verdict, cost.usd, round(cost.tokens), seconds)
+        self._kept.parent.mkdir(exist_ok=True)
+        files.replace_with(self._kept, msgspec.json.encode(ruling))
+        return ruling
+
+    async def reserve(self, call: Call) -> None:
+        if self._failures >= MOST_FAILURES:
+            raise NightcrewError(f"{MOST_FAILURES} calls in a row failed. {self._trouble}")
+        if self._calls >= MOST_CALLS:
+            raise GaveUp("looping", f"it made {MOST_CALLS} calls")
+        began = time.monotonic()
+        await self._purse.reserve(call)
+        self._waited += time.monotonic() - began
+
+    async def report(self, event: Event) -> None:
+        assert isinstance(event, CallSettled)
+        self._purse.settle(event)
+        self._calls += event.ending == "answered"
+        self._failures = 0 if event.ending == "answered" else self._failures + 1
+        self._trouble = event.reason
+
+    async def count_tool_call(self) -> None:
+        pass
+
+    async def save(self, bench: Bench) -> Change:
+        return await bench.snapshot("rejudge")

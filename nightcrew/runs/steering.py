@@ -1,0 +1,175 @@
+"""What a person asks of a run, as events for its log. The commands and the dashboard share it."""
+
+import hashlib
+import unicodedata
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from common.base.errors import NightcrewError
+from common.base.text import count, printable, some
+from common.domain.fold.steering import wait_id
+from common.domain.mission.run_spec import Charter
+from common.domain.mission.task import KINDS
+from common.domain.protocol import events as e
+from common.domain.state.phases import UNFINISHED, Ended
+from common.domain.state.state import Question, State
+from common.domain.state.task_table import PLAN
+from nightcrew.project.launch import Launch
+from nightcrew.runs.housekeeping import require_whole
+from nightcrew.runs.lookup import Opened, find_task
+from nightcrew.views.text.resuming import resume_command
+
+
+class Order(NamedTuple):
+    words: str
+    events: tuple[e.Event, ...] = ()
+    # Nothing comes of it until the run is going.
+    needs_a_crew: bool = False
+
+
+async def give(opened: Opened, state: State, order: Order) -> str:
+    """Record an order, and return what to tell the person."""
+    if order.events:
+        await require_whole(opened.log)
+        # An order is folded by the rules of the release that gave it.
+        before: list[e.Event] = [e.FormatRaised(e.FORMAT)] * (state.format < e.FORMAT)
+        if _sets_a_fleet_going(opened, state, order):
+            charter = await draw(opened, state, state.charter)
+            if charter != state.charter:
+                before.append(
+                    e.MissionEdited(charter, ("the budget, to what the schedule has left",))
+                )
+        scheduled = opened.attended and state.going
+        if missed := await opened.log.order(
+            *before, *order.events, checked=order.events, scheduled=scheduled
+        ):
+            which = "it" if len(missed) == len(order.events) else "a part of it"
+            raise NightcrewError(
+                f"The run moved on as the order was given, so {which} had no effect. "
+                "See `nightcrew status`."
+            )
+    return confirmation(opened, state, order.words) if order.needs_a_crew else order.words
+
+
+def _sets_a_fleet_going(opened: Opened, state: State, order: Order) -> bool:
+    """Then no `run` or `submit` comes between the order and the spending."""
+    kinds = {type(event) for event in order.events}
+    wakes = state.ended or e.Resumed in kinds or (state.stopped and state.stopped.kind == "person")
+    goes_on = order.needs_a_crew or e.Resumed in kinds
+    return bool(wakes) and goes_on and not (opened.folder or e.MissionEdited in kinds)
+
+
+async def draw(opened: Opened, state: State, charter: Charter) -> Charter:
+    """The charter with no more budget than the schedule's day and month have left for the run."""
+    if not (charter.pool and charter.mission.model_labels()):
+        return charter
+    from nightcrew.runs.schedules.account import Account
+
+    shared = None if opened.folder else opened.log.bus
+    return await Account(charter.pool, opened.log.run, shared, stays=False).draw(charter, state)
+
+
+def confirmation(opened: Opened, state: State, what: str) -> str:
+    """What was recorded, and what it takes for the run to act on it."""
+    if resumes_itself(opened, state):
+        return what
+    launch = Launch.of(opened.folder) if opened.folder else None
+    command = resume_command(state, launch, None if opened.folder else opened.log.bus.address)
+    return f"{what} The next {command} acts on it."
+
+
+def resumes_itself(opened: Opened, state: State) -> bool:
+    stop = state.stopped or state.halt
+    return opened.attended and (not stop or stop.kind == "person")
+
+
+def pause(state: State, attended: bool) -> Order:
+    name = state.mission.name
+    if not (state.going and attended):
+        return Order(f"The run {name} is not going, so there is nothing to pause.")
+    return Order(f"Pausing {name}. What is finished lands first.", (e.PauseRequested(),))
+
+
+def cancel(state: State) -> Order:
+    name = state.mission.name
+    if state.ended:
+        return Order(f"The run {name} has ended already.")
+    return Order(f"Cancelled {name}. What has landed stays on its branch.", (e.CancelRequested(),))
+
+
+def require_cause(cause: str | None) -> None:
+    if cause is not None and cause not in KINDS:
+        raise NightcrewError(f"There is no cause {cause}. The causes are: {', '.join(KINDS)}.")
+
+
+def retry(state: State, tasks: tuple[str, ...], cause: str | None) -> Order:
+    require_cause(cause)
+    named = dict.fromkeys(find_task(state, task) for task in tasks)
+    for card in named:
+        if card.label == "blocked":
+            assert isinstance(card.phase, Ended)
+            raise NightcrewError(f"{card.id} is blocked: {card.phase.reason}. Retry that one.")
+        if card.label not in (*UNFINISHED, "split"):
+            raise NightcrewError(f"{card.id} is {card.label}, so there is nothing to retry.")
+    chosen = tuple(
+        card.id
+        for card in state.board.cards.values()
+        if isinstance(card.phase, Ended)
+        and card.label in UNFINISHED
+        and cause in (None, card.phase.cause)
+        and (not named or any(other in named for other in card.lineage()))
+    )
+    if chosen:
+        words = f"Reopened {count(len(chosen), 'task')}: {some(chosen)}."
+    elif short_of_the_goal(state) and not (tasks or cause):
+        words = "No task failed, so the run is reopened to try for its goal."
+    else:
+        which = f" with the cause {cause}" if cause else ""
+        return Order(f"No task failed{which}. Nothing to retry.")
+    words += " The rebase goes on." * bool(state.ended and (state.rebase or state.next_source))
+    return Order(words, (e.RetryRequested(chosen),), needs_a_crew=True)
+
+
+def short_of_the_goal(state: State) -> bool:
+    return state.ended is not None and state.ended.status in ("incomplete", "cancelled")
+
+
+def approve(
+    state: State, subjects: tuple[str, ...], *, everything: bool, deny: bool, reason: str
+) -> Order:
+    waiting = [s for s, wait in state.waits.items() if not isinstance(wait, Question)]
+    if not waiting:
+        raise NightcrewError(f"Nothing in {state.mission.name} waits for approval.")
+    unnamed = not subjects and (everything or len(waiting) == 1)
+    chosen = waiting if unnamed else [s if s == PLAN else find_task(state, s).id for s in subjects]
+    if not chosen or not set(chosen) <= set(waiting):
+        raise NightcrewError(f"Name what waits for approval, or use --all: {some(waiting, 20)}")
+    rulings = tuple(e.Ruled(s, not deny, printable(reason), wait=wait_id(state, s)) for s in chosen)
+    return Order(f"{'Refused' if deny else 'Approved'} {some(chosen)}.", rulings, needs_a_crew=True)
+
+
+def answer(state: State, subject: str, text: str) -> Order:
+    asking = [s for s, wait in state.waits.items() if isinstance(wait, Question)]
+    if subject not in asking:
+        others = f"These have one: {some(asking, 20)}" if asking else "Nor has any other task."
+        raise NightcrewError(f"{subject} has no open question. {others}")
+    if all(unicodedata.category(letter)[0] in "CZ" for letter in text):
+        raise NightcrewError(f"The answer for {subject} is blank. Say what the agent should do.")
+    answered = e.Answered(subject, printable(text), wait=wait_id(state, subject))
+    return Order(f"Answered {subject}.", (answered,), needs_a_crew=True)
+
+
+def stamp(state: State, subject: str) -> str:
+    """Tells this wait from any other on the same subject, in this run or in a fresh one."""
+    identity = wait_id(state, subject)
+    return hashlib.sha256(repr((state.started, subject, identity)).encode()).hexdigest()[:16]
+
+
+def require_current(state: State, stamps: Mapping[str, str]) -> None:
+    """A person decides on what they were shown, and on nothing that has taken its place."""
+    for subject, shown in stamps.items():
+        if subject not in state.waits or stamp(state, subject) != shown:
+            raise NightcrewError(
+                f"What {subject} waited for has been settled since it was shown, so nothing was "
+                "recorded. Look at it again."
+            )

@@ -1,0 +1,1 @@
+"""What `nightcrew serve` runs: the dashboard and the schedules."""

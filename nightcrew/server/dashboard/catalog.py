@@ -1,0 +1,63 @@
+"""All the runs that a dashboard shows."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+from common.base.home import home
+from common.bus import log as logs
+from common.bus.connection import Bus, connect
+from nightcrew.host.folder import RunFolder
+from nightcrew.runs.lookup import PATIENCE_SECONDS
+from nightcrew.server.dashboard.log_sources import InFolder, OnBus
+from nightcrew.server.dashboard.run_watcher import Place, Watch
+from nightcrew.server.http.address import key_of
+
+READS_AT_ONCE = 2
+
+
+class Shelf:
+    def __init__(self, bus: Bus | None) -> None:
+        """With no bus, the runs of this machine."""
+        self.bus = bus
+        self._watches: dict[str, Watch] = {}
+        self._turns = asyncio.Semaphore(READS_AT_ONCE)
+
+    async def all(self) -> dict[str, Watch]:
+        for key, place in (places := await self._places()).items():
+            if key not in self._watches:
+                self._watches[key] = Watch(place, self._turns)
+        return {key: self._watches[key] for key in places}
+
+    async def find(self, key: str) -> Watch | None:
+        known = self._watches.get(key)
+        if known and not (
+            isinstance(known.place, InFolder) and not known.place.folder.store.exists()
+        ):
+            return known
+        return (await self.all()).get(key)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(watch.close() for watch in self._watches.values()))
+
+    async def _places(self) -> dict[str, Place]:
+        if self.bus:
+            return {run: OnBus(logs.Log(self.bus, run)) for run in await logs.runs(self.bus)}
+        places: dict[str, Place] = {}
+        for store in (home() / "runs").glob("*/*/bus"):
+            # A run may be deleted at any moment.
+            with suppress(OSError):
+                folder = RunFolder(store.parent)
+                places[key_of(folder)] = InFolder(folder, folder.name)
+        return places
+
+
+@asynccontextmanager
+async def open_shelf(nats: str | None) -> AsyncIterator[Shelf]:
+    async with AsyncExitStack() as stack:
+        bus = None
+        if nats is not None:
+            bus = await stack.enter_async_context(connect(nats, patience=PATIENCE_SECONDS))
+        shelf = Shelf(bus)
+        stack.push_async_callback(shelf.close)
+        yield shelf

@@ -1,0 +1,164 @@
+"""What Continue does to a run that is at rest, which depends on how the run was started.
+
+It only ever goes on with the mission as a person last started it. An edit needs a command.
+"""
+
+import hashlib
+import os
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from common.base.errors import NightcrewError
+from common.base.text import some
+from common.base.threads import blocking
+from common.bus.connection import Bus
+from common.domain.protocol.events import Resumed
+from common.domain.state.state import State
+from nightcrew.host.folder import RunFolder
+from nightcrew.host.schedule_store import venue_of
+from nightcrew.project.inputs.fingerprint import edit_since
+from nightcrew.project.launch import Launch
+from nightcrew.runs.schedules.schedule_log import Clerk
+from nightcrew.runs.schedules.schedule_state import UNTOLD, Reopened, Window
+from nightcrew.runs.steering import Order, give
+from nightcrew.server.dashboard.launcher import Launcher
+from nightcrew.server.dashboard.log_sources import InFolder
+from nightcrew.server.dashboard.run_watcher import Watch
+from nightcrew.views.text.resuming import WindowName, pilot_to_keep, resume_command, window_of
+
+
+@dataclass(frozen=True, slots=True)
+class Continuation:
+    # What a person would type, and where.
+    command: str
+    # Returns what to tell the person. None if the page cannot continue the run.
+    start: Callable[[], Awaitable[str]] | None = None
+    # Why it cannot.
+    obstacle: str = ""
+    # Set if the run has been continued already.
+    under_way: str = ""
+    # What has gone wrong that the run's log does not show.
+    trouble: str | None = None
+
+    @property
+    def instead(self) -> str:
+        return self.obstacle + f" To go on, use {self.command}." * bool(self.command)
+
+
+def stamp(state: State) -> str:
+    """Tells this rest from the run's others, and from those of a fresh run."""
+    return hashlib.sha256(repr((state.started, state.elapsed)).encode()).hexdigest()[:16]
+
+
+class Continuer:
+    def __init__(self, bus: Bus | None, launcher: Launcher, served: Mapping[str, Path]) -> None:
+        """`served` has the file of each mission that this process runs on its schedule."""
+        self._bus, self._launcher, self._served = bus, launcher, served
+        self._clerk: Clerk | None = None
+
+    async def find(self, watch: Watch, state: State, attended: bool) -> Continuation | None:
+        """None if the run is going, or has nothing left to do."""
+        if state.going if self._bus else attended:
+            return None
+        folder = watch.place.folder if isinstance(watch.place, InFolder) else None
+        launch = Launch.of(folder) if folder else None
+        command = resume_command(state, launch, self._bus.address if self._bus else None, afar=True)
+        if folder and launch:
+            found = await self._by_hand(folder, launch, state, command)
+        elif window := window_of(state):
+            found = await self._by_schedule(window, state, command)
+        elif self._bus and _knows_its_budgets(state):
+            found = Continuation(command, partial(_on_the_fleet, watch, state, command))
+        elif self._bus:
+            why = "The mission may have a budget for the day, which only its file knows."
+            found = Continuation(command, obstacle=why)
+        else:
+            found = Continuation(command, obstacle="There is no record of how it was started.")
+        return found if found.trouble or not state.ended else None
+
+    async def _by_hand(
+        self, folder: RunFolder, launch: Launch, state: State, command: str
+    ) -> Continuation:
+        async def start() -> str:
+            try:
+                begun = await self._launcher.launch(folder, launch)
+            except NightcrewError as error:
+                raise NightcrewError(
+                    f"The run could not be continued from here. {error}\nOr use {command}."
+                ) from None
+            return f"{state.mission.name} {'goes on' if begun else 'is starting'}."
+
+        found = partial(Continuation, command, trouble=launch.trouble)
+        if self._launcher.has(folder):
+            return found(under_way="Its processes are starting or stopping.")
+        if edit := await blocking(edit_since, Path(launch.file), launch.fingerprint):
+            return found(obstacle=edit)
+        if unset := [name for name in launch.variables if name not in os.environ]:
+            return found(obstacle=f"The run had {some(unset)} set, and this dashboard does not.")
+        return found(start)
+
+    async def _by_schedule(self, name: WindowName, state: State, command: str) -> Continuation:
+        clerk = self._clerk = self._clerk or await Clerk.at(venue_of(self._bus))
+        await clerk.write(lambda: None)
+        page, file = clerk.book.pages[name.mission], self._served.get(name.mission)
+        if (window := page.windows.get(name.key)) is None:
+            why = (
+                "Its window is too old to be resumed. The next one starts from the branch as it is."
+            )
+            return Continuation("", obstacle=why)
+        turn = (
+            "It goes on in its turn: the mission has one run at a time."
+            if file
+            else f"It goes on once a `nightcrew serve` that was given the mission file of "
+            f"{name.mission} takes it up. This one was not."
+        )
+
+        async def start() -> str:
+            line = Reopened(*name, time.time(), unedited=True)
+            await clerk.write(lambda: line if window.settled else None)
+            return f"The window {name.key} is open again. {turn}"
+
+        found = partial(Continuation, command, trouble=_trouble(window, state))
+        if window.holder and not file:
+            return found(
+                under_way=f"It belongs to the `nightcrew serve` that was given the mission file of "
+                f"{name.mission}. If that has ended, starting it again takes the run over."
+            )
+        if not window.settled:
+            return found(
+                under_way="Its processes are starting or stopping." if window.holder else turn
+            )
+        if not window.fingerprint:
+            return found(obstacle="There is no record of the mission that it last ran.")
+        if file and (edit := await blocking(edit_since, file, window.fingerprint)):
+            return found(obstacle=edit)
+        return found(start)
+
+
+def _knows_its_budgets(state: State) -> bool:
+    """An older release left the schedule's budgets out of the charter."""
+    mission = state.mission
+    return bool(state.charter.pool) or not (mission.schedule and mission.model_labels())
+
+
+def _trouble(window: Window, state: State) -> str | None:
+    if not (settled := window.settled):
+        return None
+    if settled.outcome in UNTOLD:
+        return settled.detail
+    if state.ended and state.ended.status not in (settled.outcome, "cancelled"):
+        late = settled.at < state.now
+        return "The run went on after its window had closed." if late else settled.detail
+    return None
+
+
+async def _on_the_fleet(watch: Watch, state: State, command: str) -> str:
+    """The run's own charter goes on, so no mission file is read."""
+    async with watch.opened() as opened:
+        now = await opened.state()
+        words = f"{state.mission.name} goes on. To have its result delivered, use {command}."
+        resumed = Resumed(False, pilot_to_keep(now), tuple(now.lessons))
+        return await give(opened, now, Order(words, (resumed,)))

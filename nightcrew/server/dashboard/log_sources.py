@@ -1,0 +1,65 @@
+"""The two places where a run's log can be: a folder on this machine, or a shared bus."""
+
+from collections.abc import AsyncIterator, Hashable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+
+from common.bus.connection import LOG, BusDown, connect
+from common.bus.log import Log, runs
+from nightcrew.host.folder import RunFolder
+from nightcrew.host.local_bus import server
+from nightcrew.runs.lookup import PATIENCE_SECONDS, Opened, open_folder
+
+
+@dataclass(frozen=True, slots=True)
+class InFolder:
+    folder: RunFolder
+    name: str
+
+    def open(self) -> AbstractAsyncContextManager[Opened]:
+        return open_folder(self.folder)
+
+    @asynccontextmanager
+    async def attach(self) -> AsyncIterator[Opened]:
+        if address := server.announced(self.folder):
+            async with connect(address.url, address.token, patience=PATIENCE_SECONDS) as bus:
+                for run in await runs(bus):
+                    yield Opened(Log(bus, run), attended=True, folder=self.folder)
+                    return
+        raise BusDown(f"The run {self.name} has just stopped.")
+
+    def claimed(self) -> bool:
+        return self.folder.is_claimed()
+
+    def live(self) -> Hashable:
+        address = server.announced(self.folder)
+        return address if address and self.claimed() else None
+
+    def mark(self) -> Hashable:
+        """Every append grows one of the log's files, and looking at them takes no lock."""
+        blocks = self.folder.store.glob(f"jetstream/*/streams/{LOG}/msgs/*.blk")
+        return frozenset((s.st_ino, s.st_size, s.st_mtime_ns) for s in (b.stat() for b in blocks))
+
+
+@dataclass(frozen=True, slots=True)
+class OnBus:
+    log: Log
+
+    @property
+    def name(self) -> str:
+        return self.log.run
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Opened]:
+        yield Opened(self.log, attended=True)
+
+    attach = open
+
+    def claimed(self) -> bool:
+        return True
+
+    def live(self) -> Hashable:
+        return True
+
+    def mark(self) -> Hashable:
+        return None

@@ -1,0 +1,92 @@
+"""What a run needs a person for, in the form that the page shows."""
+
+from collections import defaultdict
+from itertools import islice
+from typing import Any
+
+from common.base.text import clip, count, one_line, some
+from common.domain.protocol.jobs import Accept
+from common.domain.state.phases import UNFINISHED, Ended
+from common.domain.state.state import ChangeApproval, PlanApproval, Question, State
+from common.domain.state.task_table import Card
+from common.test_runners.evidence import shorten
+from nightcrew.runs import steering
+from nightcrew.server.dashboard.tree import title_of
+from nightcrew.views.text.narration import opinion
+from nightcrew.views.text.summary import evidence, whole_output
+from nightcrew.views.text.warnings import doubts as unproven
+from nightcrew.views.text.warnings import idle_workers
+
+WAITS_SHOWN = 10
+TASKS_PER_CAUSE = 3
+OUTPUT_BYTES = 600
+# Of a question, and of its default.
+QUESTION_BYTES = 12_000
+
+
+def needs(state: State, standstill: str | None) -> dict[str, Any]:
+    return {
+        "standstill": standstill,
+        "waits": [wait(state, subject) for subject in islice(state.waits, WAITS_SHOWN)],
+        "waiting": len(state.waits),
+        "failures": _failures(state),
+        "doubts": _doubts(state),
+    }
+
+
+def wait(state: State, subject: str) -> dict[str, Any]:
+    card = state.board.cards.get(subject)
+    shown = {
+        "subject": subject,
+        "stamp": steering.stamp(state, subject),
+        "title": title_of(card) if card else "",
+        "limit": state.mission.budget.human_wait,
+        "since": state.waits[subject].since,
+    }
+    match held := state.waits[subject]:
+        case PlanApproval(tasks=tasks):
+            text = f"The plan of {count(len(tasks), 'task')} waits for approval."
+            return shown | {"kind": "plan", "text": text}
+        case ChangeApproval(paths=paths):
+            return shown | {"kind": "change", "text": f"Changes guarded paths: {some(paths)}"}
+        case Question():
+            text, default = clip(held.text, QUESTION_BYTES), clip(held.default, QUESTION_BYTES)
+            return shown | {"kind": "question", "text": text, "default": default}
+
+
+def _failures(state: State) -> list[dict[str, Any]]:
+    groups: defaultdict[tuple[str, str | None], list[tuple[Card, Ended]]] = defaultdict(list)
+    for card in state.board.lane(Ended).values():
+        if isinstance(card.phase, Ended) and card.phase.outcome in UNFINISHED:
+            groups[card.label, card.phase.cause].append((card, card.phase))
+    return [
+        {
+            "state": label,
+            "cause": cause,
+            "count": len(cards),
+            "tasks": [
+                {"id": c.id, "title": title_of(c), "reason": one_line(end.reason or "", 600)}
+                for c, end in cards[:TASKS_PER_CAUSE]
+            ],
+            "output": shorten(evidence(cards[0][0]), OUTPUT_BYTES).strip(),
+            "whole": whole_output(cards[0][0]),
+        }
+        for (label, cause), cards in sorted(groups.items(), key=lambda g: UNFINISHED.index(g[0][0]))
+    ]
+
+
+def _doubts(state: State) -> list[str]:
+    doubts = []
+    verdict = state.iteration.audit and state.iteration.audit.verdict
+    succeeded = state.ended and state.ended.status == "succeeded"
+    if succeeded and verdict and not isinstance(verdict, Accept):
+        doubts.append(f"done_when is met, but the judge on the goal: {opinion(verdict)}")
+    ended = state.board.lane(Ended).values() if state.board.counts["skipped"] else ()
+    if left := [c.id for c in ended if c.label == "skipped" and c.handoff and not c.verified]:
+        doubts.append(
+            f"Left unchanged by a model, with no check or reviewer to agree: {some(left)}"
+        )
+    if flaky := list(state.merging.flaky):
+        doubts.append(f"Flaky tests, which failed and then passed on one tree: {some(flaky, 20)}")
+    more = (*unproven(state), *idle_workers(state)) if state.ended else ()
+    return doubts + [one_line(f"{text} {output}", 600) for text, output in more]

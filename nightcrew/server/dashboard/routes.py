@@ -1,0 +1,186 @@
+"""The dashboard's addresses: its pages, and the JSON that they ask for."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+
+from common.base.errors import NightcrewError
+from common.base.masking import known_secrets
+from common.base.text import each_text, printable
+from common.bus.connection import BusDown
+from common.domain.state.state import State
+from nightcrew.server.dashboard import assets, steering, subject, tree
+from nightcrew.server.dashboard.catalog import Shelf
+from nightcrew.server.dashboard.continuing import Continuer
+from nightcrew.server.dashboard.log_sources import InFolder
+from nightcrew.server.dashboard.overview import headline, overview
+from nightcrew.server.dashboard.parent import Parent
+from nightcrew.server.dashboard.run_watcher import Watch
+from nightcrew.server.dashboard.standstill import standstill
+from nightcrew.server.dashboard.viewers import Presence
+from nightcrew.server.http.guard import OpenRoute, refusal
+
+BODY_BYTES = 100_000
+# A small run is read within this time, which spares its page a "reading" notice.
+FIRST_READ_SECONDS, FIRST_READ_LOOKS = 1.0, 50
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    shelf: Shelf
+    continuer: Continuer
+    # The `run --dashboard` that started it, if one did.
+    parent: Parent | None = None
+
+
+View = Callable[[Site, Request], Awaitable[object]]
+
+
+class _Refused(Exception):
+    def __init__(self, status: int, why: str) -> None:
+        super().__init__(why)
+        self.status = status
+
+
+def routes(site: Site) -> list[BaseRoute]:
+    viewers = site.parent and site.parent.viewers
+
+    async def page(request: Request) -> Response:
+        if viewers:
+            viewers.note(request)
+        return assets.page()
+
+    async def presence(_: Request) -> Response:
+        """204 tells a browser that nothing here depends on it."""
+        return Presence(viewers) if viewers else Response(status_code=204)
+
+    def api(path: str, view: View, method: str = "GET") -> Route:
+        async def endpoint(request: Request) -> Response:
+            try:
+                return _json(request, await view(site, request))
+            except _Refused as error:
+                return refusal(error.status, _clean(str(error)))
+            except (NightcrewError, OSError) as error:
+                return refusal(
+                    503 if isinstance(error, BusDown | OSError) else 409, _clean(str(error))
+                )
+
+        return Route(f"/api/runs{path}", endpoint, methods=[method])
+
+    return [
+        Route("/", page),
+        Route("/runs/{key}", page),
+        OpenRoute("/static/{name}", assets.static),
+        Route("/api/presence", presence),
+        api("", _runs),
+        api("/{key}", _run),
+        api("/{key}/tasks", _tasks),
+        api("/{key}/show", _show),
+        api("/{key}/steer", _steer, "POST"),
+    ]
+
+
+async def _runs(site: Site, _: Request) -> object:
+    rows: list[dict[str, Any]] = []
+    for key, watch in (await site.shelf.all()).items():
+        watch.want()
+        if watch.ready and watch.replay.state:
+            rows.append({"key": key} | headline(watch.replay.state, watch.history, watch.attended))
+        else:
+            status = "unreadable" if watch.trouble else "reading"
+            rows.append(
+                {"key": key, "name": watch.place.name, "status": status, "reason": watch.trouble}
+            )
+    rows.sort(key=lambda r: (not r.get("waiting"), r["status"] != "running", -r.get("started", 0)))
+    return {"bus": site.shelf.bus and site.shelf.bus.address, "runs": rows}
+
+
+async def _run(site: Site, request: Request) -> object:
+    watch, state = await _folded(site, request)
+    rest = await _standstill(site, watch, state)
+    return overview(state, watch.history, watch.attended, rest) | {"trouble": watch.trouble}
+
+
+async def _standstill(site: Site, watch: Watch, state: State) -> dict[str, Any] | None:
+    return standstill(state, await site.continuer.find(watch, state, watch.attended))
+
+
+async def _tasks(site: Site, request: Request) -> object:
+    (watch, state), query = await _folded(site, request), request.query_params
+    try:
+        number = int(query.get("page") or 1)
+    except ValueError as error:
+        raise _Refused(400, "page must be a whole number.") from error
+    return tree.page(
+        state,
+        watch.attended,
+        label=query.get("state", ""),
+        stage=query.get("stage", ""),
+        words=query.get("find", ""),
+        number=number,
+    )
+
+
+async def _show(site: Site, request: Request) -> object:
+    watch, state = await _folded(site, request)
+    try:
+        page, items = subject.outline(state, request.query_params.get("task", ""), watch.attended)
+    except NightcrewError as error:
+        raise _Refused(404, str(error)) from error
+    chapters = await subject.chapters(watch, state, items)
+    return page | {"chapters": chapters, "standstill": await _standstill(site, watch, state)}
+
+
+async def _steer(site: Site, request: Request) -> object:
+    watch, body = await _watch(site, request), b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > BODY_BYTES:
+            raise _Refused(413, f"The request is over {BODY_BYTES:,} bytes. Say it in fewer words.")
+    try:
+        action = steering.decoder.decode(body)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise _Refused(400, f"That is not an order that a run takes: {error}.") from error
+    return await steering.carry_out(watch, site.continuer, action)
+
+
+async def _watch(site: Site, request: Request) -> Watch:
+    key = request.path_params["key"]
+    watch = await site.shelf.find(key)
+    folder = watch.place.folder if watch and isinstance(watch.place, InFolder) else None
+    if site.parent and (why := site.parent.refusal(key, folder)):
+        raise _Refused(410, why)
+    if watch:
+        return watch
+    raise _Refused(404, f"There is no run {key} here. The first page lists the runs.")
+
+
+async def _folded(site: Site, request: Request) -> tuple[Watch, State]:
+    watch = await _watch(site, request)
+    watch.want()
+    for _ in range(FIRST_READ_LOOKS):
+        if watch.ready and watch.replay.state:
+            return watch, watch.replay.state
+        if watch.trouble:
+            raise _Refused(503, watch.trouble)
+        await asyncio.sleep(FIRST_READ_SECONDS / FIRST_READ_LOOKS)
+    raise _Refused(202, f"Reading the log of {watch.place.name}…")
+
+
+def _json(request: Request, value: object) -> Response:
+    body = msgspec.json.encode(each_text(value, _clean))
+    tag = f'"{hashlib.sha256(body).hexdigest()[:20]}"'
+    if request.method == "GET" and request.headers.get("if-none-match") == tag:
+        return Response(status_code=304, headers={"etag": tag})
+    return Response(body, media_type="application/json", headers={"etag": tag})
+
+
+def _clean(text: str) -> str:
+    """As on a terminal: no secret, and no character that reorders what a person reads."""
+    return known_secrets().mask(printable(text))

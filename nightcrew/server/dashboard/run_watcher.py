@@ -1,0 +1,196 @@
+"""Keeps one run folded, for as long as somebody is looking at it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from typing import Any, Protocol
+
+from common.base.errors import NightcrewError
+from common.bus.log import Log
+from common.domain.fold.replay import Replay
+from common.domain.protocol.events import Entry
+from nightcrew.runs.lookup import Opened
+from nightcrew.server.dashboard.timeline import History
+
+log = logging.getLogger("nightcrew.dashboard.watch")
+
+TICK_SECONDS = 0.25
+RETRY_SECONDS = 2.0
+IDLE_SECONDS = 600.0
+# A scheduler takes reports up at once. After this long there is evidently none.
+UNSCHEDULED_SECONDS = 2.0
+ENTRIES_BETWEEN_LOOKS = 200
+
+
+class Place(Protocol):
+    """Where a run's log is kept."""
+
+    @property
+    def name(self) -> str: ...
+
+    def open(self) -> AbstractAsyncContextManager[Opened]:
+        """By whatever means. This may take the run's store."""
+
+    def attach(self) -> AbstractAsyncContextManager[Opened]:
+        """Through what is live. This never takes the store."""
+
+    def claimed(self) -> bool:
+        """Whether the log is in the hands of the run itself, or is about to be."""
+
+    def live(self) -> Hashable:
+        """What can be followed, if anything. It changes when that has gone."""
+
+    def mark(self) -> Hashable:
+        """Changes when the log of a run that is not claimed does."""
+
+
+class _Diverged(Exception):
+    """What has been folded is not how the log begins."""
+
+
+class Watch:
+    def __init__(self, place: Place, turns: asyncio.Semaphore) -> None:
+        """`turns` limits how many runs are read from the top at once."""
+        self.place, self._turns = place, turns
+        self.attended = False
+        self.trouble: str | None = None
+        # Held from reading a run's state until the order that rests on it is in the log.
+        self.steering = asyncio.Lock()
+        self._following: tuple[Hashable, Opened] | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._asked = 0.0
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.history = History()
+        self.replay = Replay(self.history.hear)
+        self.ready = False
+        # For what other modules have read from the store, which is only true of this log.
+        self.kept: dict[Hashable, Any] = {}
+        self._mark: Hashable = None
+
+    def want(self) -> None:
+        self._asked = time.monotonic()
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._keep_up())
+
+    async def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[Opened]:
+        """For one read, or one order. Nothing may wait for a browser inside."""
+        if self._following and self._following[0] == self.place.live():
+            yield self._following[1]
+        else:
+            async with self.place.open() as opened:
+                yield opened
+
+    def _wanted(self) -> bool:
+        return time.monotonic() - self._asked < IDLE_SECONDS
+
+    async def _keep_up(self) -> None:
+        while self._wanted():
+            pause = TICK_SECONDS
+            try:
+                await self._look()
+            except _Diverged:
+                self._start_over()
+            except (NightcrewError, OSError) as error:
+                # Trying a store means holding it, so one that cannot be read is seldom tried.
+                self.trouble = str(error)
+                pause = RETRY_SECONDS if self.place.claimed() else 5 * RETRY_SECONDS
+            except Exception as error:  # One damaged log must not take the other runs down.
+                log.warning("cannot read %s: %r", self.place.name, error)
+                self._start_over()
+                self.trouble, pause = f"This run's log cannot be read: {error!r}", IDLE_SECONDS
+            await self._rest(pause)
+        self._start_over()
+
+    async def _rest(self, seconds: float) -> None:
+        """A run that starts or stops cuts this short."""
+        live = self.place.live()
+        for _ in range(round(seconds / TICK_SECONDS)):
+            await asyncio.sleep(TICK_SECONDS)
+            if self.place.live() != live:
+                break
+
+    async def _look(self) -> None:
+        if live := self.place.live():
+            await self._follow(live)
+        elif not self.place.claimed() and self.place.mark() != self._mark:
+            async with self._turns:
+                if not self.place.claimed():
+                    await self._read_once()
+
+    async def _read_once(self) -> None:
+        async with self.place.open() as opened:
+            if opened.attended or not await self._catch_up(opened.log, self.place.claimed):
+                return
+            self._mark = self.place.mark()
+        opened.log.keep(self.replay)
+        self.replay.release()
+        self.attended, self.ready, self.trouble = False, True, None
+
+    async def _follow(self, live: Hashable) -> None:
+        """Until the run's server goes, which its client would take seconds to believe."""
+        self._mark, feeding = None, asyncio.create_task(self._feed_on(live))
+        try:
+            written, since = self.replay.written, time.monotonic()
+            while self._wanted() and self.place.live() == live:
+                if feeding.done():
+                    return feeding.result()
+                if written != self.replay.written or not (self._following and self.replay.holding):
+                    written, since = self.replay.written, time.monotonic()
+                elif time.monotonic() - since > UNSCHEDULED_SECONDS:
+                    self.replay.release()
+                await asyncio.sleep(TICK_SECONDS)
+        finally:
+            self._following = None
+            # The client can swallow a cancellation that comes together with a message.
+            while feeding.cancel():
+                await asyncio.wait([feeding], timeout=TICK_SECONDS)
+            await asyncio.gather(feeding, return_exceptions=True)
+
+    async def _catch_up(self, source: Log, give_way: Callable[[], bool]) -> bool:
+        """False if it gave way first. The next call goes on from there."""
+        end, known = await source.end(), self.replay.position
+        if end < known:
+            raise _Diverged
+        if not end:
+            return True
+        async with aclosing(source.follow(max(known - 1, 0))) as entries:
+            if known:
+                sequence, entry = await anext(entries)
+                if (sequence, entry.at) != (known, self.replay.stamp):
+                    raise _Diverged
+            fed = 0
+            while self.replay.position < end:
+                self._feed(*await anext(entries))
+                fed += 1
+                if fed % ENTRIES_BETWEEN_LOOKS == 0:
+                    await asyncio.sleep(0)
+                    if give_way():
+                        return False
+        return True
+
+    async def _feed_on(self, live: Hashable) -> None:
+        async with self.place.attach() as opened:
+            await self._catch_up(opened.log, lambda: False)
+            # An order loads the run anew, and is quick only from a checkpoint.
+            opened.log.keep(self.replay)
+            self.attended, self.ready, self.trouble = True, True, None
+            self._following = live, opened
+            async with aclosing(opened.log.follow(self.replay.position)) as entries:
+                async for sequence, entry in entries:
+                    self._feed(sequence, entry)
+
+    def _feed(self, sequence: int, entry: Entry) -> None:
+        # Reports were shown early, and here is a decision that was made without them.
+        if entry.seen is not None and entry.seen < self.replay.seen:
+            raise _Diverged
+        self.replay.feed(sequence, entry)

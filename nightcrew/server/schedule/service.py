@@ -1,0 +1,49 @@
+"""All that `serve` adds for its mission files: two routes, and a keeper for each."""
+
+from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from common.base.errors import NightcrewError
+from nightcrew.host import screen
+from nightcrew.host.schedule_store import open_venue
+from nightcrew.runs.schedules.schedule_log import Clerk
+from nightcrew.server.http.guard import OpenRoute
+from nightcrew.server.http.health_routes import open_route
+from nightcrew.server.schedule import webhook
+from nightcrew.server.schedule.metrics import ScheduleMetrics
+from nightcrew.server.schedule.schedule_loop import Keeper
+from nightcrew.server.schedule.served import Served
+from nightcrew.views.metrics import exposition
+
+
+@asynccontextmanager
+async def scheduling(
+    files: Sequence[Path], nats: str | None
+) -> AsyncIterator[tuple[list[OpenRoute], list[Coroutine[Any, Any, None]], dict[str, Path]]]:
+    """Yields the routes, the keepers, and each mission's file."""
+    missions: dict[str, Served] = {}
+    for served in (Served(file, fleet=bool(nats)) for file in _mission_files(files)):
+        if other := missions.get(served.name):
+            raise NightcrewError(
+                f"{other.file} and {served.file} are both named {served.name}, and would share "
+                "their windows. Rename one, or give it once."
+            )
+        missions[served.name] = served
+    async with open_venue(nats) as venue:
+        clerk = await Clerk.at(venue)
+        page = exposition.route(ScheduleMetrics(clerk.book, list(missions.values())))
+        routes = [open_route("/metrics", page), webhook.route(missions, clerk)]
+        keepers = [Keeper(served, clerk, nats).keep() for served in missions.values()]
+        yield routes, keepers, {name: served.file for name, served in missions.items()}
+
+
+def _mission_files(given: Sequence[Path]) -> Iterator[Path]:
+    for path in given:
+        if not path.is_dir():
+            yield path
+        elif found := sorted(path.glob("[!.]*.toml")):
+            yield from found
+        else:
+            screen.warn(f"{path} holds no mission (*.toml), so nothing is scheduled from it.")

@@ -1,0 +1,41 @@
+"""The one address of a local run, for the run's own metrics and those of its processes."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from common.domain.fold.replay import Replay
+from nightcrew.host import endpoints, screen
+from nightcrew.host.folder import RunFolder
+from nightcrew.host.local_roles import meter_files
+from nightcrew.host.signals import until_signal
+from nightcrew.views.metrics import exposition
+from nightcrew.views.metrics.processes import ProcessCollector
+from nightcrew.views.metrics.runs import RunCollector
+from nightcrew.views.metrics.scrape_tracker import Audience
+
+
+class LocalMetrics:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder, self._audience, self._replay = folder, Audience(), Replay()
+
+    def show(self, replay: Replay) -> None:
+        """Call this once it has caught up. Half a fold would look like counters that were reset."""
+        self._replay = replay
+
+    @asynccontextmanager
+    async def serving(self, port: int) -> AsyncIterator[None]:
+        meter_files.clear(self._folder)
+        page = exposition.route(
+            RunCollector(lambda: self._replay.state, lambda: self._replay.written),
+            ProcessCollector(partial(meter_files.read, self._folder)),
+        )
+        routes, fix = {"/metrics": page, "/": page}, "Choose another --metrics-port."
+        async with endpoints.serving("127.0.0.1", port, routes, fix, self._audience.note):
+            yield
+
+    async def await_last_scrape(self) -> None:
+        if (seconds := self._audience.patience()) > 3:
+            screen.say(f"Waiting up to {seconds:.0f} s for a last scrape. Ctrl-C skips it.")
+        if seconds:
+            await until_signal(self._audience.next_scrape())

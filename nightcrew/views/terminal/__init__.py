@@ -1,0 +1,1 @@
+"""Shows a run on the terminal while it goes."""

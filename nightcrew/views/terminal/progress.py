@@ -1,0 +1,69 @@
+"""Shows a run as it goes: a live view on a terminal, and plain lines elsewhere."""
+
+import asyncio
+import os
+import sys
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import IO
+
+import msgspec
+
+from common.base import background
+from common.base.masking import known_secrets
+from common.domain.fold.replay import Listener
+from common.domain.protocol.events import Event
+from common.domain.state.state import State
+from nightcrew import api
+from nightcrew.host import screen
+from nightcrew.views.text.narration import narrate
+
+FRAME_SECONDS = 0.2
+
+
+def _print_lines(state: State, event: Event, at: float) -> None:
+    for line in narrate(state, event):
+        if line.weight != "detail":
+            screen.say(f"{time.strftime('%H:%M:%S', time.localtime(at))} {line}")
+
+
+def _pass_on(file: IO[bytes], state: State, event: Event, at: float) -> None:
+    for line in narrate(state, event):
+        card, text = state.board.cards.get(line.task or ""), known_secrets().mask(line.text)
+        told = api.Event(at, type(event).__name__, text, line.task, card.label if card else None)
+        file.write(msgspec.json.encode(told) + b"\n")
+
+
+@asynccontextmanager
+async def showing_progress(current: Callable[[], State | None]) -> AsyncIterator[Listener]:
+    if path := os.environ.get(api.EVENTS_VARIABLE):
+        with open(path, "ab", buffering=0) as file:
+            yield partial(_pass_on, file)
+        return
+    if not sys.stderr.isatty():
+        yield _print_lines
+        return
+
+    from rich.console import Console
+    from rich.live import Live
+
+    from nightcrew.views.terminal.live import Panel
+
+    # While it is on, `Live` puts whatever is written to stderr above itself.
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+
+        async def draw() -> None:
+            panel = Panel()
+            while True:
+                if state := current():
+                    live.update(panel.render(state, time.time(), console.height), refresh=True)
+                await asyncio.sleep(FRAME_SECONDS)
+
+        drawing = background.start(draw(), "the live view")
+        try:
+            yield _print_lines
+        finally:
+            drawing.cancel()

@@ -1,0 +1,206 @@
+"""The summary in words: what needs a person first, then what was done, then how to review it."""
+
+import re
+import shlex
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from textwrap import indent
+
+from common.base.text import count, dollars, duration, one_line, printable, some
+from common.domain.protocol.events import Halt
+from common.domain.protocol.jobs import Accept
+from common.domain.state.phases import LABELS, UNFINISHED, Ended
+from common.domain.state.state import ChangeApproval, PlanApproval, Question, State, Wait
+from common.domain.state.task_table import PLAN, Card
+from common.test_runners.evidence import failing_in, foremost, shorten
+from nightcrew.views.text import estimate, gating, shadowing
+from nightcrew.views.text.narration import opinion
+from nightcrew.views.text.resuming import resume_command, window_of
+from nightcrew.views.text.summary import evidence, seconds_of, status_of, whole_output
+from nightcrew.views.text.waiting import waiting
+from nightcrew.views.text.warnings import Doubt, doubts, idle_workers
+
+TASKS_PER_CAUSE = 10
+TASKS_WITH_OUTPUT, OUTPUT_LINES = 3, 8
+BYTES_PER_LINE = 100
+
+_TO_RESUME = {
+    "budget": "Raise that ceiling in the mission, then run again.",
+    "breaker": "Put the cause right, then run again.",
+    "environment": "Put that right, then run again.",
+    "pause": "Run again to resume.",
+    "person": "Once you have decided, run again.",
+    "pilot": "Run again without --pilot to do the rest. The pilot's work is kept.",
+}
+
+
+def closing(
+    state: State, attended: bool, git: str = "git", obstacle: str | None = None, step: str = "moved"
+) -> str:
+    """`git` is how to run git on the repository from where the reader is.
+
+    `step` is what the obstacle kept from being done to the branch.
+    """
+    status, reason = status_of(state, attended)
+    if obstacle and state.ended:
+        status, reason = "stopped", f"the work is over, but the branch could not be {step}"
+    output = state.ended.output if state.ended else ""
+    if reason and not state.ended:
+        reason, _, output = reason.partition("\n")
+    headline = f"Run {state.mission.name}: {status}" + (f". {_capital(reason)}" if reason else "")
+    parts = [f"{headline.rstrip('.')}." if "\n" not in headline else headline]
+    if output:
+        parts.append(_excerpt(output, 20))
+    if attended and (words := waiting(state, time.time())):
+        parts.append(words)
+    if needs := [*filter(None, [obstacle]), *needs_a_person(state)]:
+        parts.append("Needs you:\n" + indent("\n".join(needs), "  "))
+    if idle := list(_lines(idle_workers(state))):
+        parts.append("\n".join(idle))
+    parts.append("\n".join(_totals(state, seconds_of(state, attended))))
+    if state.stopped:
+        parts.append(how_to_resume(state, state.stopped))
+    elif status == "interrupted" and not window_of(state):
+        parts.append("Run again to continue.")
+    if state.branch_head != state.branch_base:
+        tip = state.branch_head[:10] if obstacle else shlex.quote(state.mission.branch)
+        parts.append(f"Review the branch: {git} log -p {state.branch_base[:10]}..{tip}")
+    return "\n\n".join(parts)
+
+
+def how_to_resume(state: State, stop: Halt) -> str:
+    advice = _TO_RESUME[stop.kind]
+    if window_of(state):
+        advice += f" A schedule started it, so do that with {resume_command(state)}"
+        advice += ", adding `--nats` on a fleet."
+    if stop.kind == "budget" and state.mission.schedule:
+        advice += " The ceiling may be what was left of the schedule's day or month."
+    return advice
+
+
+def needs_a_person(state: State) -> list[str]:
+    lines = [
+        "\n  ".join(describe_wait(state, subject, wait)) for subject, wait in state.waits.items()
+    ]
+    audit = state.iteration.audit
+    doubted = audit and audit.verdict and not isinstance(audit.verdict, Accept)
+    if doubted and state.ended and state.ended.status == "succeeded":
+        assert audit
+        assert audit.verdict
+        lines.append(f"done_when is met, but the judge on the goal: {opinion(audit.verdict)}")
+    by_cause: defaultdict[tuple[str, str | None], list[Card]] = defaultdict(list)
+    for card in state.board.cards.values():
+        if isinstance(card.phase, Ended) and card.label in UNFINISHED:
+            by_cause[card.label, card.phase.cause].append(card)
+    for (label, cause), cards in sorted(by_cause.items(), key=lambda g: UNFINISHED.index(g[0][0])):
+        remedy = f", cause {cause} (nightcrew retry --cause {cause})" if cause else ""
+        remedy = " (nightcrew retry)" if label == "cancelled" else remedy
+        lines.append(f"{count(len(cards), 'task')} {label}{remedy}:")
+        shown: set[str] = set()
+        for card in cards[:TASKS_PER_CAUSE]:
+            assert isinstance(card.phase, Ended)
+            why = one_line(card.phase.reason or "", 300)
+            lines.append(f"  {card.id}  {one_line(card.task.title, 100)}: {why}")
+            excerpt = _excerpt(evidence(card), OUTPUT_LINES)
+            if excerpt and excerpt not in shown and len(shown) < TASKS_WITH_OUTPUT:
+                shown.add(excerpt)
+                lines.append(indent(excerpt, "  "))
+                lines.append(
+                    f"    The whole output: nightcrew show {shlex.quote(whole_output(card))}"
+                )
+        if len(cards) > TASKS_PER_CAUSE:
+            lines.append(f"  and {some([card.id for card in cards[TASKS_PER_CAUSE:]], 20)}")
+    cards = list(state.board.cards.values())
+    if unverified := [c for c in cards if c.label == "skipped" and c.handoff and not c.verified]:
+        what = count(len(unverified), "task")
+        lines.append(f"{what} that a model left unchanged, with no check or reviewer to agree:")
+        lines += (f"  {c.id}  {one_line(c.handoff, 300)}" for c in unverified[:TASKS_PER_CAUSE])
+    if flaky := list(state.merging.flaky):
+        lines.append(f"Flaky tests, which failed and then passed on one tree: {some(flaky, 20)}")
+    lines += _lines(doubts(state))
+    if clashes := gating.clashes(state):
+        lines.append(clashes)
+    if failed := next((cards for key, cards in by_cause.items() if key[0] == "failed"), None):
+        lines.append(f"See all of a task's evidence: nightcrew show {shlex.quote(failed[0].id)}")
+    return lines
+
+
+def task_counts(state: State) -> str:
+    counts = state.board.counts
+    named = (f"{counts[label]:,} {label}" for label in LABELS if counts[label])
+    text = ", ".join(named) or "none"
+    return (
+        text
+        if state.going
+        else re.sub("planning|working|judging|merging", r"paused in \g<0>", text)
+    )
+
+
+def describe_wait(state: State, subject: str, wait: Wait, *, afar: bool = False) -> tuple[str, str]:
+    """What waits, and how a person settles it. From `afar`, commands have to name the run."""
+    run = f" --run {shlex.quote(state.mission.name)}" * afar
+    name, limit = shlex.quote(subject), state.mission.budget.human_wait
+    match wait:
+        case PlanApproval(tasks=tasks):
+            text = f"The plan of {count(len(tasks), 'task')} waits for approval."
+            commands, default = (
+                f"nightcrew show {PLAN}{run}, then nightcrew approve {PLAN}{run}",
+                "no",
+            )
+        case ChangeApproval(paths=paths):
+            text = f"{subject} waits for approval to change {some(paths)}."
+            commands, default = (
+                f"nightcrew show {name}{run}, then nightcrew approve {name}{run}",
+                "no",
+            )
+        case Question():
+            text = f"{subject} asks: {one_line(wait.text, 1000)}"
+            commands, default = f"nightcrew answer {name} TEXT{run}", one_line(wait.default)
+    deadline = f" (after {limit}, the answer is: {default})" if limit else ""
+    return text, commands + deadline
+
+
+def _totals(state: State, seconds: float) -> list[str]:
+    lines = [f"Tasks: {task_counts(state)}. {gating.totals(state)}, {duration(seconds)}."]
+    if known := state.merging.known_failures:
+        lines.append(f"Accepted as failing on the base already: {some(known)}.")
+    if silence := shadowing.silence(state):
+        lines.append(silence)
+    for (role, model), tally in state.ledger.tallies.items():
+        read = tally.input + tally.cache_read + tally.cache_write
+        line = (
+            f"{role.capitalize()} on {model}: {count(tally.calls, 'call')}, {read:,} tokens in "
+            f"({tally.cache_read:,} cached), {tally.output:,} out, {dollars(tally.usd)}"
+        )
+        if tally.lost_calls:
+            lost = count(tally.lost_calls, "lost call")
+            line += f"; {lost} counted at the worst case, {dollars(tally.lost_usd)}"
+        lines.append(line)
+    if spending := estimate.spending(state):
+        lines.append(f"Budget: {spending}.")
+    if state.stopped and state.stopped.kind == "budget":
+        lines += [estimate.progress(state), estimate.cost_to_finish(state)]
+    return lines
+
+
+def _lines(found: Iterable[Doubt]) -> Iterator[str]:
+    for text, output in found:
+        yield text
+        if output:
+            yield _excerpt(output, OUTPUT_LINES)
+
+
+def _excerpt(output: str, lines: int) -> str:
+    """The failing tests in about as much room as the last `lines` of any other output."""
+    output = foremost(output)
+    named = bool(failing_in(output))
+    shown = printable(shorten(output, lines * BYTES_PER_LINE) if named else output)
+    kept = [line[:200] for line in shown.splitlines() if line.strip()]
+    return indent("\n".join(kept if named else kept[-lines:]), "  | ")
+
+
+def _capital(text: str) -> str:
+    """A sentence's first letter, unless its first word is a key such as budget.usd."""
+    first = text.partition(" ")[0]
+    return text[0].upper() + text[1:] if first.isalpha() else text

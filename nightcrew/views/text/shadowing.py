@@ -1,0 +1,45 @@
+"""What a run's shadow judge has said."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from common.base.text import count, one_line
+from common.domain.protocol.jobs import Accept, Shadowed, ShadowJob, Verdict
+from common.domain.state.state import State
+
+
+class SecondOpinion(NamedTuple):
+    job: ShadowJob
+    verdict: Verdict
+    agrees: bool
+
+
+def opinions(state: State) -> list[SecondOpinion]:
+    return [
+        SecondOpinion(job, result.verdict, _accepts(result.verdict) == _accepts(real))
+        for job, result in _results(state)
+        for real in [state.docket.all[job.judged].result]
+        if result.verdict
+    ]
+
+
+def silence(state: State) -> str | None:
+    """A sentence on the changes that it gave no opinion on, if there are any."""
+    results = [result for _, result in _results(state)]
+    if not (reasons := Counter(result.reason for result in results if not result.verdict)):
+        return None
+    why = one_line(reasons.most_common(1)[0][0], 300).rstrip(".")
+    share = f"{reasons.total():,} of {count(len(results), 'change')}"
+    return f"The shadow judge gave no opinion on {share}, mostly because {why}."
+
+
+def _results(state: State) -> list[tuple[ShadowJob, Shadowed]]:
+    return [
+        (posting.job, posting.result)
+        for posting in state.docket.all.values()
+        if isinstance(posting.job, ShadowJob) and isinstance(posting.result, Shadowed)
+    ]
+
+
+def _accepts(result: object) -> bool:
+    return isinstance(result, Accept)

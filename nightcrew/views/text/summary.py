@@ -1,0 +1,161 @@
+"""The JSON summary of a run, and its exit code."""
+
+import time
+from typing import Any
+
+from msgspec.structs import asdict
+
+from common.domain.state.phases import Ended
+from common.domain.state.state import Question, State
+from common.domain.state.task_table import Card
+from common.test_runners.evidence import shorten
+from nightcrew.views.text.resuming import resume_command, window_of
+from nightcrew.views.text.waiting import waiting
+from nightcrew.views.text.warnings import doubts
+
+EXIT_CODES = {
+    "succeeded": 0,
+    "running": 0,
+    "incomplete": 1,
+    "cancelled": 1,
+    "refused": 2,
+    "stopped": 3,
+    "interrupted": 130,
+}
+OUTPUT_IN_REASON = 3000
+
+
+def status_of(state: State, attended: bool) -> tuple[str, str | None]:
+    if state.ended:
+        return state.ended.status, state.ended.reason
+    if state.stopped:
+        return "stopped", state.stopped.reason
+    if attended:
+        return "running", f"stopping: {state.halt.reason}" if state.halt else None
+    command = resume_command(state) if window_of(state) else "`nightcrew run`"
+    return "interrupted", f"it waits for {command}"
+
+
+def seconds_of(state: State, attended: bool) -> float:
+    """The log has the time of the scheduler's last entry, which may be a minute old."""
+    return state.elapsed_at(time.time()) if attended else state.elapsed
+
+
+def evidence(card: Card) -> str:
+    """The output that made a task fail."""
+    if card.label != "failed" or not card.setbacks:
+        return ""
+    output = card.setbacks[-1].rejection.output
+    if card.idle_output:
+        return f"{output}\nThe worker changed nothing, and printed:\n{card.idle_output}".lstrip()
+    return output
+
+
+def whole_output(card: Card) -> str:
+    """The job or task for which `nightcrew show` prints all the output behind `evidence`."""
+    return (card.setbacks and card.setbacks[-1].rejection.job) or card.id
+
+
+def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[str, Any]:
+    status, reason = status_of(state, attended)
+    if obstacle and state.ended:
+        status, reason = "stopped", obstacle
+    if state.ended and state.ended.output:
+        reason = f"{reason}\n{shorten(state.ended.output, OUTPUT_IN_REASON)}"
+    tallies, spent = state.ledger.tallies.values(), state.ledger.spent
+    return {
+        "run": state.mission.name,
+        "status": status,
+        "reason": reason,
+        "branch": state.mission.branch,
+        "base": state.branch_base,
+        "head": state.branch_head,
+        "tasks": [_task(card) | _on_branch(state, card) for card in state.board.cards.values()],
+        "gate_runs": len(state.merging.durations),
+        "probe_runs": state.merging.probes,
+        "redos": state.merging.redos,
+        "usage": {
+            "model_calls": round(spent.model_calls),
+            "input_tokens": sum(t.input + t.cache_read + t.cache_write for t in tallies),
+            "output_tokens": sum(t.output for t in tallies),
+            "usd": round(spent.usd, 8),
+            "tool_calls": round(spent.tool_calls),
+            "lost_calls": sum(t.lost_calls for t in tallies),
+            "by_role": [
+                {
+                    "role": role,
+                    "model": model,
+                    "model_calls": t.calls + t.lost_calls,
+                    "input_tokens": t.input + t.cache_read + t.cache_write,
+                    "cached_tokens": t.cache_read,
+                    "output_tokens": t.output,
+                    "usd": round(t.usd + t.lost_usd, 8),
+                }
+                for (role, model), t in state.ledger.tallies.items()
+            ],
+        },
+        "warnings": [doubt.text for doubt in doubts(state)],
+        "flaky": list(state.merging.flaky),
+        "known_failures": list(state.merging.known_failures),
+        "iterations": state.iteration.number,
+        "seconds": round(seconds_of(state, attended), 3),
+        "waiting_for": waiting(state, time.time()) if attended else None,
+        "stopped_by": state.stopped and state.stopped.kind,
+        "waiting": [
+            {"subject": subject, "question": wait.text if isinstance(wait, Question) else None}
+            for subject, wait in state.waits.items()
+        ],
+    }
+
+
+def without_a_run(status: str, reason: str) -> dict[str, Any]:
+    """The same object for a command that ended before there was a run to describe."""
+    usage = {"model_calls": 0, "input_tokens": 0, "output_tokens": 0, "usd": 0.0}
+    unknown = dict.fromkeys(("run", "branch", "base", "head"))
+    return unknown | {
+        "status": status,
+        "reason": reason,
+        "tasks": [],
+        "gate_runs": 0,
+        "probe_runs": 0,
+        "redos": 0,
+        "usage": usage,
+    }
+
+
+def _task(card: Card) -> dict[str, Any]:
+    ended = card.phase if isinstance(card.phase, Ended) else None
+    reason = ended and ended.reason
+    if output := evidence(card) or (card.label == "skipped" and card.idle_output):
+        reason = f"{reason}\n{shorten(output, OUTPUT_IN_REASON)}"
+    return {
+        "id": card.id,
+        "title": card.task.title,
+        "paths": list(card.task.paths),
+        "state": card.label,
+        "attempts": card.attempts,
+        "reason": reason,
+        "cause": ended and ended.cause,
+        "commit": card.commit,
+        "parent": card.parent and card.parent.id,
+        "verified": verified_by(card),
+        "judged_by": card.judged_by and asdict(card.judged_by),
+    }
+
+
+def _on_branch(state: State, card: Card) -> dict[str, Any]:
+    """A run that ended in mid-rebase has the result that it had before."""
+    if not (state.rebase and state.ended):
+        return {}
+    if commit := state.rebase.commits.get(card.id):
+        landed = {"state": "accepted", "commit": commit, "verified": [*card.verified, "gate"]}
+        return landed | {"reason": None, "cause": None}
+    if card.label == "accepted":
+        return {"state": "cancelled", "reason": state.ended.reason, "commit": None, "verified": []}
+    return {}
+
+
+def verified_by(card: Card) -> list[str]:
+    if card.label == "accepted":
+        return [*card.verified, "gate"]
+    return list(card.verified) if card.label == "skipped" else []

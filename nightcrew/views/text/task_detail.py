@@ -1,0 +1,201 @@
+"""All that is known about one task or one job: for `show` and the dashboard."""
+
+from collections.abc import AsyncIterator, Iterator
+from textwrap import indent
+from typing import Literal, NamedTuple
+
+from common.base.text import dollars, duration, one_line
+from common.base.threads import blocking
+from common.bus.log import Log
+from common.bus.transcript import Transcript
+from common.domain.mission.task import Change, Rejection
+from common.domain.protocol import jobs as j
+from common.domain.protocol.steps import Observed, Opened, Ran, Replied, Said, Step, TakenOver
+from common.domain.state.job_table import Posting
+from common.domain.state.phases import Ended
+from common.domain.state.state import State
+from common.domain.state.task_table import Card
+from common.runtime.transfer.bundles import Bundles, Lost
+from common.test_runners.evidence import failing_in
+from nightcrew.views.text.narration import doing, opinion
+from nightcrew.views.text.summary import verified_by
+
+AFTER_THE_JUDGE = "After the judge"
+
+
+class Part(NamedTuple):
+    """One thing that happened in a job."""
+
+    kind: Literal["note", "command", "prompt", "reply", "call", "output", "diff", "outcome"]
+    heading: str
+    body: str | None = None
+    # The job that has the whole of the output that `body` is taken from.
+    job: str | None = None
+
+    def __str__(self) -> str:
+        if self.body is None:
+            return self.heading
+        if self.kind == "call":
+            return f"  > {self.heading} {self.body}"
+        body = self.body if self.kind == "diff" else _quoted(self.body)
+        if self.job:
+            body += f"\nThe whole output: nightcrew show {self.job}"
+        return f"{self.heading}\n{body}" if self.heading else body
+
+
+async def diff(bundles: Bundles, change: Change) -> str:
+    try:
+        await bundles.fetch(change.commit)
+    except Lost:
+        return "[The bus no longer has this diff.]"
+    return (await blocking(bundles.cache.diff, change)).decode(errors="replace").rstrip("\n")
+
+
+def facts(state: State, card: Card) -> dict[str, str]:
+    task, ended = card.task, card.phase if isinstance(card.phase, Ended) else None
+    known = {
+        "State": card.label + (f" ({ended.reason})" if ended and ended.reason else ""),
+        "Description": task.description,
+        "Paths": ", ".join(task.paths),
+        "Check": state.charter.check(task),
+        "Steps": "; ".join(task.steps),
+        "After": ", ".join(task.after),
+        "Part of": card.parent and card.parent.id,
+        "Replaced by": ", ".join(part.id for part in card.parts),
+        "Commit": card.commit,
+        "Verified by": ", ".join(verified_by(card)),
+        "Cost": (usd := state.spent_on(card).usd) and dollars(usd),
+    }
+    return {name: str(value) for name, value in known.items() if value}
+
+
+def describe(state: State, card: Card) -> str:
+    lines = (f"  {name}: {value}" for name, value in facts(state, card).items())
+    return "\n".join([f"Task {card.id}: {card.task.title}", *lines])
+
+
+def history(state: State, card: Card) -> Iterator[Posting | Part]:
+    """A task's jobs, with what none of them holds: second opinions, and later refusals."""
+    later = {
+        s.attempt: s.rejection for s in card.setbacks if s.rejection.cause in ("gate", "denied")
+    }
+    shadows = {p.job.judged: p for p in state.docket.all.values() if isinstance(p.job, j.ShadowJob)}
+    for posting in (state.docket.all[job] for job in card.jobs):
+        yield posting
+        if posting.id in shadows:
+            yield shadows[posting.id]
+        if isinstance(posting.job, j.JudgeJob) and (refused := later.get(posting.job.attempt)):
+            yield Part("outcome", _refusal(refused), refused.output, refused.job)
+
+
+def planning(state: State) -> list[Posting]:
+    """The jobs that planned or audited whole iterations."""
+    return [
+        posting
+        for posting in state.docket.all.values()
+        if isinstance(posting.job, j.PlanJob | j.AuditJob) and not j.task_of(posting.job)
+    ]
+
+
+def took(posting: Posting) -> str:
+    if posting.result:
+        return duration(posting.seconds)
+    return posting.status.replace("closed", "withdrawn")
+
+
+async def parts(state: State, log: Log, posting: Posting) -> AsyncIterator[Part]:
+    result = posting.result
+    for step in await Transcript(log.bus, log.run, posting.id).read():
+        for part in _step(step):
+            yield part
+    if isinstance(result, j.Attempted | j.Failed) and result.change and not result.change.empty:
+        bundles = Bundles(log.bus, log.run)
+        bundles.cache.cut_history_at(state.charter.source.shallow)
+        yield Part("diff", "The change:", await diff(bundles, result.change))
+    if result:
+        # The command's whole output is above, where the failing tests may be hard to find.
+        shown = result.rejection.output if isinstance(result, j.Retry | j.Failed) else ""
+        yield Part("outcome", _outcome(result), shown if failing_in(shown) else None)
+    verdict = result.verdict if isinstance(result, j.Shadowed | j.Audited) else result
+    if isinstance(verdict, j.Verdict) and verdict.by:
+        yield Part("note", f"Judged by {verdict.by.model}, with prompt {verdict.by.prompt}.")
+
+
+async def of_task(state: State, log: Log, card: Card) -> AsyncIterator[str]:
+    yield describe(state, card)
+    for item in history(state, card):
+        if isinstance(item, Part):
+            yield f"\n== {AFTER_THE_JUDGE}\n{item}"
+        else:
+            async for text in of_job(state, log, item):
+                yield text
+
+
+async def of_plan(state: State, log: Log) -> AsyncIterator[str]:
+    for posting in planning(state):
+        async for text in of_job(state, log, posting):
+            yield text
+    for card in state.board.cards.values():
+        yield "\n" + describe(state, card)
+
+
+async def of_job(state: State, log: Log, posting: Posting) -> AsyncIterator[str]:
+    yield f"\n== {posting.id}: {one_line(doing(state, posting.job))} ({took(posting)})"
+    async for part in parts(state, log, posting):
+        yield str(part)
+
+
+def _step(step: Step) -> Iterator[Part]:
+    match step:
+        case TakenOver():
+            yield Part("note", "-- another process continues here --")
+        case Ran():
+            output = f"{step.output.rstrip()}\n[exit code {step.code}]".lstrip("\n")
+            yield Part("command", f"The {step.purpose}: {step.command}", output)
+        case Opened(handoff=None):
+            yield Part("prompt", "Prompt:", step.prompt)
+        case Opened():
+            yield Part("prompt", "-- a fresh context, with this handoff --", step.handoff or "")
+        case Said():
+            yield Part("prompt", "Told:", step.text)
+        case Replied(reply, model):
+            yield Part("reply", f"{model}:", reply.text or None)
+            yield from (Part("call", call.name, call.arguments) for call in reply.calls)
+        case Observed():
+            yield Part("output", "", step.whole or step.result.text)
+
+
+def _outcome(result: j.Result) -> str:
+    match result:
+        case j.Planned():
+            return f"Planned: {', '.join(task.id for task in result.tasks) or 'nothing'}"
+        case j.Attempted():
+            return "No change." if result.change.empty else "Handed to the judge."
+        case j.Accept():
+            return f"Verdict: accept. {result.reason}".rstrip()
+        case j.Retry():
+            return f"Verdict: retry. {_refusal(result.rejection)}"
+        case j.EndIteration():
+            return f"Verdict: end the iteration. {result.reason}"
+        case j.Shadowed(verdict, reason):
+            said = _outcome(verdict) if verdict else f"No verdict: {reason}"
+            return f"The shadow judge, which decides nothing. {said}"
+        case j.Failed():
+            return _refusal(result.rejection)
+        case j.Gated():
+            tasks = ", ".join(task for task, _ in result.commits) or "no change"
+            return f"{'Passed' if result.passed else 'Failed'} with {tasks}."
+        case j.Audited():
+            findings = (
+                result.unmet.reason if result.unmet else None,
+                opinion(result.verdict) if result.verdict else None,
+            )
+            return f"The goal: {'; '.join(filter(None, findings)) or 'reached'}"
+
+
+def _refusal(rejection: Rejection) -> str:
+    return f"Refused ({rejection.cause}): {rejection.reason}"
+
+
+def _quoted(text: str) -> str:
+    return indent(text.rstrip(), "  | ", lambda _: True)

@@ -1,0 +1,76 @@
+"""Tasks as a model writes them, and what must hold before they become a plan."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from common.agent.prompt import bullets
+from common.agent.tool import ToolError
+from common.domain.mission.run_spec import Charter
+from common.domain.mission.task import Task
+from common.runtime.workspaces.workspace import Bench
+from common.sandbox import fill
+from planner.planning import validate
+
+MAX_TASKS = 2000
+PROBLEMS_SHOWN = 20
+
+
+class Proposed(Struct):
+    id: str
+    title: str
+    description: str = ""
+    paths: tuple[str, ...] = ()
+    check: str = ""
+    after: tuple[str, ...] = ()
+
+    def task(self) -> Task:
+        check = self.check.strip() or None
+        return Task(self.id, self.title, self.description, self.paths, check, self.after)
+
+
+def accepted(
+    tasks: Sequence[Task],
+    charter: Charter,
+    tracked: Sequence[str],
+    *,
+    within: tuple[str, ...] = (),
+    further: Sequence[str] = (),
+) -> tuple[Task, ...]:
+    """The tasks in their normal form. Otherwise, a `ToolError` that lists what to repair."""
+    problems = [*further, *validate.structure(tasks)]
+    if len(tasks) > MAX_TASKS:
+        problems.append(f"A plan has at most {MAX_TASKS} tasks.")
+    if not problems:
+        tasks, problems = validate.resolve(tasks, tracked)
+        allow = charter.mission.repo.allow
+        problems += validate.out_of_scope(
+            tasks, allow=allow, protect=charter.protect, within=within, tracked=tracked
+        )
+    _hand_back(problems)
+    return tuple(tasks)
+
+
+async def require_failing_checks(bench: Bench, tasks: Sequence[Task]) -> None:
+    """A check that passes before its task is done would prove nothing about it."""
+    problems, commit = [], bench.worktree.commit
+    passes: dict[str, bool] = {}
+    for task in tasks:
+        if task.check and task.kind == "feature":
+            command = fill(task.check, task.paths)
+            if command not in passes:
+                bench.announce(task, 1, "")
+                passes[command] = (await bench.run(command)).ok
+                await bench.restore(commit)
+            if passes[command]:
+                problems.append(
+                    f"The check of {task.id} passes already. Give one that fails until the task "
+                    "is done, or none, or drop the task if it is not needed."
+                )
+    _hand_back(problems)
+
+
+def _hand_back(problems: list[str]) -> None:
+    if problems:
+        listed = bullets(problems[:PROBLEMS_SHOWN])
+        raise ToolError(f"This cannot be used. Repair it and submit all of it again.\n{listed}")

@@ -1,0 +1,1 @@
+"""The scheduler's decisions, as pure functions of a run's state. Start at `decide.py`."""

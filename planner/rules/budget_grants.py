@@ -1,0 +1,108 @@
+"""Decides which model calls and tool calls the budget allows.
+
+A call goes out only if its worst case fits beside all that is spent and reserved, so the ceiling
+holds however the calls turn out. A call that could fit once others have settled waits for them.
+"""
+
+from common.domain.mission.task import Rejection
+from common.domain.protocol import events as e
+from common.domain.protocol.jobs import ShadowJob, WorkJob
+from common.domain.state.budget import amount, broken, usage
+from common.domain.state.job_table import Posting
+from common.domain.state.ledger import Spend, worst_case
+from common.domain.state.state import State
+from planner.rules import shadows
+
+WARN_AT = 0.8
+# Until an attempt has finished, one is expected to cost this many worst cases of its first call.
+FIRST_GUESS = 3
+STANDSTILL_SECONDS = 60.0
+
+
+def grant(state: State, now: float) -> e.Event | None:
+    ledger = state.ledger
+    if not ledger.waiting:
+        return None
+    for call in sorted(ledger.waiting.values(), key=lambda call: _urgency(state, call)):
+        posting, cost = state.docket.all[call.job], worst_case(call)
+        if refusal := refuse(state, posting, cost):
+            return refusal
+        if ledger.out_by_model[call.model] >= ledger.throttle.get(call.model, float("inf")):
+            continue
+        needed = ledger.spent + ledger.reserved + cost
+        if _starts_an_attempt(state, call):
+            if state.shortfall:
+                return e.JobsParked((call.job,))
+            needed += _kept_for_others(state, cost)
+        # Calls behind this one wait too: they would take what it is waiting for.
+        return None if broken(state.mission.budget, needed) else e.CallGranted(call.id)
+    return None
+
+
+def break_standstill(state: State, now: float) -> e.Event | None:
+    """Free one slot when calls have waited long with nothing moving.
+
+    They may be waiting for a job whose holder died, while that job waits for one of their slots.
+    The call that has waited longest gives way, so that in time every queue gets a slot back.
+    """
+    waiting = state.ledger.waiting
+    if not waiting or state.elapsed_at(now) - state.calls_moved < STANDSTILL_SECONDS:
+        return None
+    job = next(iter(waiting.values())).job
+    return e.JobReturned(job, state.docket.all[job].epoch)
+
+
+def refuse(state: State, posting: Posting, cost: Spend) -> e.Event | None:
+    """What to do with a job that wants something that no amount of waiting will make fit."""
+    if isinstance(posting.job, ShadowJob):
+        return shadows.give_way(state, posting, cost)
+    if state.halt and state.docket.stops_on_halt(posting):
+        return e.JobsParked((posting.id,))
+    budget, spent = state.mission.budget, state.ledger.spent
+    card = state.card_of(posting)
+    if card and (key := broken(budget.task, state.spent_on(card) + cost)):
+        limit = amount(key, getattr(budget.task, key))
+        return e.TaskRejected(
+            card.id, Rejection("budget", f"budget.task.{key} ({limit}) is used up")
+        )
+    if key := broken(budget, spent + cost):
+        limit, used, more = (amount(key, getattr(of, key)) for of in (budget, spent, cost))
+        shortfall = f"budget.{key} is {limit}: {used} is used, and the next call may take {more}"
+        return e.JobsParked((posting.id,), shortfall)
+    return None
+
+
+def out_of_retries(state: State) -> bool:
+    limit = state.mission.budget.retries
+    return limit is not None and state.retries >= limit
+
+
+def warn(state: State, now: float) -> e.Event | None:
+    for key, (used, limit) in usage(state).items():
+        # Every run has a first iteration, so beginning it is no news.
+        least = 1 if key == "iterations" else 0
+        if used >= WARN_AT * limit and used > least and key not in state.warned:
+            return e.BudgetWarned(key)
+    return None
+
+
+def _urgency(state: State, call: e.Call) -> tuple[bool, bool, int]:
+    """Reviews first, as they land what is paid for; then attempts under way; then the oldest."""
+    return call.role != "judge", _starts_an_attempt(state, call), int(call.job[1:])
+
+
+def _starts_an_attempt(state: State, call: e.Call) -> bool:
+    return call.role == "worker" and call.job not in state.ledger.by_job
+
+
+def _kept_for_others(state: State, cost: Spend) -> Spend:
+    """When money is short, a new attempt waits until it and those under way could all finish."""
+    ledger = state.ledger
+    under_way = sum(
+        isinstance(posting.job, WorkJob) and (job in ledger.by_job or posting.call in ledger.out)
+        for job, posting in state.docket.running.items()
+    )
+    if not under_way:
+        return Spend()
+    total, finished = state.attempt_costs
+    return (total * (1 / finished) if finished else cost * FIRST_GUESS) * under_way

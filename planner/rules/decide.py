@@ -1,0 +1,142 @@
+"""The scheduler: `decide(state, now)` returns what happens next in a run.
+
+It is a pure function, and returns one small step. The caller folds that step into the state and
+asks again, until nothing is returned. The rules below are tried in order.
+"""
+
+from collections.abc import Callable
+
+from common.domain.protocol import events as e
+from common.domain.protocol.jobs import JudgeJob, PlanJob, WorkJob
+from common.domain.state.phases import Again, Interrupted, Ready, Rejected, Worked
+from common.domain.state.state import State
+from common.domain.state.task_table import Card
+from planner.rules import approvals, budget_grants, iteration, notes, pilot, safeguards, shadows
+from planner.rules.merge_queue import rules as merge_queue
+from planner.rules.retries import remedy
+
+Rule = Callable[[State, float], e.Event | None]
+
+
+def decide(state: State, now: float) -> e.Event | None:
+    if state.going:
+        for rule in _RULES:
+            if event := rule(state, now):
+                return event
+    return None
+
+
+def _raise_format(state: State, now: float) -> e.Event | None:
+    return e.FormatRaised(e.FORMAT) if state.format < e.FORMAT else None
+
+
+def _may_begin_early(state: State) -> bool:
+    """Whether work can neither spend nor leave a trace, so may go on beside the base's gate run.
+
+    All other work waits until the gate is known to pass where it starts.
+    """
+    mission = state.mission
+    free = mission.rung(0).command and mission.sandbox.closed
+    return bool(free) and not (state.landings or state.merging.proofs)
+
+
+def _judge_changes(state: State, now: float) -> e.Event | None:
+    card = state.board.first(Worked)
+    if card is None or (state.mission.judge.model and not (state.sound or state.landings)):
+        return None
+    assert isinstance(card.phase, Worked)
+    job = JudgeJob(
+        state.docket.next_id(),
+        card.task,
+        card.attempts,
+        card.phase.change,
+        by_model=state.mission.rung(card.rung).model is not None,
+        retried=any(s.rejection.cause not in ("setup", "crash") for s in card.setbacks),
+    )
+    return e.JobIssued(job)
+
+
+def _remedy_rejections(state: State, now: float) -> e.Event | None:
+    card = state.board.first(Rejected)
+    begun = state.sound or state.landings
+    return remedy(state, card) if card and begun and not state.halt else None
+
+
+def _resume_tasks(state: State, now: float) -> e.Event | None:
+    card = state.board.first(Interrupted)
+    return e.TaskResumed(card.id) if card and state.sound and not state.halt else None
+
+
+def _start_tasks(state: State, now: float) -> e.Event | None:
+    if state.halt or not (state.sound or _may_begin_early(state)):
+        return None
+    if state.iteration.cut:
+        card = state.board.first(Ready) or state.board.first(Again)
+        return e.TaskEnded(card.id, "cancelled", "the judge ended the iteration") if card else None
+    if state.pilot_size and state.pilot is None and (sample := pilot.choose(state)):
+        return sample
+    card = _next_to_start(state)
+    if card is None:
+        return None
+    if card.task.kind == "area":
+        may_delegate = len(card.lineage()) < state.mission.planner.depth
+        account = notes.for_area(state, card)
+        plan = PlanJob(state.docket.next_id(), card.iteration, card.task, may_delegate, account)
+        return e.JobIssued(plan)
+    job = WorkJob(
+        state.docket.next_id(),
+        card.task,
+        card.attempts + 1,
+        card.rung,
+        notes.setbacks(state, card),
+        notes.for_worker(state, card),
+        early=not state.sound,
+    )
+    return e.JobIssued(job)
+
+
+def _next_to_start(state: State) -> Card | None:
+    if not budget_grants.out_of_retries(state) and (card := state.board.first(Again)):
+        return card
+    return pilot.next_ready(state) if state.pilot_size else state.board.first(Ready)
+
+
+def _come_to_rest(state: State, now: float) -> e.Event | None:
+    """With no job out and none to issue, the run stops, waits, or closes its iteration."""
+    if state.docket.queued or state.docket.running:
+        return None
+    if state.halt:
+        return e.RunStopped(state.halt)
+    if state.shortfall and state.docket.parked:
+        return e.RunStopped(e.Halt("budget", state.shortfall))
+    if state.board.lane(Again):
+        limit = state.mission.budget.retries
+        return e.RunStopped(e.Halt("budget", f"budget.retries ({limit}) is used up"))
+    if state.waits:
+        return approvals.stop_or_wait(state)
+    if not state.board.open():
+        return iteration.close(state)
+    return e.RunStopped(e.Halt("pilot", "the pilot is done"))
+
+
+_RULES: tuple[Rule, ...] = (
+    _raise_format,
+    shadows.abandon,
+    safeguards.keep_time,
+    safeguards.trip_breaker,
+    safeguards.give_up_on_killers,
+    safeguards.park_when_halted,
+    budget_grants.warn,
+    approvals.propose_plan,
+    approvals.apply_defaults,
+    iteration.plan,
+    _judge_changes,
+    _remedy_rejections,
+    _resume_tasks,
+    _start_tasks,
+    budget_grants.grant,
+    budget_grants.break_standstill,
+    merge_queue.advance,
+    shadows.ask,
+    _come_to_rest,
+)

@@ -1,0 +1,110 @@
+"""How an iteration opens, and whether its end is the end of the run."""
+
+from common.base.text import count, some
+from common.domain.mission.task import Task
+from common.domain.protocol import events as e
+from common.domain.protocol.jobs import Accept, Audited, AuditJob, EndIteration, PlanJob, Retry
+from common.domain.state.phases import UNFINISHED
+from common.domain.state.state import State
+from common.domain.state.task_table import Card
+from planner.rules import notes, rechecks
+
+SKELETON = Task("skeleton", "Set up the project's skeleton", kind="skeleton")
+
+
+def plan(state: State, now: float) -> e.Event | None:
+    iteration, planner = state.iteration, state.mission.planner
+    if not iteration.number:
+        return e.IterationStarted(1, (SKELETON,) if planner.initialize else ())
+    if iteration.planned or iteration.plan_job or state.halt:
+        return None
+    # Finding paths is free and runs beside the first gate. A model waits for that gate to pass.
+    if planner.model and not state.sound:
+        return None
+    job = state.docket.next_id()
+    if planner.model:
+        account = notes.for_iteration(state)
+        return e.JobIssued(PlanJob(job, iteration.number, None, planner.depth > 0, account))
+    covered = {path for card in state.board.cards.values() for path in card.task.paths}
+    return e.JobIssued(PlanJob(job, iteration.number, covered=tuple(sorted(covered))))
+
+
+def close(state: State) -> e.Event:
+    """Every task has ended. Check the goal, then end the run or plan again."""
+    iteration, mission = state.iteration, state.mission
+    # A planner's word that there is nothing to do needs checking as much as a change does.
+    claimed = state.head != state.base or bool(mission.planner.model)
+    review = bool(mission.judge.model) and claimed and not (iteration.cut or iteration.sent_back)
+    if iteration.audit is None and ((due := rechecks.due(state)) or mission.done_when or review):
+        account = notes.for_audit(state) if review else ""
+        job = AuditJob(state.docket.next_id(), iteration.number, review, account, due)
+        return e.JobIssued(job)
+
+    audit = iteration.audit or Audited()
+    if reopened := rechecks.reopen(state):
+        return reopened
+    missing = _what_is_missing(state, audit)
+    if missing is None:
+        return e.RunEnded("succeeded", _if_nothing_changed(state))
+    output = audit.unmet.output if audit.unmet else ""
+    if isinstance(audit.verdict, EndIteration) or not _could_plan_more(state, audit):
+        return e.RunEnded("incomplete", missing, output)
+    if not (iteration.gained or iteration.sent_back):
+        return e.RunEnded(
+            "incomplete", f"{missing}; iteration {iteration.number} gained nothing", output
+        )
+    if iteration.number >= mission.budget.iterations:
+        reason = f"budget.iterations ({mission.budget.iterations}) is used up; {missing}"
+        return e.RunStopped(e.Halt("budget", reason))
+    return e.IterationStarted(iteration.number + 1)
+
+
+def _if_nothing_changed(state: State) -> str | None:
+    if state.head != state.base:
+        return None
+    if not state.board.cards:
+        return f"nothing changed: {state.iteration.remark or 'there are no tasks'}"
+    return f"nothing changed: none of its {count(len(state.board.cards), 'task')} made a commit"
+
+
+def _what_is_missing(state: State, audit: Audited) -> str | None:
+    if state.mission.done_when and not audit.unmet and state.landings:
+        return None
+    reasons = [audit.unmet.reason] if audit.unmet else []
+    if state.iteration.cut:
+        reasons.append(f"the judge ended the iteration: {state.iteration.cut}")
+    if left := unfinished(state):
+        reasons.append(f"{count(len(left), 'task')} did not land")
+    if broken := [card.id for card in rechecks.broken_features(state)]:
+        reasons.append(f"{count(len(broken), 'feature')} landed and then broke: {some(broken)}")
+    match audit.verdict:
+        case EndIteration(reason):
+            reasons.append(f"the judge found the work drifting: {reason}")
+        case Retry(rejection):
+            reasons.append(f"the judge found the goal not reached: {rejection.reason}")
+        case Accept() | None:
+            pass
+    return "; ".join(reasons) or None
+
+
+def unfinished(state: State) -> list[Card]:
+    """A model's newer plan replaces its older ones. Any other list of tasks stands whole."""
+    cards, planner = list(state.board.cards.values()), state.mission.planner
+    if planner.model and not planner.initialize and cards:
+        newest = max(card.iteration for card in cards)
+        # No plan has made up for a task that a person reopened since.
+        cards = [
+            card
+            for card in cards
+            if any(max(other.iteration, other.reopened_in) >= newest for other in card.lineage())
+        ]
+    return [card for card in cards if card.label in UNFINISHED]
+
+
+def _could_plan_more(state: State, audit: Audited) -> bool:
+    """A model can learn from what happened. A search can only turn up paths that are new."""
+    planner = state.mission.planner
+    if planner.model:
+        # A feature list is a contract: no later plan makes up for a feature that does not pass.
+        return not (planner.initialize and unfinished(state))
+    return bool((planner.find or planner.glob) and audit.unmet and not state.iteration.cut)

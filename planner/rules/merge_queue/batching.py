@@ -1,0 +1,69 @@
+"""How long finished changes wait for others, so that one run of the gate serves them all."""
+
+from common.domain.state.phases import Queued
+from common.domain.state.state import State
+from common.domain.state.task_table import Card
+
+# A batch waits for a multiple of the run so far, so the number of small batches grows only with
+# the logarithm of the run's length. It waits no longer than ten runs of the gate take.
+_SHARE_OF_THE_RUN, _GATE_LENGTHS = 1.5, 10
+LEAST_WAIT, QUICK_GATES_WAIT, MOST_WAIT = 2.0, 8.0, 60.0
+# A failed batch is given up for a larger one no more often than this.
+_REFILLS = 2
+
+
+def worth_waiting(state: State, now: float) -> bool:
+    if not _work_is_coming(state):
+        return False
+    waiting = state.board.lane(Queued).values()
+    if not state.docket.depth["work"] and any(map(state.board.holds_up_others, waiting)):
+        return False
+    # Nothing can land before the base has passed.
+    if not state.sound:
+        return True
+    length, oldest = state.merging.gate_length, _since(next(iter(waiting)))
+    longest = min(max(_GATE_LENGTHS * length, QUICK_GATES_WAIT), MOST_WAIT)
+    wait = max(LEAST_WAIT, length, min(longest, oldest * _SHARE_OF_THE_RUN))
+    waited = state.elapsed_at(now) - oldest
+    return waited < wait or (waited < 3 * length and _ends_soon(state, now, length / 2, length))
+
+
+def cure_is_coming(state: State, now: float) -> bool:
+    """Whether a failed batch waits for the rest of the work, which may be what it lacks."""
+    length = state.merging.gate_length
+    pause, time = max(QUICK_GATES_WAIT, length / 2), max(MOST_WAIT, length)
+    return _may_refill(state) and _work_is_coming(state) and _ends_soon(state, now, pause, time)
+
+
+def can_refill(state: State) -> bool:
+    search = state.merging.search
+    assert search
+    more = _may_refill(state) and len(state.board.lane(Queued)) > len(search.changes)
+    return more and not _work_is_coming(state)
+
+
+def _may_refill(state: State) -> bool:
+    merging = state.merging
+    assert merging.search
+    runs = merging.search.runs
+    untouched = len(runs) == 1 and not runs[0].outcome.passed and not merging.out
+    return untouched and merging.refills < _REFILLS and not state.mission.planner.together
+
+
+def _work_is_coming(state: State) -> bool:
+    return bool(state.docket.active["work"] or state.docket.active["judge"])
+
+
+def _ends_soon(state: State, now: float, pause: float, time: float) -> bool:
+    """Whether changes still come with no such `pause`, at a pace that ends the work in `time`."""
+    waiting, elapsed = state.board.lane(Queued), state.elapsed_at(now)
+    oldest, newest = next(iter(waiting.values())), next(reversed(waiting.values()))
+    left = state.docket.active["work"] + state.docket.active["judge"]
+    # Workers get ahead of the judges, whose queue they fill. That is progress too.
+    done = len(waiting) + state.docket.active["judge"] / 2
+    return elapsed - _since(newest) < pause and (elapsed - _since(oldest)) / done * left <= time
+
+
+def _since(card: Card) -> float:
+    assert isinstance(card.phase, Queued)
+    return card.phase.since

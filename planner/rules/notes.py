@@ -1,0 +1,109 @@
+"""What a job is told about the work before it. Bounded, however large the run."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from common.base.text import clip, one_line
+from common.domain.mission.scope import within
+from common.domain.mission.task import Setback
+from common.domain.protocol.jobs import EndIteration, Failed, Retry
+from common.domain.state.phases import UNFINISHED, Ended
+from common.domain.state.state import State
+from common.domain.state.task_table import Card
+from common.test_runners.evidence import shorten
+
+MAX_BYTES = 12_000
+SETBACKS_SHOWN = 2
+
+
+def setbacks(state: State, card: Card) -> tuple[Setback, ...]:
+    """A task's latest refusals. A new part has the one that led to the split."""
+    owner = next((other for other in card.lineage() if other.setbacks), card)
+    latest = owner.setbacks[-SETBACKS_SHOWN:]
+    # A repair must not lose sight of the failure that it is for.
+    if card.task.kind == "repair" and all(s.rejection.cause != "gate" for s in latest):
+        latest[0] = next(s for s in reversed(owner.setbacks) if s.rejection.cause == "gate")
+    return tuple(_with_job(state, owner, setback) for setback in latest)
+
+
+def _with_job(state: State, card: Card, setback: Setback) -> Setback:
+    """A worker knows nothing of the task's earlier jobs, so it is told which one has the output."""
+    rejection = setback.rejection
+    if rejection.output and not rejection.job:
+        for job in reversed(card.jobs):
+            result = state.docket.all[job].result
+            if isinstance(result, Retry | Failed) and result.rejection == rejection:
+                return replace(setback, rejection=replace(rejection, job=job))
+    return setback
+
+
+def for_worker(state: State, card: Card) -> str:
+    before = (state.board.cards[task] for task in card.task.after[:10])
+    return _account(other for other in before if other.handoff)
+
+
+def for_narrowing(card: Card) -> str:
+    room = MAX_BYTES // (SETBACKS_SHOWN + 1)
+    refusals = [
+        f"Attempt {s.attempt}: {s.rejection.reason}\n{shorten(s.rejection.output, room)}"
+        for s in card.setbacks[-SETBACKS_SHOWN:]
+    ]
+    return clip("\n\n".join([_account([card]), *refusals]), MAX_BYTES)
+
+
+def for_area(state: State, area: Card) -> str:
+    """The handoffs of earlier tasks that this area's planner owned, or that lie in its paths."""
+
+    def owned(card: Card) -> bool:
+        owners = (other for other in card.lineage()[1:] if other.task.kind == "area")
+        return any(owner.task.title == area.task.title for owner in owners) or any(
+            within(path, area.task.paths) for path in card.task.paths
+        )
+
+    ended = state.board.lane(Ended).values()
+    return _account(card for card in ended if card.id in area.task.after or owned(card))
+
+
+def for_iteration(state: State) -> str:
+    if not state.past_iterations:
+        return ""
+    last, findings = state.past_iterations[-1], []
+    if last.cut:
+        findings.append(f"The judge ended the last iteration: {last.cut}")
+    if last.audit and (unmet := last.audit.unmet):
+        findings.append(f"{unmet.reason}\n{shorten(unmet.output, 2000)}")
+    match last.audit.verdict if last.audit else None:
+        case Retry(rejection):
+            findings.append(f"The judge says that this remains: {rejection.reason}")
+        case EndIteration(reason):
+            findings.append(f"The judge says that the work drifts: {reason}")
+        case _:
+            pass
+    return "\n\n".join([*findings, _account(state.board.cards.values())])
+
+
+def for_audit(state: State) -> str:
+    """Outcomes only: a judge never hears what the workers claim."""
+    return _account(state.board.cards.values(), handoffs=False)
+
+
+def _account(cards: Iterable[Card], *, handoffs: bool = True) -> str:
+    """A line for each task, the newest and the unfinished first, until the space is used."""
+    listed = [card for card in cards if card.label != "split"]
+    listed.sort(key=lambda card: (-card.iteration, card.label not in UNFINISHED))
+    lines: list[str] = []
+    room = MAX_BYTES
+    for card in listed:
+        line = f"- {card.id} ({card.label}): {one_line(card.task.title)}"
+        if card.parent and card.parent.task.kind == "area":
+            line += f" [area: {one_line(card.parent.task.title)}]"
+        if isinstance(card.phase, Ended) and card.phase.reason:
+            line += f"\n  Why: {one_line(card.phase.reason, 300)}"
+        if handoffs and card.handoff:
+            line += f"\n  Handoff: {one_line(card.handoff, 800)}"
+        if (room := room - len(line)) < 0:
+            lines.append(f"- and {len(listed) - len(lines)} more")
+            break
+        lines.append(line)
+    return "\n".join(lines)

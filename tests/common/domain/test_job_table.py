@@ -1,0 +1,45 @@
+"""How many of a run's jobs stand on the queues that it shares with other runs."""
+
+from collections import Counter, deque
+
+from common.domain.mission.task import Rejection
+from common.domain.protocol.jobs import Failed
+from tests.simulation.stage import Stage, task
+
+
+def run_of(tasks):
+    return Stage(task(f"t{n}", f"f{n}") for n in range(tasks))
+
+
+def test_the_line_grows_with_the_jobs_that_run_and_the_depth_stays_true():
+    stage, posted = run_of(500), []
+    for _ in range(6):
+        line = stage.state.docket.take_postable()
+        posted.append(len(line))
+        for posting in line:
+            stage.claim(posting.id)
+
+    assert posted == [2, 4, 7, 11, 17, 25]
+    assert stage.state.docket.depth["work"] == 500 - sum(posted)
+
+
+def test_a_run_that_comes_late_to_a_full_fleet_soon_has_a_fair_share():
+    queue, slots, turns = deque(), deque(), []
+    runs = {"huge": run_of(1500)}
+    for turn in range(900):
+        if turn == 200:
+            runs["late"] = run_of(600)
+        for name, stage in runs.items():
+            queue.extend((name, posting.id) for posting in stage.state.docket.take_postable())
+        if len(slots) == 40:
+            name, job = slots.popleft()
+            runs[name].state.docket.finish(
+                runs[name].state.docket.all[job], Failed(Rejection("check", ""))
+            )
+        name, job = queue.popleft()
+        runs[name].claim(job)
+        slots.append((name, job))
+        turns.append(name)
+
+    assert turns.index("late") <= 200 + 40
+    assert Counter(turns[-200:])["late"] >= 80

@@ -1,0 +1,54 @@
+"""What counts as an edit of a run that has begun."""
+
+from types import SimpleNamespace
+
+from msgspec.structs import replace
+
+from common.domain.mission.mission import JudgeSpec, Mission, PlannerSpec, Rung
+from common.domain.mission.run_spec import Charter, Source
+from common.domain.state.ledger import Ledger
+from nightcrew.project.edits import reconcile
+
+MISSION = Mission("job", "A goal.", PlannerSpec(glob="*"), (Rung("true"),), JudgeSpec("true"))
+CHARTER = Charter(MISSION, Source("base", carry=("b/node_modules", "a/node_modules")))
+BEGUN = SimpleNamespace(
+    charter=CHARTER, landings=[], branch_heads=[], ledger=Ledger(), next_source=None
+)
+
+
+def test_carried_paths_in_another_order_are_no_edit_but_other_paths_are():
+    def carrying(*paths):
+        return replace(CHARTER, source=Source("base", carry=paths))
+
+    assert reconcile(BEGUN, carrying("a/node_modules", "b/node_modules")) == (None, [])
+    assert reconcile(BEGUN, carrying("a/node_modules"))[0].changes == ("the carried paths",)
+
+
+def test_an_edit_of_together_does_not_apply_and_those_of_the_search_do():
+    planner, judge = (
+        PlannerSpec(glob="*", together=True),
+        JudgeSpec("true", parallel=2, retest=False),
+    )
+    new = replace(CHARTER, mission=replace(MISSION, planner=planner, judge=judge))
+
+    edited, (explanation,) = reconcile(BEGUN, new)
+
+    assert edited.charter.mission == replace(MISSION, judge=judge)
+    assert "--fresh" in explanation
+
+
+def test_a_resumed_run_with_five_carried_folders_repeats_nothing(project):
+    project.numbered(2)
+    project.commit({".gitignore": "node_modules\n"} | {f"{p}/package.json": "{}" for p in "abcde"})
+    project.write({f"{package}/node_modules/x": "" for package in "abcde"})
+    project.mission(
+        judge={"gate": f"echo >> {project.shared}/trace"}, approval={"paths": ["f02.txt"]}
+    )
+    project.run(code=3, env={"PYTHONHASHSEED": "1"})
+    gate_runs = project.trace()
+
+    again = project.run(code=3, env={"PYTHONHASHSEED": "2"})
+
+    assert "carried" not in again.err
+    assert project.trace() == gate_runs
+    assert ", ".join(f"{p}/node_modules" for p in "abcde") in project.cli("check").out

@@ -1,0 +1,77 @@
+"""What a worker is told about its task, whether it is a model or an outside program."""
+
+from common.agent.prompt import (
+    describe_lessons,
+    describe_mission,
+    describe_task,
+    fenced,
+    instructions,
+    joined,
+    section,
+)
+from common.base.text import clip
+from common.base.threads import blocking
+from common.bus.transcript import Transcript
+from common.domain.mission.task import Setback
+from common.domain.protocol.jobs import WorkJob
+from common.domain.protocol.steps import Ran
+from common.runtime.jobs.job_context import Assignment
+from common.runtime.workspaces.workspace import Bench
+from common.test_runners.evidence import shorten
+
+PATCH_VARIABLE = "NIGHTCREW_PREVIOUS_PATCH"
+OUTPUT_VARIABLE = "NIGHTCREW_PREVIOUS_OUTPUT"
+EVIDENCE_BYTES = 12_000
+
+
+async def brief(assignment: Assignment, job: WorkJob, bench: Bench, room: int | None = None) -> str:
+    """The task's prompt. Commands find it, after the mission's part, in a file."""
+    charter, patch = assignment.charter, b""
+    latest = job.setbacks[-1] if job.setbacks else None
+    if latest and latest.change and not latest.change.empty:
+        await assignment.fetch(latest.change.commit)
+        patch = await blocking(assignment.cache.diff, latest.change, "--binary")
+        bench.leave_note(PATCH_VARIABLE, "previous.patch", patch)
+    output = await _whole_output(assignment, latest.rejection.job) if latest else ""
+    if output:
+        bench.leave_note(OUTPUT_VARIABLE, "previous.log", output.encode(errors="replace"))
+    by_gate = latest is not None and latest.rejection.cause == "gate"
+    space = EVIDENCE_BYTES if room is None else min(EVIDENCE_BYTES, room // 4)
+    prompt = joined(
+        clip(describe_lessons(assignment.briefing.lessons), space // 2),
+        section("What the tasks before this one reported", clip(job.notes, space // 2)),
+        describe_task(charter, job.task),
+        *(_refusal(setback, space // 2 // len(job.setbacks)) for setback in job.setbacks),
+        f'The whole output of the last refusal is in the file "${OUTPUT_VARIABLE}".'
+        if output
+        else "",
+        _earlier_change(patch, space // 2, applied=job.task.kind == "repair" and by_gate),
+        instructions("worker", "lesson") if job.setbacks else "",
+    )
+    bench.announce(job.task, job.attempt, joined(describe_mission(charter), prompt) + "\n")
+    return prompt
+
+
+async def _whole_output(assignment: Assignment, job: str | None) -> str:
+    """Of each command that failed in a job, or else of its last command."""
+    steps = await Transcript(assignment.premises.bus, assignment.run, job).read() if job else []
+    commands = [step for step in steps if isinstance(step, Ran)]
+    # A check that fails is run twice.
+    failed = {ran.command: ran for ran in commands if ran.code}.values()
+    return "".join(f"$ {ran.command}\n{ran.output}\n" for ran in failed or commands[-1:])
+
+
+def _refusal(setback: Setback, space: int) -> str:
+    rejection = setback.rejection
+    evidence = joined(rejection.reason, fenced(shorten(rejection.output, space)))
+    what = f"Attempt {setback.attempt}" if setback.attempt else "The whole change"
+    return section(f"{what} was refused", evidence)
+
+
+def _earlier_change(patch: bytes, space: int, *, applied: bool) -> str:
+    if not patch:
+        return ""
+    note = f'It is not in your files. To build on it, run `git apply "${PATCH_VARIABLE}"`.'
+    note = "It is in your files already." if applied else note
+    shown = fenced(clip(patch.decode(errors="replace"), space))
+    return section("The change that was last refused", joined(note, shown))
