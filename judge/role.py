@@ -11,9 +11,9 @@ from common.domain.protocol.jobs import (
     ShadowJob,
     Ticket,
 )
-from common.runtime.jobs.job_context import Assignment
-from common.runtime.jobs.job_runner import Runner
-from common.runtime.jobs.process_context import Premises
+from common.runtime.jobs.job_context import JobContext
+from common.runtime.jobs.job_runner import JobRunner
+from common.runtime.jobs.process_context import ProcessContext
 from judge.gate.gate_job import gate
 from judge.gate.room import take_room
 from judge.review.audit import audit
@@ -25,13 +25,13 @@ _ROOM_SECONDS = 2.0
 
 
 async def serve(
-    premises: Premises, slots: int, drain: float, gate_slots: int | None = None
+    process: ProcessContext, slots: int, drain: float, gate_slots: int | None = None
 ) -> None:
     # The gate has a queue and slots of its own, so that it never waits behind hundreds of checks.
     # So has the shadow judge, so that nothing waits behind it.
     gates = gate_slots or max(1, slots // 4)
     queues: dict[Queue, int] = {"judge": slots, "gate": gates, "shadow": slots}
-    await Runner(premises, _handle, drain, _admit).serve(queues)
+    await JobRunner(process, _handle, drain, _admit).serve(queues)
 
 
 async def _admit(ticket: Ticket) -> AbstractContextManager[object] | None:
@@ -40,15 +40,15 @@ async def _admit(ticket: Ticket) -> AbstractContextManager[object] | None:
     return nullcontext()
 
 
-async def _handle(assignment: Assignment) -> Result:
-    match job := assignment.job:
+async def _handle(job_context: JobContext) -> Result:
+    match job := job_context.job:
         case JudgeJob():
-            return await verdict(assignment, job)
+            return await verdict(job_context, job)
         case GateJob():
-            return await gate(assignment, job)
+            return await gate(job_context, job)
         case AuditJob():
-            return await audit(assignment, job)
+            return await audit(job_context, job)
         case ShadowJob():
-            return await shadow(assignment, job)
+            return await shadow(job_context, job)
         case _:
             raise TypeError(f"a judge cannot do a {type(job).__name__}")

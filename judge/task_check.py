@@ -9,51 +9,55 @@ from common.base.threads import blocking
 from common.domain.mission.task import Rejection, Task
 from common.domain.protocol.jobs import Recheck
 from common.git.cache import Cache
-from common.runtime.jobs.job_context import Assignment
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.jobs.job_context import JobContext
+from common.runtime.workspaces.workspace import Workspace
 
 # No more of the checks that only warn are run once so many have failed.
 MOST_WARNINGS = 20
 
 
-async def check_once(bench: Bench, task: Task, check: str, attempt: int = 1) -> Rejection | None:
-    prompt = joined(describe_mission(bench.charter), describe_task(bench.charter, task))
-    bench.announce(task, attempt, prompt)
-    return await bench.require("check", "check", check, task.paths)
+async def check_once(
+    workspace: Workspace, task: Task, check: str, attempt: int = 1
+) -> Rejection | None:
+    prompt = joined(describe_mission(workspace.run_spec), describe_task(workspace.run_spec, task))
+    workspace.announce(task, attempt, prompt)
+    return await workspace.require("check", "check", check, task.paths)
 
 
-async def check_twice(bench: Bench, task: Task, check: str, attempt: int = 1) -> Rejection | None:
+async def check_twice(
+    workspace: Workspace, task: Task, check: str, attempt: int = 1
+) -> Rejection | None:
     """A check that fails is run again before anything is blamed."""
-    if not await check_once(bench, task, check, attempt):
+    if not await check_once(workspace, task, check, attempt):
         return None
-    await bench.start_over()
-    return await check_once(bench, task, check, attempt)
+    await workspace.start_over()
+    return await check_once(workspace, task, check, attempt)
 
 
 async def regressed(
-    assignment: Assignment, head: str, rechecks: Sequence[Recheck]
+    job_context: JobContext, head: str, rechecks: Sequence[Recheck]
 ) -> dict[str, Rejection]:
     """The tasks whose checks fail on `head`. Of plain tasks that share a check, only the first."""
-    charter, cache = assignment.charter, assignment.cache
-    await assignment.fetch(head)
+    run_spec, cache = job_context.run_spec, job_context.cache
+    await job_context.fetch(head)
     due: dict[object, tuple[Task, str]] = {}
     for recheck in rechecks:
-        task, check = recheck.task, charter.check(recheck.task)
-        await assignment.fetch(recheck.passed_on)
+        task, check = recheck.task, run_spec.check(recheck.task)
+        await job_context.fetch(recheck.passed_on)
         if check is not None and await blocking(_has_changed, cache, recheck, check, head):
             own = task.steps or "{paths}" in check or "NIGHTCREW_" in check
             due.setdefault((check, own and task.id), (task, check))
     failures: dict[str, Rejection] = {}
     if not due:
         return failures
-    async with assignment.bench(head, "clean") as bench:
+    async with job_context.workspace(head, "clean") as workspace:
         for task, check in due.values():
             if not task.steps and len(failures) >= MOST_WARNINGS:
                 continue
-            if failure := await check_twice(bench, task, check):
+            if failure := await check_twice(workspace, task, check):
                 reason = f"it was done, but on the branch as it is now, {failure.reason}"
-                failures[task.id] = replace(failure, reason=reason, job=assignment.job.id)
-            await bench.start_over()
+                failures[task.id] = replace(failure, reason=reason, job=job_context.job.id)
+            await workspace.start_over()
     return failures
 
 

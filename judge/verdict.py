@@ -11,8 +11,8 @@ from common.base.threads import blocking
 from common.domain.mission.scope import patterns, within
 from common.domain.mission.task import Rejection
 from common.domain.protocol.jobs import Accept, JudgeJob, Retry, Verdict
-from common.git.trees import Edit, edited
-from common.runtime.jobs.job_context import Assignment
+from common.git.trees import TreeEdit, edited
+from common.runtime.jobs.job_context import JobContext
 from common.runtime.workspaces.find_command import advice_on_absent
 from judge.gate.baseline import Baseline
 from judge.gate.baseline_store import baseline_of
@@ -23,16 +23,16 @@ from judge.tampering.detection import Finding, inspect
 from judge.task_check import check_once, check_twice
 
 
-async def verdict(assignment: Assignment, job: JudgeJob) -> Verdict:
-    charter, task, change = assignment.charter, job.task, job.change
-    mission, check = charter.mission, charter.check(task)
-    await assignment.fetch(change.commit)
+async def verdict(job_context: JobContext, job: JudgeJob) -> Verdict:
+    run_spec, task, change = job_context.run_spec, job.task, job.change
+    mission, check = run_spec.mission, run_spec.check(task)
+    await job_context.fetch(change.commit)
 
-    def look() -> tuple[list[Edit], Finding]:
-        edits = assignment.cache.edits(change)
-        if absent := _absent_paths(assignment, job, edits):
+    def look() -> tuple[list[TreeEdit], Finding]:
+        edits = job_context.cache.edits(change)
+        if absent := _absent_paths(job_context, job, edits):
             return edits, Finding(absent)
-        return edits, inspect(assignment.cache, charter, task, change, edits)
+        return edits, inspect(job_context.cache, run_spec, task, change, edits)
 
     edits, finding = await blocking(look)
     if finding.rejection:
@@ -44,23 +44,23 @@ async def verdict(assignment: Assignment, job: JudgeJob) -> Verdict:
     unchanged = in_doubt and not (check or reviewed) and (job.retried or task.steps)
     if unchanged or (change.empty and task.kind == "repair"):
         return Retry(Rejection("unchanged", "the attempt changed nothing"))
-    if finding.gate_edits and (cheat := await _needs_edits(assignment, job, finding.gate_edits)):
+    if finding.gate_edits and (cheat := await _needs_edits(job_context, job, finding.gate_edits)):
         return Retry(cheat)
-    if not change.empty and (idle := await _proves_nothing(assignment, job)):
+    if not change.empty and (idle := await _proves_nothing(job_context, job)):
         return Retry(idle)
 
     verified: list[Literal["check", "review"]] = []
     reason, by = "", None
     if check or reviewed:
-        async with assignment.bench(change.commit, "clean") as bench:
+        async with job_context.workspace(change.commit, "clean") as workspace:
             if check:
-                if failure := await check_twice(bench, task, check, job.attempt):
+                if failure := await check_twice(workspace, task, check, job.attempt):
                     return Retry(failure)
                 verified.append("check")
             if reviewed:
                 # The reviewer sees the change itself, and not what the check did to the files.
-                await bench.restore(change.commit)
-                opinion = await review_change(assignment, bench, task, change)
+                await workspace.restore(change.commit)
+                opinion = await review_change(job_context, workspace, task, change)
                 if not isinstance(opinion, Accept):
                     return opinion
                 verified.append("review")
@@ -70,54 +70,56 @@ async def verdict(assignment: Assignment, job: JudgeJob) -> Verdict:
     return Accept(tuple(verified), reason, guarded, by, finding.uninstalled)
 
 
-def _absent_paths(assignment: Assignment, job: JudgeJob, edits: list[Edit]) -> Rejection | None:
+def _absent_paths(
+    job_context: JobContext, job: JudgeJob, edits: list[TreeEdit]
+) -> Rejection | None:
     """Work on a path that exists neither before nor after has done nothing."""
-    charter, task, change = assignment.charter, job.task, job.change
-    commits = (change.commit, change.base, charter.source.base)
-    absent = [p for p in task.paths if not any(assignment.cache.entry(c, p) for c in commits)]
+    run_spec, task, change = job_context.run_spec, job.task, job.change
+    commits = (change.commit, change.base, run_spec.source.base)
+    absent = [p for p in task.paths if not any(job_context.cache.entry(c, p) for c in commits)]
     if task.kind == "group":
         # A worker that edits other files has taken the "paths" for names of its own.
         is_idle = all(within(os.fsdecode(edit.path), task.paths) for edit in edits)
     else:
-        is_idle = change.empty and len(absent) == len(task.paths) and not charter.check(task)
+        is_idle = change.empty and len(absent) == len(task.paths) and not run_spec.check(task)
     if not (absent and is_idle):
         return None
     reason = f"there is no {some([one_line(path) for path in absent])}, before or after the attempt"
-    if charter.mission.planner.find:
+    if run_spec.mission.planner.find:
         reason += f". {advice_on_absent(absent)}"
     return Rejection("unchanged", reason, suspects=tuple(absent))
 
 
-async def _proves_nothing(assignment: Assignment, job: JudgeJob) -> Rejection | None:
-    if check := assignment.charter.proof(job.task):
-        async with assignment.bench(job.change.base, "clean") as bench:
-            if not await check_once(bench, job.task, check, job.attempt):
+async def _proves_nothing(job_context: JobContext, job: JudgeJob) -> Rejection | None:
+    if check := job_context.run_spec.proof(job.task):
+        async with job_context.workspace(job.change.base, "clean") as workspace:
+            if not await check_once(workspace, job.task, check, job.attempt):
                 return Rejection("check", "its check passes without the change, so proves nothing")
     return None
 
 
 async def _needs_edits(
-    assignment: Assignment, job: JudgeJob, gate_edits: tuple[Edit, ...]
+    job_context: JobContext, job: JudgeJob, gate_edits: tuple[TreeEdit, ...]
 ) -> Rejection | None:
     """Run the gate as it was before, on the rest of the change."""
-    objects, change = assignment.cache.objects, job.change
-    undo = [Edit(edit.path, edit.new, edit.old) for edit in gate_edits]
+    objects, change = job_context.cache.objects, job.change
+    undo = [TreeEdit(edit.path, edit.new, edit.old) for edit in gate_edits]
     tree = await blocking(edited, objects, objects.tree_of(change.commit), undo)
-    commit = objects.write_commit(tree, change.base, assignment.charter.source.author, 0, job.id)
-    assignment.cache.mark_complete(commit)
-    state = await assignment.state_once_sound()
+    commit = objects.write_commit(tree, change.base, job_context.run_spec.source.author, 0, job.id)
+    job_context.cache.mark_complete(commit)
+    state = await job_context.state_once_sound()
     own = (x for x in state.landings if (x.head, x.gate) == (change.base, state.gate_version))
     landing = next(own, None)
 
     async def baseline() -> Baseline | None:
         """A later head has tests that this tree cannot have, so only its known failures count."""
-        found = await baseline_of(assignment, (landing or state.landings[-1]).baseline)
+        found = await baseline_of(job_context, (landing or state.landings[-1]).baseline)
         return replace(found, passing=()) if found and not landing else found
 
-    with await take_room(assignment.run, state.merging.room(state.mission), None) or nullcontext():
+    with await take_room(job_context.run, state.merging.room(state.mission), None) or nullcontext():
         # A tree must fail twice before a change is blamed.
         for _ in range(2):
-            ran = await run_gate_in(assignment.bench(commit, "fresh"), baseline)
+            ran = await run_gate_in(job_context.workspace(commit, "fresh"), baseline)
             if not (failure := ran.trial.failure):
                 break
     if failure is None:

@@ -40,35 +40,35 @@ class Findings(NamedTuple):
 
 async def inspect(bus: Bus, run: str, state: State | None, behind: Mark | None) -> Findings:
     """`behind` is a mark that the log no longer reaches."""
-    known, last = (state.docket.all, state.docket.last_number) if state else ({}, 0)
+    known, last = (state.jobs.all, state.jobs.last_number) if state else ({}, 0)
     stored, posted = await transcript.jobs(bus, run), await queues.tickets(bus, run)
     newest = max((int(job[1:]) for job in (*stored, *dict(posted))), default=0)
     unclaimed = any(job in known and not known[job].epoch for job in stored)
     ahead = any(job in known and number > known[job].ticket for job, number in posted)
     calls: list[Call] = []
     if state is None or state.mission.model_labels():
-        still_open = {posting.id for posting in state.docket.open()} if state else set()
+        still_open = {job_row.id for job_row in state.jobs.open()} if state else set()
         jobs = [job for job in stored if job in still_open or int(job[1:]) > last]
         calls = await _unrecorded_calls(bus, run, state, jobs)
     if behind or calls or ahead or unclaimed or newest > last:
         calls += _remainder(state, calls, behind) if behind else []
         return Findings([RecordsLost(max(newest, last) + _UNTRACED_JOBS, tuple(calls))], [*posted])
-    if state and state.docket.open() and await queues.made_at(bus) > state.now:
+    if state and state.jobs.open() and await queues.made_at(bus) > state.now:
         return reposting(state)
     return Findings()
 
 
 async def missing_tickets(bus: Bus, run: str, state: State) -> set[tuple[str, int]]:
     """One is also missing for a moment when its job has just ended."""
-    docket = state.docket
-    unposted = {job for line in docket.to_publish.values() for job in line}
-    out = (*docket.running.values(), *docket.queued.values())
-    posted = {(posting.id, posting.ticket) for posting in out if posting.id not in unposted}
+    job_table = state.jobs
+    unposted = {job for line in job_table.to_publish.values() for job in line}
+    out = (*job_table.running.values(), *job_table.queued.values())
+    posted = {(job_row.id, job_row.ticket) for job_row in out if job_row.id not in unposted}
     return posted and posted - await queues.tickets(bus, run)
 
 
 def reposting(state: State) -> Findings:
-    return Findings([RecordsLost(state.docket.last_number + _UNTRACED_JOBS, of_queues=True)])
+    return Findings([RecordsLost(state.jobs.last_number + _UNTRACED_JOBS, of_queues=True)])
 
 
 async def _unrecorded_calls(bus: Bus, run: str, state: State | None, jobs: list[str]) -> list[Call]:
@@ -82,10 +82,10 @@ async def _unrecorded_calls(bus: Bus, run: str, state: State | None, jobs: list[
                 continue
             replies = [step for step in steps if isinstance(step, Replied)]
             role: Role = "worker"
-            if state and (posting := state.docket.all.get(job)):
+            if state and (job_row := state.jobs.all.get(job)):
                 counted = state.ledger.by_job.get(job, Spend()).model_calls
-                del replies[: round(counted) + (posting.call in state.ledger.out)]
-                role = _ROLES.get(queue_of(posting.job), role)
+                del replies[: round(counted) + (job_row.call in state.ledger.out)]
+                role = _ROLES.get(queue_of(job_row.job), role)
             found.extend(
                 Call(r.settled.call, job, role, r.model, r.reply.usage.total, r.settled.usd)
                 for r in replies

@@ -3,18 +3,20 @@
 import asyncio
 
 from common.domain.protocol.jobs import PlanJob, Result, WorkJob
-from common.runtime.jobs.job_context import Assignment
-from common.runtime.jobs.job_runner import Runner
-from common.runtime.jobs.process_context import Premises
+from common.runtime.jobs.job_context import JobContext
+from common.runtime.jobs.job_runner import JobRunner
+from common.runtime.jobs.process_context import ProcessContext
 from planner.planning.initializer import initialize
 from planner.planning.listing import list_tasks
 from planner.planning.model_plan import plan_with_model
 from planner.scheduler import schedule_all
 
 
-async def serve(premises: Premises, slots: int, drain: float) -> None:
-    scheduler = asyncio.create_task(schedule_all(premises.bus, premises.holder, premises.roster))
-    runner = asyncio.create_task(Runner(premises, _handle, drain).serve({"plan": slots}))
+async def serve(process: ProcessContext, slots: int, drain: float) -> None:
+    scheduler = asyncio.create_task(
+        schedule_all(process.bus, process.holder, process.metrics_cache)
+    )
+    runner = asyncio.create_task(JobRunner(process, _handle, drain).serve({"plan": slots}))
     try:
         done, _ = await asyncio.wait([scheduler, runner], return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
@@ -25,20 +27,20 @@ async def serve(premises: Premises, slots: int, drain: float) -> None:
             await asyncio.gather(task, return_exceptions=True)
 
 
-async def _handle(assignment: Assignment) -> Result:
-    match job := assignment.job:
+async def _handle(job_context: JobContext) -> Result:
+    match job := job_context.job:
         case WorkJob():
-            return await initialize(assignment, job)
-        case PlanJob() if assignment.charter.mission.planner.model:
-            return await plan_with_model(assignment, job)
+            return await initialize(job_context, job)
+        case PlanJob() if job_context.run_spec.mission.planner.model:
+            return await plan_with_model(job_context, job)
         case PlanJob():
-            head = assignment.briefing.start
-            await assignment.fetch(head)
+            head = job_context.briefing.start
+            await job_context.fetch(head)
             return await list_tasks(
-                assignment.charter,
-                assignment.cache,
+                job_context.run_spec,
+                job_context.cache,
                 head,
-                lambda: assignment.bench(head, "clean"),
+                lambda: job_context.workspace(head, "clean"),
                 job.covered,
             )
         case _:

@@ -19,19 +19,19 @@ from common.bus.log import Log, awake, on_wake, runs
 from common.domain.fold.replay import Replay
 from common.domain.protocol.events import (
     FORMAT,
-    Entry,
     Halt,
+    LogEntry,
     RunEnded,
     RunStopped,
     SchedulerStarted,
 )
 from common.domain.protocol.jobs import Ticket
-from common.domain.protocol.requests import Ask
+from common.domain.protocol.requests import SchedulerRequest
 from common.domain.state.run_metrics import read
 from common.domain.state.state import State
 from common.runtime.telemetry import log_context
 from common.runtime.telemetry.log_context import Subject
-from common.runtime.telemetry.metrics_cache import Roster
+from common.runtime.telemetry.metrics_cache import MetricsCache
 from planner.recovery import Findings, Mark, inspect, missing_tickets, reposting
 from planner.rules import request_handlers
 from planner.rules.turn import due, take_turn
@@ -45,7 +45,7 @@ QUIET_SECONDS = 5.0
 NOTHING = Findings()
 
 
-async def schedule_all(bus: Bus, holder: str, roster: Roster | None = None) -> None:
+async def schedule_all(bus: Bus, holder: str, metrics_cache: MetricsCache | None = None) -> None:
     woken = asyncio.Event()
     await on_wake(bus, woken.set)
     tending: dict[str, asyncio.Task[None]] = {}
@@ -56,7 +56,7 @@ async def schedule_all(bus: Bus, holder: str, roster: Roster | None = None) -> N
             tending = {run: task for run, task in tending.items() if not task.done()}
             for run in await awake(bus):
                 if run not in tending:
-                    tending[run] = group.create_task(_tend(bus, run, holder, roster))
+                    tending[run] = group.create_task(_tend(bus, run, holder, metrics_cache))
             with suppress(TimeoutError):
                 async with asyncio.timeout(SCAN_SECONDS):
                     await woken.wait()
@@ -97,25 +97,25 @@ def _isolated(run: str) -> Iterator[None]:
         log.exception("cannot schedule %s", run)
 
 
-async def _tend(bus: Bus, run: str, holder: str, roster: Roster | None) -> None:
+async def _tend(bus: Bus, run: str, holder: str, metrics_cache: MetricsCache | None) -> None:
     log_context.subject.set(Subject(run))
     with _isolated(run):
         try:
             if not await request_reply.is_scheduled(bus, run):
-                await _schedule(bus, run, holder, roster)
-            elif roster:
-                roster.drop(run)
+                await _schedule(bus, run, holder, metrics_cache)
+            elif metrics_cache:
+                metrics_cache.drop(run)
         except Overtaken:
             log.info("another planner schedules %s now", run)
         return
     await asyncio.sleep(AFTER_FAULT_SECONDS)
 
 
-async def _schedule(bus: Bus, run: str, holder: str, roster: Roster | None) -> None:
+async def _schedule(bus: Bus, run: str, holder: str, metrics_cache: MetricsCache | None) -> None:
     """After each reconnection it starts from the log again, which may have lost its end."""
     mark = None
     while True:
-        scheduler = Scheduler(bus, run, roster, mark)
+        scheduler = Scheduler(bus, run, metrics_cache, mark)
         try:
             await scheduler.run(holder)
             return
@@ -141,26 +141,30 @@ async def _stop_for(error: Exception, run_log: Log, holder: str) -> None:
     await run_log.catch_up(replay)
     if replay.begin(now, taking_over=True).going:
         halt = Halt("environment", f"its scheduler failed, which is a bug: {one_line(repr(error))}")
-        entry = Entry(FORMAT, now, (SchedulerStarted(holder), RunStopped(halt)), replay.seen)
+        entry = LogEntry(FORMAT, now, (SchedulerStarted(holder), RunStopped(halt)), replay.seen)
         await run_log.decide(entry, replay.written)
         await run_log.rest(mark)
 
 
 class Scheduler:
     def __init__(
-        self, bus: Bus, run: str, roster: Roster | None = None, mark: Mark | None = None
+        self,
+        bus: Bus,
+        run: str,
+        metrics_cache: MetricsCache | None = None,
+        mark: Mark | None = None,
     ) -> None:
         """`mark` is from this process's last scheduler of the run."""
         self._bus, self._run, self._log = bus, run, Log(bus, run)
-        self._roster, self._next_reading = roster, 0.0
+        self._metrics_cache, self._next_reading = metrics_cache, 0.0
         self._replay, self.mark = Replay(), mark
         self._connection = bus.client.stats["reconnects"]
         self._quiet_since, self._missing = (0, 0.0), set[tuple[str, int]]()
         self._stirred = asyncio.Event()
-        self._arrived: list[tuple[int, Entry]] = []
+        self._arrived: list[tuple[int, LogEntry]] = []
         # Asks not admitted yet, and those not answered yet, with the address for each answer.
-        self._fresh_asks: dict[Ask, str] = {}
-        self._open_asks: dict[Ask, str] = {}
+        self._fresh_asks: dict[SchedulerRequest, str] = {}
+        self._open_asks: dict[SchedulerRequest, str] = {}
 
     @property
     def reconnected(self) -> bool:
@@ -182,22 +186,22 @@ class Scheduler:
                 if not wake_mark:
                     await self._log.wake()
                 while state.going or not await self._may_rest():
-                    if self._roster and time.monotonic() >= self._next_reading:
-                        self._post_reading(self._roster, state)
+                    if self._metrics_cache and time.monotonic() >= self._next_reading:
+                        self._post_reading(self._metrics_cache, state)
                     await self._wait(reader)
                     if await self._lacks_tickets(state):
                         await self._turn(found=reposting(state))
                     elif self._admissible() or due(self._replay, time.time()):
                         await self._turn()
             except BaseException:
-                if self._roster:
-                    self._roster.drop(self._run)
+                if self._metrics_cache:
+                    self._metrics_cache.drop(self._run)
                 raise
             finally:
                 reader.cancel()
-        if self._roster:
-            self._post_reading(self._roster, state)
-            self._roster.rest(self._run)
+        if self._metrics_cache:
+            self._post_reading(self._metrics_cache, state)
+            self._metrics_cache.rest(self._run)
 
     async def _inspect(self) -> Findings:
         if self.mark:
@@ -219,16 +223,16 @@ class Scheduler:
         self._quiet_since = self._replay.position, time.monotonic()
         return bool(before & self._missing)
 
-    def _post_reading(self, roster: Roster, state: State) -> None:
+    def _post_reading(self, metrics_cache: MetricsCache, state: State) -> None:
         """Only between turns. Within one the state is ahead of the log, and may never be true."""
-        roster.post(self._run, read(state, self._replay.written, time.time()))
+        metrics_cache.post(self._run, read(state, self._replay.written, time.time()))
         self._next_reading = time.monotonic() + TICK_SECONDS
 
-    def _hear(self, ask: Ask, reply_to: str) -> None:
+    def _hear(self, ask: SchedulerRequest, reply_to: str) -> None:
         (self._open_asks if ask in self._open_asks else self._fresh_asks)[ask] = reply_to
         self._stirred.set()
 
-    def _admissible(self) -> list[Ask]:
+    def _admissible(self) -> list[SchedulerRequest]:
         return [ask for ask in self._fresh_asks if ask.after <= self._replay.position]
 
     async def _read(self) -> None:
@@ -263,22 +267,22 @@ class Scheduler:
         assert state
         ledger = state.ledger
         self.mark = Mark(self._replay.written, ledger.spent + ledger.reserved, state.started)
-        state.docket.to_recall += found.void
+        state.jobs.to_recall += found.void
         if subject := log_context.subject.get():
             subject.mission_version = state.version
         await self._dispatch(state)
         return state
 
     async def _dispatch(self, state: State) -> None:
-        docket = state.docket
-        if docket.to_recall:
-            await request_reply.recall(self._bus, self._run, docket.to_recall[-10_000:])
-            docket.to_recall.clear()
+        job_table = state.jobs
+        if job_table.to_recall:
+            await request_reply.recall(self._bus, self._run, job_table.to_recall[-10_000:])
+            job_table.to_recall.clear()
         for ask in list(self._open_asks):
             if answer := request_handlers.answer(state, ask):
                 await request_reply.reply(self._bus, self._run, self._open_asks.pop(ask), answer)
         # After a takeover all are posted anew, since the last scheduler may not have done so.
-        tickets = [Ticket(self._run, p.ticket, p.job) for p in docket.take_postable()]
+        tickets = [Ticket(self._run, p.ticket, p.job) for p in job_table.take_postable()]
         await asyncio.gather(*(queues.post(self._bus, ticket) for ticket in tickets))
 
     async def _may_rest(self) -> bool:

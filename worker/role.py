@@ -1,9 +1,9 @@
 """The worker's process."""
 
-from common.runtime.jobs.job_runner import Runner
-from common.runtime.jobs.process_context import Premises
+from common.runtime.jobs.job_runner import JobRunner
+from common.runtime.jobs.process_context import ProcessContext
 from worker.attempt import attempt
 
 
-async def serve(premises: Premises, slots: int, drain: float) -> None:
-    await Runner(premises, attempt, drain).serve({"work": slots})
+async def serve(process: ProcessContext, slots: int, drain: float) -> None:
+    await JobRunner(process, attempt, drain).serve({"work": slots})

@@ -15,8 +15,8 @@ from common.bus.transcript import Transcript
 from common.domain.mission.task import Setback
 from common.domain.protocol.jobs import WorkJob
 from common.domain.protocol.steps import Ran
-from common.runtime.jobs.job_context import Assignment
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.jobs.job_context import JobContext
+from common.runtime.workspaces.workspace import Workspace
 from common.test_runners.evidence import shorten
 
 PATCH_VARIABLE = "NIGHTCREW_PREVIOUS_PATCH"
@@ -24,23 +24,25 @@ OUTPUT_VARIABLE = "NIGHTCREW_PREVIOUS_OUTPUT"
 EVIDENCE_BYTES = 12_000
 
 
-async def brief(assignment: Assignment, job: WorkJob, bench: Bench, room: int | None = None) -> str:
+async def brief(
+    job_context: JobContext, job: WorkJob, workspace: Workspace, room: int | None = None
+) -> str:
     """The task's prompt. Commands find it, after the mission's part, in a file."""
-    charter, patch = assignment.charter, b""
+    run_spec, patch = job_context.run_spec, b""
     latest = job.setbacks[-1] if job.setbacks else None
     if latest and latest.change and not latest.change.empty:
-        await assignment.fetch(latest.change.commit)
-        patch = await blocking(assignment.cache.diff, latest.change, "--binary")
-        bench.leave_note(PATCH_VARIABLE, "previous.patch", patch)
-    output = await _whole_output(assignment, latest.rejection.job) if latest else ""
+        await job_context.fetch(latest.change.commit)
+        patch = await blocking(job_context.cache.diff, latest.change, "--binary")
+        workspace.leave_note(PATCH_VARIABLE, "previous.patch", patch)
+    output = await _whole_output(job_context, latest.rejection.job) if latest else ""
     if output:
-        bench.leave_note(OUTPUT_VARIABLE, "previous.log", output.encode(errors="replace"))
+        workspace.leave_note(OUTPUT_VARIABLE, "previous.log", output.encode(errors="replace"))
     by_gate = latest is not None and latest.rejection.cause == "gate"
     space = EVIDENCE_BYTES if room is None else min(EVIDENCE_BYTES, room // 4)
     prompt = joined(
-        clip(describe_lessons(assignment.briefing.lessons), space // 2),
+        clip(describe_lessons(job_context.briefing.lessons), space // 2),
         section("What the tasks before this one reported", clip(job.notes, space // 2)),
-        describe_task(charter, job.task),
+        describe_task(run_spec, job.task),
         *(_refusal(setback, space // 2 // len(job.setbacks)) for setback in job.setbacks),
         f'The whole output of the last refusal is in the file "${OUTPUT_VARIABLE}".'
         if output
@@ -48,13 +50,13 @@ async def brief(assignment: Assignment, job: WorkJob, bench: Bench, room: int | 
         _earlier_change(patch, space // 2, applied=job.task.kind == "repair" and by_gate),
         instructions("worker", "lesson") if job.setbacks else "",
     )
-    bench.announce(job.task, job.attempt, joined(describe_mission(charter), prompt) + "\n")
+    workspace.announce(job.task, job.attempt, joined(describe_mission(run_spec), prompt) + "\n")
     return prompt
 
 
-async def _whole_output(assignment: Assignment, job: str | None) -> str:
+async def _whole_output(job_context: JobContext, job: str | None) -> str:
     """Of each command that failed in a job, or else of its last command."""
-    steps = await Transcript(assignment.premises.bus, assignment.run, job).read() if job else []
+    steps = await Transcript(job_context.process.bus, job_context.run, job).read() if job else []
     commands = [step for step in steps if isinstance(step, Ran)]
     # A check that fails is run twice.
     failed = {ran.command: ran for ran in commands if ran.code}.values()

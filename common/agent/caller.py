@@ -15,7 +15,7 @@ from common.domain.protocol.events import Call, CallSettled
 from common.domain.protocol.steps import Replied
 from common.models import Model
 from common.models.failure import ModelFailure
-from common.runtime.jobs.job_context import Assignment
+from common.runtime.jobs.job_context import JobContext
 
 log = logging.getLogger(__name__)
 # Outside a role's process, as in `rejudge`, failures are reported by other means.
@@ -29,7 +29,7 @@ UNSENT_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
-class Seat:
+class ModelChoice:
     """Which model does a role's thinking."""
 
     role: Role
@@ -38,13 +38,15 @@ class Seat:
 
 
 class Caller:
-    def __init__(self, assignment: Assignment, role: Role, models: list[Model]) -> None:
-        self._assignment, self._role, self._models = assignment, role, models
+    def __init__(self, job_context: JobContext, role: Role, models: list[Model]) -> None:
+        self._job_context, self._role, self._models = job_context, role, models
 
     @classmethod
-    async def seated(cls, assignment: Assignment, seat: Seat) -> "Caller":
-        specs = (assignment.charter.mission.model(m) for m in (seat.model, seat.fallback) if m)
-        return cls(assignment, seat.role, [await assignment.premises.model(s) for s in specs])
+    async def choose(cls, job_context: JobContext, choice: ModelChoice) -> "Caller":
+        specs = (
+            job_context.run_spec.mission.model(m) for m in (choice.model, choice.fallback) if m
+        )
+        return cls(job_context, choice.role, [await job_context.process.model(s) for s in specs])
 
     @property
     def room(self) -> int:
@@ -82,37 +84,37 @@ class Caller:
                 pause = min(pause * 2, LONGEST_PAUSE)
 
     def _rest_left(self, model: Model) -> float:
-        until = self._assignment.premises.resting.get(repr(model.spec), 0.0)
+        until = self._job_context.process.resting.get(repr(model.spec), 0.0)
         return max(0.0, until - time.monotonic())
 
     def _rest(self, model: Model, seconds: float) -> None:
         """Keep every agent in this process away from the model."""
         until = time.monotonic() + max(seconds, self._rest_left(model))
-        self._assignment.premises.resting[repr(model.spec)] = until
+        self._job_context.process.resting[repr(model.spec)] = until
 
     async def _call(self, model: Model, request: Request, pause: float) -> Replied | None:
         """None if the model pushed back while this call waited for its turn."""
-        assignment, cost = self._assignment, model.worst_case(request)
-        job, name = assignment.job.id, model.spec.name
-        call = Call(assignment.new_key(), job, self._role, name, cost.tokens, cost.usd)
+        job_context, cost = self._job_context, model.worst_case(request)
+        job, name = job_context.job.id, model.spec.name
+        call = Call(job_context.new_key(), job, self._role, name, cost.tokens, cost.usd)
         await self._reserve(call)
         if self._rest_left(model):
             reason = f"it was held back, since {name} needs a pause"
-            await assignment.report(CallSettled(call.id, "refused", reason=reason))
+            await job_context.report(CallSettled(call.id, "refused", reason=reason))
             return None
         exchange = asyncio.ensure_future(self._exchange(model, request, call, pause))
         try:
             return await asyncio.shield(exchange)
         except asyncio.CancelledError:
             # The reply is paid for either way, so a process that is leaving waits for it.
-            await asyncio.wait([exchange], timeout=assignment.grace)
+            await asyncio.wait([exchange], timeout=job_context.grace)
             exchange.cancel()
             await asyncio.gather(exchange, return_exceptions=True)
             raise
 
     async def _reserve(self, call: Call) -> None:
-        assignment = self._assignment
-        asking = asyncio.ensure_future(assignment.reserve(call))
+        job_context = self._job_context
+        asking = asyncio.ensure_future(job_context.reserve(call))
         try:
             await asyncio.shield(asking)
         except asyncio.CancelledError:
@@ -120,15 +122,15 @@ class Caller:
             unsent = CallSettled(call.id, "refused", reason="its holder left before making it")
             with suppress(TimeoutError, NightcrewError):
                 async with asyncio.timeout(2 * UNSENT_SECONDS):
-                    await asyncio.wait([asking], timeout=min(assignment.grace, UNSENT_SECONDS))
-                    await assignment.report(unsent)
+                    await asyncio.wait([asking], timeout=min(job_context.grace, UNSENT_SECONDS))
+                    await job_context.report(unsent)
             raise
         finally:
             asking.cancel()
             await asyncio.gather(asking, return_exceptions=True)
 
     async def _exchange(self, model: Model, request: Request, call: Call, pause: float) -> Replied:
-        meter = self._assignment.premises.meters.model(self._role, model.spec.name)
+        meter = self._job_context.process.meters.model(self._role, model.spec.name)
         began = time.monotonic()
         try:
             reply = await model.call(request)
@@ -139,19 +141,19 @@ class Caller:
             if failure.kind in ("rate_limit", "outage"):
                 asked, guess = failure.retry_after, pause * random.uniform(1, 1.5)
                 self._rest(model, guess if asked is None else max(asked, pause / 4))
-            await self._assignment.report(_settled(call, failure))
+            await self._job_context.report(_settled(call, failure))
             raise
         meter.answered.add(time.monotonic() - began)
         meter.cache_hits += reply.usage.cache_read > 0
         settled = CallSettled(call.id, "answered", reply.usage, model.usd(reply.usage))
         replied = Replied(reply, model.spec.name, settled)
         try:
-            await self._assignment.transcript.append(replied)
+            await self._job_context.transcript.append(replied)
         except Overtaken:
             # This holder was replaced meanwhile, but only it knows what the call really cost.
-            await self._assignment.report(settled)
+            await self._job_context.report(settled)
             raise
-        await self._assignment.report(settled)
+        await self._job_context.report(settled)
         return replied
 
 

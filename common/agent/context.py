@@ -7,7 +7,15 @@ from collections.abc import Iterable
 from common.agent.prompt import bullets, joined, section
 from common.base.text import one_line
 from common.domain.protocol.conversation import Reply, Say, ToolCall, Turn
-from common.domain.protocol.steps import Observed, Opened, Ran, Replied, Said, Step, TakenOver
+from common.domain.protocol.steps import (
+    ContextOpened,
+    Observed,
+    Ran,
+    Replied,
+    Said,
+    Step,
+    TakenOver,
+)
 
 # An agent is stuck when a cycle of up to this many calls has changed nothing this many times.
 LONGEST_CYCLE, REPEATS = 3, 4
@@ -38,13 +46,13 @@ class Context:
         self._effects: deque[int] = deque(maxlen=LONGEST_CYCLE * REPEATS)
         ours = False
         for step in earlier:
-            ours = step.topic == topic if isinstance(step, Opened) else ours
+            ours = step.topic == topic if isinstance(step, ContextOpened) else ours
             if ours:
                 self.take(step)
 
     def take(self, step: Step) -> None:
         match step:
-            case Opened(prompt, handoff):
+            case ContextOpened(prompt, handoff):
                 self.prompt, self.handoff, self.handing_off = prompt, handoff or "", False
                 carried = section("Your handoff from an earlier context", self.handoff)
                 self.turns = [Say(joined(prompt, carried))]

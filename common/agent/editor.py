@@ -9,7 +9,7 @@ from msgspec import Struct
 from common.agent.tool import Tool, ToolError
 from common.base.threads import blocking
 from common.domain.protocol.conversation import ToolCall
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.workspaces.workspace import Workspace
 
 MAX_FILE_BYTES = 16_000_000
 
@@ -30,27 +30,27 @@ class Write(Struct):
     text: str
 
 
-def edit(bench: Bench) -> Tool[Edit]:
+def edit(workspace: Workspace) -> Tool[Edit]:
     async def act(arguments: Edit, _: ToolCall) -> str:
-        return await blocking(_edit, _locate(bench, arguments.path), arguments)
+        return await blocking(_edit, _locate(workspace, arguments.path), arguments)
 
     return Tool("edit", Edit, act)
 
 
-def write(bench: Bench) -> Tool[Write]:
+def write(workspace: Workspace) -> Tool[Write]:
     async def act(arguments: Write, _: ToolCall) -> str:
-        await blocking(_save, _locate(bench, arguments.path), arguments.text)
+        await blocking(_save, _locate(workspace, arguments.path), arguments.text)
         return f"Wrote {arguments.path}."
 
     return Tool("write", Write, act)
 
 
-def _locate(bench: Bench, name: str) -> Path:
+def _locate(workspace: Workspace, name: str) -> Path:
     """These tools run outside the sandbox, so this is all that keeps them in the worktree.
 
     No command is running meanwhile, so no link can change between this check and the write.
     """
-    root, source = bench.worktree.root.resolve(), bench.charter.source
+    root, source = workspace.worktree.root.resolve(), workspace.run_spec.source
     if source.checkout and name.startswith(f"{source.checkout}/"):
         name = name.removeprefix(f"{source.checkout}/")
     try:

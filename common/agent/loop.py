@@ -18,10 +18,10 @@ from common.agent.toolbox import read_output
 from common.base.text import clip, one_line
 from common.domain.mission.task import Cause, Rejection
 from common.domain.protocol.conversation import Reply, Request, Say, ToolCall, ToolResult
-from common.domain.protocol.steps import Observed, Opened, Said, Step
+from common.domain.protocol.steps import ContextOpened, Observed, Said, Step
 from common.models.failure import ModelFailure
-from common.runtime.jobs.job_context import Assignment
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.jobs.job_context import JobContext
+from common.runtime.workspaces.workspace import Workspace
 
 ROOM_FOR_ADVICE = 16_000
 MAX_OUTPUT_BYTES = 12_000
@@ -54,16 +54,23 @@ class Brief:
 
 
 class Agent:
-    def __init__(self, assignment: Assignment, bench: Bench, caller: Caller, brief: Brief) -> None:
-        self._assignment, self._bench, self._caller, self._brief = assignment, bench, caller, brief
-        self._context = Context(brief.topic, assignment.earlier)
+    def __init__(
+        self, job_context: JobContext, workspace: Workspace, caller: Caller, brief: Brief
+    ) -> None:
+        self._job_context, self._workspace, self._caller, self._brief = (
+            job_context,
+            workspace,
+            caller,
+            brief,
+        )
+        self._context = Context(brief.topic, job_context.earlier)
         reader = read_output(self._context.long_outputs, self._space)
         self._tools = {tool.name: tool for tool in (*brief.tools, reader)}
         self._final = next((tool for tool in brief.tools if tool.final), None)
         advice = (instructions("common.agent", "sandbox"), brief.method)
         self._system = joined(brief.system, *(advice if caller.room >= ROOM_FOR_ADVICE else ()))
-        self._place = assignment.place
-        self._shared = describe_mission(assignment.charter)
+        self._place = job_context.place
+        self._shared = describe_mission(job_context.run_spec)
 
     @property
     def model(self) -> str:
@@ -97,12 +104,12 @@ class Agent:
         """Begin, or go back to the last stored step. What a command did after that is undone."""
         context = self._context
         if context.prompt is None:
-            await self._record(Opened(self._brief.prompt, topic=self._brief.topic))
+            await self._record(ContextOpened(self._brief.prompt, topic=self._brief.topic))
         if context.last_replied:
-            await self._assignment.report(context.last_replied.settled)
-        if context.commit and context.commit != self._bench.worktree.commit:
-            await self._assignment.fetch(context.commit)
-            await self._bench.restore(context.commit)
+            await self._job_context.report(context.last_replied.settled)
+        if context.commit and context.commit != self._workspace.worktree.commit:
+            await self._job_context.fetch(context.commit)
+            await self._workspace.restore(context.commit)
 
     async def _think(self) -> None:
         context, caller = self._context, self._caller
@@ -136,10 +143,10 @@ class Agent:
     async def _start_afresh(self, handoff: str) -> None:
         note = joined(clip(handoff, self._caller.room // 8), self._context.last_calls())
         # The prompt is the brief's and not the stored one, so that an edited mission takes effect.
-        await self._record(Opened(self._brief.prompt, note, self._brief.topic))
+        await self._record(ContextOpened(self._brief.prompt, note, self._brief.topic))
 
     async def _use(self, call: ToolCall) -> None:
-        await self._assignment.count_tool_call()
+        await self._job_context.count_tool_call()
         try:
             if self._context.was_cut_off(call):
                 raise ToolError(joined("Not run.", instructions("common.agent", "truncated")))
@@ -151,7 +158,7 @@ class Agent:
         if cut := shown != whole:
             number = len(self._context.long_outputs) + 1
             shown += f"\n[This is output {number}: read_output has its {len(whole)} characters.]"
-        change = await self._assignment.save(self._bench)
+        change = await self._job_context.save(self._workspace)
         result = ToolResult(call.id, shown, failed)
         await self._record(Observed(result, change.commit, whole if cut else None))
 
@@ -202,7 +209,7 @@ class Agent:
         return Request(self._system, self._shared, (*self._context.turns, *more), specs)
 
     async def _record(self, step: Step) -> None:
-        await self._assignment.transcript.append(step)
+        await self._job_context.transcript.append(step)
         self._context.take(step)
 
 

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from importlib.resources import files
 
-from common.domain.mission.run_spec import Charter, Lesson
+from common.domain.mission.run_spec import Lesson, RunSpec
 from common.domain.mission.task import Task
 from common.sandbox import fill
 
@@ -38,21 +38,21 @@ def fenced(text: str) -> str:
     return f"{fence}\n{text.rstrip()}\n{fence}" if text.strip() else ""
 
 
-def describe_mission(charter: Charter) -> str:
+def describe_mission(run_spec: RunSpec) -> str:
     """The same for every job of a run, so that providers can cache it."""
-    mission = charter.mission
+    mission = run_spec.mission
     return joined(
         section("Goal", mission.goal),
         section("Non-goals", bullets(mission.non_goals)),
-        section("Paths that must never change", bullets(charter.protect)),
+        section("Paths that must never change", bullets(run_spec.protect)),
         section("The gate, which every change must pass", fenced(mission.judge.gate)),
-        *(section(f"{_HEADINGS[d.kind]}: {d.name}", fenced(d.text)) for d in charter.documents),
+        *(section(f"{_HEADINGS[d.kind]}: {d.name}", fenced(d.text)) for d in run_spec.documents),
     )
 
 
-def describe_task(charter: Charter, task: Task) -> str:
-    allowed = [] if task.kind == "repair" else [*task.paths, *charter.mission.repo.allow]
-    check = charter.check(task)
+def describe_task(run_spec: RunSpec, task: Task) -> str:
+    allowed = [] if task.kind == "repair" else [*task.paths, *run_spec.mission.repo.allow]
+    check = run_spec.check(task)
     # The title of a task that `find` or `glob` made is only its paths.
     duty = "Do all that the goal asks for in these paths." if task.kind == "group" else ""
     return joined(

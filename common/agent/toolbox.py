@@ -10,8 +10,8 @@ from common.agent.tool import Tool, ToolError
 from common.base.text import clip
 from common.domain.protocol.conversation import ToolCall
 from common.domain.protocol.events import QuestionAsked
-from common.runtime.jobs.job_context import Assignment, Released
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.jobs.job_context import JobContext, Released
+from common.runtime.workspaces.workspace import Workspace
 
 _HEADING_BYTES = 60
 
@@ -38,15 +38,20 @@ class AskPerson(Struct):
     default: str
 
 
-def for_making_changes(assignment: Assignment, bench: Bench) -> list[Tool[Any]]:
-    return [bash(bench), editor.edit(bench), editor.write(bench), ask_person(assignment)]
+def for_making_changes(job_context: JobContext, workspace: Workspace) -> list[Tool[Any]]:
+    return [
+        bash(workspace),
+        editor.edit(workspace),
+        editor.write(workspace),
+        ask_person(job_context),
+    ]
 
 
-def bash(bench: Bench) -> Tool[Bash]:
+def bash(workspace: Workspace) -> Tool[Bash]:
     async def act(arguments: Bash, _: ToolCall) -> str:
-        outcome = await bench.run(arguments.command)
+        outcome = await workspace.run(arguments.command)
         if outcome.timed_out:
-            limit = bench.charter.mission.budget.command_time
+            limit = workspace.run_spec.mission.budget.command_time
             return f"{outcome.output}\n[killed after {limit}]"
         return f"{outcome.output}\n[exit code {outcome.code}]".lstrip("\n")
 
@@ -67,15 +72,15 @@ def read_output(outputs: Sequence[str], space: Callable[[], int]) -> Tool[ReadOu
     return Tool("read_output", ReadOutput, act)
 
 
-def ask_person(assignment: Assignment) -> Tool[AskPerson]:
+def ask_person(job_context: JobContext) -> Tool[AskPerson]:
     async def act(arguments: AskPerson, call: ToolCall) -> str:
         # Ids alone will not do: some servers number the calls of every reply from the start.
         key = f"{call.id} {clip(arguments.question, 200)}"
-        if key in assignment.briefing.answers:
-            return assignment.briefing.answers[key]
+        if key in job_context.briefing.answers:
+            return job_context.briefing.answers[key]
         # The job gives up its slot. Whoever gets it after the answer makes this call again.
         question, default = clip(arguments.question, 2000), clip(arguments.default, 2000)
-        await assignment.report(QuestionAsked(assignment.job.id, key, question, default))
+        await job_context.report(QuestionAsked(job_context.job.id, key, question, default))
         raise Released
 
     return Tool("ask_person", AskPerson, act)

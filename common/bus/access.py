@@ -26,7 +26,7 @@ _CREDS = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Access:
+class BusAccess:
     # Arguments of the client's `connect`.
     options: dict[str, Any] = field(repr=False)
     replicas: int | None = None
@@ -42,10 +42,10 @@ def secret_files() -> dict[str, Path]:
     return {name: _path(name) for name in names if _value(name)}
 
 
-def from_environment() -> Access:
+def from_environment() -> BusAccess:
     if is_private():
-        return Access({"token": _value(TOKEN)})
-    return Access({**_login(), "tls": _tls()}, _replicas())
+        return BusAccess({"token": _value(TOKEN)})
+    return BusAccess({**_login(), "tls": _tls()}, _replicas())
 
 
 def advice(cause: BaseException) -> str:

@@ -295,7 +295,7 @@ async def connect(
 
     `token` is a private server's, to which the settings in the environment do not apply.
     """
-    settings = access.Access({"token": token}) if token else access.from_environment()
+    settings = access.BusAccess({"token": token}) if token else access.from_environment()
     servers = [server.strip() for server in url.split(",") if server.strip()]
     if not servers:
         raise NightcrewError("--nats names no server. Write it like nats://localhost:4222.")

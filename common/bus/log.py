@@ -13,7 +13,7 @@ from common.bus import checkpoint
 from common.bus.connection import LOG, WAKE, Bus, BusDown
 from common.bus.objects import pack, unpack
 from common.domain.fold.replay import Listener, Replay
-from common.domain.protocol.events import FORMAT, Entry, Event
+from common.domain.protocol.events import FORMAT, Event, LogEntry
 from common.domain.state.state import State
 
 CHECKPOINT_ENTRIES = 1000
@@ -22,7 +22,7 @@ CHECKPOINT_SHARE = 0.02
 # How long a person waits to hear that a scheduler has taken an order.
 ORDER_SECONDS = 2.0
 
-_decoder = msgspec.json.Decoder(Entry)
+_decoder = msgspec.json.Decoder(LogEntry)
 
 
 class _Versioned(msgspec.Struct):
@@ -41,9 +41,9 @@ class Log:
         self._next_keep = 0.0
 
     async def report(self, *events: Event) -> int:
-        return await self.append_report(Entry(FORMAT, time.time(), events))
+        return await self.append_report(LogEntry(FORMAT, time.time(), events))
 
-    async def append_report(self, entry: Entry) -> int:
+    async def append_report(self, entry: LogEntry) -> int:
         return await self.bus.publish(self._reports, await pack(self.bus, self.run, entry))
 
     async def steer(self, *events: Event) -> int:
@@ -78,7 +78,7 @@ class Log:
         replay.release()
         return missed if replay.position >= sequence else []
 
-    async def decide(self, entry: Entry, after: int) -> int:
+    async def decide(self, entry: LogEntry, after: int) -> int:
         """Append as the scheduler. Raises `Overtaken` if there is a newer one."""
         data = await pack(self.bus, self.run, entry)
         return await self.bus.append(LOG, self._decisions, data, after)
@@ -98,7 +98,7 @@ class Log:
     async def erase(self) -> None:
         await self.bus.purge(LOG, self._entries)
 
-    async def last_entry(self) -> Entry | None:
+    async def last_entry(self) -> LogEntry | None:
         found = await self._entry_after(end - 1) if (end := await self.end()) else None
         return found and found[1]
 
@@ -106,7 +106,7 @@ class Log:
         """When the last entry was made."""
         return entry.at if (entry := await self.last_entry()) else 0.0
 
-    async def follow(self, after: int = 0) -> AsyncGenerator[tuple[int, Entry]]:
+    async def follow(self, after: int = 0) -> AsyncGenerator[tuple[int, LogEntry]]:
         async with aclosing(self.bus.read(LOG, self._entries, after)) as messages:
             async for sequence, payload in messages:
                 yield sequence, self.decode(await unpack(self.bus, payload))
@@ -145,7 +145,7 @@ class Log:
         """Remove a wake mark. One that was set since then stays."""
         await self.bus.purge(WAKE, self._wake, up_to=mark)
 
-    async def _entry_after(self, sequence: int) -> tuple[int, Entry] | None:
+    async def _entry_after(self, sequence: int) -> tuple[int, LogEntry] | None:
         message = await self.bus.next(LOG, self._entries, sequence)
         if not (message and message.seq and message.data):
             return None
@@ -156,7 +156,7 @@ class Log:
         if kept and kept.position <= end and await self.has(kept.position, kept.stamp):
             vars(replay).update(vars(kept))
 
-    def decode(self, data: bytes) -> Entry:
+    def decode(self, data: bytes) -> LogEntry:
         try:
             entry = _decoder.decode(data)
             version = entry.format

@@ -13,15 +13,15 @@ from common.bus.connection import Bus
 from common.bus.log import Log
 from common.bus.objects import pack, unpack
 from common.domain.mission.mission import Mission
-from common.domain.protocol.requests import Answer, Ask, LetGo
+from common.domain.protocol.requests import LetGo, SchedulerReply, SchedulerRequest
 from common.runtime.jobs.policy import Admission
 
 ASK_SECONDS = 3.0
 # A scheduler that is silent for this long is replaced. One that has died is missed at once.
 SILENCE_SECONDS = 10.0
 
-_asks: msgspec.json.Decoder[Ask] = msgspec.json.Decoder(Ask)
-_answers: msgspec.json.Decoder[Answer] = msgspec.json.Decoder(Answer)
+_asks: msgspec.json.Decoder[SchedulerRequest] = msgspec.json.Decoder(SchedulerRequest)
+_answers: msgspec.json.Decoder[SchedulerReply] = msgspec.json.Decoder(SchedulerReply)
 _recalls = msgspec.json.Decoder(list[tuple[str, int]])
 
 
@@ -29,7 +29,7 @@ async def _request(bus: Bus, subject: str, data: bytes, seconds: float) -> Msg:
     return await cancellable(bus.client.request(subject, data, timeout=seconds))
 
 
-async def ask(bus: Bus, run: str, question: Ask) -> Answer:
+async def ask(bus: Bus, run: str, question: SchedulerRequest) -> SchedulerReply:
     """Ask until a scheduler answers, or the run turns out to be at rest."""
     data, pause = msgspec.json.encode(question), 0.01
     while True:
@@ -45,7 +45,7 @@ async def ask(bus: Bus, run: str, question: Ask) -> Answer:
             return _answers.decode(await unpack(bus, message.data))
 
 
-async def reply(bus: Bus, run: str, to: str, answer: Answer) -> None:
+async def reply(bus: Bus, run: str, to: str, answer: SchedulerReply) -> None:
     data = await pack(bus, run, answer)
     with suppress(nats.errors.Error):
         await bus.client.publish(to, data)
@@ -60,7 +60,9 @@ async def is_scheduled(bus: Bus, run: str) -> bool:
 
 
 @asynccontextmanager
-async def listening(bus: Bus, run: str, heard: Callable[[Ask, str], None]) -> AsyncIterator[None]:
+async def listening(
+    bus: Bus, run: str, heard: Callable[[SchedulerRequest, str], None]
+) -> AsyncIterator[None]:
     """Be the run's scheduler: `heard` gets each ask with the address for its answer."""
 
     async def receive(message: Msg) -> None:

@@ -17,9 +17,9 @@ from common.base import files
 from common.domain.mission.run_spec import Source
 from common.domain.mission.task import Change
 from common.git.command import git, names, private
-from common.git.objects import Entry, Objects
+from common.git.objects import Objects, TreeEntry
 from common.git.packs import small_pack
-from common.git.trees import Edit, edits, entry_at
+from common.git.trees import TreeEdit, edits, entry_at
 
 # A base that is built on this many others is fetched whole, since git slows down with each pack.
 MOST_PACKS = 30
@@ -146,7 +146,7 @@ class Cache:
         files.replace_with(self.path / self.base_mark(commit), " ".join(packs).encode())
         self.mark_complete(commit)
 
-    def edits(self, change: Change) -> list[Edit]:
+    def edits(self, change: Change) -> list[TreeEdit]:
         old, new = self.objects.tree_of(change.base), self.objects.tree_of(change.commit)
         return list(edits(self.objects, old, new))
 
@@ -173,7 +173,7 @@ class Cache:
                     pass
         return stats
 
-    def entry(self, commit: str, path: str) -> Entry | None:
+    def entry(self, commit: str, path: str) -> TreeEntry | None:
         """What a commit has at a path."""
         return entry_at(self.objects, self.objects.tree_of(commit), os.fsencode(path))
 
@@ -185,12 +185,12 @@ class Cache:
     def tracked(self, commit: str) -> list[str]:
         return names(self._git("ls-tree", "-r", "-z", "--name-only", commit))
 
-    def entries(self, commit: str) -> dict[bytes, Entry]:
+    def entries(self, commit: str) -> dict[bytes, TreeEntry]:
         """Every file, link and submodule of a commit, by its path."""
         found = {}
         for row in self._git("ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
             facts, _, path = row.partition(b"\t")
-            found[path] = Entry(facts[:6], bytes.fromhex(facts[-40:].decode()))
+            found[path] = TreeEntry(facts[:6], bytes.fromhex(facts[-40:].decode()))
         return found
 
     def submodule_paths(self, commit: str) -> set[bytes]:
@@ -213,7 +213,7 @@ class Cache:
         return list(zip(words[::3], words[2::3], strict=True))
 
     def note_source(self, source: Source) -> None:
-        """For a base that the run's charter does not name yet."""
+        """For a base that the run's run spec does not name yet."""
         self.cut_history_at(source.shallow)
         files.replace_with(self.path / f"source-{source.base}", msgspec.json.encode(source))
 

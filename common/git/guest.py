@@ -30,7 +30,7 @@ _MOST_INDEX_BYTES, _MOST_RULE_BYTES = 256_000_000, 1_000_000
 _MOST_OWN_COMMITS, _MOST_COMMIT_BYTES = 1000, 100_000
 
 
-class Likeness(NamedTuple):
+class GuestSettings(NamedTuple):
     """What makes git answer in a worktree as it does in the user's repository."""
 
     tags: tuple[Tag, ...] = ()
@@ -64,7 +64,7 @@ class Guest:
     def __init__(self, root: Path, cache: Cache) -> None:
         self._root, self._folder, self._cache = root, root / ".git", cache
         # What it was made from, while no command has touched it.
-        self._makings: tuple[bytes, bytes, Likeness] | None = None
+        self._makings: tuple[bytes, bytes, GuestSettings] | None = None
         self._base, self._excludes = "", b""
         # The checksum of the index when it was last read or written, and what it held.
         self._checksum = b""
@@ -77,7 +77,7 @@ class Guest:
         if self._makings is None:
             files.remove(self._folder)
 
-    def show(self, base: str, index: Index, excludes: bytes, likeness: Likeness) -> None:
+    def show(self, base: str, index: Index, excludes: bytes, likeness: GuestSettings) -> None:
         """Make it a repository that has `base` checked out, and this index."""
         makings = excludes, self._cache.shallow(), likeness
         if self._makings != makings:
@@ -144,7 +144,9 @@ def identity_settings(user: str) -> str:
     return f'[user]\n\tname = "{name}"\n\temail = "{email}"\n'
 
 
-def make(folder: Path, cache: Cache, excludes: bytes, shallow: bytes, likeness: Likeness) -> None:
+def make(
+    folder: Path, cache: Cache, excludes: bytes, shallow: bytes, likeness: GuestSettings
+) -> None:
     """A git directory that lacks only its HEAD and its index."""
     files.remove(folder)
     for inner in ("objects/info", "refs", "info"):

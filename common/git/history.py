@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from common.domain.mission.run_spec import Tag
-from common.git.repository import Repository, Tagged
+from common.git.repository import Repository, TagTarget
 
 # Enough for `git log` to be of use to an agent, without sending a whole history to every host.
 USUAL_COMMITS = 100
@@ -77,7 +77,7 @@ def history_of(repository: Repository, base: str) -> History:
     return History(commits[:full], commits[full:], shallow, tags, tuple(too_far))
 
 
-def _last_of_each_series(tagged: dict[str, Tagged], place: dict[str, int]) -> set[str]:
+def _last_of_each_series(tagged: dict[str, TagTarget], place: dict[str, int]) -> set[str]:
     last: dict[str, str] = {}
     distances = sorted((place.get(tag.commit, MOST_COMMITS), name) for name, tag in tagged.items())
     for distance, name in distances:

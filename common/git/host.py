@@ -14,10 +14,10 @@ from common.git import leftovers, plain, untrusted
 from common.git.cache import Cache
 from common.git.command import git, private
 from common.git.index import VERSION, Index
-from common.git.objects import SUBMODULE, Entry, blob_name
-from common.git.trees import Edit
+from common.git.objects import SUBMODULE, TreeEntry, blob_name
+from common.git.trees import TreeEdit
 
-_NOTHING = Entry(b"0", bytes(20))
+_NOTHING = TreeEntry(b"0", bytes(20))
 
 
 class Differences(NamedTuple):
@@ -26,7 +26,7 @@ class Differences(NamedTuple):
     gone: list[bytes]
     # Files and links that are new or edited.
     present: list[bytes]
-    submodules: dict[bytes, Entry]
+    submodules: dict[bytes, TreeEntry]
 
     def paths(self) -> list[bytes]:
         return [*self.gone, *self.present, *self.submodules]
@@ -86,7 +86,7 @@ class Host:
             nested = [path.rstrip(b"/") for how, path in rows if how == b"T" or path[-1:] == b"/"]
             nested = [p for p in nested if p not in linked and untrusted.is_folder(self._root, p)]
             heads = {path: untrusted.head(self._root, path) for path in nested}
-            repositories = {path: Entry(SUBMODULE, sha) for path, sha in heads.items() if sha}
+            repositories = {path: TreeEntry(SUBMODULE, sha) for path, sha in heads.items() if sha}
             # Git cannot record one that has no commit, so its files are what counts.
             unborn = [self._root / os.fsdecode(p) / ".git" for p in nested if not heads[p]]
             if not any(map(os.path.lexists, unborn)):
@@ -98,7 +98,7 @@ class Host:
             if not untrusted.is_folder(self._root, path):
                 (present if untrusted.status(self._root, path) else gone).append(path)
             elif (head := untrusted.head(self._root, path)) and head != sha:
-                repositories[path] = Entry(SUBMODULE, head)
+                repositories[path] = TreeEntry(SUBMODULE, head)
         moved = self._moved_droppings(base, [*gone, *dropped])
         return Differences(gone, list(dict.fromkeys([*present, *moved])), repositories)
 
@@ -108,14 +108,14 @@ class Host:
             listing = b"".join(path + b"\0" for path in found.present)
             self.git("update-index", "--add", "--replace", "-z", "--stdin", feed=listing)
 
-    def put(self, entries: dict[bytes, Entry | None]) -> None:
+    def put(self, entries: dict[bytes, TreeEntry | None]) -> None:
         """Set entries of the index, or remove them, without a look at the files."""
         if entries:
             rows = sorted((entry or _NOTHING, path) for path, entry in entries.items())
             listing = b"".join(b"%s %s\t%s\0" % (e.mode, e.sha.hex().encode(), p) for e, p in rows)
             self.git("update-index", "-z", "--index-info", feed=listing)
 
-    def note(self, changes: list[Edit]) -> None:
+    def note(self, changes: list[TreeEdit]) -> None:
         """Bring the index up to date with plain edits that are on disk, with no process."""
         for path, _, new in changes:
             if new and (status := plain.status_of(self._root, path)):

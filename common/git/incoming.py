@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from common.git import untrusted
 from common.git.command import GitError
-from common.git.objects import SUBMODULE, Entry, Objects
+from common.git.objects import SUBMODULE, Objects, TreeEntry
 
 
 class Incoming(NamedTuple):
@@ -32,7 +32,7 @@ def from_disk(root: Path, path: bytes) -> Incoming:
     return Incoming(os.fsdecode(path), status.st_size, contents)
 
 
-def from_index(root: Path, objects: Objects, path: bytes, entry: Entry) -> Incoming:
+def from_index(root: Path, objects: Objects, path: bytes, entry: TreeEntry) -> Incoming:
     """What a command staged, and no file holds."""
     name = os.fsdecode(path)
     if entry.mode == SUBMODULE:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from common.git.command import GitError
-from common.git.objects import SUBMODULE, Entry
+from common.git.objects import SUBMODULE, TreeEntry
 
 VERSION = 2
 
@@ -30,7 +30,7 @@ _LONGEST_PATH, _MOST_PATH_BYTES = 4096, 256_000_000
 
 
 class Staged(NamedTuple):
-    entry: Entry
+    entry: TreeEntry
     # pinned: git was told not to look at the file. pending: in conflict, or added with `-N`.
     kind: Literal["ordinary", "pinned", "pending"]
     # Of the file that git made the entry from. Zero if it was made from no file.
@@ -81,7 +81,7 @@ def _parse(data: bytes) -> dict[bytes, Staged]:
         pinned = flags & _ASSUME_UNCHANGED or more & _SKIP_WORKTREE
         pending = flags & _STAGE or more & _INTENT_TO_ADD
         found[path] = Staged(
-            Entry(_MODES[mode], sha),
+            TreeEntry(_MODES[mode], sha),
             "pending" if pending else "pinned" if pinned else "ordinary",
             changed_at,
             inode,
@@ -105,7 +105,7 @@ class Index:
         # When the entries were last true. Git reads again every file that is not older than that.
         self._as_of = 0
 
-    def put(self, path: bytes, entry: Entry, status: os.stat_result | None) -> None:
+    def put(self, path: bytes, entry: TreeEntry, status: os.stat_result | None) -> None:
         """Without the file's `status`, git compares its contents with the entry."""
         mode = int(entry.mode, 8)
         numbers: tuple[int, ...] = (0, 0, 0, 0, 0, 0, mode, 0, 0, 0)
@@ -121,7 +121,7 @@ class Index:
     def remove(self, path: bytes) -> None:
         self._replace(path, [])
 
-    def tracked(self, *marks: bytes) -> dict[bytes, Entry]:
+    def tracked(self, *marks: bytes) -> dict[bytes, TreeEntry]:
         """Every entry. Or none if no entry holds one of the `marks`, which is quicker to tell."""
         self.save()
         data = self._path.read_bytes() if self._path.exists() else b""

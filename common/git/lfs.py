@@ -13,7 +13,7 @@ from common.base.text import one_line
 from common.domain.mission.task import Change
 from common.git import plain, untrusted
 from common.git.cache import Cache
-from common.git.trees import Edit, folders_of
+from common.git.trees import TreeEdit, folders_of
 
 _POINTER = re.compile(
     rb"version https://git-lfs\.github\.com/spec/v1\n(?:ext-\d-\S+ sha256:[0-9a-f]{64}\n)*"
@@ -23,7 +23,7 @@ _BY_HAND = "Make that change in a checkout with Git LFS"
 
 
 def objection(
-    cache: Cache, change: Change, edits: list[Edit], checkout: Path | None = None
+    cache: Cache, change: Change, edits: list[TreeEdit], checkout: Path | None = None
 ) -> str | None:
     """Why the change cannot land. The objects in the LFS store of `checkout` count as stored."""
     written = {
@@ -53,7 +53,7 @@ def objection(
     return _unconverted(cache, change, edits)
 
 
-def _unconverted(cache: Cache, change: Change, edits: list[Edit]) -> str | None:
+def _unconverted(cache: Cache, change: Change, edits: list[TreeEdit]) -> str | None:
     """New attributes can put a file into LFS or take it out, which only the filter can finish."""
     if not any(os.path.basename(edit.path) == b".gitattributes" for edit in edits):
         return None

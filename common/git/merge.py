@@ -14,10 +14,10 @@ from common.domain.mission.run_spec import NOBODY
 from common.domain.mission.task import Change
 from common.git.cache import Cache
 from common.git.command import git, private
-from common.git.objects import FOLDER, Entry, Objects
-from common.git.trees import Conflict, Edit, edited, edits, entry_at, folders_of
+from common.git.objects import FOLDER, Objects, TreeEntry
+from common.git.trees import Conflict, TreeEdit, edited, edits, entry_at, folders_of
 
-Files = dict[bytes, Entry]
+Files = dict[bytes, TreeEntry]
 
 # These outrank the repository's attributes. Nobody reads the worktree, so nothing is converted.
 _NO_CONVERSION = "* -text -eol -ident -filter -working-tree-encoding\n"
@@ -48,7 +48,7 @@ def merged(cache: Cache, tree: bytes, change: Change) -> bytes:
         # Git makes up a name for a file that a folder is in the way of.
         raise Conflict(unmerged & paths or collided)
     differing = (path for path in {*ours, *result} if ours.get(path) != result.get(path))
-    return edited(objects, tree, [Edit(p, ours.get(p), result.get(p)) for p in differing])
+    return edited(objects, tree, [TreeEdit(p, ours.get(p), result.get(p)) for p in differing])
 
 
 def _files(objects: Objects, tree: bytes, paths: Iterable[bytes]) -> Files:
@@ -57,7 +57,7 @@ def _files(objects: Objects, tree: bytes, paths: Iterable[bytes]) -> Files:
 
 
 def _tree_with(objects: Objects, files: Files) -> bytes:
-    additions = [Edit(path, None, entry) for path, entry in files.items()]
+    additions = [TreeEdit(path, None, entry) for path, entry in files.items()]
     return edited(objects, objects.write_tree({}), additions)
 
 
@@ -89,7 +89,7 @@ def _staged(records: Sequence[bytes]) -> tuple[Files, set[bytes]]:
         facts, _, path = record.partition(b"\t")
         mode, sha, stage = facts.split()
         if stage == b"0":
-            files[path] = Entry(mode, bytes.fromhex(sha.decode()))
+            files[path] = TreeEntry(mode, bytes.fromhex(sha.decode()))
         else:
             unmerged.add(path)
     return files, unmerged

@@ -22,12 +22,12 @@ _TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 _RECENT_OBJECTS, _RECENT_TREES, _LARGEST_RECENT = 128, 256, 128_000
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: bytes
     sha: bytes
 
 
-Tree = dict[bytes, Entry]
+Tree = dict[bytes, TreeEntry]
 
 
 class _Recent(Generic[T]):
@@ -113,7 +113,7 @@ class Objects:
         """Cached, so a caller that changes the result copies it first."""
         if (tree := self._trees.get(sha)) is None:
             found = _TREE_ENTRY.findall(self.read(sha))
-            tree = {name: Entry(mode, to) for mode, name, to in found}
+            tree = {name: TreeEntry(mode, to) for mode, name, to in found}
         self._trees.put(sha, tree)
         return tree
 

@@ -8,8 +8,8 @@ import re
 import stat
 from pathlib import Path
 
-from common.git.objects import Entry, Objects
-from common.git.trees import Edit
+from common.git.objects import Objects, TreeEntry
+from common.git.trees import TreeEdit
 
 # Beyond these, git is faster.
 MOST_FILES, MOST_BYTES = 48, 1_000_000
@@ -23,7 +23,7 @@ _DELICATE = re.compile(rb"(^|/)(\.|git~)|\\", re.IGNORECASE)
 _CONVERTS = re.compile(rb"crlf|ident|encoding")
 
 
-def is_file(entry: Entry | None) -> bool:
+def is_file(entry: TreeEntry | None) -> bool:
     return entry is not None and entry.mode in (FILE, EXECUTABLE)
 
 
@@ -31,7 +31,9 @@ def mode_of(status: os.stat_result) -> bytes:
     return EXECUTABLE if status.st_mode & stat.S_IXUSR else FILE
 
 
-def read(root: Path, objects: Objects, known: dict[bytes, Entry | None]) -> list[Edit] | None:
+def read(
+    root: Path, objects: Objects, known: dict[bytes, TreeEntry | None]
+) -> list[TreeEdit] | None:
     """Store files as they are on disk. `known` is what they were. None if they are not plain."""
     if len(known) > MOST_FILES:
         return None
@@ -46,11 +48,11 @@ def read(root: Path, objects: Objects, known: dict[bytes, Entry | None]) -> list
             data = opened.read()
         if converted(root, path, data):
             return None
-        found.append(Edit(path, old, Entry(mode_of(status), objects.write("blob", data))))
+        found.append(TreeEdit(path, old, TreeEntry(mode_of(status), objects.write("blob", data))))
     return found
 
 
-def write(root: Path, objects: Objects, changes: list[Edit]) -> bool:
+def write(root: Path, objects: Objects, changes: list[TreeEdit]) -> bool:
     """Make edits on disk, in folders that stay. False, with nothing done, if any is not plain."""
     if len(changes) > MOST_FILES:
         return False

@@ -13,8 +13,8 @@ from common.git.command import GitError
 from common.git.guest import Guest, Staging
 from common.git.host import Differences, Host
 from common.git.incoming import Incoming, Vet
-from common.git.objects import FOLDER, SUBMODULE, Entry
-from common.git.trees import Edit, edited, entry_at
+from common.git.objects import FOLDER, SUBMODULE, TreeEntry
+from common.git.trees import TreeEdit, edited, entry_at
 
 
 class Recorder:
@@ -31,7 +31,7 @@ class Recorder:
         self._carried = carried
         self.begin("")
 
-    def begin(self, base: str, restored: list[Edit] | None = None) -> None:
+    def begin(self, base: str, restored: list[TreeEdit] | None = None) -> None:
         """After the files and the guest were made anew."""
         self._base = base
         self._began = self._settled = self._host.now()
@@ -76,7 +76,7 @@ class Recorder:
                 return self._finish(found.present)
         return self._from_the_base(earlier, now, vet)
 
-    def _from_the_base(self, earlier: list[Edit], now: Staging, vet: Vet) -> bytes:
+    def _from_the_base(self, earlier: list[TreeEdit], now: Staging, vet: Vet) -> bytes:
         host, objects = self._host, self._cache.objects
         self._refuse_carried(now)
         self._written.update(filter(self._is_written, now.entries))
@@ -120,7 +120,7 @@ class Recorder:
         if plan.modes:
             tree = host.write_tree()
             stored = ((path, entry_at(objects, tree, path)) for path in plan.modes)
-            host.put({path: Entry(plan.modes[path], e.sha) for path, e in stored if e})
+            host.put({path: TreeEntry(plan.modes[path], e.sha) for path, e in stored if e})
         tree = self._finish([*found.present, *(os.fsencode(file.path) for _, file in unfiled)])
         self.staging, self._overruled = now, {*plan.standing, *plan.modes}
         return tree
@@ -147,7 +147,7 @@ class Recorder:
         names = (Incoming(os.fsdecode(path), 0, bytes) for path in found.submodules)
         return [*names, *(incoming.from_disk(self._root, path) for path in found.present)]
 
-    def _in_base(self, path: bytes) -> Entry | None:
+    def _in_base(self, path: bytes) -> TreeEntry | None:
         found = self._cache.entry(self._base, os.fsdecode(path))
         return found if found and found.mode != FOLDER else None
 
@@ -155,7 +155,7 @@ class Recorder:
         found = untrusted.status(self._root, path)
         return found is not None and not stat.S_ISDIR(found.st_mode)
 
-    def _is_back(self, deletion: Edit) -> bool:
+    def _is_back(self, deletion: TreeEdit) -> bool:
         if deletion.old and deletion.old.mode == SUBMODULE:
             return untrusted.status(self._root, deletion.path) is not None
         return self._is_file(deletion.path)

@@ -18,7 +18,7 @@ _UNPACK_LIMIT = 100
 _SYNCED = ("-c", "core.fsync=committed,reference", "-c", "core.fsyncMethod=batch")
 
 
-class Tagged(NamedTuple):
+class TagTarget(NamedTuple):
     commit: str
     # The id of the tag object, if there is one that names the commit itself.
     annotation: str | None
@@ -135,19 +135,19 @@ class Repository:
         listed = self._lines("rev-list", f"-{most}", "--boundary", new, f"^{old}", "--")
         return [old, *(line.removeprefix("-") for line in listed)]
 
-    def tags(self, commit: str) -> dict[str, Tagged]:
+    def tags(self, commit: str) -> dict[str, TagTarget]:
         """Those in the history of `commit`, by name."""
         fields = "--format=%(refname:lstrip=2) %(objectname) %(type) %(object)"
         found = {}
         for line in self._lines("for-each-ref", fields, f"--merged={commit}", "refs/tags"):
             name, sha, kind, target = line.split(" ")
             if kind == "tag":
-                found[name] = Tagged(self.commit(sha) or sha, None)
+                found[name] = TagTarget(self.commit(sha) or sha, None)
             else:
-                found[name] = Tagged(target, sha) if kind else Tagged(sha, None)
+                found[name] = TagTarget(target, sha) if kind else TagTarget(sha, None)
         return found
 
-    def annotated(self, tags: dict[str, Tagged]) -> tuple[Tag, ...]:
+    def annotated(self, tags: dict[str, TagTarget]) -> tuple[Tag, ...]:
         asked = "".join(f"{tag.annotation}\n" for tag in tags.values() if tag.annotation)
         answers = io.BytesIO(
             self._git("cat-file", "--batch", feed=asked.encode()) if asked else b""

@@ -15,18 +15,18 @@ from pathlib import Path
 from common.git import plain, untrusted
 from common.git.command import GitError
 from common.git.index import Staged
-from common.git.objects import SUBMODULE, Entry, Objects
+from common.git.objects import SUBMODULE, Objects, TreeEntry
 
 # The index keeps the lower half of an inode's number.
 _WORD = 0xFFFFFFFF
 
 
 @dataclass(slots=True)
-class Plan:
+class StagingPlan:
     # What the host's index holds while git looks at the files.
-    tracked: dict[bytes, Entry | None] = field(default_factory=dict)
+    tracked: dict[bytes, TreeEntry | None] = field(default_factory=dict)
     # What the change holds, whatever the files are.
-    standing: dict[bytes, Entry | None] = field(default_factory=dict)
+    standing: dict[bytes, TreeEntry | None] = field(default_factory=dict)
     # Files whose contents count, and whose mode does not.
     modes: dict[bytes, bytes] = field(default_factory=dict)
 
@@ -35,7 +35,7 @@ class Plan:
 class Circumstances:
     root: Path
     objects: Objects
-    in_base: Callable[[bytes], Entry | None]
+    in_base: Callable[[bytes], TreeEntry | None]
     # Whether a command has written, moved or removed the file at a path.
     written: Callable[[bytes], bool]
     # When the guest's index was made, by the clock of the filesystem.
@@ -44,8 +44,8 @@ class Circumstances:
     own_commits: int | None
 
 
-def plan(entries: dict[bytes, Staged | None], given: Circumstances) -> Plan:
-    made = Plan()
+def plan(entries: dict[bytes, Staged | None], given: Circumstances) -> StagingPlan:
+    made = StagingPlan()
     moved = {staged.inode for staged in entries.values() if staged}
     for path, staged in entries.items():
         old, found = given.in_base(path), untrusted.status(given.root, path)
@@ -66,7 +66,7 @@ def plan(entries: dict[bytes, Staged | None], given: Circumstances) -> Plan:
 def _stands(
     path: bytes,
     staged: Staged,
-    old: Entry | None,
+    old: TreeEntry | None,
     found: os.stat_result | None,
     given: Circumstances,
 ) -> bool:
@@ -91,7 +91,7 @@ def _stands(
 
 
 def _mode_stands(
-    staged: Staged, old: Entry | None, found: os.stat_result, given: Circumstances
+    staged: Staged, old: TreeEntry | None, found: os.stat_result, given: Circumstances
 ) -> bool:
     """Whether the entry's mode differs from the one that the file had when git last saw it."""
     if staged.kind == "pending" or not (
@@ -108,7 +108,7 @@ def _describes(staged: Staged, found: os.stat_result) -> bool:
     return (staged.changed_at, staged.inode) == (found.st_ctime_ns, found.st_ino & _WORD)
 
 
-def _stand_in(entry: Entry, old: Entry | None, given: Circumstances) -> Entry:
+def _stand_in(entry: TreeEntry, old: TreeEntry | None, given: Circumstances) -> TreeEntry:
     """Staged contents are not vetted yet, so they stay out of the cache.
 
     All that git asks of them is whether they have CRLF line ends, which `text=auto` then keeps.
@@ -117,6 +117,8 @@ def _stand_in(entry: Entry, old: Entry | None, given: Circumstances) -> Entry:
         return entry
     data = untrusted.loose(given.root, b"blob", entry.sha, plain.MOST_BYTES)
     if data is None and (data := given.objects.blob(entry.sha)) is None and old:
-        return Entry(entry.mode, old.sha) if plain.is_file(old) else _stand_in(entry, None, given)
+        return (
+            TreeEntry(entry.mode, old.sha) if plain.is_file(old) else _stand_in(entry, None, given)
+        )
     crlf = data and b"\r\n" in data and b"\0" not in data
-    return Entry(entry.mode, given.objects.write("blob", b"\r\n" if crlf else b"\n"))
+    return TreeEntry(entry.mode, given.objects.write("blob", b"\r\n" if crlf else b"\n"))

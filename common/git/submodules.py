@@ -80,7 +80,7 @@ def _throwaway(cache: Cache, source: Path, commit: str) -> Path:
     with tempfile.TemporaryDirectory(dir=cache.path) as folder:
         draft = Path(folder, ".git")
         run = partial(git, env=private(draft), cwd=draft.parent)
-        likeness = guest.Likeness(history.tags, repository.abbreviation(commit))
+        likeness = guest.GuestSettings(history.tags, repository.abbreviation(commit))
         guest.make(draft, cache, b"*\n", shallow, likeness)
         (draft / "HEAD").write_text(f"{commit}\n")
         with tempfile.TemporaryFile(buffering=0, dir=folder) as pack:

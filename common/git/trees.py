@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from common.git.objects import FOLDER, Entry, Objects, Tree
+from common.git.objects import FOLDER, Objects, Tree, TreeEntry
 
 
-class Edit(NamedTuple):
+class TreeEdit(NamedTuple):
     path: bytes
-    old: Entry | None
-    new: Entry | None
+    old: TreeEntry | None
+    new: TreeEntry | None
 
 
 class Conflict(Exception):
@@ -24,7 +24,7 @@ class Conflict(Exception):
 
 def edits(
     objects: Objects, old: bytes | None, new: bytes | None, at: bytes = b""
-) -> Iterator[Edit]:
+) -> Iterator[TreeEdit]:
     """The files that differ between two trees. A rename is a deletion and an addition."""
     if old == new:
         return
@@ -33,13 +33,13 @@ def edits(
     for name in sorted([*differing, *(before.keys() - after.keys())]):
         (old_file, old_folder), (new_file, new_folder) = _kind(before, name), _kind(after, name)
         if old_file != new_file:
-            yield Edit(at + name, old_file, new_file)
+            yield TreeEdit(at + name, old_file, new_file)
         yield from edits(objects, old_folder, new_folder, at + name + b"/")
 
 
-def entry_at(objects: Objects, tree: bytes, path: bytes) -> Entry | None:
+def entry_at(objects: Objects, tree: bytes, path: bytes) -> TreeEntry | None:
     """The file or folder that a tree has at a path."""
-    found: Entry | None = Entry(FOLDER, tree)
+    found: TreeEntry | None = TreeEntry(FOLDER, tree)
     for name in path.split(b"/"):
         found = objects.tree(found.sha).get(name) if found and found.mode == FOLDER else None
     return found
@@ -51,7 +51,7 @@ def folders_of(path: bytes) -> Iterator[bytes]:
         yield path
 
 
-def edited(objects: Objects, tree: bytes, changes: Iterable[Edit]) -> bytes:
+def edited(objects: Objects, tree: bytes, changes: Iterable[TreeEdit]) -> bytes:
     """`tree` with `changes` made to it. `Conflict` if it has changed any of those files too."""
     collided: list[bytes] = []
     result = _edited(objects, objects.tree(tree), changes, b"", collided)
@@ -61,11 +61,11 @@ def edited(objects: Objects, tree: bytes, changes: Iterable[Edit]) -> bytes:
 
 
 def _edited(
-    objects: Objects, original: Tree, changes: Iterable[Edit], at: bytes, collided: list[bytes]
+    objects: Objects, original: Tree, changes: Iterable[TreeEdit], at: bytes, collided: list[bytes]
 ) -> Tree:
     tree = dict(original)
-    here: list[Edit] = []
-    below: defaultdict[bytes, list[Edit]] = defaultdict(list)
+    here: list[TreeEdit] = []
+    below: defaultdict[bytes, list[TreeEdit]] = defaultdict(list)
     for change in changes:
         name, _, rest = change.path.partition(b"/")
         (below[name] if rest else here).append(change._replace(path=rest or name))
@@ -81,7 +81,7 @@ def _edited(
         if file:
             collided.append(at + name)
         elif subtree := _edited(objects, before, inner, at + name + b"/", collided):
-            tree[name] = Entry(FOLDER, objects.write_tree(subtree))
+            tree[name] = TreeEntry(FOLDER, objects.write_tree(subtree))
         else:
             tree.pop(name, None)
     for name, old, new in here:
@@ -92,7 +92,7 @@ def _edited(
     return tree
 
 
-def _kind(tree: Tree, name: bytes) -> tuple[Entry | None, bytes | None]:
+def _kind(tree: Tree, name: bytes) -> tuple[TreeEntry | None, bytes | None]:
     """The entry if it is a file, and its id if it is a folder."""
     entry = tree.get(name)
     return (None, entry.sha) if entry and entry.mode == FOLDER else (entry, None)

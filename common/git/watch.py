@@ -25,7 +25,7 @@ _WATCHES = threading.BoundedSemaphore(12)
 _SHARE_OF_FOLDERS = 32
 
 
-class Watch:
+class WriteWatcher:
     def __init__(self, root: Path) -> None:
         self._root = os.path.realpath(bytes(root)) + b"/"
         self._descriptor: int | None = None

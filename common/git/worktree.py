@@ -21,19 +21,19 @@ from common.domain.mission.task import Change
 from common.git import plain, set_up, submodules, untrusted
 from common.git.cache import Cache
 from common.git.command import GitError
-from common.git.guest import Guest, Likeness
+from common.git.guest import Guest, GuestSettings
 from common.git.host import Host
 from common.git.incoming import Vet
-from common.git.objects import FOLDER, SUBMODULE, Entry
+from common.git.objects import FOLDER, SUBMODULE, TreeEntry
 from common.git.recorder import Recorder
 from common.git.scan import Scan
-from common.git.trees import Edit, edits, folders_of
-from common.git.watch import Watch
+from common.git.trees import TreeEdit, edits, folders_of
+from common.git.watch import WriteWatcher
 
 _OWNERS = {stat.S_IFREG: stat.S_IRUSR | stat.S_IWUSR, stat.S_IFDIR: stat.S_IRWXU}
 
 # What tells which paths were written to.
-Lookout = type[Watch | Scan]
+BranchPoller = type[WriteWatcher | Scan]
 
 
 class Worktree:
@@ -42,7 +42,7 @@ class Worktree:
         cache: Cache,
         folder: Path,
         carried: tuple[str, ...] = (),
-        lookout: Lookout | None = None,
+        lookout: BranchPoller | None = None,
         checkout: Path | None = None,
     ) -> None:
         """The `carried` paths come from the user's `checkout`, and are part of no change."""
@@ -52,7 +52,7 @@ class Worktree:
         self._host, self._guest = Host(cache, folder / "git", self.root), Guest(self.root, cache)
         self._recorder = Recorder(self.root, cache, self._host, self._guest, carried)
         # It takes effect at the next reset.
-        self.likeness = Likeness()
+        self.likeness = GuestSettings()
         # The commit that the work started from.
         self.base = ""
         # What set-up made, and whether a change has taken any of that, which a reset then removes.
@@ -131,7 +131,7 @@ class Worktree:
             return False
 
     def _start_at(
-        self, base: str, commit: str, suspects: dict[bytes, Entry] | None, keep_ignored: bool
+        self, base: str, commit: str, suspects: dict[bytes, TreeEntry] | None, keep_ignored: bool
     ) -> None:
         self._guest.discard_if_touched()
         self._exclude()
@@ -155,13 +155,13 @@ class Worktree:
             self._guest.reread()
         self._lookout.clear()
 
-    def _plain_to_see(self, restored: list[Edit]) -> list[Edit]:
+    def _plain_to_see(self, restored: list[TreeEdit]) -> list[TreeEdit]:
         """The edits that `git add -A` would find again. The others have to be staged."""
         ignored = set[bytes]()
         if any(not edit.old for edit in restored):
             ignored.update(self._host.listing("ls-files", "-zci", "--exclude-standard"))
 
-        def hidden(path: bytes, old: Entry | None, new: Entry | None) -> bool:
+        def hidden(path: bytes, old: TreeEntry | None, new: TreeEntry | None) -> bool:
             if any(entry and entry.mode == SUBMODULE for entry in (old, new)):
                 return True
             if old and new:
@@ -172,7 +172,7 @@ class Worktree:
         staged = {edit.path for edit in restored if hidden(*edit)}
         return [e for e in restored if staged.isdisjoint([e.path, *folders_of(e.path)])]
 
-    def _suspects(self) -> dict[bytes, Entry] | None:
+    def _suspects(self) -> dict[bytes, TreeEntry] | None:
         """The files that were written to. None if that is not known, or if more has happened."""
         touched = self._lookout.touched()
         outer = {path for path in touched or () if path.partition(b"/")[0] != b".git"}
@@ -209,7 +209,11 @@ class Worktree:
         return found
 
     def _restore(
-        self, commit: str, suspects: dict[bytes, Entry] | None, keep_ignored: bool, base: str | None
+        self,
+        commit: str,
+        suspects: dict[bytes, TreeEntry] | None,
+        keep_ignored: bool,
+        base: str | None,
     ) -> None:
         """Git leaves the folders of submodules alone. With a `base` they start over from it."""
         host = self._host
@@ -259,11 +263,11 @@ class Worktree:
             files.make_empty(str(self.root / name))
         return emptied
 
-    def _edits_to(self, commit: str, suspects: dict[bytes, Entry]) -> list[Edit] | None:
+    def _edits_to(self, commit: str, suspects: dict[bytes, TreeEntry]) -> list[TreeEdit] | None:
         """None if a folder would come or go."""
         objects = self.cache.objects
         moved = edits(objects, objects.tree_of(self.commit), objects.tree_of(commit))
-        changes = {path: Edit(path, entry, entry) for path, entry in suspects.items()}
+        changes = {path: TreeEdit(path, entry, entry) for path, entry in suspects.items()}
         for edit in islice(moved, plain.MOST_FILES + 1):
             folder = os.fsdecode(edit.path).rpartition("/")[0]
             if folder and not (edit.old and edit.new):

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from common.domain.protocol.conversation import Reply, Stop, ToolCall
 from common.models.openai_hosting import cache_key, is_hosted
 from common.models.prompt import Prompt, UserTurn
-from common.models.wire import Json, Target, split_usage
+from common.models.wire import Json, WireTarget, split_usage
 
 if TYPE_CHECKING:
     from openai.types.chat import ChatCompletionMessageFunctionToolCallParam as FunctionCall
@@ -74,7 +74,7 @@ class Chat:
     path = "/chat/completions"
     tool_preamble = 512
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: WireTarget) -> None:
         self._target = target
         # OpenAI's reasoning models refuse `max_tokens`, while Ollama and older llama.cpp ignore
         # `max_completion_tokens` and would run uncapped. So other servers get the old name until

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from common.domain.protocol.conversation import Reply, Stop, ToolCall, Usage
 from common.models.prompt import NO_REPLY, Prompt, UserTurn, parse_arguments
-from common.models.wire import Json, Target
+from common.models.wire import Json, WireTarget
 
 if TYPE_CHECKING:
     from anthropic.types import MessageParam, TextBlockParam, ToolResultBlockParam
@@ -52,7 +52,7 @@ class Messages:
     path = "/v1/messages"
     tool_preamble = 1024
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: WireTarget) -> None:
         self._target = target
 
     def write(self, prompt: Prompt) -> Body:

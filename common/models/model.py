@@ -20,7 +20,7 @@ from common.models.prices import Tariff, find_tariff
 from common.models.prompt import Prompt, build_prompt, claim_id, encodable, parse_arguments
 from common.models.responses import Responses
 from common.models.settings import check_options, read_key, wire_name
-from common.models.wire import Target, Wire
+from common.models.wire import Wire, WireTarget
 
 if TYPE_CHECKING:
     import httpx2
@@ -56,7 +56,7 @@ class Model:
         self.window: int = spec.context or self._tariff.window or DEFAULT_WINDOW
         self.max_output: int = min(spec.max_output or DEFAULT_MAX_OUTPUT, self.window // 4 or 1)
         self._origin = f"{wire_name(spec)}:{spec.name}"
-        self._wire = _choose_wire(Target(spec, self.max_output), self._tariff)
+        self._wire = _choose_wire(WireTarget(spec, self.max_output), self._tariff)
         self._transport = Transport(spec, key)
 
     def input_bound(self, request: Request) -> int:
@@ -122,7 +122,7 @@ class Model:
         return failure
 
 
-def _choose_wire(target: Target, tariff: Tariff) -> Wire:
+def _choose_wire(target: WireTarget, tariff: Tariff) -> Wire:
     match wire_name(target.spec):
         case "anthropic":
             return Messages(target)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from common.domain.protocol.conversation import Reply, Stop, ToolCall
 from common.models.openai_hosting import cache_key, is_hosted
 from common.models.prompt import Prompt, UserTurn
-from common.models.wire import Json, Target, split_usage
+from common.models.wire import Json, WireTarget, split_usage
 
 if TYPE_CHECKING:
     from openai.types.responses import ResponseFunctionToolCallParam as FunctionCall
@@ -63,7 +63,7 @@ class Responses:
     path = "/responses"
     tool_preamble = 512
 
-    def __init__(self, target: Target, *, breakpoints: bool) -> None:
+    def __init__(self, target: WireTarget, *, breakpoints: bool) -> None:
         self._target = target
         self._breakpoints = breakpoints and is_hosted(target.spec)
 

@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Target:
+class WireTarget:
     """The model that a wire writes its requests for."""
 
     spec: ModelSpec

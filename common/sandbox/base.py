@@ -15,12 +15,12 @@ from common.domain.mission.mission import SandboxSpec
 from common.sandbox import environment, tmpfs
 from common.sandbox.excerpt import KEPT_BYTES
 from common.sandbox.fixture import Fixture
-from common.sandbox.limits import Limits, Watch
+from common.sandbox.limits import Limits, LimitWatcher
 from common.sandbox.outcome import Outcome, SandboxBroken
 from common.sandbox.process import supervise
 from common.sandbox.toolchains import Toolchains
-from common.sandbox.view import Access, View
-from common.sandbox.working_area import Place
+from common.sandbox.view import PathAccess, View
+from common.sandbox.working_area import WorkingArea
 
 SHELL = "/bin/sh"
 
@@ -69,7 +69,7 @@ class Sandbox(ABC):
             self._limits.describe(),
         ]
 
-    def hides(self, real: Path, place: Place) -> bool:
+    def hides(self, real: Path, place: WorkingArea) -> bool:
         """Whether commands cannot read this path of the host's."""
         present = _present(place, ())
         return not self._view(present.checkout, present.carry).shows(real)
@@ -78,7 +78,7 @@ class Sandbox(ABC):
         """Whether commands get this variable of the host's."""
         return variable in self._inherited
 
-    def wipe(self, place: Place, *, home: bool) -> None:
+    def wipe(self, place: WorkingArea, *, home: bool) -> None:
         """Remove all that commands left in the temp folder, and perhaps in the home."""
         scratch, spared = self._scratch(place), self._mount_points(_present(place, ()))
         for folder in (scratch.temp, scratch.home) if home else (scratch.temp,):
@@ -87,7 +87,7 @@ class Sandbox(ABC):
     async def run(
         self,
         command: str,
-        place: Place,
+        place: WorkingArea,
         *,
         time_limit: float,
         env: Mapping[str, str] = MappingProxyType({}),
@@ -119,7 +119,7 @@ class Sandbox(ABC):
                     **env,
                 }
                 argv = [*layout.enter(network, undo), *shell]
-                watch = Watch(self._limits, self._in_memory(present))
+                watch = LimitWatcher(self._limits, self._in_memory(present))
                 return await supervise(
                     argv,
                     variables,
@@ -135,23 +135,23 @@ class Sandbox(ABC):
     def _describe(self) -> list[str]: ...
 
     @abstractmethod
-    def _lay_out(self, place: Place, view: View) -> Layout:
+    def _lay_out(self, place: WorkingArea, view: View) -> Layout:
         """The place's worktree, scratch folder and checkout are real paths."""
 
-    def _mount_points(self, place: Place) -> Container[str]:
+    def _mount_points(self, place: WorkingArea) -> Container[str]:
         """The folders in the scratch folder that every command is given."""
         return ()
 
-    def _lay_out_place(self, place: Place) -> Layout:
+    def _lay_out_place(self, place: WorkingArea) -> Layout:
         view = self._view(place.checkout, place.carry).with_place(place)
         checkout = Path(os.path.realpath(place.checkout)) if place.checkout else None
         return self._lay_out(
-            Place(place.worktree.resolve(), place.scratch.resolve(), checkout), view
+            WorkingArea(place.worktree.resolve(), place.scratch.resolve(), checkout), view
         )
 
-    def _memory_backed(self, place: Place) -> tuple[str, ...]:
+    def _memory_backed(self, place: WorkingArea) -> tuple[str, ...]:
         shown = self._view(place.checkout, place.carry).access
-        named = (path for path, access in shown.items() if access is Access.WRITE)
+        named = (path for path, access in shown.items() if access is PathAccess.WRITE)
         return tmpfs.among([place.worktree, place.scratch, *named, *self._left_open])
 
     def _lend_offline(self, home: str, undo: ExitStack) -> None:
@@ -162,7 +162,7 @@ class Sandbox(ABC):
 class _Scratch:
     """A place's home and temp folder. Commands can replace these, but not the folder above."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: WorkingArea) -> None:
         self._folder = os.path.realpath(place.scratch)
         self._names = place.home.name, place.temp.name
         self.home, self.temp = (f"{self._folder}/{name}" for name in self._names)
@@ -184,7 +184,7 @@ def _is_passable(command: str) -> bool:
         return False
 
 
-def _shell(command: str, place: Place, undo: ExitStack) -> tuple[list[str], tuple[Path, ...]]:
+def _shell(command: str, place: WorkingArea, undo: ExitStack) -> tuple[list[str], tuple[Path, ...]]:
     """The shell's arguments, and the file that it has to read if the command is a long one."""
     encoded = os.fsencode(command)
     if len(encoded) <= _LONGEST_ARGUMENT:
@@ -196,7 +196,7 @@ def _shell(command: str, place: Place, undo: ExitStack) -> tuple[list[str], tupl
     return [SHELL, str(script)], (script,)
 
 
-def _present(place: Place, script: tuple[Path, ...]) -> Place:
+def _present(place: WorkingArea, script: tuple[Path, ...]) -> WorkingArea:
     """The place without the paths that this host lacks just now."""
     for name in place.carry:
         if os.path.isabs(name) or ".." in name.split("/") or os.path.normpath(name) == ".":
@@ -207,4 +207,4 @@ def _present(place: Place, script: tuple[Path, ...]) -> Place:
     checkout = place.checkout
     carry = tuple(name for name in place.carry if checkout and os.path.exists(checkout / name))
     read = tuple(filter(os.path.exists, place.read))
-    return Place(place.worktree, place.scratch, checkout, carry, (*read, *script))
+    return WorkingArea(place.worktree, place.scratch, checkout, carry, (*read, *script))

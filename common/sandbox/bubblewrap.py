@@ -12,8 +12,8 @@ from common.domain.mission.mission import SandboxSpec
 from common.sandbox.base import SHELL, Layout, Sandbox
 from common.sandbox.fixture import Fixture
 from common.sandbox.outcome import SandboxBroken
-from common.sandbox.view import Access, View, enclosing
-from common.sandbox.working_area import Place
+from common.sandbox.view import PathAccess, View, enclosing
+from common.sandbox.working_area import WorkingArea
 
 # With bubblewrap's own init, bwrap exits while the tree is still dying. With this shell as
 # process 1 it exits after the kernel has killed the rest. The parent-death signal is tied to the
@@ -44,10 +44,10 @@ class Bubblewrap(Sandbox):
             else "They have a private loopback and no other network, except in repo.setup.",
         ]
 
-    def _lay_out(self, place: Place, view: View) -> Layout:
+    def _lay_out(self, place: WorkingArea, view: View) -> Layout:
         return _Mounts(self._program, place, view)
 
-    def _mount_points(self, place: Place) -> Container[str]:
+    def _mount_points(self, place: WorkingArea) -> Container[str]:
         layout = self._layout(place)
         assert isinstance(layout, _Mounts)
         return layout.points
@@ -70,7 +70,7 @@ class _Step(Struct, frozen=True):
 
 
 class _Mounts:
-    def __init__(self, program: Path, place: Place, view: View) -> None:
+    def __init__(self, program: Path, place: WorkingArea, view: View) -> None:
         mounts = _mounts(place, view)
         root = _root(place, mounts)
         mounts[root] = _Mount("worktree", "--bind", str(place.worktree))
@@ -114,7 +114,7 @@ class _Mounts:
         return [*argv, *seals, "--", *_INIT]
 
 
-def _mounts(place: Place, view: View) -> dict[Path, _Mount]:
+def _mounts(place: WorkingArea, view: View) -> dict[Path, _Mount]:
     mounts = {path: _mount(path, access) for path, access in view.access.items()}
     mounts[Path("/dev")] = _Mount("empty", "--dev")
     mounts[Path("/proc")] = _Mount("host", "--proc")
@@ -126,16 +126,16 @@ def _mounts(place: Place, view: View) -> dict[Path, _Mount]:
     return mounts
 
 
-def _mount(path: Path, access: Access) -> _Mount:
+def _mount(path: Path, access: PathAccess) -> _Mount:
     shape: Literal["folder", "file"] = "folder" if os.path.isdir(path) else "file"
     match access:
-        case Access.READ:
+        case PathAccess.READ:
             return _Mount("host", "--ro-bind-try", str(path), shape)
-        case Access.WRITE:
+        case PathAccess.WRITE:
             return _Mount("shared", "--bind", str(path), shape)
-        case Access.HIDDEN if shape == "folder":
+        case PathAccess.HIDDEN if shape == "folder":
             return _Mount("empty", "--tmpfs")
-        case Access.HIDDEN:
+        case PathAccess.HIDDEN:
             # A device on a mount that forbids devices cannot be opened.
             return _Mount("host", "--ro-bind", os.devnull, shape)
 
@@ -159,7 +159,7 @@ def _linked_entries(path: Path, mount: _Mount) -> dict[Path, _Mount]:
     return mounts
 
 
-def _root(place: Place, mounts: dict[Path, _Mount]) -> Path:
+def _root(place: WorkingArea, mounts: dict[Path, _Mount]) -> Path:
     """Where the worktree appears: at the checkout's path, so editable installs lead to it."""
     checkout = place.checkout
     if checkout is None:

@@ -18,7 +18,7 @@ from common.sandbox.base import Sandbox
 from common.sandbox.bubblewrap import Bubblewrap
 from common.sandbox.outcome import SandboxBroken
 from common.sandbox.unconfined import Unconfined
-from common.sandbox.working_area import Place
+from common.sandbox.working_area import WorkingArea
 
 _PROBE_SECONDS = 60
 
@@ -101,7 +101,7 @@ def _probe(sandbox: Sandbox, secrets: Mapping[str, Path]) -> None:
     )
     command = ": > probe || exit" + "".join(peeks)
     with tempfile.TemporaryDirectory(prefix="probe-", dir=home()) as folder:
-        place = Place(Path(folder, "worktree"), Path(folder, "scratch"))
+        place = WorkingArea(Path(folder, "worktree"), Path(folder, "scratch"))
         place.worktree.mkdir()
         with ThreadPoolExecutor(1) as thread:
             trial = sandbox.run(command, place, time_limit=_PROBE_SECONDS)

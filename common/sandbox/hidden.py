@@ -13,7 +13,7 @@ from common.base.text import one_line, some, uncoloured
 from common.domain.mission.scope import within
 from common.sandbox import toolchains
 from common.sandbox.base import Sandbox
-from common.sandbox.working_area import Place
+from common.sandbox.working_area import WorkingArea
 
 _MOST_NAMES = 300
 _LONGEST_LINE = 2000
@@ -44,7 +44,7 @@ class Unseen(NamedTuple):
     uncommitted: list[str]
 
 
-def explain(sandbox: Sandbox, place: Place, found: Unseen) -> str:
+def explain(sandbox: Sandbox, place: WorkingArea, found: Unseen) -> str:
     """What a command could not see and the line that shows it, with no full stop, or ""."""
     hidden, misnamed, uncommitted = found
     sentences = []
@@ -72,7 +72,7 @@ def line_to_add(table: str, key: str, value: str | bool | Iterable[str]) -> str:
     return f"under [{table}], write `{key} = {json.dumps(plain, ensure_ascii=False)}`"
 
 
-def unseen(sandbox: Sandbox, place: Place, command: str, output: str) -> Unseen:
+def unseen(sandbox: Sandbox, place: WorkingArea, command: str, output: str) -> Unseen:
     lines = (line[:_LONGEST_LINE] for line in uncoloured(output).splitlines())
     texts = (_WRITTEN_TO.sub("", command), *filter(_COMPLAINT.search, lines))
     names = dict.fromkeys(islice((name for text in texts for name in _names(text)), 10_000))
@@ -105,7 +105,7 @@ def unseen(sandbox: Sandbox, place: Place, command: str, output: str) -> Unseen:
     return Unseen(*(list(dict.fromkeys(each)) for each in found))  # type: ignore[arg-type]
 
 
-def _leaves_by_a_link(path: Path, checkout: Path, place: Place) -> bool:
+def _leaves_by_a_link(path: Path, checkout: Path, place: WorkingArea) -> bool:
     """Whether a link that the worktree has too leads this path out of the checkout."""
     if not path.is_relative_to(checkout) or Path(os.path.realpath(path)).is_relative_to(checkout):
         return False
@@ -120,7 +120,7 @@ def _names(text: str) -> Iterator[str]:
         yield word.replace("\\ ", " ").rstrip(".")
 
 
-def _meant(name: str, sandbox: Sandbox, place: Place) -> tuple[Path | None, bool]:
+def _meant(name: str, sandbox: Sandbox, place: WorkingArea) -> tuple[Path | None, bool]:
     """What the name leads to when the user types it, and whether it leads elsewhere in here."""
     if not name.isprintable():
         return None, False
@@ -138,7 +138,7 @@ def _meant(name: str, sandbox: Sandbox, place: Place) -> tuple[Path | None, bool
     return Path(os.path.normpath(checkout / path)) if checkout else None, not sandbox.mounts
 
 
-def _to_show(path: Path, place: Place) -> Path:
+def _to_show(path: Path, place: WorkingArea) -> Path:
     """A script may import its neighbours, so it gets its folder, unless that holds much else."""
     folder = path.parent
     around = (home(), place.checkout or home())

@@ -9,10 +9,10 @@ from pathlib import Path
 from common.domain.mission.mission import SandboxSpec
 from common.sandbox import launcher
 from common.sandbox.base import Layout, Sandbox
-from common.sandbox.launch import PYTHON_STARTUP, Launch
+from common.sandbox.launch import PYTHON_STARTUP, LauncherLayout
 from common.sandbox.outcome import SandboxBroken
-from common.sandbox.view import Access, View
-from common.sandbox.working_area import Place
+from common.sandbox.view import PathAccess, View
+from common.sandbox.working_area import WorkingArea
 
 # The first version cannot let a file move between folders, which builds and git depend on.
 _OLDEST_ABI = 2
@@ -69,14 +69,14 @@ class Landlock(Sandbox):
             *(f"On this kernel they can {gap}." for abi, gap in gaps.items() if self._abi < abi),
         ]
 
-    def _lay_out(self, place: Place, view: View) -> Layout:
-        hidden = [path for path, access in view.access.items() if access is Access.HIDDEN]
+    def _lay_out(self, place: WorkingArea, view: View) -> Layout:
+        hidden = [path for path, access in view.access.items() if access is PathAccess.HIDDEN]
         rules = [*_FIXED_RULES, *(f"w{path}" for path in (place.worktree, place.home, place.temp))]
         for path, access in view.access.items():
-            if access is not Access.HIDDEN:
-                letter = "w" if access is Access.WRITE else "r"
+            if access is not PathAccess.HIDDEN:
+                letter = "w" if access is PathAccess.WRITE else "r"
                 rules += (letter + part for part in _without(str(path), [*map(str, hidden)]))
-        launch = Launch(place, view, self._inherited, rules)
+        launch = LauncherLayout(place, view, self._inherited, rules)
         # Java ignores TMPDIR, and /tmp is closed. A later option of the user's wins.
         java = (f'-Djava.io.tmpdir="{place.temp}"', self._inherited.get("JAVA_TOOL_OPTIONS"))
         launch.variables["JAVA_TOOL_OPTIONS"] = " ".join(filter(None, java))

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from common.sandbox.fixture import Fixture
-from common.sandbox.view import Access, View
-from common.sandbox.working_area import Place
+from common.sandbox.view import PathAccess, View
+from common.sandbox.working_area import WorkingArea
 
 # Isolated, so that neither the worktree nor a PYTHON variable can put code into the launcher.
 # It is imported, because a script would be compiled anew each time.
@@ -21,9 +21,9 @@ _LAUNCHER = (sys.executable, "-I", "-S", "-c", _START, str(Path(__file__).parent
 PYTHON_STARTUP = Path(__file__).resolve().with_name("startup")
 
 
-class Launch:
+class LauncherLayout:
     def __init__(
-        self, place: Place, view: View, inherited: Mapping[str, str], rules: Sequence[str]
+        self, place: WorkingArea, view: View, inherited: Mapping[str, str], rules: Sequence[str]
     ) -> None:
         self._start = [*_LAUNCHER, str(place.worktree), *rules]
         inside = _shown_in_checkout(place, view)
@@ -48,10 +48,10 @@ class Launch:
         return [*self._start, "--"] if network else [*self._start, "offline", "--"]
 
 
-def _shown_in_checkout(place: Place, view: View) -> dict[Path, Path]:
+def _shown_in_checkout(place: WorkingArea, view: View) -> dict[Path, Path]:
     """What is carried or installed in the checkout, by its path relative to it."""
     checkout = place.checkout
-    shown = [path for path, access in view.access.items() if access is not Access.HIDDEN]
+    shown = [path for path, access in view.access.items() if access is not PathAccess.HIDDEN]
     return {
         path.relative_to(checkout): path
         for path in sorted((*shown, *view.links))
@@ -59,7 +59,7 @@ def _shown_in_checkout(place: Place, view: View) -> dict[Path, Path]:
     }
 
 
-def _redirect(entry: str, place: Place, view: View) -> str:
+def _redirect(entry: str, place: WorkingArea, view: View) -> str:
     """A folder of the repository's own scripts on PATH means the worktree's copy."""
     real = Path(os.path.realpath(entry))
     if not (os.path.isabs(entry) and place.checkout and real.is_relative_to(place.checkout)):

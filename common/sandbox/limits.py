@@ -43,7 +43,7 @@ class Limits(Struct, frozen=True):
         )
 
 
-class Watch:
+class LimitWatcher:
     """One command's. `shared` names the machine's memory-backed folders that it can write to."""
 
     def __init__(self, limits: Limits, shared: Iterable[str]) -> None:

@@ -21,7 +21,7 @@ from contextlib import ExitStack, suppress
 
 from common.base.errors import NightcrewError
 from common.sandbox.excerpt import Excerpt
-from common.sandbox.limits import Watch
+from common.sandbox.limits import LimitWatcher
 from common.sandbox.outcome import Outcome, SandboxBroken
 
 STDOUT_LIMIT = 64 * 1024 * 1024
@@ -36,7 +36,7 @@ _CREDENTIALS = struct.Struct("iII")
 async def supervise(
     argv: Sequence[str],
     env: Mapping[str, str],
-    watch: Watch,
+    watch: LimitWatcher,
     *,
     time_limit: float,
     keep_stdout: bool,
@@ -116,7 +116,7 @@ class _Tree:
                 start_new_session=True,
             )
 
-    async def hold_to(self, watch: Watch) -> str:
+    async def hold_to(self, watch: LimitWatcher) -> str:
         """Kill the tree once it is over a limit, and say which."""
         try:
             excess = await watch.excess(self._supervisor.pid)

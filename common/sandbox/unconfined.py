@@ -4,16 +4,16 @@ import sys
 from pathlib import Path
 
 from common.sandbox.base import Layout, Sandbox
-from common.sandbox.launch import Launch
+from common.sandbox.launch import LauncherLayout
 from common.sandbox.view import View
-from common.sandbox.working_area import Place
+from common.sandbox.working_area import WorkingArea
 
 
 class Unconfined(Sandbox):
     kind = "none"
     _left_open = (Path("/"),)
 
-    def hides(self, real: Path, place: Place) -> bool:
+    def hides(self, real: Path, place: WorkingArea) -> bool:
         return False
 
     def _describe(self) -> list[str]:
@@ -29,5 +29,5 @@ class Unconfined(Sandbox):
             "gate can pass without seeing the change.",
         ]
 
-    def _lay_out(self, place: Place, view: View) -> Layout:
-        return Launch(place, view, self._inherited, rules=())
+    def _lay_out(self, place: WorkingArea, view: View) -> Layout:
+        return LauncherLayout(place, view, self._inherited, rules=())

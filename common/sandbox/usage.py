@@ -14,7 +14,7 @@ _BUSY_SHARE = 0.9
 _LEAST_CORES = 0.05
 
 
-class Usage(NamedTuple):
+class ResourceUsage(NamedTuple):
     """`Outcome` explains the fields."""
 
     cores: float | None = None
@@ -26,7 +26,7 @@ class Gauge:
     """Reads nothing until the first look, so that a short command pays nothing."""
 
     def __init__(self) -> None:
-        self.usage = Usage()
+        self.usage = ResourceUsage()
         self._began, self._cpu_seconds = time.monotonic(), 0.0
         self._first: Load | None = None
 
@@ -38,7 +38,7 @@ class Gauge:
         load = Load.now()
         self._first = self._first or load
         cores = self._cpu_seconds / (load.at - self._began)
-        self.usage = Usage(
+        self.usage = ResourceUsage(
             cores,
             max(self.usage.memory_mb, math.ceil(memory / 2**20)),
             cores >= _LEAST_CORES and load.busy_since(self._first) >= _BUSY_SHARE,

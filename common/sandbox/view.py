@@ -13,7 +13,7 @@ from common.base.home import home
 from common.domain.mission.mission import SandboxSpec
 from common.sandbox import toolchains
 from common.sandbox.environment import certificate_paths
-from common.sandbox.working_area import Place
+from common.sandbox.working_area import WorkingArea
 
 SETTINGS = "/etc"
 
@@ -27,7 +27,7 @@ _CGROUPS = Path("/sys/fs/cgroup")
 _MOST_LINKS = 40
 
 
-class Access(Enum):
+class PathAccess(Enum):
     HIDDEN = "hidden"
     READ = "read"
     WRITE = "write"
@@ -41,7 +41,7 @@ class View:
     """
 
     def __init__(self, private: Path) -> None:
-        self.access: dict[Path, Access] = {}
+        self.access: dict[Path, PathAccess] = {}
         self.links: dict[Path, str] = {}
         self._private = private
         self._named: set[Path] = set()
@@ -53,25 +53,25 @@ class View:
         for folder in toolchains.user_homes():
             # Service accounts have homes such as / and /usr/sbin.
             if folder.name not in ("", "usr", "bin", "sbin"):
-                view.access[folder] = Access.HIDDEN
+                view.access[folder] = PathAccess.HIDDEN
         if os.geteuid() == 0:
             # Root owns these, so it needs no capability to read them.
-            view.access |= dict.fromkeys(_restricted(SETTINGS), Access.HIDDEN)
+            view.access |= dict.fromkeys(_restricted(SETTINGS), PathAccess.HIDDEN)
         for name in _SYSTEM:
-            view._show(Path(name), Access.READ)
+            view._show(Path(name), PathAccess.READ)
         # Runtimes read a container's limits here. The old layout is a dozen mounts, too slow.
         if os.path.exists(_CGROUPS / "cgroup.controllers"):
-            view._show(_CGROUPS, Access.READ)
+            view._show(_CGROUPS, PathAccess.READ)
         for path in dict.fromkeys((*tools.paths, *tools.offline.values(), *certificate_paths())):
             view._offer(path)
         for name in spec.read:
             if os.path.exists(venv := Path(os.path.expanduser(name), "pyvenv.cfg")):
                 for path in toolchains.needs(venv.with_name("bin")):
                     view._offer(path)
-            view._grant("read", name, Access.READ)
+            view._grant("read", name, PathAccess.READ)
         for name in spec.write:
-            view._grant("write", name, Access.WRITE)
-        view.access[view._private] = Access.HIDDEN
+            view._grant("write", name, PathAccess.WRITE)
+        view.access[view._private] = PathAccess.HIDDEN
         return view
 
     def with_checkout(self, checkout: Path | None, carry: tuple[str, ...]) -> "View":
@@ -85,36 +85,36 @@ class View:
             for needed in toolchains.needs(path / "bin"):
                 view._offer(needed)
         for path in [path for path in view.access if path.is_relative_to(real)]:
-            kept = view.access[path] is Access.HIDDEN or path in self._named
+            kept = view.access[path] is PathAccess.HIDDEN or path in self._named
             if not (kept or toolchains.is_installation(path) or _is_foreign(path, real)):
                 del view.access[path]
         for path in carried:
             view._offer(path)
-        view.access[real] = Access.HIDDEN
+        view.access[real] = PathAccess.HIDDEN
         return view
 
-    def with_place(self, place: Place) -> "View":
+    def with_place(self, place: WorkingArea) -> "View":
         """Add a slot's own read-only paths, and drop every entry that changes nothing."""
         view = self._copy()
         for path in place.read:
-            view._show(path, Access.READ)
+            view._show(path, PathAccess.READ)
         entries, view.access = view.access, {}
         for path in sorted(entries):
             outer = enclosing(path, view.access)
-            if entries[path] is not (view.access[outer] if outer else Access.HIDDEN):
+            if entries[path] is not (view.access[outer] if outer else PathAccess.HIDDEN):
                 view.access[path] = entries[path]
         return view
 
     def shows(self, real: Path) -> bool:
         entry = real if real in self.access else enclosing(real, self.access)
-        return entry is not None and self.access[entry] is not Access.HIDDEN
+        return entry is not None and self.access[entry] is not PathAccess.HIDDEN
 
     def _copy(self) -> "View":
         view = View(self._private)
         view.access, view.links, view._named = {**self.access}, {**self.links}, self._named
         return view
 
-    def _grant(self, key: str, name: str, access: Access) -> None:
+    def _grant(self, key: str, name: str, access: PathAccess) -> None:
         path = Path(os.path.abspath(os.path.expanduser(name)))
         real = Path(os.path.realpath(path))
         if real.is_relative_to(self._private):
@@ -122,7 +122,7 @@ class View:
                 f"sandbox.{key} names {name}, which is in nightcrew's own state folder. "
                 "Commands may not use that; remove the entry."
             )
-        if access is Access.WRITE and not os.path.exists(real):
+        if access is PathAccess.WRITE and not os.path.exists(real):
             raise NightcrewError(
                 f"sandbox.write names {name}, which does not exist. Create it or remove the entry."
             )
@@ -132,12 +132,12 @@ class View:
     def _offer(self, path: Path) -> None:
         """Show a path that we inferred, unless that would give away more than a toolchain."""
         real = Path(os.path.realpath(path))
-        if self.access.get(real) is Access.WRITE:
+        if self.access.get(real) is PathAccess.WRITE:
             self._follow(path)
         elif not (toolchains.is_mixed(real) or real.is_relative_to(self._private)):
-            self._show(path, Access.READ)
+            self._show(path, PathAccess.READ)
 
-    def _show(self, path: Path, access: Access) -> None:
+    def _show(self, path: Path, access: PathAccess) -> None:
         if os.path.exists(path):
             self.access[self._follow(path)] = access
 

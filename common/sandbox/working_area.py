@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 
-class Place(Struct, frozen=True):
+class WorkingArea(Struct, frozen=True):
     """The folders of one slot. It runs one command at a time."""
 
     worktree: Path  # writable; commands start at its root

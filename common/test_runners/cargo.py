@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from common.domain.mission.task import FailedTest
 from common.test_runners.options import kept_options
-from common.test_runners.runner import Read, Results, Runner, Site, blocks
+from common.test_runners.runner import Read, Results, Runner, RunnerSetting, blocks
 
 # The id of the build, which fails as a whole before any test runs.
 _BUILD = "cargo build"
@@ -35,7 +35,9 @@ class Cargo(Runner):
         )
         return [*cargo, "--no-fail-fast", "--", *harness]
 
-    def select(self, options: Sequence[str], tests: Sequence[FailedTest], site: Site) -> list[str]:
+    def select(
+        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+    ) -> list[str]:
         names = [test.id for test in tests if test.id != _BUILD]
         if not names:
             return ["--no-run", *options]
@@ -44,7 +46,7 @@ class Cargo(Runner):
         exact = [] if any(" " in name for name in names) else ["--exact"]
         return [*options, *exact, *map(shlex.quote, filters)]
 
-    def read(self, output: str, site: Site) -> Results:
+    def read(self, output: str, site: RunnerSetting) -> Results:
         results = Results()
         if re.search(r"^error: could not compile `", output, re.MULTILINE):
             errors = blocks(r"^error(?:\[E\d+\])?: .*", output, r"^warning|^For more information")

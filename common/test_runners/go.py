@@ -12,7 +12,7 @@ import msgspec
 
 from common.domain.mission.task import FailedTest
 from common.test_runners.options import any_of, kept_options, literal
-from common.test_runners.runner import Read, Results, Runner, Site, blocks
+from common.test_runners.runner import Read, Results, Runner, RunnerSetting, blocks
 
 _FLAGS = r"--?(v|x|a|race|msan|asan|short|cover|failfast|json|trimpath|benchmem|fullpath)"
 _DROPPED = r"--?(v|run|skip|failfast|json|cover\w*|bench\w*)"
@@ -38,7 +38,9 @@ class Go(Runner):
         own = arguments.index("-args") if "-args" in arguments else len(arguments)
         return [*kept_options(arguments[:own], flags=_FLAGS, dropped=_DROPPED), *arguments[own:]]
 
-    def select(self, options: Sequence[str], tests: Sequence[FailedTest], site: Site) -> list[str]:
+    def select(
+        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+    ) -> list[str]:
         ids = [test.id.partition("::") for test in tests]
         names = any_of(literal(name.partition("/")[0]) for _, _, name in ids)
         only = [f"-run=^({names})$"] if names else []
@@ -46,7 +48,7 @@ class Go(Runner):
         # Any -count turns the cache of results off, and a later one of the gate's own wins.
         return [*map(shlex.quote, [*packages, *only]), "-v", "-count=1", *options]
 
-    def read(self, output: str, site: Site) -> Results:
+    def read(self, output: str, site: RunnerSetting) -> Results:
         output, results, start = _without_json(output), Results(), 0
         for ending in _PACKAGE.finditer(output):
             section, start, package = output[start : ending.start()], ending.end(), ending[2]
@@ -85,14 +87,14 @@ def _without_json(output: str) -> str:
     return "".join(text for texts in printed.values() for text in texts) or output
 
 
-def _folder(package: str, site: Site) -> str:
+def _folder(package: str, site: RunnerSetting) -> str:
     """An import path ends with the package's folder, unless that is the module's own."""
     parts = package.split("/")
     endings = (site.file("/".join(parts[start:]) or ".") for start in range(1, len(parts) + 1))
     return next(filter(site.has, endings), "")
 
 
-def _file(test: str, folder: str, site: Site) -> str:
+def _file(test: str, folder: str, site: RunnerSetting) -> str:
     declaration = f"func {test.partition('/')[0]}(".encode()
     for path in sorted((site.root / folder).glob("*_test.go")) if site.root and folder else ():
         if path.is_file() and not path.is_symlink() and declaration in path.read_bytes():

@@ -10,7 +10,7 @@ import msgspec
 
 from common.domain.mission.task import FailedTest
 from common.test_runners.options import kept_options, titles
-from common.test_runners.runner import Read, Results, Runner, Site, blocks
+from common.test_runners.runner import Read, Results, Runner, RunnerSetting, blocks
 
 _SEPARATOR = " \u203a "
 _FLAGS = (
@@ -50,14 +50,16 @@ class Jest(Runner):
     def options(self, arguments: Sequence[str], read: Read) -> list[str]:
         return kept_options(arguments, flags=_FLAGS, dropped=_DROPPED)
 
-    def select(self, options: Sequence[str], tests: Sequence[FailedTest], site: Site) -> list[str]:
+    def select(
+        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+    ) -> list[str]:
         names = titles([test.id for test in tests], _SEPARATOR)
         only = [f"--testNamePattern=^(?:{names})$"] if names else []
         fixed = "--coverage=false --bail=0 --reporters=default --json --runTestsByPath"
         files = dict.fromkeys(site.argument(test.file) for test in tests)
         return [*options, *map(shlex.quote, [*only, *fixed.split(), *files])]
 
-    def read(self, output: str, site: Site) -> Results:
+    def read(self, output: str, site: RunnerSetting) -> Results:
         results = Results()
         for heading, report in blocks(_FILE, output, _END):
             # With `projects`, the project's name comes before the path.

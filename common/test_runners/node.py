@@ -11,7 +11,7 @@ import msgspec
 from common.domain.mission.task import FailedTest
 from common.test_runners import tap
 from common.test_runners.options import any_of, kept_options, literal
-from common.test_runners.runner import Read, Results, Runner, Site, blocks
+from common.test_runners.runner import Read, Results, Runner, RunnerSetting, blocks
 
 _FLAGS = r"--(test|test-only|test-force-exit|experimental-(?!loader)[\w-]+|no-[\w-]+|enable-[\w-]+)"
 _DROPPED = r"--(test-(name-pattern|reporter.*|shard|coverage.*)|experimental-test-coverage)"
@@ -41,7 +41,9 @@ class Node(Runner):
     def options(self, arguments: Sequence[str], read: Read) -> list[str]:
         return kept_options(arguments, flags=_FLAGS, dropped=_DROPPED)
 
-    def select(self, options: Sequence[str], tests: Sequence[FailedTest], site: Site) -> list[str]:
+    def select(
+        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+    ) -> list[str]:
         paths = [test.id.partition("::")[2].split(" > ") for test in tests]
         # A subtest runs only if its parents match too, and a title may itself hold ` > `.
         names = any_of(
@@ -58,7 +60,7 @@ class Node(Runner):
         )
         return [*options, *reporters, *map(shlex.quote, [*only, *files])]
 
-    def read(self, output: str, site: Site) -> Results:
+    def read(self, output: str, site: RunnerSetting) -> Results:
         results = tap.read(output, site)
         if not results.failures:
             results.include(_read_spec(output, site))
@@ -71,7 +73,7 @@ class Node(Runner):
         return results
 
 
-def _read_spec(output: str, site: Site) -> Results:
+def _read_spec(output: str, site: RunnerSetting) -> Results:
     """The `spec` reporter's list of failures has files, and the tree above it has suites."""
     results = Results()
     tree, _, listed = output.partition("✖ failing tests:")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from common.domain.mission.task import FailedTest
 from common.test_runners.options import kept_options
-from common.test_runners.runner import Read, Results, Runner, Site, blocks
+from common.test_runners.runner import Read, Results, Runner, RunnerSetting, blocks
 
 _FLAGS = (
     r"-[qvxsl]+|-[rnkmpWco].+|--(quiet|verbose|exitfirst|showlocals|pyargs|lf|ff|nf|sw|stepwise"
@@ -55,7 +55,9 @@ class Pytest(Runner):
             kept.append("--no-cov")
         return kept
 
-    def select(self, options: Sequence[str], tests: Sequence[FailedTest], site: Site) -> list[str]:
+    def select(
+        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+    ) -> list[str]:
         targets = (
             # A conftest.py holds no tests, and is loaded for those in its folder.
             shlex.quote(f"./{test.id}".removesuffix("conftest.py"))
@@ -64,7 +66,7 @@ class Pytest(Runner):
         fixed = "-rpfExX --tb=short --maxfail=0 --continue-on-collection-errors"
         return [*options, *fixed.split(), *targets]
 
-    def read(self, output: str, site: Site) -> Results:
+    def read(self, output: str, site: RunnerSetting) -> Results:
         results = Results()
         texts = defaultdict[str, list[str]](list)
         for heading, text in blocks(_HEADING, output, r"^=+ .* =+$|^-+ generated xml|^!+ "):

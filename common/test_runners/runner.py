@@ -42,7 +42,7 @@ class Results:
         self.absent |= other.absent
 
 
-class Site(NamedTuple):
+class RunnerSetting(NamedTuple):
     """Where a runner ran. With no `root`, paths stay as they were printed."""
 
     root: Path | None = None
@@ -88,11 +88,13 @@ class Runner(ABC):
         """
 
     @abstractmethod
-    def select(self, options: Sequence[str], tests: Sequence[FailedTest], site: Site) -> list[str]:
+    def select(
+        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+    ) -> list[str]:
         """The shell words that run these tests, and make `read` list those that pass."""
 
     @abstractmethod
-    def read(self, output: str, site: Site) -> Results:
+    def read(self, output: str, site: RunnerSetting) -> Results:
         """`output` has no colours. Another program's output gives no results."""
 
 

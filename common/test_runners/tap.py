@@ -3,7 +3,7 @@
 import re
 import textwrap
 
-from common.test_runners.runner import Results, Site, blocks
+from common.test_runners.runner import Results, RunnerSetting, blocks
 
 _POINT = r"^( *)(?:# Subtest: (.*)|(not )?ok (\d+)(?: -)?(?: (.*))?)$"
 _DIRECTIVE = re.compile(r"(?:^| )# (?:skip|todo)", re.IGNORECASE)
@@ -11,7 +11,7 @@ _LOCATION = re.compile(r"^ *location: ['\"](?:file://)?(.+):\d+:\d+['\"]$", re.M
 _BOOKKEEPING = re.compile(r"^ *(---|\.\.\.|(duration_ms|type|failureType): .*)\n", re.MULTILINE)
 
 
-def read(output: str, site: Site) -> Results:
+def read(output: str, site: RunnerSetting) -> Results:
     results = Results()
     parents: dict[int, str] = {}
     previous = 0

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from common.domain.mission.task import FailedTest
 from common.test_runners.options import kept_options
-from common.test_runners.runner import Read, Results, Runner, Site, blocks
+from common.test_runners.runner import Read, Results, Runner, RunnerSetting, blocks
 
 _FLAGS = r"-[vqfcb]+|-[kspt].+|--(verbose|quiet|failfast|catch|buffer|locals)"
 _DROPPED = r"-[vqf]+|-k.*|--(verbose|quiet|failfast)"
@@ -26,12 +26,14 @@ class Unittest(Runner):
         # The gate's own discovery stays, since it decides what the modules are called.
         return kept_options(arguments, flags=_FLAGS, dropped=_DROPPED, operands=True)
 
-    def select(self, options: Sequence[str], tests: Sequence[FailedTest], site: Site) -> list[str]:
+    def select(
+        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+    ) -> list[str]:
         # Without a `*`, a pattern matches any part of a name.
         patterns = (form.format(test.id) for test in tests for form in ("*{}", "{}.*"))
         return [*options, "-v", *(f"-k {shlex.quote(pattern)}" for pattern in patterns)]
 
-    def read(self, output: str, site: Site) -> Results:
+    def read(self, output: str, site: RunnerSetting) -> Results:
         results = Results()
         for heading, text in blocks(
             rf"^(?:FAIL|ERROR|UNEXPECTED SUCCESS): {_TEST}(.*)", output, _END
@@ -58,7 +60,7 @@ def _id(method: str, owner: str) -> str:
     return owner if method in _FIXTURES or owner.endswith(f".{method}") else f"{owner}.{method}"
 
 
-def _file(name: str, traceback: str, site: Site) -> str:
+def _file(name: str, traceback: str, site: RunnerSetting) -> str:
     parts = name.split(".")
     modules = ["/".join(parts[:n]) + ".py" for n in range(len(parts), 0, -1)]
     frames = re.findall(r'File "(.+?)", line', traceback)

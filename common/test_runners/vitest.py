@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from common.domain.mission.task import FailedTest
 from common.test_runners.options import kept_options, titles
-from common.test_runners.runner import Read, Results, Runner, Site, blocks
+from common.test_runners.runner import Read, Results, Runner, RunnerSetting, blocks
 
 _FLAGS = (
     r"--(run|watch|coverage(\.enabled)?|globals|dom|silent|no-[\w.-]+|passWithNoTests|typecheck"
@@ -32,7 +32,9 @@ class Vitest(Runner):
             return None
         return kept_options(arguments, flags=_FLAGS, dropped=_DROPPED)
 
-    def select(self, options: Sequence[str], tests: Sequence[FailedTest], site: Site) -> list[str]:
+    def select(
+        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+    ) -> list[str]:
         names = titles([test.id for test in tests], " > ")
         # A suite whose hook fails is reported by its own name, which its tests' names begin with.
         only = [f"--testNamePattern=^ ?(?:{names})(?:$| )"] if names else []
@@ -40,7 +42,7 @@ class Vitest(Runner):
         fixed = ["--reporter=verbose", "--coverage.enabled=false", "--bail=0"]
         return ["run", *map(shlex.quote, files), *options, *map(shlex.quote, [*only, *fixed])]
 
-    def read(self, output: str, site: Site) -> Results:
+    def read(self, output: str, site: RunnerSetting) -> Results:
         def named(path: str, title: str | None) -> str:
             return site.file(path) + (f"::{title}" if title else "")
 

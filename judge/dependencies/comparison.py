@@ -6,33 +6,33 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from common.base.text import one_line, some
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Rejection
 from judge.dependencies import installed
 from judge.dependencies.manifests import Dependency, Ecosystem, declared, ecosystem_of
 from judge.tampering.weakening import Revision
 
 
-class Comparison(NamedTuple):
+class DependencyComparison(NamedTuple):
     rejection: Rejection | None = None
     # Manifests whose new dependencies nothing is known to install, or to lack.
     uninstalled: tuple[str, ...] = ()
 
 
-def compare(charter: Charter, manifests: Iterable[Revision]) -> Comparison:
+def compare(run_spec: RunSpec, manifests: Iterable[Revision]) -> DependencyComparison:
     uninstalled = []
     for path, before, after in manifests:
         old, new, ecosystem = declared(path, before), declared(path, after), ecosystem_of(path)
         assert ecosystem
         if old == new:
             continue
-        carried = _carried_for(charter, path, ecosystem)
-        folders = carried or _environment(charter, ecosystem)
+        carried = _carried_for(run_spec, path, ecosystem)
+        folders = carried or _environment(run_spec, ecosystem)
         version_of = _versions(folders.values(), ecosystem)
         # It may list what another environment installs, such as the one that builds the docs.
         names = [each.name for each in old if each.name]
         if not folders or (names and not any(map(version_of, names))):
-            uninstalled += [one_line(path)] * (not (carried or charter.setup))
+            uninstalled += [one_line(path)] * (not (carried or run_spec.setup))
         elif differences := list(_differences(old, new, version_of)):
             where = some(list(folders))
             source, remedy = (
@@ -45,27 +45,27 @@ def compare(charter: Charter, manifests: Iterable[Revision]) -> Comparison:
                 f"those in {source}, and so verify nothing. Set repo.setup to the command that "
                 f"installs them, and {remedy}"
             )
-            return Comparison(
+            return DependencyComparison(
                 Rejection("dependencies", reason, "\n".join(differences[:50]), (path,))
             )
-    return Comparison(uninstalled=tuple(uninstalled))
+    return DependencyComparison(uninstalled=tuple(uninstalled))
 
 
-def _carried_for(charter: Charter, manifest: str, ecosystem: Ecosystem) -> dict[str, Path]:
+def _carried_for(run_spec: RunSpec, manifest: str, ecosystem: Ecosystem) -> dict[str, Path]:
     """The nearest first. In a workspace, one folder at the top serves every package."""
-    checkout, place = charter.source.checkout, PurePosixPath(manifest)
+    checkout, place = run_spec.source.checkout, PurePosixPath(manifest)
     if not checkout:
         return {}
-    carried = {name: Path(checkout, name) for name in sorted(charter.source.carry, key=len)[::-1]}
+    carried = {name: Path(checkout, name) for name in sorted(run_spec.source.carry, key=len)[::-1]}
     fitting = {n: f for n, f in carried.items() if installed.ecosystem_in(f) == ecosystem}
     above = {n: f for n, f in fitting.items() if PurePosixPath(n).parent in place.parents}
     return above or fitting
 
 
-def _environment(charter: Charter, ecosystem: Ecosystem) -> dict[str, Path]:
+def _environment(run_spec: RunSpec, ecosystem: Ecosystem) -> dict[str, Path]:
     """The Python environment that is not carried, and that a gate with no network has to use."""
-    box, gate = charter.mission.sandbox, charter.mission.judge.gate
-    if ecosystem != "python" or charter.setup or box.network or box.kind == "none":
+    box, gate = run_spec.mission.sandbox, run_spec.mission.judge.gate
+    if ecosystem != "python" or run_spec.setup or box.network or box.kind == "none":
         return {}
     named = (name for name in box.read if name in gate)
     active = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from common.base.record import Record
 from common.domain.mission.task import FailedTest
-from judge.gate.junit import Case
+from judge.gate.junit import JunitCase
 from judge.tampering.weakening import holds_tests, same_name
 
 _FRAME = re.compile(r"(?<![\w./-])([\w./-]+\.\w+):\d+")
@@ -25,12 +25,12 @@ class Baseline(Record, frozen=True):
     places: tuple[str, ...] = ()
 
     @staticmethod
-    def of(report: Sequence[Case], code: int) -> "Baseline":
+    def of(report: Sequence[JunitCase], code: int) -> "Baseline":
         failed = [case for case in report if case.outcome == "failed"]
         passing = tuple(case.name for case in report if case.outcome == "passed")
         return Baseline(passing, tuple(c.name for c in failed), code, tuple(map(_place, failed)))
 
-    def new_failures(self, report: Sequence[Case]) -> list[Case]:
+    def new_failures(self, report: Sequence[JunitCase]) -> list[JunitCase]:
         shared = _repeated([case.name for case in report]) | _repeated(self.passing + self.known)
         by_name, by_place = Counter(self.known), Counter(zip(self.known, self.places, strict=False))
         new = []
@@ -45,7 +45,7 @@ class Baseline(Record, frozen=True):
                 new.append(case)
         return new
 
-    def lost(self, report: Sequence[Case], relax: tuple[str, ...]) -> list[str]:
+    def lost(self, report: Sequence[JunitCase], relax: tuple[str, ...]) -> list[str]:
         """Tests that passed and now do not.
 
         One is kept if a test of its name has appeared: in another file or class, with its words
@@ -63,20 +63,20 @@ class Baseline(Record, frozen=True):
         return missing
 
 
-def labels(cases: Sequence[Case], report: Sequence[Case]) -> list[str]:
+def labels(cases: Sequence[JunitCase], report: Sequence[JunitCase]) -> list[str]:
     """The tests' names, with their places where a name alone would not say which is meant."""
     shared = _repeated([case.name for case in report])
     return [f"{case.name} ({_place(case)})" if case.name in shared else case.name for case in cases]
 
 
-def is_among(test: FailedTest, known: Sequence[Case], new: Sequence[Case]) -> bool:
+def is_among(test: FailedTest, known: Sequence[JunitCase], new: Sequence[JunitCase]) -> bool:
     """Whether a runner's id fits one of `known` better than it fits any of `new`.
 
     Each reporter spells a test in its own way, but all of them end with the test's own title.
     """
     spelled, words = spelling(test.id), set(spelling(f"{test.file} {test.id}"))
 
-    def fit(case: Case) -> tuple[int, int]:
+    def fit(case: JunitCase) -> tuple[int, int]:
         title = spelling(case.name.partition("::")[2])
         if not title or spelled[-len(title) :] != title:
             return 0, 0
@@ -94,7 +94,7 @@ def _repeated(names: Sequence[str]) -> set[str]:
     return {name for name, times in Counter(names).items() if times > 1}
 
 
-def _place(case: Case) -> str:
+def _place(case: JunitCase) -> str:
     """Of a failure. Jest orders its suites by chance, and may name a file only in a traceback."""
     frames = (path for path in _FRAME.findall(case.text) if "node_modules/" not in path)
     file = case.file or next(filter(holds_tests, frames), "")

@@ -11,7 +11,7 @@ _HARNESS = re.compile(r"(^|/)(setup|noxfile|manage|run_?tests)\.py$|\.config\.\w
 _RUBBLE = ")]} broken on purpose by nightcrew check\n"
 
 
-def sabotage(root: Path, tracked: list[str]) -> int:
+def break_on_purpose(root: Path, tracked: list[str]) -> int:
     """Break the code but not its tests or, where there is no such code, every file."""
     files = [path for path in tracked if (root / path).is_file() and not (root / path).is_symlink()]
     # Rust keeps its tests in the files that they test.

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from common.base.text import uncoloured
 from common.base.threads import blocking
-from common.domain.protocol.jobs import NAMES_KEPT, Gated, GateJob, Tally
-from common.runtime.jobs.job_context import Assignment
+from common.domain.protocol.jobs import NAMES_KEPT, Gated, GateJob, ProbeTally
+from common.runtime.jobs.job_context import JobContext
 from common.runtime.workspaces.pool import Unprepared
 from judge.gate import clues
 from judge.gate.baseline import Baseline
 from judge.gate.baseline_store import baseline_of, keep_baseline
-from judge.gate.gate_run import Ran, run_gate_in
+from judge.gate.gate_run import GateExecution, run_gate_in
 from judge.gate.rebased import outdated_in
 from judge.gate.retest import Retest, retest_for
 from judge.gate.stack import stack
@@ -24,46 +24,46 @@ from judge.gate.stack import stack
 _BASELINE_SECONDS = 30.0
 
 
-async def gate(assignment: Assignment, job: GateJob) -> Gated:
-    await assignment.fetch(job.onto)
+async def gate(job_context: JobContext, job: GateJob) -> Gated:
+    await job_context.fetch(job.onto)
     changes = [candidate.change for candidate in job.candidates]
-    await assignment.bundles.fetch_changes(changes, job.batch)
-    outdated = await outdated_in(assignment, job)
+    await job_context.bundles.fetch_changes(changes, job.batch)
+    outdated = await outdated_in(job_context, job)
     current = [c for c in job.candidates if c.task not in outdated]
-    cache, charter = assignment.cache, assignment.charter
+    cache, run_spec = job_context.cache, job_context.run_spec
     head, commits, collisions, redundant = await blocking(
-        stack, cache, charter, job.onto, current, job.at, squash=bool(job.tests)
+        stack, cache, run_spec, job.onto, current, job.at, squash=bool(job.tests)
     )
     stacked = Gated(True, head, commits, (*outdated, *collisions), redundant, collisions=collisions)
     if job.purpose == "stack" or (job.candidates and not commits):
-        await assignment.bundles.send(head, job.onto)
+        await job_context.bundles.send(head, job.onto)
         return stacked
 
     def read(path: str) -> str:
         return cache.contents(job.onto, path).decode("utf-8-sig", "replace")
 
-    retest = await blocking(retest_for, charter.mission.judge, read)
+    retest = await blocking(retest_for, run_spec.mission.judge, read)
     if job.tests:
-        return await _probe(assignment, job, replace(stacked, commits=()), retest)
-    gated = await _run_whole(assignment, job, stacked, retest)
+        return await _probe(job_context, job, replace(stacked, commits=()), retest)
+    gated = await _run_whole(job_context, job, stacked, retest)
     # Whoever has the head has their bases too, unless they were made before a rebase.
     if not (gated.passed or job.batch or any(c.recheck for c in job.candidates)):
-        await assignment.bundles.send_batch(job.id, changes)
+        await job_context.bundles.send_batch(job.id, changes)
     return gated
 
 
 async def _run_whole(
-    assignment: Assignment, job: GateJob, stacked: Gated, retest: Retest | None
+    job_context: JobContext, job: GateJob, stacked: Gated, retest: Retest | None
 ) -> Gated:
     began = time.monotonic()
 
     async def baseline() -> Baseline | None:
         patience = max(_BASELINE_SECONDS, time.monotonic() - began)
-        return await baseline_of(assignment, job.baseline, patience)
+        return await baseline_of(job_context, job.baseline, patience)
 
-    checkout = assignment.bench(stacked.head, "fresh")
+    checkout = job_context.workspace(stacked.head, "fresh")
     ran = await run_gate_in(checkout, None if job.purpose == "prove" else baseline, retest)
-    unconfined = (await assignment.premises.sandbox(assignment.charter)).kind == "none"
+    unconfined = (await job_context.process.sandbox(job_context.run_spec)).kind == "none"
     gated = replace(stacked, seconds=ran.seconds, failing=ran.trial.failing, unconfined=unconfined)
     if outcome := ran.outcome:
         gated = replace(
@@ -76,17 +76,17 @@ async def _run_whole(
         )
     if failure := ran.trial.failure:
         gated = replace(gated, passed=False, reason=failure.reason, output=failure.output)
-        return await blocking(_with_clues, assignment, job, gated, ran, bool(retest))
-    await assignment.bundles.send(gated.head, job.onto)
+        return await blocking(_with_clues, job_context, job, gated, ran, bool(retest))
+    await job_context.bundles.send(gated.head, job.onto)
     kept = ran.trial.baseline
-    await keep_baseline(assignment, kept)
+    await keep_baseline(job_context, kept)
     return replace(gated, failing=kept.known[:NAMES_KEPT] if kept else ())
 
 
 def _with_clues(
-    assignment: Assignment, job: GateJob, gated: Gated, ran: Ran, probed: bool
+    job_context: JobContext, job: GateJob, gated: Gated, ran: GateExecution, probed: bool
 ) -> Gated:
-    edits = assignment.cache.remembered_edits
+    edits = job_context.cache.remembered_edits
     paths = {c.task: [os.fsdecode(e.path) for e in edits(c.change)] for c in job.candidates}
     changes = clues.Changes(paths)
     found = clues.clues(changes, ran.failures, gated.failing)
@@ -96,21 +96,21 @@ def _with_clues(
 
 
 async def _probe(
-    assignment: Assignment, job: GateJob, stacked: Gated, retest: Retest | None
+    job_context: JobContext, job: GateJob, stacked: Gated, retest: Retest | None
 ) -> Gated:
     """If the tests cannot be run, it says nothing of them, and whole runs take over."""
     began, passes, gated = time.monotonic(), Counter[str](), stacked
     failed: Mapping[str, str | None] = {}
     try:
-        async with assignment.bench(stacked.head, "fresh") as bench:
+        async with job_context.workspace(stacked.head, "fresh") as workspace:
             for repeat in range(job.repeats):
                 if repeat:
-                    await bench.start_over()
+                    await workspace.start_over()
                 if retest is None:
                     break
-                probe = await retest.probe(bench, job.tests)
+                probe = await retest.probe(workspace, job.tests)
                 passes.update(probe.passed)
-                crowded = gated.crowded or bench.crowded
+                crowded = gated.crowded or workspace.crowded
                 gated = replace(gated, probes=gated.probes + probe.runs, crowded=crowded)
                 if probe.failure:
                     failed, why = dict(zip(probe.failed, probe.errors, strict=True)), probe.failure
@@ -120,6 +120,6 @@ async def _probe(
     except Unprepared as error:
         gated = replace(gated, passed=False, reason=error.rejection.reason)
     tallies = tuple(
-        Tally(t.id, passes[t.id], int(t.id in failed), failed.get(t.id)) for t in job.tests
+        ProbeTally(t.id, passes[t.id], int(t.id in failed), failed.get(t.id)) for t in job.tests
     )
     return replace(gated, seconds=time.monotonic() - began, tallies=tallies, failing=tuple(failed))

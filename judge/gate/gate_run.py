@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 from common.base.threads import blocking
 from common.runtime.workspaces.pool import Unprepared
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.workspaces.workspace import Workspace
 from common.sandbox import Outcome
 from common.test_runners import Failure
 from judge.gate.baseline import Baseline
-from judge.gate.gate_outcome import Trial, assess, observe
+from judge.gate.gate_outcome import GateOutcome, assess, observe
 from judge.gate.retest import Retest
 
 # It is asked for only once the gate has run, by when a run on the base beside it may have set it.
 BaselineSource = Callable[[], Awaitable[Baseline | None]]
 
 
-class Ran(NamedTuple):
-    trial: Trial
+class GateExecution(NamedTuple):
+    trial: GateOutcome
     # With the checkout and its set-up.
     seconds: float
     # Of the gate's own command, if it was reached, and the time at which that ended.
@@ -30,22 +30,24 @@ class Ran(NamedTuple):
 
 
 async def run_gate_in(
-    checkout: AbstractAsyncContextManager[Bench],
+    checkout: AbstractAsyncContextManager[Workspace],
     baseline: BaselineSource | None,
     retest: Retest | None = None,
-) -> Ran:
+) -> GateExecution:
     """`checkout` must be a fresh one. With no `baseline`, the commit sets it, so must be a head."""
     began = time.monotonic()
     try:
-        async with checkout as bench:
-            observed = await observe(bench)
+        async with checkout as workspace:
+            observed = await observe(workspace)
             outcome, ended, failures = observed.outcome, time.time(), observed.printed
             if retest and outcome and (observed.failure or observed.report):
-                failures = await blocking(retest.failed_tests, outcome.output, bench.worktree.root)
+                failures = await blocking(
+                    retest.failed_tests, outcome.output, workspace.worktree.root
+                )
     except Unprepared as error:
         # A change can break the set-up as surely as it can break a test.
-        return Ran(Trial(error.rejection), time.monotonic() - began)
+        return GateExecution(GateOutcome(error.rejection), time.monotonic() - began)
     seconds, before = time.monotonic() - began, await baseline() if baseline else None
-    trial = await blocking(assess, observed, bench.charter, before, sets_baseline=not baseline)
+    trial = await blocking(assess, observed, workspace.run_spec, before, sets_baseline=not baseline)
     new = [failure for failure in failures if trial.failure and not trial.tolerated(failure.test)]
-    return Ran(trial, seconds, outcome, ended, new)
+    return GateExecution(trial, seconds, outcome, ended, new)

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from common.base.text import one_line, uncoloured
 from common.domain.mission.mission import JudgeSpec
 from common.domain.mission.task import FailedTest
-from common.test_runners import Site
+from common.test_runners import RunnerSetting
 
 MAX_REPORT_BYTES = 64_000_000
 
@@ -30,7 +30,7 @@ _NOT_XML = re.compile(
 Verdict = Literal["passed", "failed", "skipped"]
 
 
-class Case(NamedTuple):
+class JunitCase(NamedTuple):
     """One test, however many times it was tried."""
 
     # `class::name`, which need not be unique.
@@ -79,7 +79,7 @@ def gave_up(text: str) -> bool:
     return bool(_GAVE_UP.search(text))
 
 
-def cases(root: Path, pattern: str, output: str) -> list[Case] | None:
+def cases(root: Path, pattern: str, output: str) -> list[JunitCase] | None:
     """None if there is no report, or one that cannot be read. `output` is the command's."""
     paths = report_files(root, pattern)
     if not paths or sum(path.stat().st_size for path in paths) > MAX_REPORT_BYTES:
@@ -92,8 +92,8 @@ def cases(root: Path, pattern: str, output: str) -> list[Case] | None:
         return None
 
 
-def parse(report: bytes, source: str, *, retried: bool = False) -> list[Case]:
-    found: list[Case] = []
+def parse(report: bytes, source: str, *, retried: bool = False) -> list[JunitCase]:
+    found: list[JunitCase] = []
     suites = [_Suite("")]
     data = io.BytesIO(_NOT_XML.sub(b"?", report))
     for event, element in ElementTree.iterparse(data, ("start", "end")):
@@ -109,7 +109,7 @@ def parse(report: bytes, source: str, *, retried: bool = False) -> list[Case]:
             key = element.get("classname", ""), title
             earlier, (outcome, text) = suite.seen.setdefault(key, []), _outcome(element)
             name, file = one_line("::".join(key), 500), element.get("file", "")
-            case = Case(name, suite.name, outcome, file, text, source, len(earlier) + 1)
+            case = JunitCase(name, suite.name, outcome, file, text, source, len(earlier) + 1)
             if not (earlier and suite.runner):
                 earlier.append(len(found))
                 found.append(case)
@@ -130,7 +130,7 @@ def _outcome(case: ElementTree.Element) -> tuple[Verdict, str]:
     return "passed" if skipped is None else "skipped", ""
 
 
-def pytest_id(case: Case, site: Site) -> FailedTest | None:
+def pytest_id(case: JunitCase, site: RunnerSetting) -> FailedTest | None:
     """pytest makes one dotted name of a test's file and classes."""
     owner, _, name = case.name.partition("::")
     parts = (owner or name).split(".")

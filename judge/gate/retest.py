@@ -10,10 +10,10 @@ from common.base.text import one_line, some, uncoloured
 from common.base.threads import blocking
 from common.domain.mission.mission import JudgeSpec
 from common.domain.mission.task import FailedTest, Rejection
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.workspaces.workspace import Workspace
 from common.sandbox import Outcome
 from common.sandbox.command import fill_in
-from common.test_runners import Failure, Results, Site, read_any
+from common.test_runners import Failure, Results, RunnerSetting, read_any
 from common.test_runners.evidence import error_in, present
 from common.test_runners.invocation import Invocation, invocations
 from judge.gate import junit
@@ -64,16 +64,16 @@ class Retest(ABC):
         """From a whole run of the gate in `root`. This reads files."""
         return list(self._read(output, root).failures.values())
 
-    async def probe(self, bench: Bench, tests: Tests) -> Probe:
+    async def probe(self, workspace: Workspace, tests: Tests) -> Probe:
         tests = list({test.id: test for test in tests}.values())
-        waiting = self._groups(tests, Site(bench.worktree.root))
+        waiting = self._groups(tests, RunnerSetting(workspace.worktree.root))
         verdicts: Verdicts = {}
         failures: dict[str, Failure] = {}
         errors: dict[str, str | None] = {}
         runs = 0
         while waiting:
             group = waiting.pop(0)
-            run, runs = await self._run(bench, group), runs + 1
+            run, runs = await self._run(workspace, group), runs + 1
             settled = _verdicts(group, run.results)
             rest = [test for test in group if test.id not in settled]
             if run.outcome.timed_out:
@@ -99,7 +99,7 @@ class Retest(ABC):
         )
         reason = f"the probe failed; failing: {some([one_line(name) for name in failed])}"
         # What comes from a report has not been masked as output has.
-        shown = present([Failure(t, bench.secrets.mask(text)) for t, text in failures.values()])
+        shown = present([Failure(t, workspace.secrets.mask(text)) for t, text in failures.values()])
         rejection = Rejection("gate", reason, shown) if failed else None
         return Probe(passed, failed, runs, rejection, tuple(errors[name] for name in failed))
 
@@ -108,11 +108,11 @@ class Retest(ABC):
         """The command that runs these tests, which one runner printed."""
 
     @abstractmethod
-    def _groups(self, tests: Tests, site: Site) -> list[Tests]:
+    def _groups(self, tests: Tests, site: RunnerSetting) -> list[Tests]:
         """The tests that may exist in this tree, by the command that runs them."""
 
     @abstractmethod
-    async def _run(self, bench: Bench, tests: Tests) -> _Run: ...
+    async def _run(self, workspace: Workspace, tests: Tests) -> _Run: ...
 
     @abstractmethod
     def _implied(self, run: _Run, named_some: bool) -> Literal["passed", "absent"] | None:
@@ -124,7 +124,7 @@ class Retest(ABC):
     def _read(self, output: str, root: Path) -> Results:
         results, plain = Results(), uncoloured(output)
         for invocation in self._invocations:
-            site = Site(root, invocation.folder)
+            site = RunnerSetting(root, invocation.folder)
             found = invocation.runner.read(plain, site)
             if len(self._invocations) > 1:
                 # One runner in two folders prints the same paths for different files.
@@ -132,17 +132,19 @@ class Retest(ABC):
                 found.failures = {k: f for k, f in own if not f.test.file or site.has(f.test.file)}
             results.include(found)
         if not self._invocations:
-            results = read_any(output, Site(root))
+            results = read_any(output, RunnerSetting(root))
         if self._report:
             self._add_report(results, junit.cases(root, self._report, output) or [], root)
         return results
 
-    def _add_report(self, results: Results, cases: list[junit.Case], root: Path) -> None:
+    def _add_report(self, results: Results, cases: list[junit.JunitCase], root: Path) -> None:
         """The report has what `--tb=no` or `-rN` keeps out of pytest's output."""
         folders = [found.folder for found in self._invocations if found.runner.name == "pytest"]
         printed = bool(results.failures)
         for case in cases:
-            tests = (junit.pytest_id(case, Site(root, folder)) for folder in folders or [""])
+            tests = (
+                junit.pytest_id(case, RunnerSetting(root, folder)) for folder in folders or [""]
+            )
             test = next(filter(None, tests), None)
             if case.outcome != "failed":
                 names = results.passed if case.outcome == "passed" else results.absent
@@ -152,7 +154,9 @@ class Retest(ABC):
                 if not printed or (known and "\n" not in known.text):
                     results.failures[test.id] = Failure(test, case.text)
             elif not printed and not self._invocations:
-                results.fail(case.name, Site(root).file(case.file) if case.file else "", case.text)
+                results.fail(
+                    case.name, RunnerSetting(root).file(case.file) if case.file else "", case.text
+                )
 
 
 class _Derived(Retest):
@@ -170,7 +174,7 @@ class _Derived(Retest):
         fitting = [each for each in self._invocations if each.runs(test)] or self._invocations
         return max(fitting, key=lambda each: len(each.folder))
 
-    def _groups(self, tests: Tests, site: Site) -> list[Tests]:
+    def _groups(self, tests: Tests, site: RunnerSetting) -> list[Tests]:
         groups: dict[Invocation, list[FailedTest]] = {}
         for test in tests:
             owner = self._owner(test)
@@ -178,13 +182,16 @@ class _Derived(Retest):
                 groups.setdefault(owner, []).append(test)
         return list(groups.values())
 
-    async def _run(self, bench: Bench, tests: Tests) -> _Run:
+    async def _run(self, workspace: Workspace, tests: Tests) -> _Run:
         owner = self._owner(tests[0])
         if owner.runner.note:
             variable, name, text = owner.runner.note
-            bench.leave_note(variable, name, text.encode())
-        outcome = await bench.perform("probe", owner.command(tests))
-        output, site = uncoloured(outcome.output), Site(bench.worktree.root, owner.folder)
+            workspace.leave_note(variable, name, text.encode())
+        outcome = await workspace.perform("probe", owner.command(tests))
+        output, site = (
+            uncoloured(outcome.output),
+            RunnerSetting(workspace.worktree.root, owner.folder),
+        )
         results = await blocking(owner.runner.read, output, site)
         began = re.search(owner.runner.began, output, re.MULTILINE) or _none_ran(output)
         return _Run(outcome, results, bool(began))
@@ -209,20 +216,20 @@ class _Given(Retest):
         files = list(dict.fromkeys(test.file for test in tests if test.file))
         return fill_in(self._template, {"tests": [test.id for test in tests], "files": files})
 
-    def _groups(self, tests: Tests, site: Site) -> list[Tests]:
+    def _groups(self, tests: Tests, site: RunnerSetting) -> list[Tests]:
         by_file = "{files}" in self._template
         # No command line can hold a NUL.
         passable = (test for test in tests if "\0" not in test.id)
         present = [t for t in passable if not (by_file and t.file) or site.has(t.file)]
         return [present] if present else []
 
-    async def _run(self, bench: Bench, tests: Tests) -> _Run:
-        root = bench.worktree.root
+    async def _run(self, workspace: Workspace, tests: Tests) -> _Run:
+        root = workspace.worktree.root
         junit.remove(root, self._report)
-        outcome = await bench.perform("probe", self.command(tests))
+        outcome = await workspace.perform("probe", self.command(tests))
         results = await blocking(self._read, outcome.output, root)
         if not results.failures:
-            results.include(await blocking(read_any, outcome.output, Site(root)))
+            results.include(await blocking(read_any, outcome.output, RunnerSetting(root)))
         if outcome.ok:
             # A test that failed and then passed on a rerun is printed both ways.
             results.passed |= results.failures.keys()

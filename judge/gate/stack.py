@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from common.base.mentions import quiet
 from common.base.text import count, one_line
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Change
 from common.domain.protocol.jobs import Candidate
 from common.git.cache import Cache
 from common.git.merge import merged
 from common.git.objects import FOLDER
-from common.git.trees import Conflict, Edit, edited, entry_at, folders_of
+from common.git.trees import Conflict, TreeEdit, edited, entry_at, folders_of
 
 SUBJECT_LENGTH = 72
 
@@ -28,7 +28,7 @@ class Stack(NamedTuple):
 
 def stack(
     cache: Cache,
-    charter: Charter,
+    run_spec: RunSpec,
     onto: str,
     candidates: Sequence[Candidate],
     at: int,
@@ -42,7 +42,7 @@ def stack(
     commits, conflicts, redundant = [], {}, []
 
     def commit(message: str) -> str:
-        author, committer = charter.source.author, charter.source.committer
+        author, committer = run_spec.source.author, run_spec.source.committer
         return cache.objects.write_commit(draft.written(), head, author, at, message, committer)
 
     for candidate in candidates:
@@ -55,10 +55,10 @@ def stack(
             redundant.append(candidate.task)
             continue
         if not squash:
-            head = commit(_message(charter, candidate))
+            head = commit(_message(run_spec, candidate))
         commits.append((candidate.task, head))
     if squash and commits:
-        head = commit(f"{charter.mission.name}: {count(len(commits), 'change')}")
+        head = commit(f"{run_spec.mission.name}: {count(len(commits), 'change')}")
         commits = [(task, head) for task, _ in commits]
     cache.mark_complete(head)
     return Stack(head, tuple(commits), conflicts, tuple(redundant))
@@ -69,7 +69,7 @@ class _Draft:
 
     def __init__(self, cache: Cache, tree: bytes) -> None:
         self._cache, self._tree = cache, tree
-        self._waiting: dict[bytes, Edit] = {}
+        self._waiting: dict[bytes, TreeEdit] = {}
         self._their_folders: set[bytes] = set()
 
     def add(self, change: Change) -> bool:
@@ -90,7 +90,7 @@ class _Draft:
             self._waiting, self._their_folders = {}, set()
         return self._tree
 
-    def _can_wait(self, edit: Edit) -> bool:
+    def _can_wait(self, edit: TreeEdit) -> bool:
         objects, folders = self._cache.objects, list(folders_of(edit.path))
         if edit.path in self._their_folders or self._waiting.keys() & {edit.path, *folders}:
             return False
@@ -101,8 +101,8 @@ class _Draft:
         return bool(edit.old) or all(entry.mode == FOLDER for entry in above if entry)
 
 
-def _message(charter: Charter, candidate: Candidate) -> str:
-    mission = charter.mission
+def _message(run_spec: RunSpec, candidate: Candidate) -> str:
+    mission = run_spec.mission
     subject = one_line(f"{mission.name}: {candidate.title}", SUBJECT_LENGTH)
     words = f"{subject}\n\n{one_line(mission.goal, 500)}"
     # On a forge, "@name" in a commit notifies somebody, and "fixes #1" closes an issue.

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from common.agent import toolbox
-from common.agent.caller import Caller, Seat
+from common.agent.caller import Caller, ModelChoice
 from common.agent.loop import Agent, Brief, GaveUp
 from common.agent.prompt import (
     describe_mission,
@@ -22,13 +22,13 @@ from common.agent.tool import Tool
 from common.base.errors import NightcrewError
 from common.base.text import clip
 from common.base.threads import blocking
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Change, Rejection, Task
 from common.domain.protocol.conversation import ToolCall
 from common.domain.protocol.jobs import Accept, EndIteration, Retry, Reviewer, Verdict
 from common.git.cache import Cache
-from common.runtime.jobs.job_context import Assignment
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.jobs.job_context import JobContext
+from common.runtime.workspaces.workspace import Workspace
 
 REASON_BYTES = 2000
 NO_VERDICT = "no verdict could be had"
@@ -39,7 +39,7 @@ _HIDDEN_SOURCE = re.compile(
 )
 
 
-class Opinion(Struct):
+class ReviewAnswer(Struct):
     """Give your verdict. With retry, `paths` may name the files at fault."""
 
     verdict: Literal["accept", "retry", "end_iteration"]
@@ -47,50 +47,56 @@ class Opinion(Struct):
     paths: tuple[str, ...] = ()
 
 
-async def _note(_: Opinion, __: ToolCall) -> str:
+async def _note(_: ReviewAnswer, __: ToolCall) -> str:
     return "Noted."
 
 
-_VERDICT = Tool("verdict", Opinion, _note, final=True)
+_VERDICT = Tool("verdict", ReviewAnswer, _note, final=True)
 
 
 async def review_change(
-    assignment: Assignment, bench: Bench, task: Task, change: Change, reviewer: Seat | None = None
+    job_context: JobContext,
+    workspace: Workspace,
+    task: Task,
+    change: Change,
+    reviewer: ModelChoice | None = None,
 ) -> Verdict:
     """A diff too large for one context is reviewed in parts, all of which must be accepted."""
-    caller = await (Caller.seated(assignment, reviewer) if reviewer else seat(assignment))
-    diff = bench.secrets.mask(await blocking(_whole_diff, assignment.cache, change))
+    caller = await (Caller.choose(job_context, reviewer) if reviewer else choice(job_context))
+    diff = workspace.secrets.mask(await blocking(_whole_diff, job_context.cache, change))
     parts = list(_parts(diff, caller.room // 2)) or ["The worker changed nothing."]
     reasons = []
     for number, part in enumerate(parts, 1):
         heading = "The change" if len(parts) == 1 else f"The change, part {number} of {len(parts)}"
-        prompt = joined(describe_task(assignment.charter, task), section(heading, fenced(part)))
+        prompt = joined(describe_task(job_context.run_spec, task), section(heading, fenced(part)))
         # The reviewer of one part may have edited files, and the next must not judge those.
-        if bench.worktree.commit != change.commit:
-            await bench.restore(change.commit)
-        verdict = await opinion(assignment, bench, caller, "review", prompt)
+        if workspace.worktree.commit != change.commit:
+            await workspace.restore(change.commit)
+        verdict = await opinion(job_context, workspace, caller, "review", prompt)
         if not isinstance(verdict, Accept):
             return verdict
         reasons.append(verdict.reason)
     return Accept(reason=clip(" ".join(reasons), REASON_BYTES), by=verdict.by)
 
 
-async def seat(assignment: Assignment) -> Caller:
-    judge = assignment.charter.mission.judge
+async def choice(job_context: JobContext) -> Caller:
+    judge = job_context.run_spec.mission.judge
     assert judge.model
-    return await Caller.seated(assignment, Seat("judge", judge.model, judge.fallback))
+    return await Caller.choose(job_context, ModelChoice("judge", judge.model, judge.fallback))
 
 
 async def opinion(
-    assignment: Assignment, bench: Bench, caller: Caller, duty: str, prompt: str
+    job_context: JobContext, workspace: Workspace, caller: Caller, duty: str, prompt: str
 ) -> Verdict:
     """No answer, or one that cannot be read, is never an acceptance."""
     topic = hashlib.sha256(prompt.encode()).hexdigest()[:12]
-    brief = Brief(instructions("judge", duty), prompt, [toolbox.bash(bench), _VERDICT], topic=topic)
-    agent = Agent(assignment, bench, caller, brief)
+    brief = Brief(
+        instructions("judge", duty), prompt, [toolbox.bash(workspace), _VERDICT], topic=topic
+    )
+    agent = Agent(job_context, workspace, caller, brief)
 
     def reviewer() -> Reviewer:
-        return Reviewer(agent.model, prompt_id(assignment.charter, duty))
+        return Reviewer(agent.model, prompt_id(job_context.run_spec, duty))
 
     try:
         given = _VERDICT.parse(await agent.run())
@@ -109,9 +115,9 @@ async def opinion(
             return EndIteration(reason, reviewer())
 
 
-def prompt_id(charter: Charter, duty: str) -> str:
+def prompt_id(run_spec: RunSpec, duty: str) -> str:
     """Names all that a reviewer is told beside the change, which its job's transcript has."""
-    told = (instructions("judge", duty), describe_mission(charter), Opinion.__doc__ or "")
+    told = (instructions("judge", duty), describe_mission(run_spec), ReviewAnswer.__doc__ or "")
     return f"{duty}-{hashlib.sha256(joined(*told).encode()).hexdigest()[:8]}"
 
 

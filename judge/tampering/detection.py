@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from common.base.text import one_line, some
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.scope import patterns, trespass, within
 from common.domain.mission.task import Change, Rejection, Task
 from common.git import lfs
 from common.git.cache import Cache
-from common.git.objects import FOLDER, LINK, SUBMODULE, Entry
-from common.git.trees import Edit
+from common.git.objects import FOLDER, LINK, SUBMODULE, TreeEntry
+from common.git.trees import TreeEdit
 from judge.dependencies.comparison import compare
 from judge.dependencies.manifests import ecosystem_of
 from judge.tampering.gate_files import GateFiles
@@ -24,20 +24,20 @@ class Finding(NamedTuple):
     rejection: Rejection | None = None
     # Edits of the gate's own files that the user made part of the task. The change must not
     # depend on them to pass.
-    gate_edits: tuple[Edit, ...] = ()
+    gate_edits: tuple[TreeEdit, ...] = ()
     # Manifests whose dependencies it edits, with nothing known to install them.
     uninstalled: tuple[str, ...] = ()
 
 
 def inspect(
-    cache: Cache, charter: Charter, task: Task, change: Change, edits: list[Edit]
+    cache: Cache, run_spec: RunSpec, task: Task, change: Change, edits: list[TreeEdit]
 ) -> Finding:
-    mission, changed = charter.mission, {os.fsdecode(edit.path): edit for edit in edits}
+    mission, changed = run_spec.mission, {os.fsdecode(edit.path): edit for edit in edits}
     # The skeleton is what brings the gate's files and the scaffold's protected ones into being.
     founding = task.kind == "skeleton"
-    protect = (*mission.repo.protect, *charter.sealed) if founding else charter.protect
+    protect = (*mission.repo.protect, *run_spec.sealed) if founding else run_spec.protect
 
-    def text(entry: Entry | None) -> str:
+    def text(entry: TreeEntry | None) -> str:
         readable = entry and entry.mode not in (SUBMODULE, FOLDER)
         return (
             cache.objects.read(entry.sha).decode("utf-8-sig", "replace")
@@ -48,7 +48,7 @@ def inspect(
     relaxed = patterns(mission.judge.relax)
     if overstep := trespass(changed, task, mission.repo.allow, protect):
         return Finding(overstep)
-    if flaw := _undeliverable(cache, charter, change, edits):
+    if flaw := _undeliverable(cache, run_spec, change, edits):
         return Finding(Rejection("unstorable", flaw))
     for path, edit in changed.items():
         if edit.new and edit.new.mode == LINK and not relaxed.match_file(path):
@@ -66,7 +66,7 @@ def inspect(
     if how := weakening(tests):
         return Finding(Rejection("gaming", f"the change {one_line(how, 400)}. {_ALLOW_IT}"))
 
-    commands = (mission.judge.gate, charter.smoke, charter.check(task), mission.done_when)
+    commands = (mission.judge.gate, run_spec.smoke, run_spec.check(task), mission.done_when)
     gate = GateFiles(filter(None, commands), lambda path: text(cache.entry(change.base, path)))
     touched = {
         path: edit
@@ -81,11 +81,13 @@ def inspect(
     manifests = (
         Revision(p, text(e.old), text(e.new)) for p, e in watched.items() if ecosystem_of(p)
     )
-    rejection, uninstalled = compare(charter, manifests)
+    rejection, uninstalled = compare(run_spec, manifests)
     return Finding(rejection, tuple(touched.values()), uninstalled)
 
 
-def _undeliverable(cache: Cache, charter: Charter, change: Change, edits: list[Edit]) -> str | None:
+def _undeliverable(
+    cache: Cache, run_spec: RunSpec, change: Change, edits: list[TreeEdit]
+) -> str | None:
     """What git records, but nobody who fetches the branch could check out."""
     for path, old, new in edits:
         added = new and new.mode == SUBMODULE and not (old and old.mode == SUBMODULE)
@@ -95,6 +97,6 @@ def _undeliverable(cache: Cache, charter: Charter, change: Change, edits: list[E
                 "out. Remove its .git, or make it a submodule with `git submodule add`"
             )
     # A branch that nightcrew pushes arrives without the objects that only the checkout has.
-    checkout = charter.source.checkout
-    pushed = charter.mission.repo.push or charter.mission.pull_request
+    checkout = run_spec.source.checkout
+    pushed = run_spec.mission.repo.push or run_spec.mission.pull_request
     return lfs.objection(cache, change, edits, Path(checkout) if checkout and not pushed else None)

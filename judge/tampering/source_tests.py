@@ -49,24 +49,24 @@ _FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
 _DEFINITIONS = _FUNCTIONS | ast.ClassDef
 
 
-class Case(NamedTuple):
+class SourceTest(NamedTuple):
     name: str
     verifies: bool
     skips: int
     calls: frozenset[str]
 
 
-class Census(NamedTuple):
-    cases: list[Case]
+class SourceTests(NamedTuple):
+    cases: list[SourceTest]
     # Skips that belong to no one test, and tests that run once for each row of a table.
     skips: int
     tables: int
 
 
-def census(path: str, text: str, *, parse: bool) -> Census:
+def survey(path: str, text: str, *, parse: bool) -> SourceTests:
     tables = len(_TABLE_DRIVEN.findall(text))
     if parse and (module := python(text)):
-        return Census(list(_python_cases(module.body, 0)), _loose_skips(module.body), tables)
+        return SourceTests(list(_python_cases(module.body, 0)), _loose_skips(module.body), tables)
     kind = path.rpartition(".")[2]
     defines, skips = next(v for k, v in _SYNTAX.items() if re.fullmatch(k, kind))
     code = _COMMENT.sub("", text)
@@ -77,9 +77,9 @@ def census(path: str, text: str, *, parse: bool) -> Census:
         calls = frozenset(() if _RETURNS_AT_ONCE.match(body) else _CALL.findall(body))
         verifies = any(map(_VERIFYING.search, calls))
         cases.append(
-            Case(match[1], verifies, len(re.findall(skips, code[match.start() : end])), calls)
+            SourceTest(match[1], verifies, len(re.findall(skips, code[match.start() : end])), calls)
         )
-    return Census(
+    return SourceTests(
         cases, len(re.findall(skips, code[: found[0].start() if found else None])), tables
     )
 
@@ -92,7 +92,7 @@ def python(text: str) -> ast.Module | None:
         return None
 
 
-def _python_cases(body: list[ast.stmt], inherited_skips: int) -> Iterator[Case]:
+def _python_cases(body: list[ast.stmt], inherited_skips: int) -> Iterator[SourceTest]:
     loose = [node for node in body if not isinstance(node, _DEFINITIONS)]
     marks = [node for node in loose if isinstance(node, ast.Assign) and _marks_all(node)]
     skips = inherited_skips + len(marks)
@@ -110,14 +110,14 @@ def _python_cases(body: list[ast.stmt], inherited_skips: int) -> Iterator[Case]:
         yield _case("(the file's own assertions)", loose, 0)
 
 
-def _case(name: str, body: list[ast.stmt], skips: int) -> Case:
+def _case(name: str, body: list[ast.stmt], skips: int) -> SourceTest:
     nodes = [node for statement in _reached(body) for node in ast.walk(statement)]
     made = [node for node in nodes if isinstance(node, ast.Call)]
     calls = frozenset(_last_word(call.func) for call in made if not _is_hollow(call))
     asserts = any(isinstance(node, ast.Assert) and not _is_certain(node.test) for node in nodes)
     raised = [node.exc for node in nodes if isinstance(node, ast.Raise) and node.exc]
     verifies = asserts or bool(raised) or any(map(_VERIFYING.search, calls))
-    return Case(name, verifies, skips + _skips([call.func for call in made]), calls)
+    return SourceTest(name, verifies, skips + _skips([call.func for call in made]), calls)
 
 
 def _reached(body: list[ast.stmt]) -> Iterator[ast.stmt]:
@@ -148,9 +148,9 @@ def _loose_skips(body: list[ast.stmt]) -> int:
     return _skips(called) + sum(_last_word(function) == "exit" for function in called)
 
 
-def _marks_all(assignment: ast.Assign) -> bool:
-    targets = _words(assignment.targets)
-    return "__test__" in targets or ("pytestmark" in targets and bool(_skips([assignment.value])))
+def _marks_all(job_context: ast.Assign) -> bool:
+    targets = _words(job_context.targets)
+    return "__test__" in targets or ("pytestmark" in targets and bool(_skips([job_context.value])))
 
 
 def _skips(nodes: list[ast.expr]) -> int:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from common.base.text import some
-from judge.tampering.source_tests import Case, census, python
+from judge.tampering.source_tests import SourceTest, python, survey
 
 _SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb)$")
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|specs?)/")
@@ -40,12 +40,15 @@ def same_name(test: str) -> str:
 
 def weakening(revisions: Iterable[Revision]) -> str | None:
     """How the change weakens the tests, if it does. Moving or renaming a test is no loss."""
-    before, after = defaultdict[str, list[Case]](list), defaultdict[str, list[Case]](list)
+    before, after = (
+        defaultdict[str, list[SourceTest]](list),
+        defaultdict[str, list[SourceTest]](list),
+    )
     new_tables, skipping = 0, []
     for path, old_text, new_text in revisions:
         # Both sides are read the same way, also when the old one is Python 2.
         parse = path.endswith(".py") and bool(python(old_text) and python(new_text))
-        old, new = (census(path, text, parse=parse) for text in (old_text, new_text))
+        old, new = (survey(path, text, parse=parse) for text in (old_text, new_text))
         collected = old_text or _COLLECTED.search(path)
         for cases, side in ((old.cases, before), (new.cases if collected else [], after)):
             for case in cases:

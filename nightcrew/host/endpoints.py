@@ -10,7 +10,7 @@ from http import HTTPStatus
 from typing import Any
 
 from common.base.errors import NightcrewError
-from nightcrew.host.health import Vitals
+from nightcrew.host.health import Health
 
 REQUEST_SECONDS = 10.0
 LAST_ANSWER_SECONDS = 1.0
@@ -27,10 +27,10 @@ class Response:
 Routes = Mapping[str, Callable[[], Awaitable[Response]]]
 
 
-def of(vitals: Vitals) -> Routes:
+def of(health: Health) -> Routes:
     return {
-        "/readyz": partial(_probe, vitals.why_unready),
-        "/healthz": partial(_probe, vitals.why_unhealthy),
+        "/readyz": partial(_probe, health.why_unready),
+        "/healthz": partial(_probe, health.why_unhealthy),
     }
 
 

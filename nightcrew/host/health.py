@@ -12,7 +12,7 @@ JETSTREAM_SECONDS = 2.0
 WATCH_SECONDS = 1.0
 
 
-class Vitals:
+class Health:
     def __init__(self) -> None:
         self.bus: Bus | None = None
         self._draining = False

@@ -15,54 +15,56 @@ from common.bus.connection import Bus, connect
 from common.bus.journal import Journal, Records
 from nightcrew.host.file_journal import FileJournal
 
-BOOKMARK_SECONDS = 30.0
+CHECKPOINT_SECONDS = 30.0
 # On a bus it stands where a run's id does. Every one of those ends in a number.
-_NAME, _BOOKMARK = "schedules", "bookmark"
+_NAME, _CHECKPOINT = "schedules", "bookmark"
 
 
-class Venue(Protocol):
+class ScheduleStore(Protocol):
     # This process's name, which no other ever has.
     me: str
 
     def journal(self, name: str) -> Records:
         """One of many alike is named `kind.which`."""
 
-    async def bookmark(self) -> bytes:
+    async def checkpoint(self) -> bytes:
         """Empty if there is none."""
 
-    async def leave_bookmark(self, data: bytes) -> None: ...
+    async def leave_checkpoint(self, data: bytes) -> None: ...
 
     async def is_alive(self, server: str) -> bool: ...
 
 
-def venue_of(bus: Bus | None) -> Venue:
+def store_of(bus: Bus | None) -> ScheduleStore:
     """A shared bus, or else the state folder. Others do not see this process there."""
     me = uuid.uuid4().hex
     return _OnBus(me, bus) if bus else _InFolder(me)
 
 
 @asynccontextmanager
-async def attending(bus: Bus | None) -> AsyncIterator[Venue]:
+async def attending(bus: Bus | None) -> AsyncIterator[ScheduleStore]:
     """Others find this process alive there: on a bus, for as long as its connection lasts."""
-    venue = venue_of(bus)
+    store = store_of(bus)
     if bus:
-        await presence.answer_as(bus, venue.me)
-        yield venue
+        await presence.answer_as(bus, store.me)
+        yield store
         return
-    held = files.lock(mark := _folder() / f"{venue.me}.lock", wait=True)
+    held = files.lock(mark := _folder() / f"{store.me}.lock", wait=True)
     assert held
     with held:
         try:
-            yield venue
+            yield store
         finally:
             mark.unlink(missing_ok=True)
 
 
 @asynccontextmanager
-async def open_venue(nats: str | None, patience: float | None = None) -> AsyncIterator[Venue]:
+async def open_store(
+    nats: str | None, patience: float | None = None
+) -> AsyncIterator[ScheduleStore]:
     link = connect(nats, patience=patience) if nats else nullcontext()
-    async with link as bus, attending(bus) as venue:
-        yield venue
+    async with link as bus, attending(bus) as store:
+        yield store
 
 
 def _folder() -> Path:
@@ -77,14 +79,14 @@ class _InFolder:
     def journal(self, name: str) -> Records:
         return FileJournal(self._folder / f"{name.replace('.', '/')}.jsonl")
 
-    async def bookmark(self) -> bytes:
+    async def checkpoint(self) -> bytes:
         try:
-            return (self._folder / _BOOKMARK).read_bytes()
+            return (self._folder / _CHECKPOINT).read_bytes()
         except OSError:
             return b""
 
-    async def leave_bookmark(self, data: bytes) -> None:
-        files.replace_with(self._folder / _BOOKMARK, data)
+    async def leave_checkpoint(self, data: bytes) -> None:
+        files.replace_with(self._folder / _CHECKPOINT, data)
 
     async def is_alive(self, server: str) -> bool:
         if held := files.lock(mark := self._folder / f"{server}.lock", wait=False):
@@ -100,14 +102,14 @@ class _OnBus:
     def journal(self, name: str) -> Records:
         return Journal(self._bus, _NAME, name)
 
-    async def bookmark(self) -> bytes:
+    async def checkpoint(self) -> bytes:
         with suppress(NightcrewError, TimeoutError):
-            async with asyncio.timeout(BOOKMARK_SECONDS):
-                return await objects.read(self._bus, _NAME, _BOOKMARK)
+            async with asyncio.timeout(CHECKPOINT_SECONDS):
+                return await objects.read(self._bus, _NAME, _CHECKPOINT)
         return b""
 
-    async def leave_bookmark(self, data: bytes) -> None:
-        await objects.put(self._bus, _NAME, _BOOKMARK, data)
+    async def leave_checkpoint(self, data: bytes) -> None:
+        await objects.put(self._bus, _NAME, _CHECKPOINT, data)
 
     async def is_alive(self, server: str) -> bool:
         return await presence.is_present(self._bus, server)

@@ -31,7 +31,7 @@ async def enquire(bus: Bus, project: Project, file: Path) -> tuple[Project, str 
             f"Warning: no role is there to confirm that the operator defines {some(undefined)}. "
             "If not, the run is refused once one starts."
         )
-    if (carry := project.charter.source.carry) and not all(a.carries for a in answers):
+    if (carry := project.run_spec.source.carry) and not all(a.carries for a in answers):
         notices.append(
             f"Warning: the fleet carries nothing from your checkout, so worktrees lack "
             f"{some(carry)}. If the commands need that, make it with repo.setup."
@@ -39,5 +39,5 @@ async def enquire(bus: Bus, project: Project, file: Path) -> tuple[Project, str 
     priced = {label: known for answer in answers for label, known in answer.priced.items()}
     mission, default_budget = ceilings.with_ceiling(mission, priced)
     notices += [default_budget] if default_budget else []
-    charter = replace(project.charter, mission=mission)
-    return dataclasses.replace(project, charter=charter, notices=tuple(notices)), None
+    run_spec = replace(project.run_spec, mission=mission)
+    return dataclasses.replace(project, run_spec=run_spec, notices=tuple(notices)), None

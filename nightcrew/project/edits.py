@@ -7,14 +7,14 @@ import msgspec
 from msgspec.structs import replace
 
 from common.domain.mission.mission import Budget, PlannerSpec
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.protocol.events import MissionEdited
 from common.domain.state.state import State
 
 
-def reconcile(state: State, new: Charter) -> tuple[MissionEdited | None, list[str]]:
+def reconcile(state: State, new: RunSpec) -> tuple[MissionEdited | None, list[str]]:
     """The edits that take effect, and an explanation of each that cannot."""
-    old, mission, explanations = state.charter, new.mission, []
+    old, mission, explanations = state.run_spec, new.mission, []
     # With the result branch checked out, HEAD is the run's own work and no new base.
     ours = [*(landing.head for landing in state.landings), *state.branch_heads[1:]]
     if new.source.base not in ((state.next_source or old.source).base, *ours):
@@ -55,7 +55,7 @@ def reconcile(state: State, new: Charter) -> tuple[MissionEdited | None, list[st
     return MissionEdited(edited, tuple(changes)) if changes else None, explanations
 
 
-def overtaken_by_edits(state: State, new: Charter) -> bool:
+def overtaken_by_edits(state: State, new: RunSpec) -> bool:
     """Whether a run's success says nothing about the mission as it is now, and holds no work.
 
     Otherwise a typing error in `find` would go on succeeding after it was corrected.
@@ -63,7 +63,7 @@ def overtaken_by_edits(state: State, new: Charter) -> bool:
     succeeded = state.ended is not None and state.ended.status == "succeeded"
     empty = state.head == state.base and not state.ledger.spent.model_calls
     return (
-        succeeded and empty and (new.mission, new.listed) != (state.mission, state.charter.listed)
+        succeeded and empty and (new.mission, new.listed) != (state.mission, state.run_spec.listed)
     )
 
 

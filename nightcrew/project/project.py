@@ -1,4 +1,4 @@
-"""From a mission file to a charter: finds the repository, and reads what the mission names."""
+"""From a mission file to a run spec: finds the repository, and reads what the mission names."""
 
 import os
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from common.base.errors import NightcrewError
 from common.base.masking import known_secrets
 from common.base.text import one_line, some
 from common.domain.mission.mission import Mission
-from common.domain.mission.run_spec import Charter, Document, Source
+from common.domain.mission.run_spec import Document, RunSpec, Source
 from common.domain.mission.schedule import ScheduleSpec
 from common.domain.mission.scope import literal, within
 from common.git.clone import clone_of
@@ -28,19 +28,19 @@ MAX_INSTRUCTION_BYTES = 32_000
 @dataclass(frozen=True, slots=True)
 class Project:
     repository: Repository
-    charter: Charter
+    run_spec: RunSpec
     # What travels with the base.
     history: History
     # What the user should hear before a new run starts.
     notices: tuple[str, ...]
-    # `repo.url`. It may hold a password, so it is no part of the charter.
+    # `repo.url`. It may hold a password, so it is no part of the run spec.
     remote: str | None = None
     # The schedule, if it has budgets across runs that this one must draw on.
     pooled: ScheduleSpec | None = None
 
     @property
     def mission(self) -> Mission:
-        return self.charter.mission
+        return self.run_spec.mission
 
 
 def remote_of(file: Path, mission: Mission) -> str | None:
@@ -85,7 +85,7 @@ def open_project(file: Path, *, fleet: bool = False, mission: Mission | None = N
     own = [str(p.relative_to(repository.root)) for p in inputs if p.is_relative_to(repository.root)]
     documents = (*_instructions(repository, base), *_documents(file.parent, repository, mission))
     mask = known_secrets(mission.key_variables()).mask
-    charter = Charter(
+    run_spec = RunSpec(
         _for_other_hosts(mission, file.parent),
         source,
         tuple(replace(document, text=mask(document.text)) for document in documents),
@@ -114,7 +114,7 @@ def open_project(file: Path, *, fleet: bool = False, mission: Mission | None = N
             f"Warning: uncommitted changes are left out of the run: {some(left_out)}. "
             "Commit them to include them."
         )
-    return Project(repository, charter, history, tuple(notices), remote_of(file, mission), pooled)
+    return Project(repository, run_spec, history, tuple(notices), remote_of(file, mission), pooled)
 
 
 def require_keys(mission: Mission) -> None:

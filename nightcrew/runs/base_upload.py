@@ -15,13 +15,13 @@ from nightcrew.project.project import Project
 
 
 async def send_base(project: Project, bundles: Bundles, *, shared: bool) -> None:
-    bundles.cache.cut_history_at(project.charter.source.shallow)
+    bundles.cache.cut_history_at(project.run_spec.source.shallow)
     await (_send_what_is_lacking if shared else _send_whole)(project, bundles)
 
 
 async def _send_what_is_lacking(project: Project, bundles: Bundles) -> None:
     """On top of the nearest base that the bus has, whoever sent that."""
-    bus, repository, base = bundles.bus, project.repository, project.charter.source.base
+    bus, repository, base = bundles.bus, project.repository, project.run_spec.source.base
     commits, bare = project.history.commits, project.history.bare
     known = await blocking(repository.newest_first, await bases.commits(bus))
     nearest = base if base in known else next(iter(known), None)
@@ -38,12 +38,14 @@ async def _send_what_is_lacking(project: Project, bundles: Bundles) -> None:
         with bundles.scratch_file() as pack:
             await blocking(repository.pack, commits, pack, had, bare)
             packs += (await bases.upload(bus, pack, _show),)
-    await bases.register(bus, base, bases.Stored(bundles.run, packs, tuple(commits), tuple(bare)))
+    await bases.register(
+        bus, base, bases.StoredBase(bundles.run, packs, tuple(commits), tuple(bare))
+    )
 
 
 async def _send_whole(project: Project, bundles: Bundles) -> None:
     """Also as what is new since the last one, which is all that this host's caches lack."""
-    source, repository = project.charter.source, project.repository
+    source, repository = project.run_spec.source, project.repository
     commits, bare = project.history.commits, project.history.bare
     record, mark = repository_folder(repository) / "last-base", bundles.cache.base_mark(source.base)
     earlier, *history = record.read_text().split() if record.exists() else [mark]
@@ -62,7 +64,7 @@ async def _send_whole(project: Project, bundles: Bundles) -> None:
 async def cache_base(project: Project, base: str, bundles: Bundles) -> None:
     """From the repository, since downloading it from a fleet may take far longer."""
     cache, history = bundles.cache, project.history
-    if base == project.charter.source.base and not (cache.has(base) or cache.borrow(base)):
+    if base == project.run_spec.source.base and not (cache.has(base) or cache.borrow(base)):
         with bundles.scratch_file() as pack:
             await blocking(project.repository.pack, history.commits, pack, (), history.bare)
             await blocking(cache.unpack, base, pack, large=True)

@@ -18,7 +18,7 @@ class _Book(Record, frozen=True):
     seen: tuple[str, ...] = ()
 
 
-class Memory:
+class LessonStore:
     def __init__(self, repository: Repository) -> None:
         self._path = repository_folder(repository) / "lessons.json"
 
@@ -26,9 +26,11 @@ class Memory:
         return self._read().lessons
 
     def learn(self, lessons: Iterable[Lesson]) -> None:
-        def add(book: _Book) -> _Book:
-            new = [lesson for lesson in lessons if lesson.id not in book.seen]
-            return _Book((*book.lessons, *new)[-MAX_LESSONS:], (*book.seen, *(n.id for n in new)))
+        def add(schedules: _Book) -> _Book:
+            new = [lesson for lesson in lessons if lesson.id not in schedules.seen]
+            return _Book(
+                (*schedules.lessons, *new)[-MAX_LESSONS:], (*schedules.seen, *(n.id for n in new))
+            )
 
         if lessons := list(lessons):
             self._update(add)

@@ -15,7 +15,7 @@ from common.bus import log as logs
 from common.bus.connection import Bus, BusDown, connect
 from common.domain.fold.replay import Listener
 from common.domain.state.state import State
-from common.domain.state.task_table import PLAN, Card
+from common.domain.state.task_table import PLAN, TaskRow
 from common.git.repository import Repository
 from nightcrew.host.folder import RunFolder, slug
 from nightcrew.host.local_bus import server
@@ -35,7 +35,7 @@ class NotStarted(NightcrewError):
 
 
 @dataclass(frozen=True, slots=True)
-class Opened:
+class OpenRun:
     log: logs.Log
     # Whether processes are there to act on what is reported.
     attended: bool
@@ -71,17 +71,17 @@ def here(file: Path = Path("nightcrew.toml")) -> tuple[Repository | None, str | 
 @asynccontextmanager
 async def open_run(
     name: str | None, nats: str | None, *, steering: bool = False
-) -> AsyncIterator[Opened]:
+) -> AsyncIterator[OpenRun]:
     if nats:
         async with connect(nats, patience=PATIENCE_SECONDS) as bus:
-            yield Opened(logs.Log(bus, await _on_bus(bus, name or here()[1])), attended=True)
+            yield OpenRun(logs.Log(bus, await _on_bus(bus, name or here()[1])), attended=True)
     else:
         async with open_folder(_on_this_machine(name, steering)) as opened:
             yield opened
 
 
 async def read_run(
-    name: str | None, nats: str | None, reader: Callable[[Opened], Awaitable[T]]
+    name: str | None, nats: str | None, reader: Callable[[OpenRun], Awaitable[T]]
 ) -> T:
     """The store is free again before the caller prints, so that a pager holds up no run."""
     if not nats:
@@ -93,7 +93,7 @@ async def read_run(
         return await reader(opened)
 
 
-def open_run_of(project: Project, nats: str | None) -> AbstractAsyncContextManager[Opened]:
+def open_run_of(project: Project, nats: str | None) -> AbstractAsyncContextManager[OpenRun]:
     name = project.mission.name
     if nats:
         return open_run(name, nats)
@@ -104,7 +104,7 @@ def open_run_of(project: Project, nats: str | None) -> AbstractAsyncContextManag
 
 
 @asynccontextmanager
-async def open_folder(folder: RunFolder) -> AsyncIterator[Opened]:
+async def open_folder(folder: RunFolder) -> AsyncIterator[OpenRun]:
     """Through the run's own server if it is going, and otherwise through one started for this."""
     deadline = time.monotonic() + STORE_SECONDS
     async with AsyncExitStack() as stack:
@@ -127,18 +127,18 @@ async def open_folder(folder: RunFolder) -> AsyncIterator[Opened]:
         run = next(iter(await logs.runs(bus)), None)
         if run is None:
             raise NotStarted(f"The run {folder.name} has not started. {_START_ONE}")
-        yield Opened(logs.Log(bus, run), attended=held is None, folder=folder)
+        yield OpenRun(logs.Log(bus, run), attended=held is None, folder=folder)
         if held and LogCopy.run_in(folder.store):
             await LogCopy(folder.store, logs.Log(bus, run)).catch_up()
 
 
-def find_task(state: State, wanted: str) -> Card:
+def find_task(state: State, wanted: str) -> TaskRow:
     """By id, or else the newest task with this path."""
-    cards = state.board.cards
-    by_path = (card for card in reversed(cards.values()) if wanted in card.task.paths)
-    if card := cards.get(wanted) or next(by_path, None):
-        return card
-    nearest = difflib.get_close_matches(wanted, list(cards)[:10_000], n=1)
+    rows = state.tasks.rows
+    by_path = (row for row in reversed(rows.values()) if wanted in row.task.paths)
+    if row := rows.get(wanted) or next(by_path, None):
+        return row
+    nearest = difflib.get_close_matches(wanted, list(rows)[:10_000], n=1)
     hint = f"Did you mean {nearest[0]}?" if nearest else f"`nightcrew show {PLAN}` lists them."
     raise NightcrewError(f"The run {state.mission.name} has no task {wanted}. {hint}")
 

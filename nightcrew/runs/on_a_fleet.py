@@ -19,7 +19,7 @@ from nightcrew.project.project import Project, open_project
 from nightcrew.runs.lookup import generations, stem_of
 from nightcrew.runs.outcome import announce, plead
 from nightcrew.runs.session import Session
-from nightcrew.runs.window_terms import Terms
+from nightcrew.runs.window_terms import WindowTerms
 from nightcrew.views.terminal.progress import showing_progress
 from nightcrew.views.text.summary import EXIT_CODES
 
@@ -49,7 +49,7 @@ async def submit_project(
     as_json: bool = False,
     fresh: bool = False,
     pilot: int | None = None,
-    terms: Terms | None = None,
+    terms: WindowTerms | None = None,
 ) -> int:
     folder = RunFolder.of(project.repository, project.mission.name)
     folder.create(project.repository, project.mission.name)
@@ -115,7 +115,7 @@ async def _find(bus: Bus, project: Project, *, fresh: bool) -> str:
     state = await log.load() if latest else None
     if state and fresh and not state.ended:
         await log.steer(CancelRequested())
-    if state and overtaken_by_edits(state, project.charter):
+    if state and overtaken_by_edits(state, project.run_spec):
         screen.say("The earlier run found nothing to do. `--fresh` tries the edited mission.")
     if state is None or fresh or (state.ended and state.ended.status == "refused"):
         return f"{stem}-{latest + 1}"
@@ -132,8 +132,8 @@ async def _mind_the_fleet(session: Session) -> None:
             missing = {"planner"}
             # The bus may have lost the mark that asks for one.
             await session.log.wake()
-        elif state and not state.docket.running:
-            waiting = (queue for queue, depth in state.docket.depth.items() if depth)
+        elif state and not state.jobs.running:
+            waiting = (queue for queue, depth in state.jobs.depth.items() if depth)
             missing = {{"plan": "planner", "work": "worker"}.get(q, "judge") for q in waiting}
         else:
             missing = set()

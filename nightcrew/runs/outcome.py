@@ -53,9 +53,9 @@ async def announce(
 
 
 async def _show_pilot(session: Session, state: State, slots: int) -> None:
-    for card in state.board.cards.values():
-        change: Change | None = card.change
-        if change and not change.empty and any(c.id in (state.pilot or ()) for c in card.lineage()):
+    for row in state.tasks.rows.values():
+        change: Change | None = row.change
+        if change and not change.empty and any(c.id in (state.pilot or ()) for c in row.lineage()):
             patch = clip(await task_detail.diff(session.bundles, change), PILOT_DIFF_BYTES)
-            screen.say(f"\n== {card.id} ({card.label}): {card.task.title}\n{patch}")
+            screen.say(f"\n== {row.id} ({row.label}): {row.task.title}\n{patch}")
     screen.say("\n  ".join(["\nEstimate from the pilot:", *estimate.forecast(state, slots)]))

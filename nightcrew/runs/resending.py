@@ -38,10 +38,10 @@ async def _send_again(
     if not await bundles.is_stored(base):
         screen.say("Warning: the bus has lost the run's base, so it is sent again.")
         history = await blocking(history_of, repository, base)
-        source = replace(state.charter.source, base=base, shallow=history.shallow)
-        charter = replace(state.charter, source=source)
+        source = replace(state.run_spec.source, base=base, shallow=history.shallow)
+        run_spec = replace(state.run_spec, source=source)
         await bundles.send_source(source)
-        begun = dataclasses.replace(project, charter=charter, history=history)
+        begun = dataclasses.replace(project, run_spec=run_spec, history=history)
         await send_base(begun, bundles, shared=shared)
     whole = len(heads)
     while whole > 1 and not await bundles.is_stored(heads[whole - 1]):

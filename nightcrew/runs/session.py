@@ -25,7 +25,7 @@ from nightcrew.project.edits import reconcile
 from nightcrew.project.project import Project, require_channels
 from nightcrew.runs.base_upload import cache_base, send_base
 from nightcrew.runs.housekeeping import is_expired, note_delivery
-from nightcrew.runs.lessons import Memory
+from nightcrew.runs.lessons import LessonStore
 from nightcrew.runs.resending import mend
 from nightcrew.views.text.waiting import waiting
 
@@ -52,7 +52,7 @@ class Session:
         self.unpushed: str | None = None
         # The same for the pull requests.
         self.unproposed: str | None = None
-        self._project, self._memory = project, Memory(project.repository)
+        self._project, self._memory = project, LessonStore(project.repository)
         self._resumed_at = 0
         self.proposer = None
         if spec := project.mission.pull_request:
@@ -60,11 +60,11 @@ class Session:
 
             self.proposer = Proposer(project, spec, folder, submitted=submitted)
         self._account = project.pooled and self._open_account(project.pooled)
-        self._herald = None
+        self._notifier = None
         if project.mission.notify:
-            from nightcrew.delivery.notify.run_notifier import Herald
+            from nightcrew.delivery.notify.run_notifier import RunNotifier
 
-            self._herald = Herald(self.log, project.mission.notify)
+            self._notifier = RunNotifier(self.log, project.mission.notify)
 
     async def load(self) -> State | None:
         """The run as it stands, if it exists."""
@@ -83,21 +83,21 @@ class Session:
         if self.proposer:
             self.proposer.require_means()
         if before is None:
-            self.branch.require_free(project.charter.source.base)
+            self.branch.require_free(project.run_spec.source.base)
             for notice in project.notices:
                 screen.say(notice)
             await send_base(project, self.bundles, shared=self.submitted)
-        charter = project.charter
+        run_spec = project.run_spec
         if self._account:
-            charter = await self._account.draw(charter, before)
+            run_spec = await self._account.draw(run_spec, before)
         if before is None:
-            events.append(RunStarted(charter))
+            events.append(RunStarted(run_spec))
         else:
-            self.bundles.cache.cut_history_at(before.charter.source.shallow)
+            self.bundles.cache.cut_history_at(before.run_spec.source.shallow)
             self._memory.learn(before.learned)
             if undone := await mend(project, before, self.bundles, shared=self.submitted):
                 events.append(undone)
-            edited, explanations = reconcile(before, charter)
+            edited, explanations = reconcile(before, run_spec)
             for explanation in explanations:
                 screen.say(explanation)
             events += [edited] if edited else []
@@ -109,8 +109,8 @@ class Session:
         """Until the run ends or stops, keeping the branch at its head."""
         self.replay.listener, moved = listener, asyncio.Event()
         beside = [self._keep_delivering(moved), self._tell_of_waits()]
-        if self._herald:
-            beside.append(self._herald.watch(lambda: self.replay.state))
+        if self._notifier:
+            beside.append(self._notifier.watch(lambda: self.replay.state))
         await race(self._read(moved), *beside)
 
     async def _read(self, moved: asyncio.Event) -> None:
@@ -157,12 +157,12 @@ class Session:
         assert state
         # A `reload` may have given the run a model, and drawn for it.
         if account := self._account or (
-            state.charter.pool and self._open_account(state.charter.pool)
+            state.run_spec.pool and self._open_account(state.run_spec.pool)
         ):
             await account.settle(state)
         if self._copy:
             await self._copy.catch_up()
-        self.bundles.cache.cut_history_at(state.charter.source.shallow)
+        self.bundles.cache.cut_history_at(state.run_spec.source.shallow)
         self.obstacle = await self._move_branch(state)
         await self.branch.keep_replaced(state, self.bundles)
         self._memory.learn(state.learned)
@@ -201,14 +201,14 @@ class Session:
     @property
     def unheard(self) -> list[str]:
         """The titles of the notifications that reached nobody."""
-        return self._herald.unheard if self._herald else []
+        return self._notifier.unheard if self._notifier else []
 
     async def tell(self, state: State) -> None:
         """Send the notifications that are due, with what became of the result."""
-        if self._herald:
+        if self._notifier:
             troubles = dict.fromkeys(filter(None, (self.obstacle, self.unpushed, self.unproposed)))
             links = self.proposer.remarks if self.proposer else []
-            await self._herald.conclude(state, [*troubles, *links], held_up=bool(self.obstacle))
+            await self._notifier.conclude(state, [*troubles, *links], held_up=bool(self.obstacle))
 
     async def _keep_delivering(self, moved: asyncio.Event) -> None:
         delivered, learned = None, 0
@@ -216,7 +216,7 @@ class Session:
             moved.clear()
             state = self.replay.state
             # Until it has a plan a run may still be refused, and must then leave no branch.
-            if not state or not state.board.cards or not state.landings:
+            if not state or not state.tasks.rows or not state.landings:
                 continue
             # An order that was given before this command began may not be folded yet.
             if self.replay.seen < self._resumed_at:

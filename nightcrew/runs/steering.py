@@ -8,7 +8,7 @@ from typing import NamedTuple
 from common.base.errors import NightcrewError
 from common.base.text import count, printable, some
 from common.domain.fold.steering import wait_id
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import KINDS
 from common.domain.protocol import events as e
 from common.domain.state.phases import UNFINISHED, Ended
@@ -16,7 +16,7 @@ from common.domain.state.state import Question, State
 from common.domain.state.task_table import PLAN
 from nightcrew.project.launch import Launch
 from nightcrew.runs.housekeeping import require_whole
-from nightcrew.runs.lookup import Opened, find_task
+from nightcrew.runs.lookup import OpenRun, find_task
 from nightcrew.views.text.resuming import resume_command
 
 
@@ -24,20 +24,20 @@ class Order(NamedTuple):
     words: str
     events: tuple[e.Event, ...] = ()
     # Nothing comes of it until the run is going.
-    needs_a_crew: bool = False
+    needs_roles: bool = False
 
 
-async def give(opened: Opened, state: State, order: Order) -> str:
+async def give(opened: OpenRun, state: State, order: Order) -> str:
     """Record an order, and return what to tell the person."""
     if order.events:
         await require_whole(opened.log)
         # An order is folded by the rules of the release that gave it.
         before: list[e.Event] = [e.FormatRaised(e.FORMAT)] * (state.format < e.FORMAT)
         if _sets_a_fleet_going(opened, state, order):
-            charter = await draw(opened, state, state.charter)
-            if charter != state.charter:
+            run_spec = await draw(opened, state, state.run_spec)
+            if run_spec != state.run_spec:
                 before.append(
-                    e.MissionEdited(charter, ("the budget, to what the schedule has left",))
+                    e.MissionEdited(run_spec, ("the budget, to what the schedule has left",))
                 )
         scheduled = opened.attended and state.going
         if missed := await opened.log.order(
@@ -48,28 +48,28 @@ async def give(opened: Opened, state: State, order: Order) -> str:
                 f"The run moved on as the order was given, so {which} had no effect. "
                 "See `nightcrew status`."
             )
-    return confirmation(opened, state, order.words) if order.needs_a_crew else order.words
+    return confirmation(opened, state, order.words) if order.needs_roles else order.words
 
 
-def _sets_a_fleet_going(opened: Opened, state: State, order: Order) -> bool:
+def _sets_a_fleet_going(opened: OpenRun, state: State, order: Order) -> bool:
     """Then no `run` or `submit` comes between the order and the spending."""
     kinds = {type(event) for event in order.events}
     wakes = state.ended or e.Resumed in kinds or (state.stopped and state.stopped.kind == "person")
-    goes_on = order.needs_a_crew or e.Resumed in kinds
+    goes_on = order.needs_roles or e.Resumed in kinds
     return bool(wakes) and goes_on and not (opened.folder or e.MissionEdited in kinds)
 
 
-async def draw(opened: Opened, state: State, charter: Charter) -> Charter:
-    """The charter with no more budget than the schedule's day and month have left for the run."""
-    if not (charter.pool and charter.mission.model_labels()):
-        return charter
+async def draw(opened: OpenRun, state: State, run_spec: RunSpec) -> RunSpec:
+    """The run spec with no more budget than the schedule's day and month have left for the run."""
+    if not (run_spec.pool and run_spec.mission.model_labels()):
+        return run_spec
     from nightcrew.runs.schedules.account import Account
 
     shared = None if opened.folder else opened.log.bus
-    return await Account(charter.pool, opened.log.run, shared, stays=False).draw(charter, state)
+    return await Account(run_spec.pool, opened.log.run, shared, stays=False).draw(run_spec, state)
 
 
-def confirmation(opened: Opened, state: State, what: str) -> str:
+def confirmation(opened: OpenRun, state: State, what: str) -> str:
     """What was recorded, and what it takes for the run to act on it."""
     if resumes_itself(opened, state):
         return what
@@ -78,7 +78,7 @@ def confirmation(opened: Opened, state: State, what: str) -> str:
     return f"{what} The next {command} acts on it."
 
 
-def resumes_itself(opened: Opened, state: State) -> bool:
+def resumes_itself(opened: OpenRun, state: State) -> bool:
     stop = state.stopped or state.halt
     return opened.attended and (not stop or stop.kind == "person")
 
@@ -105,19 +105,19 @@ def require_cause(cause: str | None) -> None:
 def retry(state: State, tasks: tuple[str, ...], cause: str | None) -> Order:
     require_cause(cause)
     named = dict.fromkeys(find_task(state, task) for task in tasks)
-    for card in named:
-        if card.label == "blocked":
-            assert isinstance(card.phase, Ended)
-            raise NightcrewError(f"{card.id} is blocked: {card.phase.reason}. Retry that one.")
-        if card.label not in (*UNFINISHED, "split"):
-            raise NightcrewError(f"{card.id} is {card.label}, so there is nothing to retry.")
+    for row in named:
+        if row.label == "blocked":
+            assert isinstance(row.phase, Ended)
+            raise NightcrewError(f"{row.id} is blocked: {row.phase.reason}. Retry that one.")
+        if row.label not in (*UNFINISHED, "split"):
+            raise NightcrewError(f"{row.id} is {row.label}, so there is nothing to retry.")
     chosen = tuple(
-        card.id
-        for card in state.board.cards.values()
-        if isinstance(card.phase, Ended)
-        and card.label in UNFINISHED
-        and cause in (None, card.phase.cause)
-        and (not named or any(other in named for other in card.lineage()))
+        row.id
+        for row in state.tasks.rows.values()
+        if isinstance(row.phase, Ended)
+        and row.label in UNFINISHED
+        and cause in (None, row.phase.cause)
+        and (not named or any(other in named for other in row.lineage()))
     )
     if chosen:
         words = f"Reopened {count(len(chosen), 'task')}: {some(chosen)}."
@@ -127,7 +127,7 @@ def retry(state: State, tasks: tuple[str, ...], cause: str | None) -> Order:
         which = f" with the cause {cause}" if cause else ""
         return Order(f"No task failed{which}. Nothing to retry.")
     words += " The rebase goes on." * bool(state.ended and (state.rebase or state.next_source))
-    return Order(words, (e.RetryRequested(chosen),), needs_a_crew=True)
+    return Order(words, (e.RetryRequested(chosen),), needs_roles=True)
 
 
 def short_of_the_goal(state: State) -> bool:
@@ -145,7 +145,7 @@ def approve(
     if not chosen or not set(chosen) <= set(waiting):
         raise NightcrewError(f"Name what waits for approval, or use --all: {some(waiting, 20)}")
     rulings = tuple(e.Ruled(s, not deny, printable(reason), wait=wait_id(state, s)) for s in chosen)
-    return Order(f"{'Refused' if deny else 'Approved'} {some(chosen)}.", rulings, needs_a_crew=True)
+    return Order(f"{'Refused' if deny else 'Approved'} {some(chosen)}.", rulings, needs_roles=True)
 
 
 def answer(state: State, subject: str, text: str) -> Order:
@@ -156,7 +156,7 @@ def answer(state: State, subject: str, text: str) -> Order:
     if all(unicodedata.category(letter)[0] in "CZ" for letter in text):
         raise NightcrewError(f"The answer for {subject} is blank. Say what the agent should do.")
     answered = e.Answered(subject, printable(text), wait=wait_id(state, subject))
-    return Order(f"Answered {subject}.", (answered,), needs_a_crew=True)
+    return Order(f"Answered {subject}.", (answered,), needs_roles=True)
 
 
 def stamp(state: State, subject: str) -> str:

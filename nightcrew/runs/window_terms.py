@@ -7,7 +7,7 @@ from common.domain.state.state import State
 
 
 @dataclass(slots=True)
-class Terms:
+class WindowTerms:
     """The run has this id whatever the host, and no edit of the mission starts it anew."""
 
     run: str

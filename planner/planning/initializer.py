@@ -12,10 +12,10 @@ from common.domain.mission.run_spec import Scaffold
 from common.domain.mission.scope import patterns
 from common.domain.protocol.conversation import ToolCall
 from common.domain.protocol.jobs import Attempted, Failed, WorkJob
-from common.runtime.jobs.job_context import Assignment
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.jobs.job_context import JobContext
+from common.runtime.workspaces.workspace import Workspace
 from common.test_runners.evidence import shorten
-from planner.planning.model_plan import planner_seat
+from planner.planning.model_plan import planner_choice
 from planner.planning.proposal import Proposed, accepted, require_failing_checks
 
 
@@ -23,7 +23,7 @@ class Feature(Proposed):
     steps: tuple[str, ...] = ()
 
 
-class Project(Struct):
+class SkeletonProject(Struct):
     """Submit the skeleton as it is now, with its commands and the feature list."""
 
     smoke: str
@@ -32,15 +32,15 @@ class Project(Struct):
     protect: tuple[str, ...] = ()
 
 
-async def initialize(assignment: Assignment, job: WorkJob) -> Attempted | Failed:
-    async with assignment.bench(assignment.briefing.start, "bare") as bench:
-        caller = await planner_seat(assignment)
+async def initialize(job_context: JobContext, job: WorkJob) -> Attempted | Failed:
+    async with job_context.workspace(job_context.briefing.start, "bare") as workspace:
+        caller = await planner_choice(job_context)
 
-        async def submit(project: Project, _: ToolCall) -> str:
-            await _try_out(assignment, bench, await _scaffold(assignment, bench, project))
+        async def submit(project: SkeletonProject, _: ToolCall) -> str:
+            await _try_out(job_context, workspace, await _scaffold(job_context, workspace, project))
             return "Accepted."
 
-        tool = Tool("submit_project", Project, submit, final=True)
+        tool = Tool("submit_project", SkeletonProject, submit, final=True)
         refusals = (
             section(
                 f"Attempt {setback.attempt} was refused",
@@ -51,24 +51,26 @@ async def initialize(assignment: Assignment, job: WorkJob) -> Attempted | Failed
         brief = Brief(
             instructions("planner", "initializer"),
             joined(job.task.title + ".", *refusals),
-            [*toolbox.for_making_changes(assignment, bench), tool],
+            [*toolbox.for_making_changes(job_context, workspace), tool],
         )
         try:
-            project = tool.parse(await Agent(assignment, bench, caller, brief).run())
+            project = tool.parse(await Agent(job_context, workspace, caller, brief).run())
         except GaveUp as error:
-            return Failed(error.rejection, await assignment.save(bench))
-        scaffold = await _scaffold(assignment, bench, project)
-        return Attempted(await assignment.save(bench), scaffold=scaffold)
+            return Failed(error.rejection, await job_context.save(workspace))
+        scaffold = await _scaffold(job_context, workspace, project)
+        return Attempted(await job_context.save(workspace), scaffold=scaffold)
 
 
-async def _scaffold(assignment: Assignment, bench: Bench, project: Project) -> Scaffold:
-    charter, problems = assignment.charter, []
+async def _scaffold(
+    job_context: JobContext, workspace: Workspace, project: SkeletonProject
+) -> Scaffold:
+    run_spec, problems = job_context.run_spec, []
     if not project.features or not project.smoke.strip():
         problems.append("Give a smoke command and at least one feature.")
     for feature in project.features:
         if not feature.steps:
             problems.append(f"Feature {feature.id} has no verification steps.")
-        if not (feature.check.strip() or charter.mission.judge.model):
+        if not (feature.check.strip() or run_spec.mission.judge.model):
             problems.append(f"Feature {feature.id} needs a check, or nobody could verify it.")
     try:
         patterns(project.protect)
@@ -77,27 +79,30 @@ async def _scaffold(assignment: Assignment, bench: Bench, project: Project) -> S
     scaffold = Scaffold(project.smoke, (), project.setup.strip() or None, project.protect)
     features = accepted(
         [replace(feature.task(), steps=feature.steps) for feature in project.features],
-        replace(charter, scaffold=scaffold),
-        await blocking(assignment.cache.tracked, (await assignment.save(bench)).commit),
+        replace(run_spec, scaffold=scaffold),
+        await blocking(job_context.cache.tracked, (await job_context.save(workspace)).commit),
         further=problems,
     )
     return replace(scaffold, features=features)
 
 
-async def _try_out(assignment: Assignment, bench: Bench, scaffold: Scaffold) -> None:
+async def _try_out(job_context: JobContext, workspace: Workspace, scaffold: Scaffold) -> None:
     """Run what the judge will run, while the model can still put it right."""
-    charter, change = replace(assignment.charter, scaffold=scaffold), await assignment.save(bench)
+    run_spec, change = (
+        replace(job_context.run_spec, scaffold=scaffold),
+        await job_context.save(workspace),
+    )
     if change.empty:
         raise ToolError("You have not written a skeleton yet.")
-    commands = {"set-up": charter.setup, "smoke test": charter.smoke}
+    commands = {"set-up": run_spec.setup, "smoke test": run_spec.smoke}
     try:
-        for purpose, command in (commands | {"gate": charter.mission.judge.gate}).items():
-            online = purpose == "set-up" and command == charter.mission.repo.setup
+        for purpose, command in (commands | {"gate": run_spec.mission.judge.gate}).items():
+            online = purpose == "set-up" and command == run_spec.mission.repo.setup
             if command and (
-                failure := await bench.require(purpose, "check", command, network=online)
+                failure := await workspace.require(purpose, "check", command, network=online)
             ):
                 raise ToolError(joined(f"{failure.reason}.", fenced(failure.output)))
-        await bench.restore(change.commit)
-        await require_failing_checks(bench, scaffold.features)
+        await workspace.restore(change.commit)
+        await require_failing_checks(workspace, scaffold.features)
     finally:
-        await bench.restore(change.commit)
+        await workspace.restore(change.commit)

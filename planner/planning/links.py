@@ -6,13 +6,13 @@ Editors such as `sed -i` replace a link with a copy, and others write outside th
 import os
 from collections.abc import Iterable
 
-from common.git.objects import LINK, Entry, Objects
+from common.git.objects import LINK, Objects, TreeEntry
 
 _MOST_HOPS = 40
 
 
 class Links:
-    def __init__(self, objects: Objects, entries: dict[bytes, Entry]) -> None:
+    def __init__(self, objects: Objects, entries: dict[bytes, TreeEntry]) -> None:
         self._objects, self._entries = objects, entries
 
     def followed(self, paths: Iterable[str]) -> list[str]:

@@ -9,33 +9,33 @@ from msgspec.structs import replace
 
 from common.base.text import count, one_line, some
 from common.base.threads import blocking
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.scope import patterns
 from common.domain.mission.task import Task
 from common.domain.protocol.jobs import Failed, Planned
 from common.git.cache import Cache
 from common.runtime.workspaces.find_command import MAX_TASKS, BadListing, found_paths
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.workspaces.workspace import Workspace
 from planner.planning import validate
 from planner.planning.links import Links
 
 
 async def list_tasks(
-    charter: Charter,
+    run_spec: RunSpec,
     cache: Cache,
     commit: str,
-    bench: Callable[[], AbstractAsyncContextManager[Bench]],
+    workspace: Callable[[], AbstractAsyncContextManager[Workspace]],
     covered: tuple[str, ...] = (),
 ) -> Planned | Failed:
     """`covered` are paths that earlier iterations have dealt with."""
-    planner, entries = charter.mission.planner, await blocking(cache.entries, commit)
+    planner, entries = run_spec.mission.planner, await blocking(cache.entries, commit)
     tracked, links = [os.fsdecode(path) for path in entries], Links(cache.objects, entries)
     astray: list[str] = []
     try:
         if planner.file:
-            return _from_file(charter, tracked, links)
+            return _from_file(run_spec, tracked, links)
         if planner.find:
-            async with bench() as ready:
+            async with workspace() as ready:
                 paths, said = await found_paths(ready, planner.find, tracked)
             source, listed = "planner.find", set(paths)
             # A link that is printed without its file may be what the command is after.
@@ -46,14 +46,14 @@ async def list_tasks(
             matched = [path for pattern in globs for path in validate.glob(pattern, tracked)]
             source, paths = "planner.glob", links.followed(matched)
             astray = list(dict.fromkeys(one_line(p) for p in matched if not links.target(p)))
-        return _from_paths(charter, source, paths, covered, said, astray)
+        return _from_paths(run_spec, source, paths, covered, said, astray)
     except BadListing as error:
         return Failed(error.rejection)
 
 
-def _from_file(charter: Charter, tracked: list[str], links: Links) -> Planned:
-    name = charter.mission.planner.file
-    tasks, problems = validate.resolve(charter.listed, tracked)
+def _from_file(run_spec: RunSpec, tracked: list[str], links: Links) -> Planned:
+    name = run_spec.mission.planner.file
+    tasks, problems = validate.resolve(run_spec.listed, tracked)
     if problems:
         raise BadListing(f"The tasks in {name} do not fit the repository.", "\n".join(problems))
 
@@ -62,19 +62,19 @@ def _from_file(charter: Charter, tracked: list[str], links: Links) -> Planned:
         paths = (p if p in written.paths else links.target(p) for p in task.paths)
         return replace(task, paths=tuple(dict.fromkeys(filter(None, paths))) or task.paths)
 
-    tasks = tuple(map(past_links, tasks, charter.listed))
+    tasks = tuple(map(past_links, tasks, run_spec.listed))
     return Planned(tasks, "" if tasks else f"{name} lists no tasks, so there is nothing to do")
 
 
 def _from_paths(
-    charter: Charter,
+    run_spec: RunSpec,
     source: str,
     found: list[str],
     covered: tuple[str, ...],
     said: str,
     astray: list[str],
 ) -> Planned:
-    seen, protected = frozenset(covered), patterns(charter.protect)
+    seen, protected = frozenset(covered), patterns(run_spec.protect)
     fresh = [path for path in dict.fromkeys(found) if path not in seen]
     paths = [path for path in fresh if not protected.match_file(path)]
     if odd := [one_line(path) for path in paths if re.search("[\ud800-\udfff]", path)]:
@@ -82,7 +82,7 @@ def _from_paths(
             f"{source} matched names that are not UTF-8: {some(odd)}. Rename them, "
             "leave them out, or name their folder."
         )
-    size = charter.mission.planner.group
+    size = run_spec.mission.planner.group
     groups = [tuple(paths[start : start + size]) for start in range(0, len(paths), size)]
     if len(groups) > MAX_TASKS:
         raise BadListing(

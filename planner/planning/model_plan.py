@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from common.agent import toolbox
-from common.agent.caller import Caller, Seat
+from common.agent.caller import Caller, ModelChoice
 from common.agent.loop import Agent, Brief, GaveUp
 from common.agent.prompt import (
     bullets,
@@ -22,38 +22,38 @@ from common.base.threads import blocking
 from common.domain.mission.task import Rejection, Task
 from common.domain.protocol.conversation import ToolCall
 from common.domain.protocol.jobs import Failed, PlanJob, Planned
-from common.runtime.jobs.job_context import Assignment
+from common.runtime.jobs.job_context import JobContext
 from planner.planning.proposal import Proposed, accepted, require_failing_checks
 
 
-class Entry(Proposed):
+class PlannedTask(Proposed):
     delegate: bool = False
 
 
 class Plan(Struct):
     """Submit the whole plan."""
 
-    tasks: tuple[Entry, ...]
+    tasks: tuple[PlannedTask, ...]
 
 
-async def planner_seat(assignment: Assignment) -> Caller:
-    planner = assignment.charter.mission.planner
+async def planner_choice(job_context: JobContext) -> Caller:
+    planner = job_context.run_spec.mission.planner
     assert planner.model
-    return await Caller.seated(assignment, Seat("planner", planner.model, planner.fallback))
+    return await Caller.choose(job_context, ModelChoice("planner", planner.model, planner.fallback))
 
 
-async def plan_with_model(assignment: Assignment, job: PlanJob) -> Planned | Failed:
-    head = assignment.briefing.start
-    async with assignment.bench(head, "clean") as bench:
-        caller = await planner_seat(assignment)
-        tracked = await blocking(assignment.cache.tracked, head)
+async def plan_with_model(job_context: JobContext, job: PlanJob) -> Planned | Failed:
+    head = job_context.briefing.start
+    async with job_context.workspace(head, "clean") as workspace:
+        caller = await planner_choice(job_context)
+        tracked = await blocking(job_context.cache.tracked, head)
 
         def tasks_of(plan: Plan) -> tuple[Task, ...]:
             tasks = [replace(e.task(), kind="area") if e.delegate else e.task() for e in plan.tasks]
             too_deep = not job.may_delegate and any(entry.delegate for entry in plan.tasks)
             return accepted(
                 _answering_for(job.task, tasks),
-                assignment.charter,
+                job_context.run_spec,
                 tracked,
                 within=job.task.paths if job.task else (),
                 further=["You cannot delegate any further. Give plain tasks."] if too_deep else [],
@@ -62,18 +62,18 @@ async def plan_with_model(assignment: Assignment, job: PlanJob) -> Planned | Fai
         async def submit(plan: Plan, _: ToolCall) -> str:
             tasks = tasks_of(plan)
             # Whatever the planner tried out in its worktree is not where workers will start.
-            await bench.restore(head)
-            await require_failing_checks(bench, tasks[: len(plan.tasks)])
+            await workspace.restore(head)
+            await require_failing_checks(workspace, tasks[: len(plan.tasks)])
             return f"Accepted {len(tasks)} tasks."
 
         tool = Tool("submit_plan", Plan, submit, final=True)
         brief = Brief(
             instructions("planner", "planner"),
-            _prompt(assignment, job, caller.room // 4),
-            [toolbox.bash(bench), tool, toolbox.ask_person(assignment)],
+            _prompt(job_context, job, caller.room // 4),
+            [toolbox.bash(workspace), tool, toolbox.ask_person(job_context)],
         )
         try:
-            tasks = tasks_of(tool.parse(await Agent(assignment, bench, caller, brief).run()))
+            tasks = tasks_of(tool.parse(await Agent(job_context, workspace, caller, brief).run()))
         except GaveUp as error:
             if error.rejection.cause == "request":
                 raise NightcrewError(f"the planner's model: {error}") from error
@@ -90,18 +90,18 @@ def _answering_for(parent: Task | None, tasks: list[Task]) -> list[Task]:
     return [*tasks, replace(whole, title=f"Complete: {parent.title}")]
 
 
-def _prompt(assignment: Assignment, job: PlanJob, space: int) -> str:
-    mission = assignment.charter.mission
+def _prompt(job_context: JobContext, job: PlanJob, space: int) -> str:
+    mission = job_context.run_spec.mission
     if job.task is None:
         limits = section("Tasks may change only", bullets(mission.repo.allow))
         subject = joined(limits, f"Plan iteration {job.iteration}.")
     else:
         duty = instructions("planner", "area" if job.task.kind == "area" else "narrow")
-        subject = joined(describe_task(assignment.charter, job.task), duty)
+        subject = joined(describe_task(job_context.run_spec, job.task), duty)
     return joined(
         section("The run succeeds when this exits 0", fenced(mission.done_when or "")),
         section("The check of a task that has none", fenced(mission.planner.check or "")),
-        clip(describe_lessons(assignment.briefing.lessons), space // 2),
+        clip(describe_lessons(job_context.briefing.lessons), space // 2),
         section("What has happened so far", clip(job.notes, space)),
         subject,
         instructions("planner", "delegate") if job.may_delegate else "",

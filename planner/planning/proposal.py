@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from common.agent.prompt import bullets
 from common.agent.tool import ToolError
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Task
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.workspaces.workspace import Workspace
 from common.sandbox import fill
 from planner.planning import validate
 
@@ -31,7 +31,7 @@ class Proposed(Struct):
 
 def accepted(
     tasks: Sequence[Task],
-    charter: Charter,
+    run_spec: RunSpec,
     tracked: Sequence[str],
     *,
     within: tuple[str, ...] = (),
@@ -43,25 +43,25 @@ def accepted(
         problems.append(f"A plan has at most {MAX_TASKS} tasks.")
     if not problems:
         tasks, problems = validate.resolve(tasks, tracked)
-        allow = charter.mission.repo.allow
+        allow = run_spec.mission.repo.allow
         problems += validate.out_of_scope(
-            tasks, allow=allow, protect=charter.protect, within=within, tracked=tracked
+            tasks, allow=allow, protect=run_spec.protect, within=within, tracked=tracked
         )
     _hand_back(problems)
     return tuple(tasks)
 
 
-async def require_failing_checks(bench: Bench, tasks: Sequence[Task]) -> None:
+async def require_failing_checks(workspace: Workspace, tasks: Sequence[Task]) -> None:
     """A check that passes before its task is done would prove nothing about it."""
-    problems, commit = [], bench.worktree.commit
+    problems, commit = [], workspace.worktree.commit
     passes: dict[str, bool] = {}
     for task in tasks:
         if task.check and task.kind == "feature":
             command = fill(task.check, task.paths)
             if command not in passes:
-                bench.announce(task, 1, "")
-                passes[command] = (await bench.run(command)).ok
-                await bench.restore(commit)
+                workspace.announce(task, 1, "")
+                passes[command] = (await workspace.run(command)).ok
+                await workspace.restore(commit)
             if passes[command]:
                 problems.append(
                     f"The check of {task.id} passes already. Give one that fails until the task "

@@ -11,9 +11,9 @@ NOBODY_ANSWERED = "nobody answered within"
 
 def propose_plan(state: State, now: float) -> e.Event | None:
     """A plan is put to a person whole, once every planner that can start has answered."""
-    if not state.unproposed or PLAN in state.waits or state.docket.active["plan"]:
+    if not state.unproposed or PLAN in state.waits or state.jobs.active["plan"]:
         return None
-    if not state.sound or state.board.makers_ready:
+    if not state.sound or state.tasks.makers_ready:
         return None
     return e.PlanProposed()
 

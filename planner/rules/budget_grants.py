@@ -8,7 +8,7 @@ from common.domain.mission.task import Rejection
 from common.domain.protocol import events as e
 from common.domain.protocol.jobs import ShadowJob, WorkJob
 from common.domain.state.budget import amount, broken, usage
-from common.domain.state.job_table import Posting
+from common.domain.state.job_table import JobRow
 from common.domain.state.ledger import Spend, worst_case
 from common.domain.state.state import State
 from planner.rules import shadows
@@ -24,8 +24,8 @@ def grant(state: State, now: float) -> e.Event | None:
     if not ledger.waiting:
         return None
     for call in sorted(ledger.waiting.values(), key=lambda call: _urgency(state, call)):
-        posting, cost = state.docket.all[call.job], worst_case(call)
-        if refusal := refuse(state, posting, cost):
+        job_row, cost = state.jobs.all[call.job], worst_case(call)
+        if refusal := refuse(state, job_row, cost):
             return refusal
         if ledger.out_by_model[call.model] >= ledger.throttle.get(call.model, float("inf")):
             continue
@@ -49,26 +49,26 @@ def break_standstill(state: State, now: float) -> e.Event | None:
     if not waiting or state.elapsed_at(now) - state.calls_moved < STANDSTILL_SECONDS:
         return None
     job = next(iter(waiting.values())).job
-    return e.JobReturned(job, state.docket.all[job].epoch)
+    return e.JobReturned(job, state.jobs.all[job].epoch)
 
 
-def refuse(state: State, posting: Posting, cost: Spend) -> e.Event | None:
+def refuse(state: State, job_row: JobRow, cost: Spend) -> e.Event | None:
     """What to do with a job that wants something that no amount of waiting will make fit."""
-    if isinstance(posting.job, ShadowJob):
-        return shadows.give_way(state, posting, cost)
-    if state.halt and state.docket.stops_on_halt(posting):
-        return e.JobsParked((posting.id,))
+    if isinstance(job_row.job, ShadowJob):
+        return shadows.give_way(state, job_row, cost)
+    if state.halt and state.jobs.stops_on_halt(job_row):
+        return e.JobsParked((job_row.id,))
     budget, spent = state.mission.budget, state.ledger.spent
-    card = state.card_of(posting)
-    if card and (key := broken(budget.task, state.spent_on(card) + cost)):
+    row = state.task_row_of(job_row)
+    if row and (key := broken(budget.task, state.spent_on(row) + cost)):
         limit = amount(key, getattr(budget.task, key))
         return e.TaskRejected(
-            card.id, Rejection("budget", f"budget.task.{key} ({limit}) is used up")
+            row.id, Rejection("budget", f"budget.task.{key} ({limit}) is used up")
         )
     if key := broken(budget, spent + cost):
         limit, used, more = (amount(key, getattr(of, key)) for of in (budget, spent, cost))
         shortfall = f"budget.{key} is {limit}: {used} is used, and the next call may take {more}"
-        return e.JobsParked((posting.id,), shortfall)
+        return e.JobsParked((job_row.id,), shortfall)
     return None
 
 
@@ -99,8 +99,8 @@ def _kept_for_others(state: State, cost: Spend) -> Spend:
     """When money is short, a new attempt waits until it and those under way could all finish."""
     ledger = state.ledger
     under_way = sum(
-        isinstance(posting.job, WorkJob) and (job in ledger.by_job or posting.call in ledger.out)
-        for job, posting in state.docket.running.items()
+        isinstance(job_row.job, WorkJob) and (job in ledger.by_job or job_row.call in ledger.out)
+        for job, job_row in state.jobs.running.items()
     )
     if not under_way:
         return Spend()

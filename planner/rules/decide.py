@@ -10,7 +10,7 @@ from common.domain.protocol import events as e
 from common.domain.protocol.jobs import JudgeJob, PlanJob, WorkJob
 from common.domain.state.phases import Again, Interrupted, Ready, Rejected, Worked
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 from planner.rules import approvals, budget_grants, iteration, notes, pilot, safeguards, shadows
 from planner.rules.merge_queue import rules as merge_queue
 from planner.rules.retries import remedy
@@ -41,80 +41,80 @@ def _may_begin_early(state: State) -> bool:
 
 
 def _judge_changes(state: State, now: float) -> e.Event | None:
-    card = state.board.first(Worked)
-    if card is None or (state.mission.judge.model and not (state.sound or state.landings)):
+    row = state.tasks.first(Worked)
+    if row is None or (state.mission.judge.model and not (state.sound or state.landings)):
         return None
-    assert isinstance(card.phase, Worked)
+    assert isinstance(row.phase, Worked)
     job = JudgeJob(
-        state.docket.next_id(),
-        card.task,
-        card.attempts,
-        card.phase.change,
-        by_model=state.mission.rung(card.rung).model is not None,
-        retried=any(s.rejection.cause not in ("setup", "crash") for s in card.setbacks),
+        state.jobs.next_id(),
+        row.task,
+        row.attempts,
+        row.phase.change,
+        by_model=state.mission.rung(row.rung).model is not None,
+        retried=any(s.rejection.cause not in ("setup", "crash") for s in row.setbacks),
     )
     return e.JobIssued(job)
 
 
 def _remedy_rejections(state: State, now: float) -> e.Event | None:
-    card = state.board.first(Rejected)
+    row = state.tasks.first(Rejected)
     begun = state.sound or state.landings
-    return remedy(state, card) if card and begun and not state.halt else None
+    return remedy(state, row) if row and begun and not state.halt else None
 
 
 def _resume_tasks(state: State, now: float) -> e.Event | None:
-    card = state.board.first(Interrupted)
-    return e.TaskResumed(card.id) if card and state.sound and not state.halt else None
+    row = state.tasks.first(Interrupted)
+    return e.TaskResumed(row.id) if row and state.sound and not state.halt else None
 
 
 def _start_tasks(state: State, now: float) -> e.Event | None:
     if state.halt or not (state.sound or _may_begin_early(state)):
         return None
     if state.iteration.cut:
-        card = state.board.first(Ready) or state.board.first(Again)
-        return e.TaskEnded(card.id, "cancelled", "the judge ended the iteration") if card else None
+        row = state.tasks.first(Ready) or state.tasks.first(Again)
+        return e.TaskEnded(row.id, "cancelled", "the judge ended the iteration") if row else None
     if state.pilot_size and state.pilot is None and (sample := pilot.choose(state)):
         return sample
-    card = _next_to_start(state)
-    if card is None:
+    row = _next_to_start(state)
+    if row is None:
         return None
-    if card.task.kind == "area":
-        may_delegate = len(card.lineage()) < state.mission.planner.depth
-        account = notes.for_area(state, card)
-        plan = PlanJob(state.docket.next_id(), card.iteration, card.task, may_delegate, account)
+    if row.task.kind == "area":
+        may_delegate = len(row.lineage()) < state.mission.planner.depth
+        account = notes.for_area(state, row)
+        plan = PlanJob(state.jobs.next_id(), row.iteration, row.task, may_delegate, account)
         return e.JobIssued(plan)
     job = WorkJob(
-        state.docket.next_id(),
-        card.task,
-        card.attempts + 1,
-        card.rung,
-        notes.setbacks(state, card),
-        notes.for_worker(state, card),
+        state.jobs.next_id(),
+        row.task,
+        row.attempts + 1,
+        row.rung,
+        notes.setbacks(state, row),
+        notes.for_worker(state, row),
         early=not state.sound,
     )
     return e.JobIssued(job)
 
 
-def _next_to_start(state: State) -> Card | None:
-    if not budget_grants.out_of_retries(state) and (card := state.board.first(Again)):
-        return card
-    return pilot.next_ready(state) if state.pilot_size else state.board.first(Ready)
+def _next_to_start(state: State) -> TaskRow | None:
+    if not budget_grants.out_of_retries(state) and (row := state.tasks.first(Again)):
+        return row
+    return pilot.next_ready(state) if state.pilot_size else state.tasks.first(Ready)
 
 
 def _come_to_rest(state: State, now: float) -> e.Event | None:
     """With no job out and none to issue, the run stops, waits, or closes its iteration."""
-    if state.docket.queued or state.docket.running:
+    if state.jobs.queued or state.jobs.running:
         return None
     if state.halt:
         return e.RunStopped(state.halt)
-    if state.shortfall and state.docket.parked:
+    if state.shortfall and state.jobs.parked:
         return e.RunStopped(e.Halt("budget", state.shortfall))
-    if state.board.lane(Again):
+    if state.tasks.lane(Again):
         limit = state.mission.budget.retries
         return e.RunStopped(e.Halt("budget", f"budget.retries ({limit}) is used up"))
     if state.waits:
         return approvals.stop_or_wait(state)
-    if not state.board.open():
+    if not state.tasks.open():
         return iteration.close(state)
     return e.RunStopped(e.Halt("pilot", "the pilot is done"))
 

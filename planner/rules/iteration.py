@@ -6,7 +6,7 @@ from common.domain.protocol import events as e
 from common.domain.protocol.jobs import Accept, Audited, AuditJob, EndIteration, PlanJob, Retry
 from common.domain.state.phases import UNFINISHED
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 from planner.rules import notes, rechecks
 
 SKELETON = Task("skeleton", "Set up the project's skeleton", kind="skeleton")
@@ -21,11 +21,11 @@ def plan(state: State, now: float) -> e.Event | None:
     # Finding paths is free and runs beside the first gate. A model waits for that gate to pass.
     if planner.model and not state.sound:
         return None
-    job = state.docket.next_id()
+    job = state.jobs.next_id()
     if planner.model:
         account = notes.for_iteration(state)
         return e.JobIssued(PlanJob(job, iteration.number, None, planner.depth > 0, account))
-    covered = {path for card in state.board.cards.values() for path in card.task.paths}
+    covered = {path for row in state.tasks.rows.values() for path in row.task.paths}
     return e.JobIssued(PlanJob(job, iteration.number, covered=tuple(sorted(covered))))
 
 
@@ -37,7 +37,7 @@ def close(state: State) -> e.Event:
     review = bool(mission.judge.model) and claimed and not (iteration.cut or iteration.sent_back)
     if iteration.audit is None and ((due := rechecks.due(state)) or mission.done_when or review):
         account = notes.for_audit(state) if review else ""
-        job = AuditJob(state.docket.next_id(), iteration.number, review, account, due)
+        job = AuditJob(state.jobs.next_id(), iteration.number, review, account, due)
         return e.JobIssued(job)
 
     audit = iteration.audit or Audited()
@@ -62,9 +62,9 @@ def close(state: State) -> e.Event:
 def _if_nothing_changed(state: State) -> str | None:
     if state.head != state.base:
         return None
-    if not state.board.cards:
+    if not state.tasks.rows:
         return f"nothing changed: {state.iteration.remark or 'there are no tasks'}"
-    return f"nothing changed: none of its {count(len(state.board.cards), 'task')} made a commit"
+    return f"nothing changed: none of its {count(len(state.tasks.rows), 'task')} made a commit"
 
 
 def _what_is_missing(state: State, audit: Audited) -> str | None:
@@ -75,7 +75,7 @@ def _what_is_missing(state: State, audit: Audited) -> str | None:
         reasons.append(f"the judge ended the iteration: {state.iteration.cut}")
     if left := unfinished(state):
         reasons.append(f"{count(len(left), 'task')} did not land")
-    if broken := [card.id for card in rechecks.broken_features(state)]:
+    if broken := [row.id for row in rechecks.broken_features(state)]:
         reasons.append(f"{count(len(broken), 'feature')} landed and then broke: {some(broken)}")
     match audit.verdict:
         case EndIteration(reason):
@@ -87,18 +87,18 @@ def _what_is_missing(state: State, audit: Audited) -> str | None:
     return "; ".join(reasons) or None
 
 
-def unfinished(state: State) -> list[Card]:
+def unfinished(state: State) -> list[TaskRow]:
     """A model's newer plan replaces its older ones. Any other list of tasks stands whole."""
-    cards, planner = list(state.board.cards.values()), state.mission.planner
-    if planner.model and not planner.initialize and cards:
-        newest = max(card.iteration for card in cards)
+    rows, planner = list(state.tasks.rows.values()), state.mission.planner
+    if planner.model and not planner.initialize and rows:
+        newest = max(row.iteration for row in rows)
         # No plan has made up for a task that a person reopened since.
-        cards = [
-            card
-            for card in cards
-            if any(max(other.iteration, other.reopened_in) >= newest for other in card.lineage())
+        rows = [
+            row
+            for row in rows
+            if any(max(other.iteration, other.reopened_in) >= newest for other in row.lineage())
         ]
-    return [card for card in cards if card.label in UNFINISHED]
+    return [row for row in rows if row.label in UNFINISHED]
 
 
 def _could_plan_more(state: State, audit: Audited) -> bool:

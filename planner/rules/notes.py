@@ -10,59 +10,59 @@ from common.domain.mission.task import Setback
 from common.domain.protocol.jobs import EndIteration, Failed, Retry
 from common.domain.state.phases import UNFINISHED, Ended
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 from common.test_runners.evidence import shorten
 
 MAX_BYTES = 12_000
 SETBACKS_SHOWN = 2
 
 
-def setbacks(state: State, card: Card) -> tuple[Setback, ...]:
+def setbacks(state: State, row: TaskRow) -> tuple[Setback, ...]:
     """A task's latest refusals. A new part has the one that led to the split."""
-    owner = next((other for other in card.lineage() if other.setbacks), card)
+    owner = next((other for other in row.lineage() if other.setbacks), row)
     latest = owner.setbacks[-SETBACKS_SHOWN:]
     # A repair must not lose sight of the failure that it is for.
-    if card.task.kind == "repair" and all(s.rejection.cause != "gate" for s in latest):
+    if row.task.kind == "repair" and all(s.rejection.cause != "gate" for s in latest):
         latest[0] = next(s for s in reversed(owner.setbacks) if s.rejection.cause == "gate")
     return tuple(_with_job(state, owner, setback) for setback in latest)
 
 
-def _with_job(state: State, card: Card, setback: Setback) -> Setback:
+def _with_job(state: State, row: TaskRow, setback: Setback) -> Setback:
     """A worker knows nothing of the task's earlier jobs, so it is told which one has the output."""
     rejection = setback.rejection
     if rejection.output and not rejection.job:
-        for job in reversed(card.jobs):
-            result = state.docket.all[job].result
+        for job in reversed(row.jobs):
+            result = state.jobs.all[job].result
             if isinstance(result, Retry | Failed) and result.rejection == rejection:
                 return replace(setback, rejection=replace(rejection, job=job))
     return setback
 
 
-def for_worker(state: State, card: Card) -> str:
-    before = (state.board.cards[task] for task in card.task.after[:10])
+def for_worker(state: State, row: TaskRow) -> str:
+    before = (state.tasks.rows[task] for task in row.task.after[:10])
     return _account(other for other in before if other.handoff)
 
 
-def for_narrowing(card: Card) -> str:
+def for_narrowing(row: TaskRow) -> str:
     room = MAX_BYTES // (SETBACKS_SHOWN + 1)
     refusals = [
         f"Attempt {s.attempt}: {s.rejection.reason}\n{shorten(s.rejection.output, room)}"
-        for s in card.setbacks[-SETBACKS_SHOWN:]
+        for s in row.setbacks[-SETBACKS_SHOWN:]
     ]
-    return clip("\n\n".join([_account([card]), *refusals]), MAX_BYTES)
+    return clip("\n\n".join([_account([row]), *refusals]), MAX_BYTES)
 
 
-def for_area(state: State, area: Card) -> str:
+def for_area(state: State, area: TaskRow) -> str:
     """The handoffs of earlier tasks that this area's planner owned, or that lie in its paths."""
 
-    def owned(card: Card) -> bool:
-        owners = (other for other in card.lineage()[1:] if other.task.kind == "area")
+    def owned(row: TaskRow) -> bool:
+        owners = (other for other in row.lineage()[1:] if other.task.kind == "area")
         return any(owner.task.title == area.task.title for owner in owners) or any(
-            within(path, area.task.paths) for path in card.task.paths
+            within(path, area.task.paths) for path in row.task.paths
         )
 
-    ended = state.board.lane(Ended).values()
-    return _account(card for card in ended if card.id in area.task.after or owned(card))
+    ended = state.tasks.lane(Ended).values()
+    return _account(row for row in ended if row.id in area.task.after or owned(row))
 
 
 def for_iteration(state: State) -> str:
@@ -80,28 +80,28 @@ def for_iteration(state: State) -> str:
             findings.append(f"The judge says that the work drifts: {reason}")
         case _:
             pass
-    return "\n\n".join([*findings, _account(state.board.cards.values())])
+    return "\n\n".join([*findings, _account(state.tasks.rows.values())])
 
 
 def for_audit(state: State) -> str:
     """Outcomes only: a judge never hears what the workers claim."""
-    return _account(state.board.cards.values(), handoffs=False)
+    return _account(state.tasks.rows.values(), handoffs=False)
 
 
-def _account(cards: Iterable[Card], *, handoffs: bool = True) -> str:
+def _account(rows: Iterable[TaskRow], *, handoffs: bool = True) -> str:
     """A line for each task, the newest and the unfinished first, until the space is used."""
-    listed = [card for card in cards if card.label != "split"]
-    listed.sort(key=lambda card: (-card.iteration, card.label not in UNFINISHED))
+    listed = [row for row in rows if row.label != "split"]
+    listed.sort(key=lambda row: (-row.iteration, row.label not in UNFINISHED))
     lines: list[str] = []
     room = MAX_BYTES
-    for card in listed:
-        line = f"- {card.id} ({card.label}): {one_line(card.task.title)}"
-        if card.parent and card.parent.task.kind == "area":
-            line += f" [area: {one_line(card.parent.task.title)}]"
-        if isinstance(card.phase, Ended) and card.phase.reason:
-            line += f"\n  Why: {one_line(card.phase.reason, 300)}"
-        if handoffs and card.handoff:
-            line += f"\n  Handoff: {one_line(card.handoff, 800)}"
+    for row in listed:
+        line = f"- {row.id} ({row.label}): {one_line(row.task.title)}"
+        if row.parent and row.parent.task.kind == "area":
+            line += f" [area: {one_line(row.parent.task.title)}]"
+        if isinstance(row.phase, Ended) and row.phase.reason:
+            line += f"\n  Why: {one_line(row.phase.reason, 300)}"
+        if handoffs and row.handoff:
+            line += f"\n  Handoff: {one_line(row.handoff, 800)}"
         if (room := room - len(line)) < 0:
             lines.append(f"- and {len(listed) - len(lines)} more")
             break

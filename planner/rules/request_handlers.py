@@ -4,16 +4,16 @@ from common.base.text import one_line
 from common.domain.protocol import events as e
 from common.domain.protocol.jobs import GateJob
 from common.domain.protocol.requests import (
-    Answer,
-    Ask,
     Briefing,
     Claim,
     LetGo,
     Proceed,
     Reserve,
+    SchedulerReply,
+    SchedulerRequest,
     UseTool,
 )
-from common.domain.state.job_table import Posting
+from common.domain.state.job_table import JobRow
 from common.domain.state.ledger import Spend
 from common.domain.state.state import State
 from planner.rules.budget_grants import refuse
@@ -21,36 +21,36 @@ from planner.rules.budget_grants import refuse
 UPGRADE_SECONDS = 120.0
 
 
-def admit(state: State, ask: Ask) -> e.Event | None:
+def admit(state: State, ask: SchedulerRequest) -> e.Event | None:
     """What to write down about an ask. Nothing, if it is a repeat or its job has moved on."""
     match ask:
         case Claim():
-            posting = _claimable(state, ask)
-            if posting and ask.format < e.FORMAT:
+            job_row = _claimable(state, ask)
+            if job_row and ask.format < e.FORMAT:
                 return _halt_if_only_older_processes_come(state, ask)
-            if posting and not (posting.claimed and posting.claimed.claim == ask.id):
+            if job_row and not (job_row.claimed and job_row.claimed.claim == ask.id):
                 return e.JobClaimed(ask.job, ask.holder, ask.id, ask.message)
         case Reserve():
-            posting = _held(state, ask.call.job, ask.epoch)
-            if posting and ask.call.id not in posting.calls:
+            job_row = _held(state, ask.call.job, ask.epoch)
+            if job_row and ask.call.id not in job_row.calls:
                 return e.CallRequested(ask.call)
         case UseTool():
-            posting = _held(state, ask.job, ask.epoch)
-            if posting and ask.key not in posting.tools:
-                return refuse(state, posting, Spend(tool_calls=1)) or e.ToolGranted(
+            job_row = _held(state, ask.job, ask.epoch)
+            if job_row and ask.key not in job_row.tools:
+                return refuse(state, job_row, Spend(tool_calls=1)) or e.ToolGranted(
                     ask.job, ask.key
                 )
     return None
 
 
-def answer(state: State, ask: Ask) -> Answer | None:
+def answer(state: State, ask: SchedulerRequest) -> SchedulerReply | None:
     """The answer to an ask that has been admitted. None while a call waits for its turn."""
     match ask:
         case Claim():
-            posting = _claimable(state, ask)
-            if posting and posting.claimed and posting.claimed.claim == ask.id:
-                return _briefing(state, posting, ask.version)
-            return LetGo(obsolete=posting is None)
+            job_row = _claimable(state, ask)
+            if job_row and job_row.claimed and job_row.claimed.claim == ask.id:
+                return _briefing(state, job_row, ask.version)
+            return LetGo(obsolete=job_row is None)
         case Reserve():
             if not _held(state, ask.call.job, ask.epoch):
                 return LetGo()
@@ -61,7 +61,7 @@ def answer(state: State, ask: Ask) -> Answer | None:
             return Proceed() if _held(state, ask.job, ask.epoch) else LetGo()
 
 
-def wants_content(state: State, ask: Ask) -> bool:
+def wants_content(state: State, ask: SchedulerRequest) -> bool:
     """Whether it is a good claim of a gate job that has no content yet."""
     if not isinstance(ask, Claim) or ask.job not in state.merging.unassigned:
         return False
@@ -70,7 +70,7 @@ def wants_content(state: State, ask: Ask) -> bool:
 
 def _halt_if_only_older_processes_come(state: State, claim: Claim) -> e.Event | None:
     """They get no job, since they would misread it. In a rolling upgrade, newer ones soon come."""
-    if state.halt or state.docket.running or state.now - state.progressed < UPGRADE_SECONDS:
+    if state.halt or state.jobs.running or state.now - state.progressed < UPGRADE_SECONDS:
         return None
     reason = (
         f"{one_line(claim.holder)} reads format {claim.format}, and this run is stored in format "
@@ -79,28 +79,28 @@ def _halt_if_only_older_processes_come(state: State, claim: Claim) -> e.Event | 
     return e.RunStopped(e.Halt("environment", reason))
 
 
-def _claimable(state: State, claim: Claim) -> Posting | None:
-    posting = state.docket.queued.get(claim.job) or state.docket.running.get(claim.job)
-    if posting is None or posting.ticket != claim.ticket:
+def _claimable(state: State, claim: Claim) -> JobRow | None:
+    job_row = state.jobs.queued.get(claim.job) or state.jobs.running.get(claim.job)
+    if job_row is None or job_row.ticket != claim.ticket:
         return None
-    if posting.status == "running" and posting.claimed and posting.claimed.message != claim.message:
+    if job_row.status == "running" and job_row.claimed and job_row.claimed.message != claim.message:
         return None
-    return posting
+    return job_row
 
 
-def _held(state: State, job: str, epoch: int) -> Posting | None:
-    posting = state.docket.running.get(job)
-    return posting if posting and posting.epoch == epoch else None
+def _held(state: State, job: str, epoch: int) -> JobRow | None:
+    job_row = state.jobs.running.get(job)
+    return job_row if job_row and job_row.epoch == epoch else None
 
 
-def _briefing(state: State, posting: Posting, known_version: int) -> Briefing:
-    assert posting.start
+def _briefing(state: State, job_row: JobRow, known_version: int) -> Briefing:
+    assert job_row.start
     return Briefing(
-        posting.epoch,
-        posting.start,
+        job_row.epoch,
+        job_row.start,
         state.version,
-        None if known_version == state.version else state.charter,
+        None if known_version == state.version else state.run_spec,
         tuple(state.lessons),
-        dict(posting.answers),
-        posting.job if isinstance(posting.job, GateJob) else None,
+        dict(job_row.answers),
+        job_row.job if isinstance(job_row.job, GateJob) else None,
     )

@@ -9,7 +9,7 @@ from common.domain.protocol import events as e
 from common.domain.protocol.jobs import PlanJob
 from common.domain.state.phases import Rejected
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 from planner.rules import notes
 
 # A person or a ceiling said no, and another attempt would not change that.
@@ -19,42 +19,40 @@ _NOT_ON_THIS_RUNG = ("request", "refusal")
 _INITIALIZER = Rung(model="planner")
 
 
-def remedy(state: State, card: Card) -> e.Event:
-    assert isinstance(card.phase, Rejected)
-    rejection, mission = card.phase.rejection, state.mission
-    failed = e.TaskEnded(card.id, "failed", rejection.reason, rejection.cause)
+def remedy(state: State, row: TaskRow) -> e.Event:
+    assert isinstance(row.phase, Rejected)
+    rejection, mission = row.phase.rejection, state.mission
+    failed = e.TaskEnded(row.id, "failed", rejection.reason, rejection.cause)
     if rejection.cause in _FINAL or state.iteration.cut:
         return failed
 
-    ladder = (_INITIALIZER,) if card.task.kind == "skeleton" else mission.worker
-    rung = min(card.rung, len(ladder) - 1)
+    ladder = (_INITIALIZER,) if row.task.kind == "skeleton" else mission.worker
+    rung = min(row.rung, len(ladder) - 1)
     about_the_work = KINDS[rejection.cause] not in ("environment", "provider")
-    split = about_the_work and _divisible(state, card.task, ladder[rung])
-    if split and card.task.kind == "group":
-        return e.TaskSplit(card.id, _parts(card.task, rejection))
+    split = about_the_work and _divisible(state, row.task, ladder[rung])
+    if split and row.task.kind == "group":
+        return e.TaskSplit(row.id, _parts(row.task, rejection))
 
     limit = mission.budget.task.retries
-    if limit is not None and card.retries >= limit:
+    if limit is not None and row.retries >= limit:
         return failed
-    if card.tries_on_rung < ladder[rung].tries and rejection.cause not in _NOT_ON_THIS_RUNG:
-        return e.TaskRetried(card.id, rung)
-    if about_the_work and _worth_replanning(state, card):
-        account = notes.for_narrowing(card)
-        return e.JobIssued(
-            PlanJob(state.docket.next_id(), card.iteration, card.task, notes=account)
-        )
+    if row.tries_on_rung < ladder[rung].tries and rejection.cause not in _NOT_ON_THIS_RUNG:
+        return e.TaskRetried(row.id, rung)
+    if about_the_work and _worth_replanning(state, row):
+        account = notes.for_narrowing(row)
+        return e.JobIssued(PlanJob(state.jobs.next_id(), row.iteration, row.task, notes=account))
     for higher in range(rung + 1, len(ladder)):
-        if ladder[higher].model or card.task.kind != "repair":
-            return e.TaskRetried(card.id, higher)
+        if ladder[higher].model or row.task.kind != "repair":
+            return e.TaskRetried(row.id, higher)
     # Somebody put these paths in one task, and they may pass only together. So this comes last.
-    return e.TaskSplit(card.id, _parts(card.task, rejection)) if split else failed
+    return e.TaskSplit(row.id, _parts(row.task, rejection)) if split else failed
 
 
 def _divisible(state: State, task: Task, rung: Rung) -> bool:
     """Whether some of the task's paths can be worked on and checked without the others."""
     if len(task.paths) < 2 or task.kind == "repair" or state.mission.planner.model:
         return False
-    return task.kind == "group" or "{paths}" in (state.charter.check(task) or rung.command or "")
+    return task.kind == "group" or "{paths}" in (state.run_spec.check(task) or rung.command or "")
 
 
 def _parts(task: Task, rejection: Rejection) -> tuple[Task, ...]:
@@ -80,7 +78,7 @@ def _parts(task: Task, rejection: Rejection) -> tuple[Task, ...]:
     )
 
 
-def _worth_replanning(state: State, card: Card) -> bool:
+def _worth_replanning(state: State, row: TaskRow) -> bool:
     """A planner model is asked once for a task, and never for the parts that it then made."""
-    asked = any(other.narrowed and other.task.kind != "area" for other in card.lineage())
-    return bool(state.mission.planner.model) and card.task.kind == "feature" and not asked
+    asked = any(other.narrowed and other.task.kind != "area" for other in row.lineage())
+    return bool(state.mission.planner.model) and row.task.kind == "feature" and not asked

@@ -20,16 +20,16 @@ UNTRIED_PATIENCE = 20.0
 def keep_time(state: State, now: float) -> e.Event | None:
     budget = state.mission.budget
     if budget.time and state.elapsed_at(now) >= span(budget.time):
-        if jobs := (*state.docket.running, *state.docket.queued):
+        if jobs := (*state.jobs.running, *state.jobs.queued):
             return e.JobsParked(jobs)
         return e.RunStopped(e.Halt("budget", f"budget.time ({budget.time}) is used up"))
     if budget.task.time:
         limit, elapsed = span(budget.task.time), state.elapsed_at(now)
-        for posting in state.docket.running.values():
-            card = state.card_of(posting)
-            if card and card.seconds + posting.seconds + elapsed - posting.began >= limit:
+        for job_row in state.jobs.running.values():
+            row = state.task_row_of(job_row)
+            if row and row.seconds + job_row.seconds + elapsed - job_row.began >= limit:
                 reason = f"budget.task.time ({budget.task.time}) is used up"
-                return e.TaskRejected(card.id, Rejection("budget", reason))
+                return e.TaskRejected(row.id, Rejection("budget", reason))
     return None
 
 
@@ -39,9 +39,9 @@ def trip_breaker(state: State, now: float) -> e.Event | None:
     budget, streak = state.mission.budget, state.streak
     # A broken base is told as such, and changes that the gate refused together fail together.
     waits = not (state.sound or state.landings) or (
-        streak.rejection and streak.rejection.cause == "gate" and state.board.lane(Rejected)
+        streak.rejection and streak.rejection.cause == "gate" and state.tasks.lane(Rejected)
     )
-    if (last := streak.rejection) and state.board.open() and not waits:
+    if (last := streak.rejection) and state.tasks.open() and not waits:
         kind = KINDS[last.cause]
         limit = min(budget.breaker, ENVIRONMENT_STREAK) if kind == "environment" else budget.breaker
         if streak.length >= limit:
@@ -67,10 +67,10 @@ def trip_breaker(state: State, now: float) -> e.Event | None:
 
 
 def give_up_on_killers(state: State, now: float) -> e.Event | None:
-    for posting in state.docket.running.values():
-        if posting.deaths >= MAX_DEATHS:
-            reason = f"{posting.deaths} processes in a row died while they held this job"
-            return e.JobFinished(posting.id, Failed(Rejection("crash", reason)))
+    for job_row in state.jobs.running.values():
+        if job_row.deaths >= MAX_DEATHS:
+            reason = f"{job_row.deaths} processes in a row died while they held this job"
+            return e.JobFinished(job_row.id, Failed(Rejection("crash", reason)))
     return None
 
 
@@ -78,9 +78,11 @@ def park_when_halted(state: State, now: float) -> e.Event | None:
     """Take back what has not begun. An agent at work is parked when it next asks for something."""
     if not state.halt:
         return None
-    docket, ledger = state.docket, state.ledger
-    if docket.depth["work"] or docket.depth["plan"]:
-        return e.JobsParked(tuple(j for j, p in docket.queued.items() if docket.stops_on_halt(p)))
+    job_table, ledger = state.jobs, state.ledger
+    if job_table.depth["work"] or job_table.depth["plan"]:
+        return e.JobsParked(
+            tuple(j for j, p in job_table.queued.items() if job_table.stops_on_halt(p))
+        )
     # A judge would otherwise hold the run open while it waits for a provider that is down.
     hopeless = tuple(call.job for call in ledger.waiting.values() if call.role in ledger.outages)
     return e.JobsParked(hopeless) if hopeless else None

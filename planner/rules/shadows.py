@@ -3,7 +3,7 @@
 from common.domain.protocol import events as e
 from common.domain.protocol.jobs import JudgeJob, Shadowed, ShadowJob
 from common.domain.state.budget import broken, span
-from common.domain.state.job_table import Posting
+from common.domain.state.job_table import JobRow
 from common.domain.state.ledger import Spend, worst_case
 from common.domain.state.state import State
 
@@ -17,16 +17,16 @@ PATIENCE_SECONDS = 30.0
 def ask(state: State, now: float) -> e.Event | None:
     if not state.unshadowed or not (state.sound or state.landings):
         return None
-    judged = state.docket.all[next(iter(state.unshadowed))].job
+    judged = state.jobs.all[next(iter(state.unshadowed))].job
     assert isinstance(judged, JudgeJob)
-    return e.JobIssued(ShadowJob(state.docket.next_id(), judged.id, judged.task, judged.change))
+    return e.JobIssued(ShadowJob(state.jobs.next_id(), judged.id, judged.task, judged.change))
 
 
 def abandon(state: State, now: float) -> e.Event | None:
     """Even in the middle of a call, since nothing may wait for a shadow for long."""
     if not state.shadowing:
         return None
-    active, elapsed, limit = state.docket.active, state.elapsed_at(now), state.mission.budget.time
+    active, elapsed, limit = state.jobs.active, state.elapsed_at(now), state.mission.budget.time
     if state.halt or state.shortfall:
         why = "the run was stopping"
     elif not state.mission.judge.shadow:
@@ -40,7 +40,7 @@ def abandon(state: State, now: float) -> e.Event | None:
     return e.JobFinished(next(iter(state.shadowing)), Shadowed(None, why))
 
 
-def give_way(state: State, posting: Posting, cost: Spend) -> e.Event | None:
+def give_way(state: State, job_row: JobRow, cost: Spend) -> e.Event | None:
     """End a shadow's job where any other would wait, or stop the run."""
     ledger, budget = state.ledger, state.mission.budget
     own = sum((worst_case(c) for c in ledger.out.values() if c.role == "shadow"), _spent(state))
@@ -52,7 +52,7 @@ def give_way(state: State, posting: Posting, cost: Spend) -> e.Event | None:
         why = f"its model kept failing: {outage.reason}"
     else:
         return None
-    return e.JobFinished(posting.id, Shadowed(None, why))
+    return e.JobFinished(job_row.id, Shadowed(None, why))
 
 
 def _spent(state: State) -> Spend:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from common.domain.fold.fold import apply
 from common.domain.fold.replay import Replay
-from common.domain.protocol.events import FORMAT, Entry, Event, SchedulerStarted
-from common.domain.protocol.requests import Ask, Claim
+from common.domain.protocol.events import FORMAT, Event, LogEntry, SchedulerStarted
+from common.domain.protocol.requests import Claim, SchedulerRequest
 from common.domain.state.state import CLOCK_ENTRY_SECONDS
 from planner.rules.decide import decide
 from planner.rules.merge_queue.rules import assign
@@ -27,11 +27,11 @@ def due(replay: Replay, now: float) -> bool:
 
 def take_turn(
     replay: Replay,
-    asks: Iterable[Ask],
+    asks: Iterable[SchedulerRequest],
     now: float,
     taking_over: str | None = None,
     found: Iterable[Event] = (),
-) -> Entry:
+) -> LogEntry:
     """Bring the replay's state forward, and return the entry that lets others do the same.
 
     `found` is what a scheduler that takes over has found wrong on the bus.
@@ -67,4 +67,4 @@ def take_turn(
             record(assign(state, claim.job, now))
         record(admit(state, claim))
         decide_all()
-    return Entry(FORMAT, now, tuple(events), replay.seen)
+    return LogEntry(FORMAT, now, tuple(events), replay.seen)

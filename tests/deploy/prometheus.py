@@ -34,8 +34,10 @@ def panels():
             query = query.replace(name, value)
         return query
 
-    board = json.loads((ROOT / "deploy/grafana/nightcrew.json").read_text())
-    return {p["title"]: [filled(t["expr"]) for t in p.get("targets", ())] for p in board["panels"]}
+    task_table = json.loads((ROOT / "deploy/grafana/nightcrew.json").read_text())
+    return {
+        p["title"]: [filled(t["expr"]) for t in p.get("targets", ())] for p in task_table["panels"]
+    }
 
 
 class Prometheus:

@@ -74,14 +74,14 @@ def mail_server():
     """Yields its URL, and the list that letters arrive in."""
     letters = []
 
-    class Keeper:
+    class ScheduleLoop:
         async def handle_DATA(self, server, session, envelope):
             letters.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
             return "250 OK"
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    controller = Controller(Keeper(), "127.0.0.1", port, server_hostname="localhost")
+    controller = Controller(ScheduleLoop(), "127.0.0.1", port, server_hostname="localhost")
     controller.start()
     try:
         yield f"smtp://127.0.0.1:{port}", letters

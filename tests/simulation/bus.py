@@ -7,28 +7,28 @@ from typing import get_args
 
 import msgspec
 
-from common.domain.protocol.events import Entry
+from common.domain.protocol.events import LogEntry
 from common.domain.protocol.jobs import Queue, Ticket, queue_of
 from tests.simulation.kernel import Kernel
 
 LEASE_SECONDS = 10.0
 
-_decoder = msgspec.json.Decoder(Entry)
+_decoder = msgspec.json.Decoder(LogEntry)
 
 
 class Log:
-    def __init__(self, appended: Callable[[int, Entry], None], *, encoded: bool) -> None:
-        self.entries: list[Entry] = []
+    def __init__(self, appended: Callable[[int, LogEntry], None], *, encoded: bool) -> None:
+        self.entries: list[LogEntry] = []
         self._appended, self._encoded, self._last_decision = appended, encoded, 0
 
-    def append(self, entry: Entry) -> int:
+    def append(self, entry: LogEntry) -> int:
         if self._encoded:
             entry = _decoder.decode(msgspec.json.encode(entry))
         self.entries.append(entry)
         self._appended(len(self.entries), entry)
         return len(self.entries)
 
-    def decide(self, entry: Entry, after: int) -> int | None:
+    def decide(self, entry: LogEntry, after: int) -> int | None:
         """None if another scheduler has written since `after`."""
         if after != self._last_decision:
             return None

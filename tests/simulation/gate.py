@@ -10,12 +10,12 @@ from random import Random
 from msgspec.structs import replace
 
 from common.domain.mission.mission import JudgeSpec
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import FailedTest, Rejection
-from common.domain.protocol.jobs import Clue, Gated, GateJob, Tally
+from common.domain.protocol.jobs import Clue, Gated, GateJob, ProbeTally
 from common.sandbox import Outcome
 from judge.gate import junit
-from judge.gate.gate_outcome import Observed, assess
+from judge.gate.gate_outcome import GateObservation, assess
 from tests.simulation.kernel import require
 from tests.simulation.repository import Commit, Repository
 
@@ -59,18 +59,18 @@ class Gate:
         self.is_down: Callable[[GateJob], bool] = lambda job: False
         self.seconds, self.began = 1.0, 0.0
 
-    def run(self, job: GateJob, charter: Charter) -> Gated:
+    def run(self, job: GateJob, run_spec: RunSpec) -> Gated:
         stacked = self.repository.stack(job)
         if job.purpose == "stack" or (job.candidates and not stacked.commits):
             return stacked
         stacked = replace(stacked, seconds=self.seconds, cores=0.1)
         stacked = replace(stacked, began=self.began, ended=self.began + self.seconds)
         if job.tests:
-            return self._probe(job, charter, stacked)
-        failing = self._failing(job, charter, stacked.head)
-        passed, new = self._assess(job, charter, failing)
+            return self._probe(job, run_spec, stacked)
+        failing = self._failing(job, run_spec, stacked.head)
+        passed, new = self._assess(job, run_spec, failing)
         if passed:
-            self.passed.add((stacked.head, rules_of(charter.mission.judge)))
+            self.passed.add((stacked.head, rules_of(run_spec.mission.judge)))
             return stacked
         failed = replace(stacked, passed=False, reason="it fails", output=f"on {stacked.head}")
         tasks = [task for task, _ in stacked.commits]
@@ -79,31 +79,31 @@ class Gate:
         if self.style in ("silent", "paths"):
             return failed
         clues = tuple(Clue(FailedTest(test), tasks) for test, tasks in pointed.items())
-        probed = charter.mission.judge.retest is not False
+        probed = run_spec.mission.judge.retest is not False
         return replace(failed, failing=tuple(new), clues=clues if probed else ())
 
-    def _probe(self, job: GateJob, charter: Charter, stacked: Gated) -> Gated:
+    def _probe(self, job: GateJob, run_spec: RunSpec, stacked: Gated) -> Gated:
         failed, runs = set(), 0
         # With such a patch, the test passes only after other tests have run.
         reliant = self.repository.commits[stacked.head].having("reliant")
         errors = {"all/common": "ImportError"} if reliant else {}
         while runs < job.repeats and not failed:
             runs += 1
-            failing = {} if self.style == "ordered" else self._failing(job, charter, stacked.head)
+            failing = {} if self.style == "ordered" else self._failing(job, run_spec, stacked.head)
             failed = {test.id for test in job.tests} & {*failing, *errors}
         tallies = (
-            Tally(t.id, runs - (t.id in failed), int(t.id in failed), errors.get(t.id))
+            ProbeTally(t.id, runs - (t.id in failed), int(t.id in failed), errors.get(t.id))
             for t in job.tests
         )
         return replace(
             stacked, passed=not failed, seconds=0.1 * runs, tallies=tuple(tallies), probes=runs
         )
 
-    def _failing(self, job: GateJob, charter: Charter, head: str) -> dict[str, tuple[str, ...]]:
+    def _failing(self, job: GateJob, run_spec: RunSpec, head: str) -> dict[str, tuple[str, ...]]:
         commit = self.repository.commits[head]
-        failing = broken(commit, charter.mission.judge.gate)
+        failing = broken(commit, run_spec.mission.judge.gate)
         # With known failures, whatever fails where the baseline is set is accepted from then on.
-        if job.purpose == "prove" and charter.mission.judge.known_failures:
+        if job.purpose == "prove" and run_spec.mission.judge.known_failures:
             return failing
         if self.is_down(job):
             failing = {"all/common": (), "all/service": ()} | failing
@@ -119,22 +119,24 @@ class Gate:
         telling = self.style in ("paths", "telling", "ordered")
         return tuple(task for task in guilty if task in tasks)[:3] if telling else ()
 
-    def _assess(self, job: GateJob, charter: Charter, failing: dict) -> tuple[bool, list[str]]:
-        judge = charter.mission.judge
+    def _assess(self, job: GateJob, run_spec: RunSpec, failing: dict) -> tuple[bool, list[str]]:
+        judge = run_spec.mission.judge
         if not judge.junit:
             return not failing, list(failing)
         proving = job.purpose == "prove"
         require(proving or not job.baseline or job.baseline in self.baselines, "baseline", job.id)
         failure = Rejection("gate", "it fails") if failing else None
-        observed = Observed(Outcome(int(bool(failing)), "", False, 1.0), failure, report(failing))
-        trial = assess(observed, charter, self.baselines.get(job.baseline), sets_baseline=proving)
+        observed = GateObservation(
+            Outcome(int(bool(failing)), "", False, 1.0), failure, report(failing)
+        )
+        trial = assess(observed, run_spec, self.baselines.get(job.baseline), sets_baseline=proving)
         if trial.failure:
             return False, [t for t in failing if t not in self._known.get(job.baseline, ())]
         self.baselines[job.id], self._known[job.id] = trial.baseline, set(failing)
         return True, []
 
 
-def report(failing: Iterable[str]) -> list[junit.Case]:
+def report(failing: Iterable[str]) -> list[junit.JunitCase]:
     """Tests that pass are left out, but for the namesakes and one more."""
 
     def suite(test):

@@ -6,7 +6,15 @@ from common.domain.mission.mission import Role
 from common.domain.protocol import events as e
 from common.domain.protocol.conversation import Usage
 from common.domain.protocol.jobs import JudgeJob, WorkJob, task_of
-from common.domain.protocol.requests import Answer, Ask, Briefing, Claim, LetGo, Reserve, UseTool
+from common.domain.protocol.requests import (
+    Briefing,
+    Claim,
+    LetGo,
+    Reserve,
+    SchedulerReply,
+    SchedulerRequest,
+    UseTool,
+)
 from common.domain.state.ledger import Spend
 from tests.simulation.bus import LEASE_SECONDS, Message
 from tests.simulation.kernel import Process, Steps
@@ -29,11 +37,11 @@ class Holder:
         self.world, self.message, self.name = world, message, name
         self.job = message.ticket.job
         self._leased, self._reported, self._keys = True, 0, 0
-        self._asking: Ask | None = None
-        self._answer: Answer | None = None
+        self._asking: SchedulerRequest | None = None
+        self._answer: SchedulerReply | None = None
         self._process = Process(world.kernel, self._live())
 
-    def hear(self, ask: Ask, answer: Answer) -> None:
+    def hear(self, ask: SchedulerRequest, answer: SchedulerReply) -> None:
         if ask == self._asking:
             self._answer = answer
             self._process.stir()
@@ -135,7 +143,7 @@ class Holder:
         if isinstance((yield from self._exchange(ask)), LetGo):
             raise Gone
 
-    def _exchange(self, ask: Ask) -> Steps[Answer]:
+    def _exchange(self, ask: SchedulerRequest) -> Steps[SchedulerReply]:
         self._asking, self._answer, patience = ask, None, 3.0
         while self._answer is None:
             self.world.send(self.world.ask, ask, self)

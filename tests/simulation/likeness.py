@@ -5,19 +5,19 @@ from dataclasses import fields, is_dataclass
 
 from msgspec import Struct
 
-from common.domain.state.job_table import Posting
+from common.domain.state.job_table import JobRow
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 
-# A scheduler empties the first two as it tells the bus, and the docket shares the rest.
+# A scheduler empties the first two as it tells the bus, and the job table shares the rest.
 _IGNORED = frozenset({"to_publish", "to_recall", "_ledger", "_elapsed"})
 _ATOMS = (str, int, float, type(None), Struct, set, tuple, deque)
 
 
 def likeness(state: State) -> dict[str, object]:
     parts = {name: _plain(value) for name, value in vars(state).items()}
-    parts["cards"] = [_fields(card) for card in state.board.cards.values()]
-    parts["postings"] = [_fields(posting) for posting in state.docket.all.values()]
+    parts["cards"] = [_fields(row) for row in state.tasks.rows.values()]
+    parts["postings"] = [_fields(job_row) for job_row in state.jobs.all.values()]
     return parts
 
 
@@ -29,14 +29,14 @@ def _fields(value: object) -> list[object]:
 def _plain(value: object) -> object:
     if isinstance(value, _ATOMS):
         return value
-    if isinstance(value, Card | Posting):
+    if isinstance(value, TaskRow | JobRow):
         return value.id
     if isinstance(value, list):
         return [_plain(item) for item in value]
     if isinstance(value, dict):
         # Merely looking at a default dictionary can leave an empty item in it.
         return {key: _plain(item) for key, item in value.items() if item} | {
-            "order": [key for key, item in value.items() if isinstance(item, Card | Posting)]
+            "order": [key for key, item in value.items() if isinstance(item, TaskRow | JobRow)]
         }
     if is_dataclass(value):
         return _fields(value)

@@ -30,7 +30,7 @@ def serve(stage: Stage, judges: int) -> None:
     while stage.state.going:
         while merging.unassigned and len(merging.out) < judges:
             if job := stage.claim_gate():
-                result = stage.model.run(job, stage.state.charter)
+                result = stage.model.run(job, stage.state.run_spec)
                 seconds = PROBE_SECONDS * result.probes if job.tests else GATE_SECONDS
                 heapq.heappush(busy, (stage.now + seconds, int(job.id[1:]), job.id, result))
         end, _, job_id, result = heapq.heappop(busy)
@@ -41,7 +41,7 @@ def serve(stage: Stage, judges: int) -> None:
 
 def failed(stage: Stage) -> set[int]:
     assert stage.state.ended
-    return {int(name[1:]) for name in stage.state.board.cards if stage.label(name) != "accepted"}
+    return {int(name[1:]) for name in stage.state.tasks.rows if stage.label(name) != "accepted"}
 
 
 def gate_lengths(changes: int, bad: set[int], judges: int = 1, style: str = "silent") -> float:

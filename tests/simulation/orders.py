@@ -19,7 +19,7 @@ class Orders:
     def hear(self, state: State, event: e.Event) -> None:
         self._check_branch(state, event)
         if isinstance(event, e.RunStarted | e.MissionEdited):
-            self._budget = event.charter.mission.budget
+            self._budget = event.run_spec.mission.budget
         require(state.mission.budget == self._budget, "order", "a ceiling has moved")
         match event:
             case e.PauseRequested():
@@ -30,10 +30,10 @@ class Orders:
                 require(not self._paused, "order", "work starts in a pause")
             case e.CancelRequested():
                 self._paused = False
-                require(state.ended and not state.docket.open(), "order", "a cancelled run goes on")
+                require(state.ended and not state.jobs.open(), "order", "a cancelled run goes on")
             case e.RetryRequested(tasks):
-                cards = (state.board.cards[task] for task in tasks)
-                left = [c.id for c in cards if c.label in ("failed", "cancelled")]
+                rows = (state.tasks.rows[task] for task in tasks)
+                left = [c.id for c in rows if c.label in ("failed", "cancelled")]
                 require(not (left or state.ended), "order", f"{left} are not reopened")
             case e.RolledBack(head):
                 require(state.branch_head == head, "order", "the rollback is not on the branch")
@@ -55,7 +55,7 @@ class Orders:
         if not isinstance(event, e.RolledBack):
             tasks_on = self._world.repository.tasks_on
             for task in set(tasks_on(before)).difference(tasks_on(self._head)):
-                for leaf in state.board.cards[task].leaves():
+                for leaf in state.tasks.rows[task].leaves():
                     by_an_order = leaf.label in UNFINISHED and state.ended
                     # A task that failed on the new base may have been reopened since.
                     settled = isinstance(leaf.phase, Ended) or leaf.setbacks or leaf.early

@@ -13,20 +13,20 @@ class Payments:
         # The job that has something to show for each piece of work, and its task's setbacks then.
         self._done: dict[tuple, tuple[str, int]] = {}
         self._delivered: set[str] = set()
-        self._charter = None
+        self._run_spec = None
 
     def hear(self, state: State, event: e.Event) -> None:
         match event:
             case e.JobIssued(job):
                 self._check(state, job)
             case e.CallSettled(ending="answered"):
-                posting = state.docket.all[event.call.partition(".")[0]]
-                if posting.status != "closed":
-                    self._note(state, posting.job)
+                job_row = state.jobs.all[event.call.partition(".")[0]]
+                if job_row.status != "closed":
+                    self._note(state, job_row.job)
             case e.JobFinished():
-                self._finished(state, state.docket.all[event.job].job, event.result)
+                self._finished(state, state.jobs.all[event.job].job, event.result)
             case e.PassAccepted():
-                result = state.docket.all[event.job].result
+                result = state.jobs.all[event.job].result
                 self._forget(result.conflicts)
                 self._delivered.update(task for task, _ in result.commits)
             case e.RolledBack():
@@ -39,12 +39,12 @@ class Payments:
             self._delivered = self._still_delivered(state)
         if self._changes_what_is_audited(state, event):
             self._done.pop(("audit",), None)
-        self._charter = state.charter
+        self._run_spec = state.run_spec
 
     def _changes_what_is_audited(self, state: State, event: e.Event) -> bool:
         match event:
             case e.MissionEdited():
-                mission = self._charter.mission
+                mission = self._run_spec.mission
                 return (mission.judge, mission.worker) != (
                     state.mission.judge,
                     state.mission.worker,
@@ -76,7 +76,7 @@ class Payments:
 
     @staticmethod
     def _still_delivered(state: State) -> set[str]:
-        return {card.id for card in state.board.cards.values() if card.label in DELIVERED}
+        return {row.id for row in state.tasks.rows.values() if row.label in DELIVERED}
 
 
 def _piece(job) -> tuple | None:
@@ -94,4 +94,4 @@ def _piece(job) -> tuple | None:
 
 def _setbacks(state: State, job) -> int:
     task = getattr(job, "task", None)
-    return len(state.board.cards[task.id].setbacks) if task else 0
+    return len(state.tasks.rows[task.id].setbacks) if task else 0

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from common.domain.mission.mission import Budget, seconds
-from common.domain.mission.run_spec import Charter, Source
+from common.domain.mission.run_spec import RunSpec, Source
 from common.domain.protocol import events as e
 from common.domain.state.ledger import AMOUNTS
 from common.domain.state.phases import UNFINISHED
@@ -20,13 +20,13 @@ if TYPE_CHECKING:
 class Person:
     def __init__(self, world: "World") -> None:
         self._world, self._random = world, world.random
-        self.charter = Charter(world.scenario.mission, Source(BASE))
+        self.run_spec = RunSpec(world.scenario.mission, Source(BASE))
         self._reopenings = world.random.choice((0, 0, 1, 3))
 
     def start(self) -> None:
         world, random = self._world, self._random
         pilot = random.randint(1, 3) if world.scenario.chance(0.15) else None
-        world.steer(e.RunStarted(self.charter), e.Resumed(alone=True, pilot=pilot))
+        world.steer(e.RunStarted(self.run_spec), e.Resumed(alone=True, pilot=pilot))
         for _ in range(random.choice((0, 0, 2, 6))):
             at = 1 + random.random() * random.choice((30, 120))
             # Orders also come in bursts, each before the last has had its effect.
@@ -56,11 +56,11 @@ class Person:
             self._reply(state)
             return
         if halt.kind == "budget" and world.scenario.chance(0.9):
-            self._edit(budget=_raised(self.charter.mission.budget, halt.reason))
-        elif halt.kind == "environment" and self.charter.mission.judge.gate != GATE:
+            self._edit(budget=_raised(self.run_spec.mission.budget, halt.reason))
+        elif halt.kind == "environment" and self.run_spec.mission.judge.gate != GATE:
             self._switch_gate(state)
         elif halt.kind == "environment" and broken(world.repository.commits[state.base], GATE):
-            self._edit(judge=replace(self.charter.mission.judge, junit="a", known_failures=True))
+            self._edit(judge=replace(self.run_spec.mission.judge, junit="a", known_failures=True))
         self._resume(state, keep_pilot=halt.kind != "pilot")
 
     def _meddle(self) -> None:
@@ -96,24 +96,24 @@ class Person:
     def _retry_all(self) -> None:
         state = self._world.referee.state
         cancelled = state.ended is not None
-        cards = state.board.cards.values()
+        rows = state.tasks.rows.values()
         self._world.steer(
-            e.RetryRequested(tuple(c.id for c in cards if c.label in UNFINISHED or not cancelled))
+            e.RetryRequested(tuple(c.id for c in rows if c.label in UNFINISHED or not cancelled))
         )
 
     def _stay(self, state: State) -> None:
-        self._world.steer(e.BaseMoved(state.charter.source))
+        self._world.steer(e.BaseMoved(state.run_spec.source))
 
     def _edit_budget(self, state: State) -> None:
-        budget = self.charter.mission.budget
+        budget = self.run_spec.mission.budget
         self._edit(budget=replace(budget, iterations=budget.iterations + 1))
 
     def _set_clock(self, state: State) -> None:
         self._world.kernel.skew += self._random.choice((-500, -5, 30, 100_000))
 
     def _retry(self, state: State) -> None:
-        cards = [card for card in state.board.cards.values() if card.label in UNFINISHED]
-        chosen = (card.id for card in cards if self._world.scenario.chance(0.7))
+        rows = [row for row in state.tasks.rows.values() if row.label in UNFINISHED]
+        chosen = (row.id for row in rows if self._world.scenario.chance(0.7))
         self._world.steer(e.RetryRequested(tuple(chosen)))
 
     def _roll_back(self, state: State) -> None:
@@ -136,26 +136,26 @@ class Person:
             self._world.steer(e.Ruled(subject, self._world.scenario.chance(0.85)))
 
     def _switch_gate(self, state: State) -> None:
-        judge = self.charter.mission.judge
+        judge = self.run_spec.mission.judge
         self._world.excuses.add("environment")
         self._edit(judge=replace(judge, gate=STRICT_GATE if judge.gate == GATE else GATE))
 
     def _switch_report(self, state: State) -> None:
         junit, known = self._random.choice(((None, False), ("a", False), ("a", True), ("b", True)))
         self._world.excuses.add("environment")
-        self._edit(judge=replace(self.charter.mission.judge, junit=junit, known_failures=known))
+        self._edit(judge=replace(self.run_spec.mission.judge, junit=junit, known_failures=known))
 
     def _edit_search(self, state: State) -> None:
         parallel, retest = self._random.choice((None, 1, 4)), self._random.choice((None, False))
-        self._edit(judge=replace(self.charter.mission.judge, parallel=parallel, retest=retest))
+        self._edit(judge=replace(self.run_spec.mission.judge, parallel=parallel, retest=retest))
 
     def _edit_ladder(self, state: State) -> None:
-        ladder = self.charter.mission.worker
+        ladder = self.run_spec.mission.worker
         self._edit(worker=ladder[:1] if len(ladder) > 1 else ladder * 2)
 
     def _edit(self, **changes: object) -> None:
-        self.charter = replace(self.charter, mission=replace(self.charter.mission, **changes))
-        self._world.steer(e.MissionEdited(self.charter, tuple(changes)))
+        self.run_spec = replace(self.run_spec, mission=replace(self.run_spec.mission, **changes))
+        self._world.steer(e.MissionEdited(self.run_spec, tuple(changes)))
 
 
 def _raised(budget: Budget, reason: str) -> Budget:

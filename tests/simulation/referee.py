@@ -11,7 +11,7 @@ from common.domain.state.ledger import AMOUNTS
 from common.domain.state.merging import WHOLE
 from common.domain.state.phases import DELIVERED, UNFINISHED, Busy, Ended, Stacked, Waiting
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 from planner.rules.safeguards import MAX_DEATHS
 from tests.simulation.gate import GATE, broken, rules_of
 from tests.simulation.kernel import require
@@ -49,7 +49,7 @@ class Referee:
         # When each gate job was first claimed.
         self.assigned: dict[str, float] = {}
 
-    def read(self, sequence: int, entry: e.Entry) -> None:
+    def read(self, sequence: int, entry: e.LogEntry) -> None:
         self.replay.feed(sequence, entry)
         if self._moved:
             self._moved = False
@@ -108,11 +108,11 @@ class Referee:
         require(red.keys() <= base.keys(), "red", (state.head, red))
         self._branch = branch = repository.tasks_on(state.head)
         made = [p.task for p in repository.commits[state.head].patches if p.task]
-        once = [task for task in made if state.board.cards[task].task.kind != "repair"]
+        once = [task for task in made if state.tasks.rows[task].task.kind != "repair"]
         require(len(set(once)) == len(once), "twice", made)
         for task in branch:
             if task not in before:
-                self._check_after(state.board.cards[task])
+                self._check_after(state.tasks.rows[task])
 
     def _check_company(self) -> None:
         mission, out = self.state.mission, self.state.merging.out.values()
@@ -123,7 +123,7 @@ class Referee:
         """The gate truly fails on a tree with the change, unless its flakes were never seen."""
         state, world = self.state, self._world
         assert blame.rejection.job
-        result = state.docket.all[blame.rejection.job].result
+        result = state.jobs.all[blame.rejection.job].result
         commit = world.repository.commits[result.head]
         guilty = sum(broken(commit, state.mission.judge.gate).values(), ())
         fooled = world.scenario.trouble == "flakes" and not state.merging.flaky
@@ -137,60 +137,66 @@ class Referee:
             require(blame.task in guilty, "blame", f"{blame.task} is innocent")
 
     def _check_start(self, job_id: str) -> None:
-        job = self.state.docket.all[job_id].job
+        job = self.state.jobs.all[job_id].job
         if isinstance(job, WorkJob) and not (self.state.sound or self.state.landings):
             free = (
                 self.state.mission.rung(job.rung).command and not self.state.mission.sandbox.network
             )
             require(free, "early", f"{job.id} could spend before the base has passed")
         if isinstance(job, WorkJob | PlanJob) and job.task:
-            card = self.state.board.cards[job.task.id]
-            require(card.id not in self._branch, "twice", f"{card.id} is worked on after landing")
-            require(card.approved, "approval", card.id)
-            self._check_after(card)
+            row = self.state.tasks.rows[job.task.id]
+            require(row.id not in self._branch, "twice", f"{row.id} is worked on after landing")
+            require(row.approved, "approval", row.id)
+            self._check_after(row)
 
-    def _check_after(self, card: Card) -> None:
-        for whole in card.lineage():
+    def _check_after(self, row: TaskRow) -> None:
+        for whole in row.lineage():
             for task in whole.task.after:
-                landed = self._landed(self.state.board.cards[task])
-                require(landed, "after", f"{card.id} goes before {task}")
+                landed = self._landed(self.state.tasks.rows[task])
+                require(landed, "after", f"{row.id} goes before {task}")
 
-    def _landed(self, card: Card) -> bool:
-        if card.parts:
-            return all(map(self._landed, card.parts))
-        drafted = card.id in self.state.merging.draft.tasks
-        return drafted or card.id in self._branch or card.label == "skipped"
+    def _landed(self, row: TaskRow) -> bool:
+        if row.parts:
+            return all(map(self._landed, row.parts))
+        drafted = row.id in self.state.merging.draft.tasks
+        return drafted or row.id in self._branch or row.label == "skipped"
 
     def _check_paths(self) -> None:
         held: list[str] = []
-        for card in self.state.board.cards.values():
-            if not isinstance(card.phase, Waiting | Stacked | Ended) and card.task.kind != "repair":
-                own = [path + "/" for path in card.task.paths]
+        for row in self.state.tasks.rows.values():
+            if not isinstance(row.phase, Waiting | Stacked | Ended) and row.task.kind != "repair":
+                own = [path + "/" for path in row.task.paths]
                 for path in own:
                     for other in held:
                         if path.startswith(other) or other.startswith(path):
-                            require(False, "overlap", f"{card.id} wants {path} beside {other}")
+                            require(False, "overlap", f"{row.id} wants {path} beside {other}")
                 held += own
 
     def _recount(self) -> None:
         state = self.state
-        board, docket, budget = state.board, state.docket, state.mission.budget
-        counts, depth, active = dict(board.counts), dict(docket.depth), dict(docket.active)
-        for card in board.cards.values():
-            phase = card.phase
+        task_table, job_table, budget = state.tasks, state.jobs, state.mission.budget
+        counts, depth, active = (
+            dict(task_table.counts),
+            dict(job_table.depth),
+            dict(job_table.active),
+        )
+        for row in task_table.rows.values():
+            phase = row.phase
             counts[phase.label] -= 1
-            on_branch = (phase.label == "accepted") == (card.id in self._branch)
-            busy = not isinstance(phase, Busy) or docket.all[phase.job].status != "closed"
-            require(on_branch and busy and card.id in board.lane(type(phase)), "recount", card.id)
-        for posting in docket.open():
-            queue = queue_of(posting.job)
-            depth[queue] -= posting.status == "queued"
-            active[queue] -= posting.status != "parked"
+            on_branch = (phase.label == "accepted") == (row.id in self._branch)
+            busy = not isinstance(phase, Busy) or job_table.all[phase.job].status != "closed"
+            require(
+                on_branch and busy and row.id in task_table.lane(type(phase)), "recount", row.id
+            )
+        for job_row in job_table.open():
+            queue = queue_of(job_row.job)
+            depth[queue] -= job_row.status == "queued"
+            active[queue] -= job_row.status != "parked"
         left = (*counts.values(), *depth.values(), *active.values())
         require(not any(left), "recount", (counts, depth, active))
         ledger = state.ledger
         require(ledger.reserved.tokens == sum(c.tokens for c in ledger.out.values()), "recount")
-        require(state.going or not (docket.queued or docket.running), "rest", "a job is out")
+        require(state.going or not (job_table.queued or job_table.running), "rest", "a job is out")
         require(budget.retries is None or state.retries <= budget.retries, "bill", "retries")
         require(state.iteration.number <= budget.iterations, "bill", "iterations")
 
@@ -206,7 +212,7 @@ class Referee:
             case "budget", "iterations":
                 return state.iteration.number >= budget.iterations
             case "budget", key:
-                return key in AMOUNTS and bool(state.docket.parked)
+                return key in AMOUNTS and bool(state.jobs.parked)
             case "person", _:
                 return any(map(self._needs_a_person, state.waits))
             case "pilot", _:
@@ -217,8 +223,8 @@ class Referee:
                 return kind in self._world.excuses
 
     def _needs_a_person(self, subject: str) -> bool:
-        card = self.state.board.cards.get(subject)
-        return card is None or not isinstance(card.phase, Ended)
+        row = self.state.tasks.rows.get(subject)
+        return row is None or not isinstance(row.phase, Ended)
 
     def _check_end(self, ended: e.RunEnded) -> None:
         state, world = self.state, self._world
@@ -226,35 +232,35 @@ class Referee:
             gated = (state.head, rules_of(state.mission.judge)) in world.gate.passed
             require(gated, "gated", "the run succeeded on a head that its gate never saw")
             regressed = state.iteration.audit.regressed if state.iteration.audit else ()
-            features = [task for task in regressed if state.board.cards[task].task.steps]
+            features = [task for task in regressed if state.tasks.rows[task].task.steps]
             require(state.mission.done_when or not features, "earned", features)
-        for card in state.board.cards.values():
-            assert isinstance(card.phase, Ended)
-            if card.label in UNFINISHED:
-                require(self._excused(card, card.phase), "landed", (card.id, card.phase))
-                reopened = card.reopened_in == state.iteration.number
+        for row in state.tasks.rows.values():
+            assert isinstance(row.phase, Ended)
+            if row.label in UNFINISHED:
+                require(self._excused(row, row.phase), "landed", (row.id, row.phase))
+                reopened = row.reopened_in == state.iteration.number
                 replanned = state.mission.planner.model and not reopened
                 forgiven = state.mission.done_when or replanned
-                require(ended.status != "succeeded" or forgiven, "reason", f"{card.id} is left")
-            elif card.label in DELIVERED and card.change and not card.change.empty:
-                patch = world.repository.commits[card.change.commit].patches[-1]
+                require(ended.status != "succeeded" or forgiven, "reason", f"{row.id} is left")
+            elif row.label in DELIVERED and row.change and not row.change.empty:
+                patch = world.repository.commits[row.change.commit].patches[-1]
                 head = world.repository.commits[state.head]
                 present = patch in head.patches or ("twin" in patch.flaws and head.having("twin"))
-                require(present, "landed", f"the change of {card.id} is not on the branch")
+                require(present, "landed", f"the change of {row.id} is not on the branch")
 
-    def _excused(self, card: Card, ended: Ended) -> bool:
+    def _excused(self, row: TaskRow, ended: Ended) -> bool:
         """Whether anything in the world accounts for a task not landing."""
-        cards, world = self.state.board.cards, self._world
+        rows, world = self.state.tasks.rows, self._world
         if ended.outcome == "blocked":
-            before = (cards[task] for whole in card.lineage() for task in whole.task.after)
+            before = (rows[task] for whole in row.lineage() for task in whole.task.after)
             return self.state.mission.planner.together or not all(map(self._landed, before))
         if ended.outcome == "cancelled":
             return bool(world.excuses & {"cancel", "denied", "cut", "plan"})
         if ended.cause == "crash" and any(
-            self.state.docket.all[job].epoch > MAX_DEATHS for job in card.jobs
+            self.state.jobs.all[job].epoch > MAX_DEATHS for job in row.jobs
         ):
             # Bad luck can take that many holders in a row from a job that is harmless.
             return True
         if ended.cause == "budget":
             return self.state.mission.budget.task != type(self.state.mission.budget.task)()
-        return ended.cause in world.excuses or not world.scenario.flaws(card.task) <= HARMLESS
+        return ended.cause in world.excuses or not world.scenario.flaws(row.task) <= HARMLESS

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from common.domain.mission.run_spec import Charter, Scaffold
+from common.domain.mission.run_spec import RunSpec, Scaffold
 from common.domain.mission.task import Cause, Change, Rejection
 from common.domain.protocol import jobs as j
 from tests.simulation.kernel import Steps
@@ -13,46 +13,46 @@ if TYPE_CHECKING:
 
 
 def handle(holder: "Holder") -> Steps[j.Result]:
-    charter = holder.briefing.charter
-    assert charter
+    run_spec = holder.briefing.run_spec
+    assert run_spec
     match job := holder.job:
         case j.PlanJob():
-            return (yield from _plan(holder, job, charter))
+            return (yield from _plan(holder, job, run_spec))
         case j.WorkJob():
-            return (yield from _work(holder, job, charter))
+            return (yield from _work(holder, job, run_spec))
         case j.JudgeJob():
-            return (yield from _judge(holder, job, charter))
+            return (yield from _judge(holder, job, run_spec))
         case j.AuditJob():
-            return (yield from _audit(holder, job, charter))
+            return (yield from _audit(holder, job, run_spec))
         case j.ShadowJob():
             yield from holder.work(holder.world.random.choice((2, 2, 200)))
             yield from holder.think("shadow", "small", 1)
             return j.Shadowed(j.EndIteration("nothing is right"))
         case j.GateJob():
-            return (yield from _gate(holder, charter))
+            return (yield from _gate(holder, run_spec))
 
 
-def _gate(holder: "Holder", charter: Charter) -> Steps[j.Result]:
+def _gate(holder: "Holder", run_spec: RunSpec) -> Steps[j.Result]:
     world, job = holder.world, holder.briefing.gate
     assert job
     began = world.kernel.now
     yield from holder.work(0.5 if job.tests else 6)
-    if charter.mission.judge.junit and job.baseline and job.baseline not in world.gate.baselines:
+    if run_spec.mission.judge.junit and job.baseline and job.baseline not in world.gate.baselines:
         # It began beside the base, whose baseline it needs.
         yield 6.0
-        docket = world.referee.state.docket.all
-        if job.baseline not in world.gate.baselines and not docket[job.baseline].result:
+        job_table = world.referee.state.jobs.all
+        if job.baseline not in world.gate.baselines and not job_table[job.baseline].result:
             yield from holder.hand_back()
-        if docket[job.id].status == "closed":
+        if job_table[job.id].status == "closed":
             yield from holder.hand_back()
     world.gate.began, world.gate.seconds = began, world.kernel.now - began
-    return world.gate.run(job, charter)
+    return world.gate.run(job, run_spec)
 
 
-def _plan(holder: "Holder", job: j.PlanJob, charter: Charter) -> Steps[j.Result]:
+def _plan(holder: "Holder", job: j.PlanJob, run_spec: RunSpec) -> Steps[j.Result]:
     scenario = holder.world.scenario
     yield from holder.work(2)
-    if model := charter.mission.planner.model:
+    if model := run_spec.mission.planner.model:
         yield from holder.think("planner", model, 2, asks=scenario.chance(0.1))
     if scenario.chance(0.02):
         holder.world.excuses.add("plan")
@@ -60,7 +60,7 @@ def _plan(holder: "Holder", job: j.PlanJob, charter: Charter) -> Steps[j.Result]
     return j.Planned(scenario.plan(job))
 
 
-def _work(holder: "Holder", job: j.WorkJob, charter: Charter) -> Steps[j.Result]:
+def _work(holder: "Holder", job: j.WorkJob, run_spec: RunSpec) -> Steps[j.Result]:
     scenario, start = holder.world.scenario, holder.briefing.start
     flaws, skeleton = scenario.flaws(job.task), job.task.kind == "skeleton"
     yield from holder.work(8)
@@ -68,7 +68,7 @@ def _work(holder: "Holder", job: j.WorkJob, charter: Charter) -> Steps[j.Result]
         return j.Failed(Rejection("setup", "the set-up failed"))
     if skeleton:
         yield from holder.think("planner", "large", 2, asks="asks" in flaws)
-    elif model := charter.mission.rung(job.rung).model:
+    elif model := run_spec.mission.rung(job.rung).model:
         steps = 1 + int(job.id[1:]) % 3
         yield from holder.think("worker", model, steps, asks="asks" in flaws)
     if job.task.kind == "repair":
@@ -85,8 +85,8 @@ def _work(holder: "Holder", job: j.WorkJob, charter: Charter) -> Steps[j.Result]
     return j.Attempted(change, "Lesson: read first." if job.setbacks else "Done.")
 
 
-def _judge(holder: "Holder", job: j.JudgeJob, charter: Charter) -> Steps[j.Result]:
-    scenario, mission = holder.world.scenario, charter.mission
+def _judge(holder: "Holder", job: j.JudgeJob, run_spec: RunSpec) -> Steps[j.Result]:
+    scenario, mission = holder.world.scenario, run_spec.mission
     flaws = scenario.flaws(job.task)
     yield from holder.work(2)
     for flaw, until in (("check", 1000), ("once", 1), ("hard", 3)):
@@ -102,8 +102,8 @@ def _judge(holder: "Holder", job: j.JudgeJob, charter: Charter) -> Steps[j.Resul
     return j.Accept(("check",), guarded=("guarded",) if guarded else ())
 
 
-def _audit(holder: "Holder", job: j.AuditJob, charter: Charter) -> Steps[j.Result]:
-    world, mission = holder.world, charter.mission
+def _audit(holder: "Holder", job: j.AuditJob, run_spec: RunSpec) -> Steps[j.Result]:
+    world, mission = holder.world, run_spec.mission
     yield from holder.work(2)
     short = len(world.repository.tasks_on(holder.briefing.start)) < 4
     unmet = Rejection("check", "done_when failed") if mission.done_when and short else None

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from common.domain.fold.replay import Replay
 from common.domain.protocol.events import RecordsLost
 from common.domain.protocol.jobs import Ticket
-from common.domain.protocol.requests import Ask
+from common.domain.protocol.requests import SchedulerRequest
 from common.domain.state.phases import Queued
 from planner.rules import request_handlers, turn
 from tests.simulation.kernel import Process, Steps
@@ -23,11 +23,11 @@ class Scheduler:
     def __init__(self, world: "World") -> None:
         self.replay, self.frozen = Replay(), False
         self._world = world
-        self._fresh: dict[Ask, Holder] = {}
-        self._open: dict[Ask, Holder] = {}
+        self._fresh: dict[SchedulerRequest, Holder] = {}
+        self._open: dict[SchedulerRequest, Holder] = {}
         self.process = Process(world.kernel, self._live())
 
-    def hear(self, ask: Ask, asker: "Holder") -> None:
+    def hear(self, ask: SchedulerRequest, asker: "Holder") -> None:
         (self._open if ask in self._open else self._fresh)[ask] = asker
         self.process.stir(self._world.latency())
 
@@ -52,7 +52,7 @@ class Scheduler:
             else:
                 self.process.listening = True
                 # Far coarser than the real tick, unless a batch is lingering.
-                yield 2.0 if state.board.lane(Queued) else 15.0
+                yield 2.0 if state.tasks.lane(Queued) else 15.0
             self._read(len(entries) - world.scenario.chance(0.1))
             if self._admissible() or turn.due(replay, world.kernel.clock):
                 yield from self._turn()
@@ -68,7 +68,7 @@ class Scheduler:
                 raise Gone
             replay.position = sequence
 
-    def _admissible(self) -> list[Ask]:
+    def _admissible(self) -> list[SchedulerRequest]:
         return [ask for ask in self._fresh if ask.after <= self.replay.position]
 
     def _turn(self, taking_over: str | None = None) -> Steps[None]:
@@ -76,7 +76,7 @@ class Scheduler:
         self._open |= {ask: self._fresh.pop(ask) for ask in asks}
         found = []
         if taking_over and replay.state and world.scenario.fault():
-            found.append(RecordsLost(replay.state.docket.last_number + 5))
+            found.append(RecordsLost(replay.state.jobs.last_number + 5))
         entry = turn.take_turn(replay, asks, world.kernel.clock, taking_over, found)
         if world.scenario.chance(0.2):
             yield world.latency()
@@ -93,14 +93,14 @@ class Scheduler:
     def _dispatch(self) -> Steps[None]:
         world, state = self._world, self.replay.state
         assert state
-        docket = state.docket
-        for job, number in docket.to_recall:
+        job_table = state.jobs
+        for job, number in job_table.to_recall:
             world.send(world.recall, job, number)
-        docket.to_recall.clear()
+        job_table.to_recall.clear()
         for ask in list(self._open):
             if answer := request_handlers.answer(state, ask):
                 world.send(self._open.pop(ask).hear, ask, answer)
-        tickets = [Ticket("run", p.ticket, p.job) for p in docket.take_postable()]
+        tickets = [Ticket("run", p.ticket, p.job) for p in job_table.take_postable()]
         for ticket in tickets:
             yield from self._hazard()
             world.queues.post(ticket, past_the_window=False)

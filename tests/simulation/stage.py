@@ -5,7 +5,7 @@ from typing import Any
 
 from common.domain.fold.replay import Replay
 from common.domain.mission.mission import JudgeSpec, Mission, PlannerSpec, Rung
-from common.domain.mission.run_spec import Charter, Source
+from common.domain.mission.run_spec import RunSpec, Source
 from common.domain.mission.task import Change, Task
 from common.domain.protocol import events as e
 from common.domain.protocol.jobs import (
@@ -18,20 +18,20 @@ from common.domain.protocol.jobs import (
     Result,
     WorkJob,
 )
-from common.domain.protocol.requests import Ask, Claim
+from common.domain.protocol.requests import Claim, SchedulerRequest
 from common.domain.state.phases import Busy
 from planner.rules.turn import due, take_turn
 from tests.simulation.gate import GATE, Gate
 from tests.simulation.repository import BASE, Patch, Repository
 
 
-def charter(**keys: Any) -> Charter:
+def run_spec(**keys: Any) -> RunSpec:
     usual: dict[str, Any] = {
         "planner": PlannerSpec(file="tasks.json"),
         "worker": (Rung(command="fix"),),
         "judge": JudgeSpec(GATE),
     }
-    return Charter(Mission("staged", "Arrive.", **(usual | keys)), Source(BASE))
+    return RunSpec(Mission("staged", "Arrive.", **(usual | keys)), Source(BASE))
 
 
 def task(name: str, *paths: str, **fields: Any) -> Task:
@@ -44,22 +44,22 @@ class Stage:
         self.replay, self.repository, self.now = Replay(), Repository(), 0.0
         self.model = Gate(self.repository)
         self.events: list[e.Event] = []
-        started = (e.RunStarted(charter(**keys)), e.Resumed(pilot=pilot))
-        self.replay.feed(1, e.Entry(e.FORMAT, 0.0, started))
+        started = (e.RunStarted(run_spec(**keys)), e.Resumed(pilot=pilot))
+        self.replay.feed(1, e.LogEntry(e.FORMAT, 0.0, started))
         self.state = self.replay.begin(0.0)
         self.turn()
         self.gate()
-        for posting in self.state.docket.open():
-            if isinstance(posting.job, PlanJob):
-                self.report(e.JobFinished(posting.id, Planned(tuple(tasks))))
+        for job_row in self.state.jobs.open():
+            if isinstance(job_row.job, PlanJob):
+                self.report(e.JobFinished(job_row.id, Planned(tuple(tasks))))
 
-    def turn(self, *asks: Ask) -> None:
+    def turn(self, *asks: SchedulerRequest) -> None:
         self.events += take_turn(self.replay, asks, self.now).events
         while due(self.replay, self.now):
             self.events += take_turn(self.replay, (), self.now).events
 
     def report(self, *events: e.Event) -> None:
-        self.replay.feed(self.replay.position + 1, e.Entry(e.FORMAT, self.now, events))
+        self.replay.feed(self.replay.position + 1, e.LogEntry(e.FORMAT, self.now, events))
         self.turn()
 
     def wait(self, seconds: float) -> None:
@@ -68,29 +68,29 @@ class Stage:
             self.turn()
 
     def label(self, name: str) -> str:
-        return self.state.board.cards[name].label
+        return self.state.tasks.rows[name].label
 
     def job(self, name: str) -> str:
-        phase = self.state.board.cards[name].phase
+        phase = self.state.tasks.rows[name].phase
         assert isinstance(phase, Busy), f"{name} has no job out: {phase}"
         return phase.job
 
     def claim(self, job: str) -> int:
         """The new holder's epoch."""
-        posting = self.state.docket.all[job]
-        self.turn(Claim(f"claim {posting.epoch}", job, posting.ticket, "holder", 1, 0, 0, e.FORMAT))
-        return posting.epoch
+        job_row = self.state.jobs.all[job]
+        self.turn(Claim(f"claim {job_row.epoch}", job, job_row.ticket, "holder", 1, 0, 0, e.FORMAT))
+        return job_row.epoch
 
     def finish(self, name: str, result: Result) -> None:
         self.report(e.JobFinished(self.job(name), result))
 
     def work(self, name: str, *flaws: str) -> None:
         """Take a task through its worker and its judge."""
-        assert isinstance(self.state.docket.all[self.job(name)].job, WorkJob)
+        assert isinstance(self.state.jobs.all[self.job(name)].job, WorkJob)
         start = self.state.work_start
         commit = self.repository.commit(start, Patch(name, frozenset(flaws)))
         self.finish(name, Attempted(Change(start, commit)))
-        assert isinstance(self.state.docket.all[self.job(name)].job, JudgeJob)
+        assert isinstance(self.state.jobs.all[self.job(name)].job, JudgeJob)
         self.finish(name, Accept())
 
     def claim_gate(self) -> GateJob | None:
@@ -104,7 +104,7 @@ class Stage:
         """Answer gate jobs, one at a time, for as long as there are any."""
         while self.state.merging.unassigned:
             if job := self.claim_gate():
-                self.report(e.JobFinished(job.id, self.model.run(job, self.state.charter)))
+                self.report(e.JobFinished(job.id, self.model.run(job, self.state.run_spec)))
 
     def land(self, name: str, *flaws: str) -> None:
         self.work(name, *flaws)

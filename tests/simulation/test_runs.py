@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from common.domain.fold import gating, landing, rebase, steering
 from common.domain.fold.replay import Replay
 from common.domain.mission.mission import Budget
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Change, Rejection
 from common.domain.protocol import events as e
 from common.domain.protocol.jobs import Attempted
@@ -18,7 +18,7 @@ from common.domain.state import locks
 from common.domain.state.ledger import Spend
 from common.domain.state.phases import Ready
 from common.domain.state.state import State
-from common.domain.state.task_table import Board, Card
+from common.domain.state.task_table import TaskRow, TaskTable
 from judge.gate.baseline import Baseline
 from judge.gate.gate_outcome import assess
 from planner.rules import budget_grants, decide, request_handlers
@@ -73,14 +73,14 @@ def land_a_failed_batch(patch):
 
 
 def leave_the_report_out_of_the_gates_identity(patch):
-    patch(Charter, "gate", property(lambda charter: charter.mission.judge.gate))
+    patch(RunSpec, "gate", property(lambda run_spec: run_spec.mission.judge.gate))
 
 
 def let_any_tree_set_its_baseline(patch):
     patch(
         gate,
         "assess",
-        lambda seen, charter, *_, **__: assess(seen, charter, None, sets_baseline=True),
+        lambda seen, run_spec, *_, **__: assess(seen, run_spec, None, sets_baseline=True),
     )
 
 
@@ -107,15 +107,15 @@ def forget_that_the_gate_has_flaked(patch):
 
 
 def redo_a_landed_task(patch):
-    patch(landing, "deliver", lambda state, card, *_: state.board.move(card, Ready()))
+    patch(landing, "deliver", lambda state, row, *_: state.tasks.move(row, Ready()))
 
 
 def let_a_finished_job_be_claimed(patch):
     real = request_handlers._claimable
 
     def claimable(state, claim):
-        posting = state.docket.all[claim.job]
-        return posting if posting.result else real(state, claim)
+        job_row = state.jobs.all[claim.job]
+        return job_row if job_row.result else real(state, claim)
 
     patch(request_handlers, "_claimable", claimable)
 
@@ -129,17 +129,17 @@ def forget_that_folders_hold_files(patch):
 
 
 def ignore_after(patch):
-    patch(Card, "early", False)
+    patch(TaskRow, "early", False)
 
 
 def count_a_move_twice(patch):
-    real = Board.move
+    real = TaskTable.move
 
-    def move(board, card, phase):
-        real(board, card, phase)
-        board.counts["held"] += phase.label == "held"
+    def move(task_table, row, phase):
+        real(task_table, row, phase)
+        task_table.counts["held"] += phase.label == "held"
 
-    patch(Board, "move", move)
+    patch(TaskTable, "move", move)
 
 
 def read_the_clock_in_the_scheduler(patch):

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from common.domain.mission.mission import Ceilings
 from common.domain.protocol import events as e
 from common.domain.protocol.jobs import GateJob
-from common.domain.protocol.requests import Ask
+from common.domain.protocol.requests import SchedulerRequest
 from common.domain.state.ledger import AMOUNTS, Spend
 from common.domain.state.state import State
 from tests.simulation.bus import Log, Message, Queues
@@ -75,7 +75,7 @@ class World:
         for _ in range(self.random.randrange(3)):
             self.kernel.later(self.random.random() * 20, receive, *message)
 
-    def ask(self, ask: Ask, asker: Holder) -> None:
+    def ask(self, ask: SchedulerRequest, asker: Holder) -> None:
         for scheduler in self.schedulers:
             scheduler.hear(ask, asker)
 
@@ -87,7 +87,7 @@ class World:
     def report(self, *events: e.Event) -> int:
         for scheduler in self.schedulers:
             scheduler.process.stir(self.latency())
-        return self.log.append(e.Entry(e.FORMAT, self.kernel.clock, events))
+        return self.log.append(e.LogEntry(e.FORMAT, self.kernel.clock, events))
 
     def steer(self, *events: e.Event) -> None:
         self.report(*events)
@@ -139,7 +139,7 @@ class World:
 
     def bill(self, task: str | None, spend: Spend) -> None:
         """The provider's own count, which knows nothing of reservations."""
-        budget = self.person.charter.mission.budget
+        budget = self.person.run_spec.mission.budget
         self._total += spend
         _within(budget, self._total)
         if task:

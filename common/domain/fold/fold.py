@@ -41,12 +41,12 @@ def apply(state: State, event: e.Event) -> bool:
 
 
 def _apply(state: State, event: e.Event) -> bool:
-    docket, board = state.docket, state.board
+    job_table, task_table = state.jobs, state.tasks
     match event:
         case e.RunStarted():
             return False
         case e.MissionEdited():
-            return steering.edit(state, event.charter)
+            return steering.edit(state, event.run_spec)
         case e.Resumed():
             return steering.resume(state, event)
         case e.RetryRequested():
@@ -71,38 +71,38 @@ def _apply(state: State, event: e.Event) -> bool:
         case e.JobIssued():
             _issue(state, event.job)
         case e.JobClaimed():
-            claimed = docket.all[event.job]
-            docket.claim(claimed, event, state.work_start, state.now)
+            claimed = job_table.all[event.job]
+            job_table.claim(claimed, event, state.work_start, state.now)
             if isinstance(claimed.job, WorkJob):
                 claimed.worker = state.mission.rung(claimed.job.rung).model or "command"
         case e.JobFinished():
-            posting = docket.all.get(event.job)
-            if posting is None or posting.status == "closed":
+            job_row = job_table.all.get(event.job)
+            if job_row is None or job_row.status == "closed":
                 return False
-            if event.claim not in (None, *posting.claims):
+            if event.claim not in (None, *job_row.claims):
                 return False
             state.downloads.clear()
-            take_result(state, posting, event.result)
-            if isinstance(posting.job, GateJob) and isinstance(event.result, Gated):
+            take_result(state, job_row, event.result)
+            if isinstance(job_row.job, GateJob) and isinstance(event.result, Gated):
                 record = format_1.gated if state.format == 1 else gating.record
-                record(state, posting.job, event.result)
+                record(state, job_row.job, event.result)
         case e.JobReturned():
-            posting = docket.running.get(event.job)
-            if posting is None:
+            job_row = job_table.running.get(event.job)
+            if job_row is None:
                 return False
             # A holder in trouble takes its ticket off the queue, even from under a later holder.
-            if event.epoch < (posting.ticket_epoch if event.trouble else posting.epoch):
+            if event.epoch < (job_row.ticket_epoch if event.trouble else job_row.epoch):
                 return False
-            docket.take_back(posting, "parked" if event.trouble else "queued")
+            job_table.take_back(job_row, "parked" if event.trouble else "queued")
             state.calls_moved = state.elapsed
             if event.trouble:
                 state.halt = state.halt or e.Halt("environment", event.trouble)
         case e.QuestionAsked():
-            posting = docket.running.get(event.job)
-            if posting is None or event.key in posting.answers:
+            job_row = job_table.running.get(event.job)
+            if job_row is None or event.key in job_row.answers:
                 return False
-            docket.take_back(posting, "parked")
-            state.waits[state.subject_of(posting)] = Question(
+            job_table.take_back(job_row, "parked")
+            state.waits[state.subject_of(job_row)] = Question(
                 state.now, event.job, event.key, event.question, event.default
             )
         case e.Downloading(holder, done, size):
@@ -114,13 +114,13 @@ def _apply(state: State, event: e.Event) -> bool:
         case e.RecordsLost():
             losses.records_lost(state, event)
         case e.HolderLost():
-            for posting in list(docket.running.values()):
-                if posting.claimed and posting.claimed.holder == event.holder:
-                    posting.deaths += 1
-                    docket.take_back(posting, "queued")
+            for job_row in list(job_table.running.values()):
+                if job_row.claimed and job_row.claimed.holder == event.holder:
+                    job_row.deaths += 1
+                    job_table.take_back(job_row, "queued")
         case e.JobsParked():
             for job in event.jobs:
-                docket.take_back(docket.all[job], "parked")
+                job_table.take_back(job_table.all[job], "parked")
             state.shortfall = state.shortfall or event.shortfall
 
         case e.GateAssigned():
@@ -130,7 +130,7 @@ def _apply(state: State, event: e.Event) -> bool:
         case e.PassAccepted():
             return landing.accept(state, event.job)
         case e.HeadRefused():
-            failure = docket.all[event.job].result
+            failure = job_table.all[event.job].result
             assert isinstance(failure, Gated)
             landing.refuse_head(state, event.job, failure)
         case e.SearchEnded():
@@ -141,11 +141,11 @@ def _apply(state: State, event: e.Event) -> bool:
             together.abandon(state, event.reason)
 
         case e.CallRequested(call):
-            posting = docket.all[call.job]
-            if posting.call:
-                state.ledger.give_up(posting.call)
-            posting.call = call.id
-            posting.calls.add(call.id)
+            job_row = job_table.all[call.job]
+            if job_row.call:
+                state.ledger.give_up(job_row.call)
+            job_row.call = call.id
+            job_row.calls.add(call.id)
             state.ledger.waiting[call.id] = call
             state.calls_moved = state.elapsed
         case e.CallGranted():
@@ -159,37 +159,37 @@ def _apply(state: State, event: e.Event) -> bool:
             if event.ending == "answered":
                 state.progressed = state.now
             # Its holder outlived a call, even if the provider was down.
-            docket.all[settled.job].deaths = 0
+            job_table.all[settled.job].deaths = 0
         case e.ToolGranted():
-            docket.all[event.job].tools.add(event.key)
+            job_table.all[event.job].tools.add(event.key)
             state.ledger.charge(event.job, Spend(tool_calls=1))
 
         case e.TaskRejected():
-            card = board.cards[event.task]
+            row = task_table.rows[event.task]
             state.merging.culprits += event.rejection.cause == "gate"
-            state.withdraw(card)
-            reject(state, card, event.rejection)
+            state.withdraw(row)
+            reject(state, row, event.rejection)
         case e.TaskRetried():
-            card = board.cards[event.task]
-            if event.rung != card.rung:
-                card.rung, card.tries_on_rung = event.rung, 0
-            board.move(card, Again())
+            row = task_table.rows[event.task]
+            if event.rung != row.rung:
+                row.rung, row.tries_on_rung = event.rung, 0
+            task_table.move(row, Again())
         case e.TaskResumed():
-            steering.take_up(state, board.cards[event.task])
+            steering.take_up(state, task_table.rows[event.task])
         case e.TaskSplit():
-            card = board.cards[event.task]
-            for part in board.add(event.parts, card.iteration, card):
-                part.rung = card.rung
+            row = task_table.rows[event.task]
+            for part in task_table.add(event.parts, row.iteration, row):
+                part.rung = row.rung
         case e.FeaturesReopened():
             reopen_features(state, event.tasks)
         case e.TaskEnded():
-            card = board.cards[event.task]
-            board.end(card, Ended(event.outcome, event.reason, event.cause))
+            row = task_table.rows[event.task]
+            task_table.end(row, Ended(event.outcome, event.reason, event.cause))
             # Failures of the environment were counted attempt by attempt.
             counted = event.cause and KINDS[event.cause] == "environment"
             among_good = event.cause == "gate" and state.merging.fruitful
             if event.outcome == "failed" and event.cause and not (counted or among_good):
-                extend_streak(state, card.setbacks[-1].rejection)
+                extend_streak(state, row.setbacks[-1].rejection)
 
         case e.SchedulerStarted():
             pass
@@ -202,7 +202,7 @@ def _apply(state: State, event: e.Event) -> bool:
             if state.iteration.number:
                 state.past_iterations.append(state.iteration)
             state.iteration = Iteration(event.number, planned=bool(event.tasks))
-            board.add(event.tasks, event.number)
+            task_table.add(event.tasks, event.number)
         case e.PlanProposed():
             state.waits[PLAN] = PlanApproval(state.now, tuple(state.unproposed))
             state.unproposed.clear()
@@ -214,15 +214,15 @@ def _apply(state: State, event: e.Event) -> bool:
             state.halt = event.halt
         case e.RunStopped():
             state.halt, state.stopped = None, event.halt
-            for posting in list(docket.queued.values()):
-                docket.take_back(posting, "parked")
+            for job_row in list(job_table.queued.values()):
+                job_table.take_back(job_row, "parked")
         case e.RunEnded():
             end_run(state, event)
     return True
 
 
 def _issue(state: State, job: Job) -> None:
-    state.docket.issue(job)
+    state.jobs.issue(job)
     match job:
         case GateJob():
             state.merging.unassigned[job.id] = None
@@ -235,14 +235,14 @@ def _issue(state: State, job: Job) -> None:
             if job.task is None:
                 state.iteration.plan_job = job.id
                 return
-            card = state.board.cards[job.task.id]
-            card.jobs.append(job.id)
+            row = state.tasks.rows[job.task.id]
+            row.jobs.append(job.id)
             if isinstance(job, WorkJob):
-                retried = isinstance(card.phase, Again)
-                card.attempts, card.change = job.attempt, None
-                card.tries_on_rung += 1
-                card.retries += retried
+                retried = isinstance(row.phase, Again)
+                row.attempts, row.change = job.attempt, None
+                row.tries_on_rung += 1
+                row.retries += retried
                 state.retries += retried
-            card.narrowed |= isinstance(job, PlanJob)
+            row.narrowed |= isinstance(job, PlanJob)
             label = {PlanJob: "planning", WorkJob: "working", JudgeJob: "judging"}[type(job)]
-            state.board.move(card, Busy(job.id, label))
+            state.tasks.move(row, Busy(job.id, label))

@@ -5,17 +5,23 @@ log still gives the state that its scheduler had, the rules of that time are kep
 """
 
 from common.domain.fold import gating, landing
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.protocol.jobs import Gated, GateJob, JudgeJob
 from common.domain.state.phases import Busy, Ended
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 
 
-def gate_of(charter: Charter) -> object:
+def gate_of(run_spec: RunSpec) -> object:
     """An edit that changed this withdrew the gate job."""
-    mission = charter.mission
-    return mission.judge.gate, charter.setup, charter.smoke, mission.sandbox, charter.source.carry
+    mission = run_spec.mission
+    return (
+        mission.judge.gate,
+        run_spec.setup,
+        run_spec.smoke,
+        mission.sandbox,
+        run_spec.source.carry,
+    )
 
 
 def gated(state: State, job: GateJob, result: Gated) -> None:
@@ -41,15 +47,15 @@ def gated(state: State, job: GateJob, result: Gated) -> None:
         known.suspects, known.failure = tuple(task for task, _ in result.commits), result
 
 
-def is_built_on(state: State, card: Card, heads: set[str]) -> bool:
+def is_built_on(state: State, row: TaskRow, heads: set[str]) -> bool:
     """A rollback of these heads had such a task done again."""
-    if isinstance(card.phase, Ended):
-        return card.delivered_at in heads
-    if isinstance(card.phase, Busy):
-        posting = state.docket.all[card.phase.job]
-        if posting.start in heads and not isinstance(posting.job, JudgeJob):
+    if isinstance(row.phase, Ended):
+        return row.delivered_at in heads
+    if isinstance(row.phase, Busy):
+        job_row = state.jobs.all[row.phase.job]
+        if job_row.start in heads and not isinstance(job_row.job, JudgeJob):
             return True
-    return card.change is not None and card.change.base in heads
+    return row.change is not None and row.change.base in heads
 
 
 def leave(state: State) -> None:

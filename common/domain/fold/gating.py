@@ -9,7 +9,7 @@ from common.domain.state.state import State
 def assign(state: State, job: GateJob) -> None:
     merging = state.merging
     del merging.unassigned[job.id]
-    state.docket.all[job.id].job = job
+    state.jobs.all[job.id].job = job
     merging.clock += 1
     run = GateRun(job, began=merging.clock, overlapped=bool(merging.out))
     for other in merging.out.values():

@@ -44,30 +44,30 @@ def accept(state: State, job_id: str) -> bool:
 
 
 def land(state: State, job: GateJob, result: Gated) -> None:
-    cards, stacked = state.board.cards, tuple(task for task, _ in result.commits)
+    rows, stacked = state.tasks.rows, tuple(task for task, _ in result.commits)
     state.merging.landed += len(stacked)
     if stacked:
         state.landings.append(Landing(result.head, stacked, state.gate_version, job.id))
         state.iteration.gained += len(stacked)
         state.streak = Streak()
     for task, commit in result.commits:
-        cards[task].commit = commit
-        deliver(state, cards[task], result.head, Ended("accepted"))
+        rows[task].commit = commit
+        deliver(state, rows[task], result.head, Ended("accepted"))
     _settle_the_rest(state, result)
 
 
 def _settle_the_rest(state: State, result: Gated) -> None:
-    cards = state.board.cards
-    for card in (cards[task] for task in result.redundant):
+    rows = state.tasks.rows
+    for row in (rows[task] for task in result.redundant):
         deliver(
-            state, card, result.head, UNCHANGED if card.change and card.change.empty else _REDUNDANT
+            state, row, result.head, UNCHANGED if row.change and row.change.empty else _REDUNDANT
         )
     for task in result.conflicts:
         # The head moved under the change. That is nobody's failure, and costs no attempt.
-        cards[task].attempts -= 1
-        cards[task].tries_on_rung -= 1
+        rows[task].attempts -= 1
+        rows[task].tries_on_rung -= 1
         state.merging.redos += 1
-        state.board.redo(cards[task], result.collisions.get(task, ()))
+        state.tasks.redo(rows[task], result.collisions.get(task, ()))
 
 
 def prove(state: State, job: GateJob, result: Gated) -> None:
@@ -117,36 +117,36 @@ def end_search(state: State, blamed: tuple[Blame, ...]) -> None:
         if blame.task == WHOLE:
             together.refuse(state, blame.rejection)
         else:
-            reject(state, state.board.cards[blame.task], blame.rejection)
+            reject(state, state.tasks.rows[blame.task], blame.rejection)
 
 
 def _rebuild_on(state: State, source: Source) -> None:
     """Send all that had landed through the merge queue again, each change in its turn."""
     rebase.begin(state)
-    cards = state.board.cards
-    again = [cards[task] for landing in state.landings for task in landing.tasks]
+    rows = state.tasks.rows
+    again = [rows[task] for landing in state.landings for task in landing.tasks]
     # A task that added nothing may have relied on one that did, or fail its check by now.
     again += [
-        card
-        for card in cards.values()
-        if card.label == "skipped"
-        and card.change
+        row
+        for row in rows.values()
+        if row.label == "skipped"
+        and row.change
         and (
-            not card.change.empty
-            or card.task.paths
-            or state.charter.check(card.task)
-            or any(other.task.after for other in card.lineage())
+            not row.change.empty
+            or row.task.paths
+            or state.run_spec.check(row.task)
+            or any(other.task.after for other in row.lineage())
         )
     ]
-    for card in cards.values():
-        card.former = card.former or Change(state.base, state.head)
+    for row in rows.values():
+        row.former = row.former or Change(state.base, state.head)
     state.former_heads.update(state.merging.draft.heads)
     again += together.unstack(state)
-    for card in again:
-        assert card.change
-        card.kept = Queued(card.change, state.elapsed)
+    for row in again:
+        assert row.change
+        row.kept = Queued(row.change, state.elapsed)
     state.reopen(again)
-    state.charter = replace(state.charter, source=source)
+    state.run_spec = replace(state.run_spec, source=source)
     state.version += 1
     state.former_heads.update(landing.head for landing in state.landings)
     state.landings = []

@@ -11,13 +11,13 @@ _MARGIN = 1000
 
 def records_lost(state: State, lost: RecordsLost) -> None:
     """No id, ticket or epoch is used again, since a trace of its first use may be left."""
-    docket = state.docket
-    docket.last_number = max(docket.last_number, lost.last_job)
-    for posting in docket.open():
-        docket.take_back(posting, "parked" if posting.status == "parked" else "queued")
-        posting.ticket += _MARGIN
-        posting.epoch += _MARGIN
-        posting.ticket_epoch = posting.epoch + 1
+    job_table = state.jobs
+    job_table.last_number = max(job_table.last_number, lost.last_job)
+    for job_row in job_table.open():
+        job_table.take_back(job_row, "parked" if job_row.status == "parked" else "queued")
+        job_row.ticket += _MARGIN
+        job_row.epoch += _MARGIN
+        job_row.ticket_epoch = job_row.epoch + 1
     if lost.of_queues:
         return
     for call in lost.calls:
@@ -31,7 +31,7 @@ def records_lost(state: State, lost: RecordsLost) -> None:
 
 
 def bundles_lost(state: State, lost: BundlesLost) -> bool:
-    if lost.job not in state.docket.running:
+    if lost.job not in state.jobs.running:
         return False
     state.withdraw_gate()
     if not lost.tasks:
@@ -39,15 +39,15 @@ def bundles_lost(state: State, lost: BundlesLost) -> bool:
         state.gate_version += 1
         state.losses.append("The bus has lost a record of the gate, so that is run again.")
         return True
-    cards = [state.board.cards[task] for task in lost.tasks if task in state.board.cards]
-    cards = [card for card in cards if not isinstance(card.phase, Ended | Stacked)]
-    for card in cards:
-        state.withdraw(card)
-        card.change = card.former = None
-        card.tries_on_rung = max(card.tries_on_rung - 1, 0)
-        state.board.move(card, Ready())
+    rows = [state.tasks.rows[task] for task in lost.tasks if task in state.tasks.rows]
+    rows = [row for row in rows if not isinstance(row.phase, Ended | Stacked)]
+    for row in rows:
+        state.withdraw(row)
+        row.change = row.former = None
+        row.tries_on_rung = max(row.tries_on_rung - 1, 0)
+        state.tasks.move(row, Ready())
     state.losses.append(
-        f"The bus has lost the work on {count(len(cards), 'task')}, which is done again: "
-        f"{some([card.id for card in cards])}."
+        f"The bus has lost the work on {count(len(rows), 'task')}, which is done again: "
+        f"{some([row.id for row in rows])}."
     )
     return True

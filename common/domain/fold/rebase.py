@@ -3,14 +3,14 @@
 from common.domain.mission.task import Change
 from common.domain.state.phases import Ended
 from common.domain.state.state import Rebase, State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 
 
 def begin(state: State) -> None:
     """Just before the run leaves its base. A second rebase keeps what the first one kept."""
     if state.rebase is None:
-        cards = state.board.cards
-        commits = {task: cards[task].commit for one in state.landings for task in one.tasks}
+        rows = state.tasks.rows
+        commits = {task: rows[task].commit for one in state.landings for task in one.tasks}
         state.rebase = Rebase(state.landings, commits) if commits else None
         state.replaced += [Change(state.base, state.head)] * bool(commits)
     resume(state, state.rebase)
@@ -26,15 +26,15 @@ def settle(state: State) -> None:
     """It is over once each task that had landed has landed again, or has failed to."""
     if state.rebase is None or state.ended:
         return
-    cards, unsettled = state.board.cards, state.rebase.unsettled
-    while unsettled and all(isinstance(c.phase, Ended) for c in cards[unsettled[-1]].leaves()):
+    rows, unsettled = state.tasks.rows, state.rebase.unsettled
+    while unsettled and all(isinstance(c.phase, Ended) for c in rows[unsettled[-1]].leaves()):
         unsettled.pop()
     if not unsettled:
         state.rebase = None
 
 
-def cut_short(state: State) -> list[Card]:
+def cut_short(state: State) -> list[TaskRow]:
     """The tasks that the end of the run kept from landing again."""
     tasks = state.rebase.unsettled if state.rebase and state.ended else ()
-    leaves = (leaf for task in tasks for leaf in state.board.cards[task].leaves())
+    leaves = (leaf for task in tasks for leaf in state.tasks.rows[task].leaves())
     return [leaf for leaf in leaves if leaf.label == "cancelled"]

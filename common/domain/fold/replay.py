@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable
 
 from common.domain.fold.fold import advance, apply
-from common.domain.protocol.events import Entry, Event, RunStarted, SchedulerStarted
+from common.domain.protocol.events import Event, LogEntry, RunStarted, SchedulerStarted
 from common.domain.state.state import State
 
 Listener = Callable[[State, Event, float], None]
@@ -27,9 +27,9 @@ class Replay:
         self.stamp = 0.0
         # Entries fed since the last checkpoint. None once this is more than a fold of the log.
         self.unsaved: int | None = 0
-        self._held: deque[tuple[int, Entry]] = deque()
+        self._held: deque[tuple[int, LogEntry]] = deque()
 
-    def feed(self, sequence: int, entry: Entry) -> None:
+    def feed(self, sequence: int, entry: LogEntry) -> None:
         self.position, self.stamp = sequence, entry.at
         if self.unsaved is not None:
             self.unsaved += 1
@@ -71,10 +71,10 @@ class Replay:
             self.seen, entry = self._held.popleft()
             self._fold(entry)
 
-    def _fold(self, entry: Entry) -> None:
+    def _fold(self, entry: LogEntry) -> None:
         for event in entry.events:
             if self.state is None and isinstance(event, RunStarted):
-                self.state = State(event.charter, entry.at)
+                self.state = State(event.run_spec, entry.at)
             elif self.state is None or not apply(self.state, event):
                 continue
             if self.listener:

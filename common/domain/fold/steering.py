@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from common.domain.fold import format_1, rebase, together
 from common.domain.fold.results import reject
 from common.domain.mission.mission import Budget
-from common.domain.mission.run_spec import Charter, Source
+from common.domain.mission.run_spec import RunSpec, Source
 from common.domain.mission.task import Change, Rejection, Task
 from common.domain.protocol.events import Answered, Resumed, RolledBack, Ruled
 from common.domain.protocol.jobs import AuditJob, WorkJob
@@ -20,7 +20,7 @@ from common.domain.state.phases import (
     Unapproved,
 )
 from common.domain.state.state import ChangeApproval, PlanApproval, Question, State, Streak
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 
 
 def resume(state: State, resumed: Resumed) -> bool:
@@ -35,65 +35,65 @@ def resume(state: State, resumed: Resumed) -> bool:
         if resumed.pilot:
             _withdraw_unbegun(state)
     asking = {wait.job for wait in state.waits.values() if isinstance(wait, Question)}
-    stranded = state.docket.open() if resumed.alone else list(state.docket.parked.values())
+    stranded = state.jobs.open() if resumed.alone else list(state.jobs.parked.values())
     # Half-done jobs go first, so that what has been paid for is finished first.
-    for posting in sorted(stranded, key=lambda p: p.id not in state.ledger.by_job):
-        if posting.id not in asking:
-            state.docket.take_back(posting, "queued")
+    for job_row in sorted(stranded, key=lambda p: p.id not in state.ledger.by_job):
+        if job_row.id not in asking:
+            state.jobs.take_back(job_row, "queued")
     return True
 
 
 def _withdraw_unbegun(state: State) -> None:
     """Every task that can start is published at once, which would leave a pilot no choice."""
-    for posting in state.docket.open():
-        card = state.card_of(posting)
-        if card and isinstance(posting.job, WorkJob) and card.attempts == 1 and not posting.epoch:
-            state.withdraw(card)
-            card.attempts = card.tries_on_rung = 0
-            state.board.move(card, Ready())
+    for job_row in state.jobs.open():
+        row = state.task_row_of(job_row)
+        if row and isinstance(job_row.job, WorkJob) and row.attempts == 1 and not job_row.epoch:
+            state.withdraw(row)
+            row.attempts = row.tries_on_rung = 0
+            state.tasks.move(row, Ready())
 
 
-def edit(state: State, charter: Charter) -> bool:
-    def gate(of: Charter) -> object:
+def edit(state: State, run_spec: RunSpec) -> bool:
+    def gate(of: RunSpec) -> object:
         return format_1.gate_of(of) if state.format == 1 else of.gate
 
-    def searching(of: Charter) -> object:
+    def searching(of: RunSpec) -> object:
         return of.mission.judge.retest, of.mission.budget.command_time
 
     # Only `BaseMoved` changes the base, and only the initializer the scaffold.
-    source = replace(state.charter.source, carry=charter.source.carry)
-    charter = replace(charter, source=source, scaffold=state.charter.scaffold)
-    if gate(charter) != gate(state.charter):
+    source = replace(state.run_spec.source, carry=run_spec.source.carry)
+    run_spec = replace(run_spec, source=source, scaffold=state.run_spec.scaffold)
+    if gate(run_spec) != gate(state.run_spec):
         state.gate_version += 1
         state.withdraw_gate()
-    elif state.merging.search and searching(charter) != searching(state.charter):
+    elif state.merging.search and searching(run_spec) != searching(state.run_spec):
         state.withdraw_search()
-    if charter.mission.budget != state.mission.budget:
+    if run_spec.mission.budget != state.mission.budget:
         state.warned.clear()
-    if charter.listed != state.charter.listed:
-        _reword(state, charter.listed)
+    if run_spec.listed != state.run_spec.listed:
+        _reword(state, run_spec.listed)
     if state.stopped and state.stopped.kind == "pilot":
         # Another pilot is wanted for the edited mission, and takes a new sample.
         state.pilot = None
-    if state.format == 1 or _but_for_budgets(charter) != _but_for_budgets(state.charter):
+    if state.format == 1 or _but_for_budgets(run_spec) != _but_for_budgets(state.run_spec):
         _forget_audit(state)
-    state.charter = charter
+    state.run_spec = run_spec
     state.version += 1
     return True
 
 
-def _but_for_budgets(charter: Charter) -> Charter:
-    budget = Budget(command_time=charter.mission.budget.command_time)
-    return replace(charter, mission=replace(charter.mission, budget=budget), pool=None)
+def _but_for_budgets(run_spec: RunSpec) -> RunSpec:
+    budget = Budget(command_time=run_spec.mission.budget.command_time)
+    return replace(run_spec, mission=replace(run_spec.mission, budget=budget), pool=None)
 
 
 def _reword(state: State, listed: tuple[Task, ...]) -> None:
     """Tasks that have not been delivered take the words and the check that their file has now."""
     by_id = {task.id: task for task in listed}
-    for card in state.board.cards.values():
-        if (task := by_id.get(card.lineage()[-1].id)) and card.label not in DELIVERED:
-            title = card.task.title if card.parent else task.title
-            card.task = replace(card.task.worded_as(task), title=title)
+    for row in state.tasks.rows.values():
+        if (task := by_id.get(row.lineage()[-1].id)) and row.label not in DELIVERED:
+            title = row.task.title if row.parent else task.title
+            row.task = replace(row.task.worded_as(task), title=title)
 
 
 def retry(state: State, tasks: tuple[str, ...]) -> bool:
@@ -103,13 +103,13 @@ def retry(state: State, tasks: tuple[str, ...]) -> bool:
         _reopen_run(state, [], same_head=True)
         state.iteration.gained = gained
         return True
-    known = (state.board.cards[task] for task in tasks if task in state.board.cards)
-    cards = [card for card in known if card.label in UNFINISHED]
+    known = (state.tasks.rows[task] for task in tasks if task in state.tasks.rows)
+    rows = [row for row in known if row.label in UNFINISHED]
     # A task that was cancelled or blocked has not failed, and goes on from where it was.
-    _start_over([card for card in cards if card.label == "failed" or state.format == 1])
-    if cards:
-        _reopen_run(state, cards)
-    return bool(cards)
+    _start_over([row for row in rows if row.label == "failed" or state.format == 1])
+    if rows:
+        _reopen_run(state, rows)
+    return bool(rows)
 
 
 def roll_back(state: State, order: RolledBack) -> bool:
@@ -125,23 +125,23 @@ def roll_back(state: State, order: RolledBack) -> bool:
     state.former_heads.update(gone)
     state.withdraw_gate()
 
-    def is_undone(card: Card) -> bool:
+    def is_undone(row: TaskRow) -> bool:
         if state.format == 1:
-            return card in stacked or format_1.is_built_on(state, card, gone)
-        if card.label in DELIVERED:
-            return card.delivered_at in gone
+            return row in stacked or format_1.is_built_on(state, row, gone)
+        if row.label in DELIVERED:
+            return row.delivered_at in gone
         # A change can be put on another head. The finding that none was needed cannot.
-        idle = card.change and card.change.empty and card.change.base in gone
-        return bool(idle) and not isinstance(card.phase, Ended)
+        idle = row.change and row.change.empty and row.change.base in gone
+        return bool(idle) and not isinstance(row.phase, Ended)
 
-    undone = [card for card in state.board.cards.values() if is_undone(card)]
-    for card in stacked:
-        state.interrupt(card)
-    intact = [card for card in undone if order.lost and card.change and not card.change.empty]
-    _start_over([card for card in undone if card not in intact])
-    for card in intact:
-        assert card.change
-        card.kept = Queued(card.change, state.elapsed)
+    undone = [row for row in state.tasks.rows.values() if is_undone(row)]
+    for row in stacked:
+        state.interrupt(row)
+    intact = [row for row in undone if order.lost and row.change and not row.change.empty]
+    _start_over([row for row in undone if row not in intact])
+    for row in intact:
+        assert row.change
+        row.kept = Queued(row.change, state.elapsed)
     _reopen_run(state, list(dict.fromkeys((*undone, *stacked))))
     state.rebase = None
     rebase.resume(state, state.last_rebase if order.in_rebase else None)
@@ -160,15 +160,15 @@ def move_base(state: State, source: Source) -> bool:
     return True
 
 
-def take_up(state: State, card: Card) -> None:
+def take_up(state: State, row: TaskRow) -> None:
     """Go on with the job, or the wait for approval, that an order interrupted."""
-    interrupted = card.phase
+    interrupted = row.phase
     assert isinstance(interrupted, Interrupted)
-    state.board.move(card, interrupted.was)
+    state.tasks.move(row, interrupted.was)
     if isinstance(interrupted.was, Busy):
-        state.docket.take_back(state.docket.all[interrupted.was.job], "queued")
+        state.jobs.take_back(state.jobs.all[interrupted.was.job], "queued")
     else:
-        state.waits[card.id] = ChangeApproval(state.now, interrupted.guarded)
+        state.waits[row.id] = ChangeApproval(state.now, interrupted.guarded)
 
 
 def wait_id(state: State, subject: str) -> str | None:
@@ -178,7 +178,7 @@ def wait_id(state: State, subject: str) -> str | None:
         case PlanApproval():
             return f"{wait.since:.6f}"
         case ChangeApproval():
-            return state.board.cards[subject].jobs[-1]
+            return state.tasks.rows[subject].jobs[-1]
         case Question():
             return f"{wait.job} {wait.key}"
         case None:
@@ -195,23 +195,23 @@ def rule(state: State, ruled: Ruled) -> bool:
     reason = "not approved" + (f": {ruled.reason}" if ruled.reason else "")
     match state.waits.get(ruled.subject):
         case PlanApproval(tasks=tasks):
-            cards = [state.board.cards[task] for task in tasks]
+            rows = [state.tasks.rows[task] for task in tasks]
             if ruled.approved:
-                for card in cards:
-                    card.approved = True
-                    state.board.offer(card)
+                for row in rows:
+                    row.approved = True
+                    state.tasks.offer(row)
             else:
-                unended = [card for card in cards if not isinstance(card.phase, Ended)]
-                state.board.cancel(unended, f"the plan was {reason}")
+                unended = [row for row in rows if not isinstance(row.phase, Ended)]
+                state.tasks.cancel(unended, f"the plan was {reason}")
                 state.iteration.sent_back = bool(ruled.reason) and not ruled.by_default
         case ChangeApproval():
-            card = state.board.cards[ruled.subject]
-            assert isinstance(card.phase, Unapproved)
+            row = state.tasks.rows[ruled.subject]
+            assert isinstance(row.phase, Unapproved)
             if ruled.approved:
-                card.verified += ("person",)
-                state.board.move(card, Queued(card.phase.change, state.elapsed))
+                row.verified += ("person",)
+                state.tasks.move(row, Queued(row.phase.change, state.elapsed))
             else:
-                reject(state, card, Rejection("denied", f"the change was {reason}"))
+                reject(state, row, Rejection("denied", f"the change was {reason}"))
         case Question() | None:
             return False
     _stop_waiting(state, ruled.subject)
@@ -222,12 +222,12 @@ def answer(state: State, answered: Answered) -> bool:
     question = state.waits.get(answered.subject)
     if not isinstance(question, Question) or _is_stale(state, answered):
         return False
-    posting = state.docket.all[question.job]
-    posting.answers[question.key] = answered.text
+    job_row = state.jobs.all[question.job]
+    job_row.answers[question.key] = answered.text
     _stop_waiting(state, answered.subject)
     # A run that stays stopped has no scheduler to serve a holder. Resuming it queues the job.
     if state.going:
-        state.docket.take_back(posting, "queued")
+        state.jobs.take_back(job_row, "queued")
     return True
 
 
@@ -237,20 +237,20 @@ def _stop_waiting(state: State, subject: str) -> None:
         state.stopped = None
 
 
-def _start_over(cards: list[Card]) -> None:
-    for card in cards:
-        card.rung = card.tries_on_rung = card.retries = 0
-        card.narrowed, card.change, card.kept = False, None, None
+def _start_over(rows: list[TaskRow]) -> None:
+    for row in rows:
+        row.rung = row.tries_on_rung = row.retries = 0
+        row.narrowed, row.change, row.kept = False, None, None
 
 
-def _reopen_run(state: State, cards: list[Card], *, same_head: bool = False) -> None:
+def _reopen_run(state: State, rows: list[TaskRow], *, same_head: bool = False) -> None:
     iteration, ended = state.iteration, state.ended
     # Without the rest of a rebase, the branch would lose what those tasks had landed.
     if state.format > 1:
-        cards = list(dict.fromkeys((*cards, *rebase.cut_short(state))))
-    if cards:
-        state.reopen(cards)
-        together.drop_stale_repairs(state, cards)
+        rows = list(dict.fromkeys((*rows, *rebase.cut_short(state))))
+    if rows:
+        state.reopen(rows)
+        together.drop_stale_repairs(state, rows)
     was_cancelled = bool(ended and ended.status == "cancelled" and state.format > 1)
     if ended and not was_cancelled:
         iteration.gained = 0
@@ -258,13 +258,13 @@ def _reopen_run(state: State, cards: list[Card], *, same_head: bool = False) -> 
     state.streak = Streak()
     state.ledger.outages.clear()
     if job := iteration.interrupted:
-        posting, iteration.interrupted = state.docket.all[job], None
-        state.docket.take_back(posting, "queued")
-        if isinstance(posting.job, AuditJob):
+        job_row, iteration.interrupted = state.jobs.all[job], None
+        state.jobs.take_back(job_row, "queued")
+        if isinstance(job_row.job, AuditJob):
             iteration.audit_job = job
         else:
             iteration.plan_job = job
-    if cards or state.next_source or not (was_cancelled and same_head):
+    if rows or state.next_source or not (was_cancelled and same_head):
         _forget_audit(state)
 
 
@@ -273,7 +273,7 @@ def _forget_audit(state: State) -> None:
     if state.ended and (state.ended.status != "cancelled" or state.format == 1):
         return
     if job := iteration.audit_job:
-        state.docket.take_back(state.docket.all[job], "closed")
-    if (job := iteration.interrupted) and isinstance(state.docket.all[job].job, AuditJob):
+        state.jobs.take_back(state.jobs.all[job], "closed")
+    if (job := iteration.interrupted) and isinstance(state.jobs.all[job].job, AuditJob):
         iteration.interrupted = None
     iteration.audit_job = iteration.audit = None

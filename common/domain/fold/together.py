@@ -8,7 +8,7 @@ from common.domain.protocol.jobs import Gated
 from common.domain.state.merging import WHOLE, Draft
 from common.domain.state.phases import Ended, Queued, Ready, Stacked, Waiting
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 
 
 def extend(state: State, result: Gated) -> Gated:
@@ -22,7 +22,7 @@ def extend(state: State, result: Gated) -> Gated:
     draft.redundant.difference_update(task for task, _ in result.commits)
     for task in (*(task for task, _ in result.commits), *redundant):
         draft.tasks[task] = None
-        state.board.stack(state.board.cards[task])
+        state.tasks.stack(state.tasks.rows[task])
     return replace(result, redundant=()) if redundant else result
 
 
@@ -31,17 +31,17 @@ def landed(state: State, result: Gated) -> Gated:
     if WHOLE not in (*dict(result.commits), *result.redundant):
         return result
     draft = state.merging.draft
-    tasks = [card.id for card in unstack(state)]
+    tasks = [row.id for row in unstack(state)]
     idle = set(tasks) if result.redundant else draft.redundant
     commits = tuple((task, result.head) for task in tasks if task not in idle)
     return replace(result, commits=commits, redundant=tuple(t for t in tasks if t in idle))
 
 
-def unstack(state: State) -> list[Card]:
+def unstack(state: State) -> list[TaskRow]:
     """Give up the draft, and return the tasks that wait in it."""
     draft, state.merging.draft = state.merging.draft, Draft()
-    cards = (state.board.cards[task] for task in draft.tasks)
-    return [card for card in cards if isinstance(card.phase, Stacked)]
+    rows = (state.tasks.rows[task] for task in draft.tasks)
+    return [row for row in rows if isinstance(row.phase, Stacked)]
 
 
 def refuse(state: State, rejection: Rejection) -> None:
@@ -49,41 +49,41 @@ def refuse(state: State, rejection: Rejection) -> None:
     draft = state.merging.draft
     draft.refusal = rejection
     if draft.repair:
-        card = state.board.cards[draft.repair]
-        reject(state, card, rejection)
-        card.setbacks[-1] = Setback(card.attempts, rejection, whole(state))
+        row = state.tasks.rows[draft.repair]
+        reject(state, row, rejection)
+        row.setbacks[-1] = Setback(row.attempts, rejection, whole(state))
 
 
 def add_repair(state: State, task: Task, rung: int) -> None:
     draft = state.merging.draft
     assert draft.refusal
-    (card,) = state.board.add([task], state.iteration.number)
-    card.rung, draft.repair = rung, card.id
-    card.setbacks.append(Setback(0, draft.refusal, whole(state)))
+    (row,) = state.tasks.add([task], state.iteration.number)
+    row.rung, draft.repair = rung, row.id
+    row.setbacks.append(Setback(0, draft.refusal, whole(state)))
 
 
-def drop_stale_repairs(state: State, reopened: list[Card]) -> None:
+def drop_stale_repairs(state: State, reopened: list[TaskRow]) -> None:
     """A repair is of one draft, unless it is begun. The next draft can get one of its own."""
-    for card in reopened:
-        begun = card.kept or not isinstance(card.phase, Waiting | Ready | Ended)
-        stale = card.id != state.merging.draft.repair and not (begun and state.format > 1)
-        if card.task.kind == "repair" and stale:
-            card.handoff = ""
-            state.board.end(card, Ended("skipped", "the change that it was to repair is redone"))
+    for row in reopened:
+        begun = row.kept or not isinstance(row.phase, Waiting | Ready | Ended)
+        stale = row.id != state.merging.draft.repair and not (begun and state.format > 1)
+        if row.task.kind == "repair" and stale:
+            row.handoff = ""
+            state.tasks.end(row, Ended("skipped", "the change that it was to repair is redone"))
 
 
 def abandon(state: State, reason: str) -> None:
     """Nothing lands. If the gate did not refuse them, the changes are kept for a `retry`."""
     refusal = state.merging.draft.refusal
-    cards = unstack(state)
-    for card in cards:
-        assert card.change
+    rows = unstack(state)
+    for row in rows:
+        assert row.change
         if refusal:
-            card.setbacks.append(Setback(card.attempts, refusal, card.change))
-            state.board.move(card, Ended("failed", f"{reason}: {refusal.reason}", "gate"))
+            row.setbacks.append(Setback(row.attempts, refusal, row.change))
+            state.tasks.move(row, Ended("failed", f"{reason}: {refusal.reason}", "gate"))
         else:
-            card.kept = Queued(card.change, state.elapsed)
-            state.board.move(card, Ended("blocked", reason))
+            row.kept = Queued(row.change, state.elapsed)
+            state.tasks.move(row, Ended("blocked", reason))
 
 
 def whole(state: State) -> Change:

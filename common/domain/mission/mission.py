@@ -202,8 +202,8 @@ class Mission(Section, frozen=True):
         }
         return {
             f"{name}.{key}": label
-            for name, seat in seats.items()
-            for key, label in (("model", seat.model), ("fallback", seat.fallback))
+            for name, choice in seats.items()
+            for key, label in (("model", choice.model), ("fallback", choice.fallback))
             if label
         } | ({"judge.shadow": self.judge.shadow} if self.judge.shadow else {})
 

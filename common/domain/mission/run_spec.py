@@ -1,4 +1,4 @@
-"""The charter: all that a process on another host needs to know about a run."""
+"""The run spec: all that a process on another host needs to know about a run."""
 
 import hashlib
 from typing import Literal
@@ -10,6 +10,8 @@ from common.domain.mission.mission import Mission
 from common.domain.mission.schedule import ScheduleSpec
 from common.domain.mission.task import Task
 
+# On the bus, a field that holds a run spec has this name.
+STORED_NAMES = {"run_spec": "charter"}
 NOBODY = "nightcrew <nightcrew@localhost>"
 
 
@@ -62,7 +64,7 @@ class Lesson(Record, frozen=True):
     task: str
 
 
-class Charter(Record, frozen=True):
+class RunSpec(Record, frozen=True):
     mission: Mission
     source: Source
     documents: tuple[Document, ...] = ()

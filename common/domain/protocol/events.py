@@ -8,7 +8,7 @@ from typing import Literal
 
 from common.base.record import Record, Tagged
 from common.domain.mission.mission import Role
-from common.domain.mission.run_spec import Charter, Lesson, Source
+from common.domain.mission.run_spec import STORED_NAMES, Lesson, RunSpec, Source
 from common.domain.mission.task import Cause, Rejection, Task
 from common.domain.protocol.conversation import Usage
 from common.domain.protocol.jobs import GateJob, Job, Result
@@ -39,12 +39,12 @@ class Call(Record, frozen=True):
 # Reports from people.
 
 
-class RunStarted(Tagged, frozen=True):
-    charter: Charter
+class RunStarted(Tagged, frozen=True, rename=STORED_NAMES):
+    run_spec: RunSpec
 
 
-class MissionEdited(Tagged, frozen=True):
-    charter: Charter
+class MissionEdited(Tagged, frozen=True, rename=STORED_NAMES):
+    run_spec: RunSpec
     changes: tuple[str, ...]
 
 
@@ -363,7 +363,7 @@ Event = (
 )
 
 
-class Entry(Record, frozen=True):
+class LogEntry(Record, frozen=True):
     """One append: its events are in the log together or not at all."""
 
     format: int

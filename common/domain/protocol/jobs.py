@@ -229,7 +229,7 @@ class Clue(Record, frozen=True):
     error: str | None = None
 
 
-class Tally(Record, frozen=True):
+class ProbeTally(Record, frozen=True):
     """What a probe saw of one test. With neither a pass nor a failure, it did not run."""
 
     test: str
@@ -258,7 +258,7 @@ class Gated(Tagged, frozen=True):
     clues: tuple[Clue, ...] = ()
     pointed: tuple[str, ...] = ()
     # Of a probe, with the number of commands that it ran.
-    tallies: tuple[Tally, ...] = ()
+    tallies: tuple[ProbeTally, ...] = ()
     probes: int = 0
     # When the gate's command ran by its host's clock, what it used, and if all cores were busy.
     began: float = 0.0

@@ -8,7 +8,7 @@ holder's last report, and the scheduler reads that far first.
 from msgspec import field
 
 from common.base.record import Tagged
-from common.domain.mission.run_spec import Charter, Lesson
+from common.domain.mission.run_spec import STORED_NAMES, Lesson, RunSpec
 from common.domain.protocol.events import Call
 from common.domain.protocol.jobs import GateJob
 
@@ -20,7 +20,7 @@ class Claim(Tagged, frozen=True):
     holder: str
     # The queue's sequence for the ticket, which tells a redelivery from a second copy.
     message: int
-    # The version of the charter that the holder has already.
+    # The version of the run spec that the holder has already.
     version: int
     after: int = 0
     # The newest format of the log that the holder knows.
@@ -40,17 +40,17 @@ class UseTool(Tagged, frozen=True):
     after: int = 0
 
 
-Ask = Claim | Reserve | UseTool
+SchedulerRequest = Claim | Reserve | UseTool
 
 
-class Briefing(Tagged, frozen=True):
+class Briefing(Tagged, frozen=True, rename=STORED_NAMES):
     """The job is yours, until somebody claims it with a higher epoch."""
 
     epoch: int
     # The head when the job was first claimed. It stays the same for every later holder.
     start: str
     version: int
-    charter: Charter | None = None
+    run_spec: RunSpec | None = None
     lessons: tuple[Lesson, ...] = ()
     answers: dict[str, str] = field(default_factory=dict)
     # A gate job's content, which its ticket may lack.
@@ -69,4 +69,4 @@ class LetGo(Tagged, frozen=True):
     obsolete: bool = False
 
 
-Answer = Briefing | Proceed | LetGo
+SchedulerReply = Briefing | Proceed | LetGo

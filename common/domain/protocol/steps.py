@@ -21,7 +21,7 @@ class Ran(Tagged, frozen=True):
     seconds: float
 
 
-class Opened(Tagged, frozen=True):
+class ContextOpened(Tagged, frozen=True, tag="Opened"):
     """A context begins: the first one, or with `handoff`, one that replaces a full one."""
 
     prompt: str
@@ -50,4 +50,4 @@ class Observed(Tagged, frozen=True):
     whole: str | None = None
 
 
-Step = TakenOver | Ran | Opened | Said | Replied | Observed
+Step = TakenOver | Ran | ContextOpened | Said | Replied | Observed

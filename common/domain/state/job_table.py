@@ -24,7 +24,7 @@ def line_length(running: int) -> int:
 
 
 @dataclass(slots=True, eq=False)
-class Posting:
+class JobRow:
     """One job and who has it."""
 
     job: Job
@@ -58,39 +58,39 @@ class Posting:
         return self.job.id
 
 
-class Docket:
+class JobTable:
     def __init__(self, ledger: Ledger, elapsed: Callable[[], float]) -> None:
-        self.all: dict[str, Posting] = {}
+        self.all: dict[str, JobRow] = {}
         self.last_number = 0
-        self.queued: dict[str, Posting] = {}
-        self.running: dict[str, Posting] = {}
-        self.parked: dict[str, Posting] = {}
+        self.queued: dict[str, JobRow] = {}
+        self.running: dict[str, JobRow] = {}
+        self.parked: dict[str, JobRow] = {}
         self.depth: Counter[Queue] = Counter()
         self.active: Counter[Queue] = Counter()
         # Oldest first. An ordered dict finds its first item at once, whatever was removed.
-        self._by_age: defaultdict[tuple[Queue, str], OrderedDict[str, Posting]]
+        self._by_age: defaultdict[tuple[Queue, str], OrderedDict[str, JobRow]]
         self._by_age = defaultdict(OrderedDict)
         # What the scheduler has yet to tell the bus. Other readers of the log ignore both.
-        self.to_publish: defaultdict[Queue, OrderedDict[str, Posting]] = defaultdict(OrderedDict)
+        self.to_publish: defaultdict[Queue, OrderedDict[str, JobRow]] = defaultdict(OrderedDict)
         self.to_recall: list[tuple[str, int]] = []
         self._ledger, self._elapsed = ledger, elapsed
 
     def next_id(self) -> str:
         return f"j{self.last_number + 1}"
 
-    def open(self) -> list[Posting]:
+    def open(self) -> list[JobRow]:
         return [*self.running.values(), *self.queued.values(), *self.parked.values()]
 
-    def oldest(self, queue: Queue, status: str) -> Posting | None:
+    def oldest(self, queue: Queue, status: str) -> JobRow | None:
         """The job that has been queued, or running, for longest."""
         return next(iter(self._by_age[queue, status].values()), None)
 
     @staticmethod
-    def stops_on_halt(posting: Posting) -> bool:
+    def stops_on_halt(job_row: JobRow) -> bool:
         """Planning and work stop. Judging goes on, so that what is finished still lands."""
-        return queue_of(posting.job) in ("plan", "work")
+        return queue_of(job_row.job) in ("plan", "work")
 
-    def take_postable(self) -> list[Posting]:
+    def take_postable(self) -> list[JobRow]:
         """The jobs whose tickets go on the queues now."""
         taken = []
         for queue, line in self.to_publish.items():
@@ -100,55 +100,55 @@ class Docket:
         return taken
 
     def issue(self, job: Job) -> None:
-        posting = self.all[job.id] = Posting(job)
+        job_row = self.all[job.id] = JobRow(job)
         self.last_number += 1
-        self._set(posting, "queued")
+        self._set(job_row, "queued")
 
-    def claim(self, posting: Posting, claimed: JobClaimed, head: str, now: float) -> None:
-        posting.deaths += posting.status == "running"
-        self._set(posting, "running")
-        posting.epoch += 1
-        posting.claims += (claimed.claim,)
-        posting.claimed, posting.since, posting.began = claimed, now, self._elapsed()
-        posting.start = posting.start or head
+    def claim(self, job_row: JobRow, claimed: JobClaimed, head: str, now: float) -> None:
+        job_row.deaths += job_row.status == "running"
+        self._set(job_row, "running")
+        job_row.epoch += 1
+        job_row.claims += (claimed.claim,)
+        job_row.claimed, job_row.since, job_row.began = claimed, now, self._elapsed()
+        job_row.start = job_row.start or head
 
-    def take_back(self, posting: Posting, status: Status) -> None:
+    def take_back(self, job_row: JobRow, status: Status) -> None:
         """Void the job's ticket, and stop whoever is working on it."""
-        if posting.status == "running":
-            self.to_recall.append((posting.id, posting.ticket))
-        posting.ticket, posting.ticket_epoch = posting.ticket + 1, posting.epoch + 1
-        self._set(posting, status)
+        if job_row.status == "running":
+            self.to_recall.append((job_row.id, job_row.ticket))
+        job_row.ticket, job_row.ticket_epoch = job_row.ticket + 1, job_row.epoch + 1
+        self._set(job_row, status)
 
-    def finish(self, posting: Posting, result: Result) -> None:
-        posting.result = result
-        self._set(posting, "closed")
+    def finish(self, job_row: JobRow, result: Result) -> None:
+        job_row.result = result
+        self._set(job_row, "closed")
 
-    def _set(self, posting: Posting, status: Status) -> None:
-        if posting.call:
-            self._ledger.give_up(posting.call)
-        if posting.status == "running":
-            posting.seconds += self._elapsed() - posting.began
-        self._file(posting, -1)
-        posting.status, posting.filed = status, self._elapsed()
-        posting.calls.clear()
-        posting.tools.clear()
-        self._file(posting, 1)
+    def _set(self, job_row: JobRow, status: Status) -> None:
+        if job_row.call:
+            self._ledger.give_up(job_row.call)
+        if job_row.status == "running":
+            job_row.seconds += self._elapsed() - job_row.began
+        self._file(job_row, -1)
+        job_row.status, job_row.filed = status, self._elapsed()
+        job_row.calls.clear()
+        job_row.tools.clear()
+        self._file(job_row, 1)
 
-    def _file(self, posting: Posting, sign: int) -> None:
-        queue = queue_of(posting.job)
+    def _file(self, job_row: JobRow, sign: int) -> None:
+        queue = queue_of(job_row.job)
         drawers = {
             "queued": (self.queued, self.to_publish[queue], self._by_age[queue, "queued"]),
             "running": (self.running, self._by_age[queue, "running"]),
             "parked": (self.parked,),
             "closed": (),
-        }[posting.status]
+        }[job_row.status]
         for drawer in drawers:
             if sign > 0:
-                drawer[posting.id] = posting
+                drawer[job_row.id] = job_row
             else:
-                drawer.pop(posting.id, None)
+                drawer.pop(job_row.id, None)
         # What is half paid for goes first.
-        if sign > 0 and posting.status == "queued" and posting.id in self._ledger.by_job:
-            self.to_publish[queue].move_to_end(posting.id, last=False)
-        self.depth[queue] += sign * (posting.status == "queued")
-        self.active[queue] += sign * (posting.status in ("queued", "running"))
+        if sign > 0 and job_row.status == "queued" and job_row.id in self._ledger.by_job:
+            self.to_publish[queue].move_to_end(job_row.id, last=False)
+        self.depth[queue] += sign * (job_row.status == "queued")
+        self.active[queue] += sign * (job_row.status in ("queued", "running"))

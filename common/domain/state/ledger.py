@@ -40,7 +40,7 @@ def worst_case(call: Call) -> Spend:
 
 
 @dataclass(slots=True)
-class Tally:
+class ModelTally:
     """One role's use of one model: the calls that were answered, and those that were lost."""
 
     calls: int = 0
@@ -73,7 +73,7 @@ class Ledger:
         self.spent = Spend()
         self.reserved = Spend()
         self.by_job: defaultdict[str, Spend] = defaultdict(Spend)
-        self.tallies: defaultdict[tuple[Role, str], Tally] = defaultdict(Tally)
+        self.tallies: defaultdict[tuple[Role, str], ModelTally] = defaultdict(ModelTally)
         self.waiting: dict[str, Call] = {}
         self.out: dict[str, Call] = {}
         self.out_by_model: Counter[str] = Counter()

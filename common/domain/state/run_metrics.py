@@ -9,7 +9,7 @@ from common.domain.mission.mission import Role
 from common.domain.mission.task import KINDS
 from common.domain.protocol.jobs import Purpose, Queue
 from common.domain.state import budget
-from common.domain.state.ledger import Tally
+from common.domain.state.ledger import ModelTally
 from common.domain.state.phases import LABELS
 from common.domain.state.state import State
 from common.domain.state.waiting import Cause, waiting_for
@@ -26,7 +26,7 @@ _GATE_JOBS: tuple[tuple[str, Purpose], ...] = (
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class RunMetrics:
     # The scheduler's latest entry. Of two readings of one run, the higher is the newer.
     sequence: int
     status: str
@@ -42,7 +42,7 @@ class Reading:
     ages: dict[tuple[Queue, str], float]
     waits: int
     budgets: dict[str, float]
-    tallies: dict[tuple[Role, str], Tally]
+    tallies: dict[tuple[Role, str], ModelTally]
     attempts: Histogram
     gates: Histogram
     probes: Histogram
@@ -53,26 +53,26 @@ class Reading:
     redos: int
 
 
-def read(state: State, sequence: int, now: float) -> Reading:
+def read(state: State, sequence: int, now: float) -> RunMetrics:
     """It shares nothing with `state`, which may move on."""
-    docket, halt, elapsed = state.docket, state.stopped or state.halt, state.elapsed_at(now)
+    job_table, halt, elapsed = state.jobs, state.stopped or state.halt, state.elapsed_at(now)
     search = state.merging.search
-    return Reading(
+    return RunMetrics(
         sequence=sequence,
         status=_status(state),
         breaker_open=halt is not None and halt.kind == "breaker",
         progressed=state.progressed,
         waiting_for=waiting.cause if (waiting := waiting_for(state, now)) else None,
-        tasks={label: state.board.counts[label] for label in LABELS},
+        tasks={label: state.tasks.counts[label] for label in LABELS},
         verdicts={name: state.verdicts[name] for name in ("accept", "retry", "end_iteration")},
         rejections={cause: state.rejections[cause] for cause in KINDS},
-        depth={queue: docket.depth[queue] for queue in _QUEUES},
-        running={queue: docket.active[queue] - docket.depth[queue] for queue in _QUEUES},
+        depth={queue: job_table.depth[queue] for queue in _QUEUES},
+        running={queue: job_table.active[queue] - job_table.depth[queue] for queue in _QUEUES},
         ages={
             (queue, status): elapsed - oldest.filed if oldest else 0.0
             for queue in _QUEUES
             for status in ("queued", "running")
-            for oldest in [docket.oldest(queue, status)]
+            for oldest in [job_table.oldest(queue, status)]
         },
         waits=len(state.waits),
         budgets={
@@ -92,10 +92,10 @@ def read(state: State, sequence: int, now: float) -> Reading:
 def _gating(state: State, elapsed: float) -> dict[tuple[str, Purpose], tuple[int, float]]:
     found = dict.fromkeys(_GATE_JOBS, (0, 0.0))
     for job, run in state.merging.out.items():
-        if (posting := state.docket.running.get(job)) and run.job.purpose:
+        if (job_row := state.jobs.running.get(job)) and run.job.purpose:
             key = "probe" if run.job.tests else "gate", run.job.purpose
             number, age = found[key]
-            found[key] = number + 1, max(age, elapsed - posting.began)
+            found[key] = number + 1, max(age, elapsed - job_row.began)
     return found
 
 
@@ -106,5 +106,5 @@ def _status(state: State) -> str:
         return "paused"
     if state.stopped:
         return "waiting" if state.stopped.kind in ("person", "pilot") else "stopped"
-    idle = not (state.docket.queued or state.docket.running)
+    idle = not (state.jobs.queued or state.jobs.running)
     return "waiting" if state.waits and idle else "running"

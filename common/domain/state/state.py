@@ -8,11 +8,11 @@ from functools import partial
 from common.base.histogram import JOB_EDGES, Histogram
 from common.base.record import Record
 from common.domain.mission.mission import Mission
-from common.domain.mission.run_spec import Charter, Lesson, Source
+from common.domain.mission.run_spec import Lesson, RunSpec, Source
 from common.domain.mission.task import Change, Rejection
 from common.domain.protocol.events import Halt, RunEnded
 from common.domain.protocol.jobs import Audited, WorkJob, task_of
-from common.domain.state.job_table import Docket, Posting
+from common.domain.state.job_table import JobRow, JobTable
 from common.domain.state.ledger import Ledger, Spend
 from common.domain.state.merging import Bisection, Merging
 from common.domain.state.phases import (
@@ -24,7 +24,7 @@ from common.domain.state.phases import (
     Unapproved,
     Waiting,
 )
-from common.domain.state.task_table import PLAN, Board, Card
+from common.domain.state.task_table import PLAN, TaskRow, TaskTable
 
 MAX_LESSONS = 20
 # A scheduler writes an entry at least this often. That bounds the running time that a crash
@@ -100,17 +100,17 @@ class Streak:
 
 
 class State:
-    def __init__(self, charter: Charter, at: float) -> None:
-        self.charter = charter
+    def __init__(self, run_spec: RunSpec, at: float) -> None:
+        self.run_spec = run_spec
         self.version = 1
         self.format = 1
         self.started = at
         # The scheduler's clock at its latest entry, and the time that the run has been going.
         self.now = at
         self.elapsed = 0.0
-        self.board = Board()
+        self.tasks = TaskTable()
         self.ledger = Ledger()
-        self.docket = Docket(self.ledger, partial(getattr, self, "elapsed"))
+        self.jobs = JobTable(self.ledger, partial(getattr, self, "elapsed"))
         self.merging = Merging()
         self.iteration = Iteration()
         self.past_iterations: list[Iteration] = []
@@ -160,11 +160,11 @@ class State:
 
     @property
     def mission(self) -> Mission:
-        return self.charter.mission
+        return self.run_spec.mission
 
     @property
     def base(self) -> str:
-        return self.charter.source.base
+        return self.run_spec.source.base
 
     @property
     def head(self) -> str:
@@ -207,63 +207,63 @@ class State:
         gap = min(now - self.now, LONGEST_GAP)
         return self.elapsed + gap if gap > 0 and self.going else self.elapsed
 
-    def card_of(self, posting: Posting) -> Card | None:
-        task = task_of(posting.job)
-        return None if task is None else self.board.cards[task]
+    def task_row_of(self, job_row: JobRow) -> TaskRow | None:
+        task = task_of(job_row.job)
+        return None if task is None else self.tasks.rows[task]
 
-    def subject_of(self, posting: Posting) -> str:
+    def subject_of(self, job_row: JobRow) -> str:
         """The name under which a job's question waits. A task may be named like a job."""
-        taken = posting.id in self.board.cards
-        return task_of(posting.job) or (f"job {posting.id}" if taken else posting.id)
+        taken = job_row.id in self.tasks.rows
+        return task_of(job_row.job) or (f"job {job_row.id}" if taken else job_row.id)
 
-    def spent_on(self, card: Card) -> Spend:
-        return sum((self.ledger.by_job.get(job, Spend()) for job in card.jobs), Spend())
+    def spent_on(self, row: TaskRow) -> Spend:
+        return sum((self.ledger.by_job.get(job, Spend()) for job in row.jobs), Spend())
 
-    def withdraw(self, card: Card) -> None:
+    def withdraw(self, row: TaskRow) -> None:
         """Drop whatever is out for a task: its job, its wait, its part in a gate run."""
-        self.waits.pop(card.id, None)
-        if isinstance(card.phase, Busy):
-            self.docket.take_back(self.docket.all[card.phase.job], "closed")
-        elif isinstance(card.phase, Queued):
+        self.waits.pop(row.id, None)
+        if isinstance(row.phase, Busy):
+            self.jobs.take_back(self.jobs.all[row.phase.job], "closed")
+        elif isinstance(row.phase, Queued):
             self.withdraw_gate()
 
-    def interrupt(self, card: Card) -> None:
+    def interrupt(self, row: TaskRow) -> None:
         """Withdraw a task, and keep all of it that is finished or paid for."""
-        phase, wait = card.phase, self.waits.get(card.id)
-        self.withdraw(card)
+        phase, wait = row.phase, self.waits.get(row.id)
+        self.withdraw(row)
         if self.format == 1:
             # It kept only a change that was ready to land.
-            card.tries_on_rung, card.kept = 0, phase if isinstance(phase, Queued) else None
+            row.tries_on_rung, row.kept = 0, phase if isinstance(phase, Queued) else None
             return
         match phase:
             case Waiting() | Ready():
                 pass
             case Busy(job) if self._is_unpaid_attempt(job):
-                card.tries_on_rung -= 1
+                row.tries_on_rung -= 1
             case Busy() | Unapproved():
                 guarded = wait.paths if isinstance(wait, ChangeApproval) else ()
-                card.kept = Interrupted(phase, guarded)
+                row.kept = Interrupted(phase, guarded)
             case Stacked():
-                assert card.change
-                card.kept = Queued(card.change, self.elapsed)
+                assert row.change
+                row.kept = Queued(row.change, self.elapsed)
             case _:
-                card.kept = phase
+                row.kept = phase
 
     def _is_unpaid_attempt(self, job: str) -> bool:
-        return isinstance(self.docket.all[job].job, WorkJob) and job not in self.ledger.by_job
+        return isinstance(self.jobs.all[job].job, WorkJob) and job not in self.ledger.by_job
 
-    def reopen(self, cards: list[Card]) -> None:
-        for card in cards:
-            self.withdraw(card)
-            card.commit = card.delivered_at = None
-            card.reopened_in = self.iteration.number
-        self.board.reopen(cards, self.interrupt)
+    def reopen(self, rows: list[TaskRow]) -> None:
+        for row in rows:
+            self.withdraw(row)
+            row.commit = row.delivered_at = None
+            row.reopened_in = self.iteration.number
+        self.tasks.reopen(rows, self.interrupt)
         plan = self.waits.get(PLAN)
         proposed = set(plan.tasks if isinstance(plan, PlanApproval) else ())
         self.unproposed = [
-            card.id
-            for card in self.board.lane(Waiting).values()
-            if not card.approved and card.id not in proposed
+            row.id
+            for row in self.tasks.lane(Waiting).values()
+            if not row.approved and row.id not in proposed
         ]
 
     def withdraw_gate(self) -> None:
@@ -280,5 +280,5 @@ class State:
 
     def cancel_gates(self, jobs: Iterable[str]) -> None:
         for job in jobs:
-            self.docket.take_back(self.docket.all[job], "closed")
+            self.jobs.take_back(self.jobs.all[job], "closed")
             self.merging.forget(job)

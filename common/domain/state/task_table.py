@@ -17,12 +17,12 @@ PLAN = "plan"
 
 
 @dataclass(slots=True, eq=False)
-class Card:
+class TaskRow:
     """One task and what has happened to it."""
 
     task: Task
     iteration: int
-    parent: "Card | None" = None
+    parent: "TaskRow | None" = None
     phase: Phase = field(default_factory=Waiting)
     attempts: int = 0
     rung: int = 0
@@ -51,10 +51,10 @@ class Card:
     # The run's base and head before a rebase, until the task is delivered on the new base.
     former: Change | None = None
     # The tasks that did this feature again, after its check had stopped passing.
-    reopened_as: list["Card"] = field(default_factory=list)
+    reopened_as: list["TaskRow"] = field(default_factory=list)
     # Paths in which its change has conflicted. It holds them too, and so takes its turn.
     collided: tuple[str, ...] = ()
-    parts: list["Card"] = field(default_factory=list)
+    parts: list["TaskRow"] = field(default_factory=list)
     # What has yet to be delivered, of the tasks that this one comes after and of its parts.
     unmet: set[str] = field(default_factory=set)
     unmet_parts: set[str] = field(default_factory=set)
@@ -71,11 +71,11 @@ class Card:
     def held_paths(self) -> tuple[str, ...]:
         return (*self.task.paths, *self.collided) if self.collided else self.task.paths
 
-    def lineage(self) -> list["Card"]:
+    def lineage(self) -> list["TaskRow"]:
         """This task, and the tasks that it was split from."""
         return [self, *(self.parent.lineage() if self.parent else ())]
 
-    def leaves(self) -> Iterator["Card"]:
+    def leaves(self) -> Iterator["TaskRow"]:
         """This task or, if it was split, the tasks that stand for it."""
         if not self.parts:
             yield self
@@ -88,182 +88,182 @@ class Card:
         return bool(self.unmet) or (self.parent is not None and self.parent.early)
 
 
-class Board:
+class TaskTable:
     def __init__(self) -> None:
-        self.cards: dict[str, Card] = {}
+        self.rows: dict[str, TaskRow] = {}
         self.counts: Counter[str] = Counter()
         # Ordered dicts find their first item at once, however many were removed before it.
-        self._lanes: defaultdict[type, OrderedDict[str, Card]] = defaultdict(OrderedDict)
+        self._lanes: defaultdict[type, OrderedDict[str, TaskRow]] = defaultdict(OrderedDict)
         # Areas and the skeleton make other tasks. These are the ones that are ready, or begun.
-        self.makers_ready: OrderedDict[str, Card] = OrderedDict()
+        self.makers_ready: OrderedDict[str, TaskRow] = OrderedDict()
         self.makers_begun: set[str] = set()
-        self._dependents: defaultdict[str, list[Card]] = defaultdict(list)
+        self._dependents: defaultdict[str, list[TaskRow]] = defaultdict(list)
         self._locks = PathLocks()
 
-    def lane(self, phase: type) -> OrderedDict[str, Card]:
+    def lane(self, phase: type) -> OrderedDict[str, TaskRow]:
         """The tasks in one phase, oldest first."""
         return self._lanes[phase]
 
-    def first(self, phase: type) -> Card | None:
+    def first(self, phase: type) -> TaskRow | None:
         return next(iter(self._lanes[phase].values()), None)
 
     def open(self) -> int:
-        return len(self.cards) - len(self._lanes[Ended])
+        return len(self.rows) - len(self._lanes[Ended])
 
-    def holds_up_others(self, card: Card) -> bool:
-        followed = any(self._dependents.get(other.id) for other in card.lineage())
-        return followed or self._locks.wanted(card.held_paths)
+    def holds_up_others(self, row: TaskRow) -> bool:
+        followed = any(self._dependents.get(other.id) for other in row.lineage())
+        return followed or self._locks.wanted(row.held_paths)
 
-    def move(self, card: Card, phase: Phase) -> None:
-        del self._lanes[type(card.phase)][card.id]
-        self.counts[card.label] -= 1
-        self.makers_ready.pop(card.id, None)
-        self.makers_begun.discard(card.id)
-        self._place(card, phase)
+    def move(self, row: TaskRow, phase: Phase) -> None:
+        del self._lanes[type(row.phase)][row.id]
+        self.counts[row.label] -= 1
+        self.makers_ready.pop(row.id, None)
+        self.makers_begun.discard(row.id)
+        self._place(row, phase)
 
     def add(
         self,
         tasks: Sequence[Task],
         iteration: int,
-        parent: Card | None = None,
+        parent: TaskRow | None = None,
         *,
         approved: bool = True,
-    ) -> list[Card]:
-        """Put a validated plan on the board. With a parent, the plan replaces that task."""
-        cards = []
+    ) -> list[TaskRow]:
+        """Put a validated plan on the task table. With a parent, the plan replaces that task."""
+        rows = []
         for task in self._with_unused_ids(tasks, parent):
-            card = Card(task, iteration, parent, unmet=set(task.after))
-            card.approved = approved or task.kind == "area"
-            self.cards[card.id] = card
-            self._place(card, Waiting())
+            row = TaskRow(task, iteration, parent, unmet=set(task.after))
+            row.approved = approved or task.kind == "area"
+            self.rows[row.id] = row
+            self._place(row, Waiting())
             for before in task.after:
-                self._dependents[before].append(card)
-            cards.append(card)
+                self._dependents[before].append(row)
+            rows.append(row)
         freed: tuple[str, ...] = ()
         if parent:
-            parent.parts, parent.unmet_parts = cards, {card.id for card in cards}
-            self.move(parent, Ended("split", f"replaced by {len(cards)} narrower tasks"))
+            parent.parts, parent.unmet_parts = rows, {row.id for row in rows}
+            self.move(parent, Ended("split", f"replaced by {len(rows)} narrower tasks"))
             freed = self._locks.release(parent.id)
-        for card in cards:
-            if card.task.done:
-                self.end(card, Ended("skipped", "its list marks it as passing"))
-        for card in cards:
-            self.offer(card)
+        for row in rows:
+            if row.task.done:
+                self.end(row, Ended("skipped", "its list marks it as passing"))
+        for row in rows:
+            self.offer(row)
         self._hand_on(freed)
-        return cards
+        return rows
 
-    def offer(self, card: Card) -> None:
+    def offer(self, row: TaskRow) -> None:
         """Make a waiting task ready, if nothing holds it back any more."""
-        free = isinstance(card.phase, Waiting) and card.approved and not card.early
-        if free and self._locks.acquire(card.id, card.held_paths):
-            self.move(card, card.kept or Ready())
-            card.kept = None
+        free = isinstance(row.phase, Waiting) and row.approved and not row.early
+        if free and self._locks.acquire(row.id, row.held_paths):
+            self.move(row, row.kept or Ready())
+            row.kept = None
 
-    def redo(self, card: Card, collided: tuple[str, ...]) -> None:
+    def redo(self, row: TaskRow, collided: tuple[str, ...]) -> None:
         """Do a task again after a conflict, but not beside another that collided there."""
-        if not (new := tuple(path for path in collided if not within(path, card.held_paths))):
-            self.move(card, Ready())
+        if not (new := tuple(path for path in collided if not within(path, row.held_paths))):
+            self.move(row, Ready())
             return
-        card.collided += new
-        freed = self._locks.release(card.id)
-        self.move(card, Waiting())
-        self.offer(card)
+        row.collided += new
+        freed = self._locks.release(row.id)
+        self.move(row, Waiting())
+        self.offer(row)
         self._hand_on(freed)
 
-    def stack(self, card: Card) -> None:
-        self.move(card, Stacked())
-        freed = self._locks.release(card.id)
-        self._pass_on(card, delivered=True)
+    def stack(self, row: TaskRow) -> None:
+        self.move(row, Stacked())
+        freed = self._locks.release(row.id)
+        self._pass_on(row, delivered=True)
         self._hand_on(freed)
 
-    def end(self, card: Card, ended: Ended) -> None:
-        self.move(card, ended)
-        freed = self._locks.release(card.id)
-        self._pass_on(card, delivered=ended.outcome in DELIVERED)
+    def end(self, row: TaskRow, ended: Ended) -> None:
+        self.move(row, ended)
+        freed = self._locks.release(row.id)
+        self._pass_on(row, delivered=ended.outcome in DELIVERED)
         self._hand_on(freed)
 
-    def cancel(self, cards: Iterable[Card], reason: str) -> None:
+    def cancel(self, rows: Iterable[TaskRow], reason: str) -> None:
         """End several tasks at once, so that none of them counts as blocked by another."""
-        cards = list(cards)
-        for card in cards:
-            self.move(card, Ended("cancelled", reason))
-        for card in cards:
-            self.end(card, Ended("cancelled", reason))
+        rows = list(rows)
+        for row in rows:
+            self.move(row, Ended("cancelled", reason))
+        for row in rows:
+            self.end(row, Ended("cancelled", reason))
 
-    def reopen(self, cards: Sequence[Card], interrupt: Callable[[Card], None]) -> None:
+    def reopen(self, rows: Sequence[TaskRow], interrupt: Callable[[TaskRow], None]) -> None:
         """Make these tasks wait again, first in line, and work out afresh what each waits for.
 
         A task in flight that comes after one of them is interrupted, and waits too.
         """
-        blocked = [card for card in self.cards.values() if card.label == "blocked"]
-        for card in (*cards, *blocked, *self._lanes[Ready].values()):
-            self._set_back(card)
+        blocked = [row for row in self.rows.values() if row.label == "blocked"]
+        for row in (*rows, *blocked, *self._lanes[Ready].values()):
+            self._set_back(row)
         self._locks.forget_lines()
         delivered: set[str] = set()
-        # Parts come after their parent on the board, so this order meets them first.
-        for card in reversed(self.cards.values()):
-            card.unmet_parts = {part.id for part in card.parts} - delivered
-            done = card.label in DELIVERED or isinstance(card.phase, Stacked)
-            if done or (card.label == "split" and not card.unmet_parts):
-                delivered.add(card.id)
-        for card in self.cards.values():
-            card.unmet = set(card.task.after) - delivered
-            if card.early and not isinstance(card.phase, Waiting | Ended):
-                interrupt(card)
-                self._set_back(card)
-        for card in [card for card in self.cards.values() if card.label in UNFINISHED]:
-            self._pass_on(card, delivered=False)
-        for card in dict.fromkeys((*cards, *self.cards.values())):
-            self.offer(card)
+        # Parts come after their parent on the task table, so this order meets them first.
+        for row in reversed(self.rows.values()):
+            row.unmet_parts = {part.id for part in row.parts} - delivered
+            done = row.label in DELIVERED or isinstance(row.phase, Stacked)
+            if done or (row.label == "split" and not row.unmet_parts):
+                delivered.add(row.id)
+        for row in self.rows.values():
+            row.unmet = set(row.task.after) - delivered
+            if row.early and not isinstance(row.phase, Waiting | Ended):
+                interrupt(row)
+                self._set_back(row)
+        for row in [row for row in self.rows.values() if row.label in UNFINISHED]:
+            self._pass_on(row, delivered=False)
+        for row in dict.fromkeys((*rows, *self.rows.values())):
+            self.offer(row)
 
-    def _set_back(self, card: Card) -> None:
-        self._locks.release(card.id)
-        self.move(card, Waiting())
+    def _set_back(self, row: TaskRow) -> None:
+        self._locks.release(row.id)
+        self.move(row, Waiting())
 
-    def _place(self, card: Card, phase: Phase) -> None:
-        card.phase = phase
-        self._lanes[type(phase)][card.id] = card
-        self.counts[card.label] += 1
-        if card.task.kind in ("area", "skeleton"):
+    def _place(self, row: TaskRow, phase: Phase) -> None:
+        row.phase = phase
+        self._lanes[type(phase)][row.id] = row
+        self.counts[row.label] += 1
+        if row.task.kind in ("area", "skeleton"):
             if isinstance(phase, Ready):
-                self.makers_ready[card.id] = card
+                self.makers_ready[row.id] = row
             elif not isinstance(phase, Waiting | Ended):
-                self.makers_begun.add(card.id)
+                self.makers_begun.add(row.id)
 
     def _hand_on(self, paths: tuple[str, ...]) -> None:
         for waiter in self._locks.next_in_line(paths):
-            self.offer(self.cards[waiter])
+            self.offer(self.rows[waiter])
 
-    def _pass_on(self, origin: Card, *, delivered: bool) -> None:
+    def _pass_on(self, origin: TaskRow, *, delivered: bool) -> None:
         """Tell what depends on a task how it ended. A loop, as chains can be thousands long."""
         todo = deque([origin])
         while todo:
-            card = todo.popleft()
-            for dependent in self._dependents.get(card.id, ()):
-                if delivered and card.id in dependent.unmet:
-                    dependent.unmet.remove(card.id)
+            row = todo.popleft()
+            for dependent in self._dependents.get(row.id, ()):
+                if delivered and row.id in dependent.unmet:
+                    dependent.unmet.remove(row.id)
                     for leaf in () if dependent.unmet else dependent.leaves():
                         self.offer(leaf)
                 elif not delivered:
-                    blocked = Ended("blocked", f"it comes after {card.id}, which did not land")
+                    blocked = Ended("blocked", f"it comes after {row.id}, which did not land")
                     for leaf in dependent.leaves():
                         if isinstance(leaf.phase, Waiting):
                             self.move(leaf, blocked)
                             todo.append(leaf)
-            if parent := card.parent:
+            if parent := row.parent:
                 if delivered:
-                    parent.unmet_parts.discard(card.id)
+                    parent.unmet_parts.discard(row.id)
                 if not delivered or not parent.unmet_parts:
                     todo.append(parent)
 
-    def _with_unused_ids(self, tasks: Sequence[Task], parent: Card | None) -> list[Task]:
+    def _with_unused_ids(self, tasks: Sequence[Task], parent: TaskRow | None) -> list[Task]:
         """Plans are made apart from each other, so their ids can collide."""
         names: dict[str, str] = {}
         taken = {PLAN}
         for task in tasks:
             stem = name = f"{parent.id}.{task.id}" if parent else task.id
             copy = 1
-            while name in self.cards or name in taken:
+            while name in self.rows or name in taken:
                 copy += 1
                 name = f"{stem}-{copy}"
             names[task.id] = name

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from common.domain.protocol.jobs import GateJob, Queue, ShadowJob
-from common.domain.state.job_table import Posting
+from common.domain.state.job_table import JobRow
 from common.domain.state.state import State
 
 Cause = Literal[
@@ -31,30 +31,30 @@ _SERVED_BY: dict[Queue, Cause] = {
 }
 
 
-class Waiting(NamedTuple):
+class Stall(NamedTuple):
     cause: Cause
     # The job that has waited longest for it.
-    posting: Posting | None = None
+    job_row: JobRow | None = None
 
 
-def waiting_for(state: State, now: float) -> Waiting | None:
+def waiting_for(state: State, now: float) -> Stall | None:
     if not state.going:
         return None
     if state.downloads and now - state.progressed < STALE_SECONDS:
-        return Waiting("download")
+        return Stall("download")
     if now - state.progressed < QUIET_SECONDS:
         return None
-    docket, ledger = state.docket, state.ledger
+    job_table, ledger = state.jobs, state.ledger
     if ledger.outages.keys() - {"shadow"}:
-        return Waiting("provider")
+        return Stall("provider")
     for queue, role in _SERVED_BY.items():
-        if (queued := docket.oldest(queue, "queued")) and not docket.oldest(queue, "running"):
-            return Waiting(role, queued)
-    running = (p for p in docket.running.values() if not isinstance(p.job, ShadowJob))
+        if (queued := job_table.oldest(queue, "queued")) and not job_table.oldest(queue, "running"):
+            return Stall(role, queued)
+    running = (p for p in job_table.running.values() if not isinstance(p.job, ShadowJob))
     if (oldest := next(running, None)) is None:
-        return Waiting("person") if state.waits else None
+        return Stall("person") if state.waits else None
     if oldest.call in ledger.out:
-        return Waiting("model", oldest)
+        return Stall("model", oldest)
     if oldest.call in ledger.waiting:
-        return Waiting("budget", oldest)
-    return Waiting("gate" if isinstance(oldest.job, GateJob) else "command", oldest)
+        return Stall("budget", oldest)
+    return Stall("gate" if isinstance(oldest.job, GateJob) else "command", oldest)

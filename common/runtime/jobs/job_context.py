@@ -9,17 +9,17 @@ from common.bus import request_reply
 from common.bus.log import Log
 from common.bus.transcript import Transcript
 from common.domain.fold.replay import Replay
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Change
 from common.domain.protocol.events import Call, Event
 from common.domain.protocol.jobs import Ticket
 from common.domain.protocol.requests import Briefing, LetGo, Reserve, UseTool
 from common.domain.protocol.steps import Step
 from common.domain.state.state import State
-from common.runtime.jobs.process_context import Premises
-from common.runtime.jobs.step_limiter import Place
+from common.runtime.jobs.process_context import ProcessContext
+from common.runtime.jobs.step_limiter import StepPermit
 from common.runtime.workspaces.pool import Readiness
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.workspaces.workspace import Workspace
 
 _POLL_SECONDS = 0.3
 
@@ -32,46 +32,46 @@ class Postponed(Exception):
     """The job cannot be finished yet, and goes back on its queue."""
 
 
-class Assignment:
+class JobContext:
     def __init__(
-        self, premises: Premises, ticket: Ticket, briefing: Briefing, charter: Charter
+        self, process: ProcessContext, ticket: Ticket, briefing: Briefing, run_spec: RunSpec
     ) -> None:
-        self.premises, self.job = premises, briefing.gate or ticket.job
-        self.briefing, self.charter = briefing, charter
-        self.transcript = Transcript(premises.bus, ticket.run, ticket.job.id)
+        self.process, self.job = process, briefing.gate or ticket.job
+        self.briefing, self.run_spec = briefing, run_spec
+        self.transcript = Transcript(process.bus, ticket.run, ticket.job.id)
         # What earlier holders of this job stored.
         self.earlier: list[Step] = []
         # How long a model call that is out may still take, once the job has been cancelled.
         self.grace = 0.0
-        self.run, self._site = ticket.run, premises.site(ticket.run)
-        self.bundles, self.cache = self._site.bundles, self._site.bundles.cache
-        self._log, self._replay = Log(premises.bus, ticket.run), Replay()
-        self.place = Place(premises.turnstile)
+        self.run, self._resources = ticket.run, process.resources(ticket.run)
+        self.bundles, self.cache = self._resources.bundles, self._resources.bundles.cache
+        self._log, self._replay = Log(process.bus, ticket.run), Replay()
+        self.place = StepPermit(process.step_limiter)
         self._reported = self._asked = 0
 
     @asynccontextmanager
-    async def bench(self, commit: str, readiness: Readiness) -> AsyncIterator[Bench]:
+    async def workspace(self, commit: str, readiness: Readiness) -> AsyncIterator[Workspace]:
         """Raises `Unprepared` if the worktree cannot be made ready."""
         await self.fetch(commit)
-        sandbox, workspace = await self.premises.sandbox(self.charter), self._site.workspace
+        sandbox, pool = await self.process.sandbox(self.run_spec), self._resources.pool
         record = self.transcript.append
-        async with workspace.bench(self.charter, sandbox, commit, readiness, record) as bench:
-            yield bench
+        async with pool.workspace(self.run_spec, sandbox, commit, readiness, record) as workspace:
+            yield workspace
 
     async def fetch(self, commit: str) -> None:
         await self.bundles.fetch(commit)
 
-    async def save(self, bench: Bench) -> Change:
+    async def save(self, workspace: Workspace) -> Change:
         """Store what the worktree holds, where any other process can get it."""
-        before = bench.worktree.commit
-        change = await bench.snapshot(f"{self.run} {self.job.id}")
+        before = workspace.worktree.commit
+        change = await workspace.snapshot(f"{self.run} {self.job.id}")
         if change.commit != before:
             await self.bundles.send(change.commit, change.base)
         return change
 
     async def report(self, event: Event) -> None:
         self._reported = await self._log.report(event)
-        self._site.reported = max(self._site.reported, self._reported)
+        self._resources.reported = max(self._resources.reported, self._reported)
 
     async def state(self) -> State:
         """The run as its scheduler last had it."""
@@ -99,5 +99,5 @@ class Assignment:
         await self._ask(UseTool(self.briefing.epoch, self.job.id, self.new_key(), self._reported))
 
     async def _ask(self, ask: Reserve | UseTool) -> None:
-        if isinstance(await request_reply.ask(self.premises.bus, self.run, ask), LetGo):
+        if isinstance(await request_reply.ask(self.process.bus, self.run, ask), LetGo):
             raise Released

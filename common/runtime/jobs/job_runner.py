@@ -34,9 +34,9 @@ from common.domain.protocol.jobs import (
 )
 from common.domain.protocol.requests import Briefing, Claim, LetGo
 from common.domain.state.merging import WHOLE
-from common.runtime.jobs.job_context import Assignment, Postponed, Released
+from common.runtime.jobs.job_context import JobContext, Postponed, Released
 from common.runtime.jobs.policy import Forbidden
-from common.runtime.jobs.process_context import Premises
+from common.runtime.jobs.process_context import ProcessContext
 from common.runtime.telemetry import log_context
 from common.runtime.telemetry.log_context import Subject
 from common.runtime.telemetry.meters import QueueMeter
@@ -44,7 +44,7 @@ from common.runtime.telemetry.meters import QueueMeter
 log = logging.getLogger("common.runner")
 
 _Report = JobFinished | JobReturned | BundlesLost | RunEnded
-Handler = Callable[[Assignment], Awaitable[Result]]
+Handler = Callable[[JobContext], Awaitable[Result]]
 # What a job holds of its host before it is claimed, or None if the host has no room for it now.
 Admitter = Callable[[Ticket], Awaitable[AbstractContextManager[object] | None]]
 
@@ -58,24 +58,24 @@ class _Held:
     delivery: Delivery
     meter: QueueMeter
     work: "asyncio.Task[None] | None" = None
-    assignment: Assignment | None = None
+    job_context: JobContext | None = None
     recalled: bool = False
     claim: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 
 
-class Runner:
+class JobRunner:
     def __init__(
-        self, premises: Premises, handler: Handler, drain: float, admit: Admitter | None = None
+        self, process: ProcessContext, handler: Handler, drain: float, admit: Admitter | None = None
     ) -> None:
         """`drain` is how long a model call that is out may take once the process must leave."""
-        self._premises, self._handler, self._drain = premises, handler, drain
+        self._process, self._handler, self._drain = process, handler, drain
         self._admit = admit
         self._held: dict[tuple[str, str, int], _Held] = {}
         self._inboxes: list[Inbox] = []
 
     async def serve(self, slots: Mapping[Queue, int]) -> None:
         """Work until cancelled, and then hand every job back."""
-        await request_reply.on_recall(self._premises.bus, self._recall)
+        await request_reply.on_recall(self._process.bus, self._recall)
         # It goes on while the jobs are handed back.
         heartbeat = background.start(self._heartbeat(), "the heartbeat")
         try:
@@ -85,7 +85,7 @@ class Runner:
                 for queue, number in slots.items():
                     group.create_task(self._pull(queue, number))
         finally:
-            for meter in self._premises.meters.queues.values():
+            for meter in self._process.meters.queues.values():
                 meter.slots = 0
             work = [held.work for held in self._held.values() if held.work]
             for held in self._held.values():
@@ -96,9 +96,9 @@ class Runner:
             heartbeat.cancel()
 
     async def _pull(self, queue: Queue, slots: int) -> None:
-        inbox, free = await Inbox.open(self._premises.bus, queue), asyncio.Semaphore(slots)
+        inbox, free = await Inbox.open(self._process.bus, queue), asyncio.Semaphore(slots)
         self._inboxes.append(inbox)
-        meter = self._premises.meters.queues[queue] = QueueMeter(slots)
+        meter = self._process.meters.queues[queue] = QueueMeter(slots)
         while True:
             await free.acquire()
             delivery = await inbox.next()
@@ -113,7 +113,7 @@ class Runner:
             if held := self._held.get(key):
                 # Redelivered because this process was slow, or posted twice. The work goes on.
                 # A second copy may go only once the first is known to be the one that counts.
-                if held.assignment and delivery.sequence != held.delivery.sequence:
+                if held.job_context and delivery.sequence != held.delivery.sequence:
                     await delivery.done()
                 meter.redeliveries += delivery.sequence == held.delivery.sequence
                 free.release()
@@ -135,16 +135,16 @@ class Runner:
             log_context.subject.reset(outside)
 
     async def _hold(self, held: _Held) -> None:
-        site = self._premises.site(held.delivery.ticket.run)
-        site.jobs += 1
+        resources = self._process.resources(held.delivery.ticket.run)
+        resources.jobs += 1
         try:
             room = await self._admit(held.delivery.ticket) if self._admit else nullcontext()
             if room is None:
                 await held.delivery.put_back()
                 return
             with room:
-                if assignment := await self._see_claim_through(held):
-                    await self._see_job_through(held, assignment)
+                if job_context := await self._see_claim_through(held):
+                    await self._see_job_through(held, job_context)
                     await held.delivery.done()
         except (Released, Overtaken):
             # If the ticket is void, word of that is on its way, and takes it off the queue.
@@ -153,21 +153,21 @@ class Runner:
             await self._hand_back(held)
             raise
         finally:
-            site.jobs -= 1
-            site.last_used = time.monotonic()
+            resources.jobs -= 1
+            resources.last_used = time.monotonic()
 
-    async def _see_job_through(self, held: _Held, assignment: Assignment) -> None:
-        briefing, began, outcome = assignment.briefing, time.monotonic(), "dropped"
+    async def _see_job_through(self, held: _Held, job_context: JobContext) -> None:
+        briefing, began, outcome = job_context.briefing, time.monotonic(), "dropped"
         if subject := log_context.subject.get():
             subject.mission_version = briefing.version
         held.meter.redeliveries += briefing.epoch > 1
-        kind = type(assignment.job).__name__.removesuffix("Job").lower()
+        kind = type(job_context.job).__name__.removesuffix("Job").lower()
         log.info("%s job started", kind, extra={"fields": {"epoch": briefing.epoch}})
         try:
-            report = await self._do(assignment)
+            report = await self._do(job_context)
             if isinstance(report, JobFinished):
                 report = replace(report, claim=held.claim)
-            await assignment.report(report)
+            await job_context.report(report)
             outcome = _outcome(report)
         except (Released, Overtaken):
             outcome = "released"
@@ -179,7 +179,7 @@ class Runner:
             fields = {"outcome": outcome, "seconds": round(time.monotonic() - began, 3)}
             log.info("%s job ended: %s", kind, outcome, extra={"fields": fields})
 
-    async def _see_claim_through(self, held: _Held) -> Assignment | None:
+    async def _see_claim_through(self, held: _Held) -> JobContext | None:
         """A claim that was granted and then abandoned would count as the death of a holder."""
         claim = asyncio.ensure_future(self._claim(held.delivery, held.claim))
         try:
@@ -189,58 +189,56 @@ class Runner:
             raise
         finally:
             if claim.done() and not claim.cancelled() and not claim.exception():
-                held.assignment = claim.result()
+                held.job_context = claim.result()
             claim.cancel()
 
-    async def _claim(self, delivery: Delivery, claim_id: str) -> Assignment | None:
-        premises, ticket = self._premises, delivery.ticket
-        site = premises.site(ticket.run)
-        known, version = site.charter, site.version
+    async def _claim(self, delivery: Delivery, claim_id: str) -> JobContext | None:
+        process, ticket = self._process, delivery.ticket
+        resources = process.resources(ticket.run)
+        known, version = resources.run_spec, resources.version
         claim = Claim(
             claim_id,
             ticket.job.id,
             ticket.number,
-            premises.holder,
+            process.holder,
             delivery.sequence,
             version,
             # What this process found out last decides what a gate job gets as its content.
-            site.reported if isinstance(ticket.job, GateJob) else 0,
+            resources.reported if isinstance(ticket.job, GateJob) else 0,
             FORMAT,
         )
-        answer = await request_reply.ask(premises.bus, ticket.run, claim)
+        answer = await request_reply.ask(process.bus, ticket.run, claim)
         if not isinstance(answer, Briefing):
             if isinstance(answer, LetGo) and answer.obsolete:
                 await delivery.done()
             return None
-        if charter := answer.charter:
-            site.charter, site.version = charter, answer.version
-            site.bundles.cache.cut_history_at(charter.source.shallow)
-        charter = charter or known
-        assert charter
-        return Assignment(premises, ticket, answer, charter)
+        if run_spec := answer.run_spec:
+            resources.run_spec, resources.version = run_spec, answer.version
+            resources.bundles.cache.cut_history_at(run_spec.source.shallow)
+        run_spec = run_spec or known
+        assert run_spec
+        return JobContext(process, ticket, answer, run_spec)
 
-    async def _do(self, assignment: Assignment) -> _Report:
-        job, epoch = assignment.job.id, assignment.briefing.epoch
+    async def _do(self, job_context: JobContext) -> _Report:
+        job, epoch = job_context.job.id, job_context.briefing.epoch
         try:
-            assignment.charter = self._premises.policy.admit(assignment.charter)
+            job_context.run_spec = self._process.policy.admit(job_context.run_spec)
             if epoch > 1:
-                assignment.earlier = await assignment.transcript.take_over(epoch)
-            return JobFinished(job, await self._handler(assignment))
+                job_context.earlier = await job_context.transcript.take_over(epoch)
+            return JobFinished(job, await self._handler(job_context))
         except (Released, Overtaken):
             raise
         except Postponed:
             return JobReturned(job, epoch)
         except Forbidden as error:
-            return await _turn_away(assignment, str(error))
+            return await _turn_away(job_context, str(error))
         except Refused as error:
             return JobFinished(job, Failed(error.rejection))
         except (NightcrewError, OSError) as error:
             log.warning("job %s cannot be done here: %s", job, error)
-            if isinstance(error, Lost) and (lost := await _what_can_be_redone(assignment)):
+            if isinstance(error, Lost) and (lost := await _what_can_be_redone(job_context)):
                 return lost
-            return JobReturned(
-                job, epoch, f"{one_line(str(error), 2000)} [{self._premises.holder}]"
-            )
+            return JobReturned(job, epoch, f"{one_line(str(error), 2000)} [{self._process.holder}]")
         except Exception as error:
             # A fault in nightcrew costs this job, and not the others in the process.
             log.exception("job %s crashed", job)
@@ -260,9 +258,9 @@ class Runner:
                 if held.recalled:
                     await held.delivery.done()
                     return
-                if assignment := held.assignment:
-                    await assignment.report(
-                        JobReturned(assignment.job.id, assignment.briefing.epoch)
+                if job_context := held.job_context:
+                    await job_context.report(
+                        JobReturned(job_context.job.id, job_context.briefing.epoch)
                     )
                 await held.delivery.put_back()
 
@@ -273,18 +271,18 @@ class Runner:
 
     def _stop(self, held: _Held, *, at_once: bool = False) -> None:
         """A reply that is on its way is paid for, and is of use if the job is taken up again."""
-        if held.assignment:
-            held.assignment.grace = 0.0 if at_once else self._drain
+        if held.job_context:
+            held.job_context.grace = 0.0 if at_once else self._drain
         if held.work:
             held.work.cancel()
 
     async def _drop_what_the_bus_loses(self) -> None:
-        bus, checked = self._premises.bus, 0
+        bus, checked = self._process.bus, 0
         while True:
             if checked == bus.client.stats["reconnects"]:
                 await bus.reconnection()
             checked = bus.client.stats["reconnects"]
-            self._premises.forget_logs()
+            self._process.forget_logs()
             for held in list(self._held.values()):
                 if await held.delivery.is_lost(bus) and not held.recalled:
                     held.recalled = True
@@ -300,7 +298,7 @@ class Runner:
         while True:
             await asyncio.sleep(TIDY_SECONDS)
             try:
-                await self._premises.tidy()
+                await self._process.tidy()
             except Exception:
                 log.exception("the worktrees of a run could not be removed")
 
@@ -320,12 +318,12 @@ def _outcome(report: _Report) -> str:
             return "refused"
 
 
-async def _what_can_be_redone(assignment: Assignment) -> BundlesLost | None:
+async def _what_can_be_redone(job_context: JobContext) -> BundlesLost | None:
     """A head that is lost cannot. The next `run` or `submit` sends that again."""
 
     async def is_lost(commit: str) -> bool:
         try:
-            await assignment.fetch(commit)
+            await job_context.fetch(commit)
         except Lost:
             return True
         return False
@@ -334,8 +332,8 @@ async def _what_can_be_redone(assignment: Assignment) -> BundlesLost | None:
         former = (candidate.former.base, candidate.former.commit) if candidate.former else ()
         return any([await is_lost(commit) for commit in (candidate.change.commit, *former)])
 
-    match job := assignment.job:
-        case WorkJob() | JudgeJob() if not await is_lost((await assignment.state()).work_start):
+    match job := job_context.job:
+        case WorkJob() | JudgeJob() if not await is_lost((await job_context.state()).work_start):
             return BundlesLost(job.id, (job.task.id,))
         case GateJob() if job.purpose != "prove" and not await is_lost(job.onto):
             tasks = tuple([c.task for c in job.candidates if await lacks(c)])
@@ -344,9 +342,9 @@ async def _what_can_be_redone(assignment: Assignment) -> BundlesLost | None:
             return None
 
 
-async def _turn_away(assignment: Assignment, reason: str) -> JobReturned | RunEnded:
+async def _turn_away(job_context: JobContext, reason: str) -> JobReturned | RunEnded:
     """A run that has something to lose only stops, so that it can go on once it is put right."""
-    state = await Log(assignment.premises.bus, assignment.run).load()
-    if state and not (state.ended or state.ledger.spent.model_calls or state.board.cards):
+    state = await Log(job_context.process.bus, job_context.run).load()
+    if state and not (state.ended or state.ledger.spent.model_calls or state.tasks.rows):
         return RunEnded("refused", reason)
-    return JobReturned(assignment.job.id, assignment.briefing.epoch, reason)
+    return JobReturned(job_context.job.id, job_context.briefing.epoch, reason)

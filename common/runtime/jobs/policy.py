@@ -1,4 +1,4 @@
-"""What the operator of a fleet lets a mission use. Every role applies this to every charter."""
+"""What the operator of a fleet lets a mission use. Every role applies this to every run spec."""
 
 import os
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from common.base.errors import NightcrewError
 from common.base.record import Record
 from common.base.text import one_line, some
 from common.domain.mission.mission import Mission, ModelSpec, SandboxSpec
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.section import Section, Text
 
 # From the weakest to the strongest.
@@ -21,7 +21,7 @@ Least = Literal["none", "landlock", "bubblewrap"]
 STRENGTHS: tuple[Least, ...] = get_args(Least)
 
 
-class Allowance(Section, frozen=True):
+class SandboxAllowance(Section, frozen=True):
     """What a mission may ask for under its own `[sandbox]`."""
 
     network: bool = False
@@ -32,11 +32,11 @@ class Allowance(Section, frozen=True):
     setup: bool = True
 
 
-class Terms(Section, frozen=True):
+class OperatorSettings(Section, frozen=True):
     """The operator's file. Field names are its keys."""
 
     models: dict[str, ModelSpec] = field(default_factory=dict)
-    sandbox: Allowance = Allowance()
+    sandbox: SandboxAllowance = SandboxAllowance()
 
 
 class Admission(Record, frozen=True):
@@ -55,18 +55,20 @@ class Forbidden(NightcrewError):
 
 
 class Policy:
-    def __init__(self, terms: Callable[[], Terms] | None = None, least: Least = "none") -> None:
+    def __init__(
+        self, terms: Callable[[], OperatorSettings] | None = None, least: Least = "none"
+    ) -> None:
         """`terms` gives the operator's file as it is now. Without it, missions are trusted."""
         self._terms, self.least, self.trusting = terms, least, terms is None
 
-    def admit(self, charter: Charter) -> Charter:
-        """The charter as this host carries it out. Raises `Forbidden`."""
-        mission = self._admit(charter.mission)
+    def admit(self, run_spec: RunSpec) -> RunSpec:
+        """The run spec as this host carries it out. Raises `Forbidden`."""
+        mission = self._admit(run_spec.mission)
         if self.trusting:
-            return charter
+            return run_spec
         # These are paths on the submitter's machine. Here they would name the operator's files.
-        source = replace(charter.source, checkout=None, carry=())
-        return replace(charter, mission=mission, source=source)
+        source = replace(run_spec.source, checkout=None, carry=())
+        return replace(run_spec, mission=mission, source=source)
 
     def consider(self, mission: Mission) -> Admission:
         try:
@@ -118,7 +120,7 @@ def undefined_models(mission: Mission) -> dict[str, str]:
     return undefined
 
 
-def _model_faults(mission: Mission, terms: Terms) -> list[str]:
+def _model_faults(mission: Mission, terms: OperatorSettings) -> list[str]:
     offered = (
         f"name one of the operator's models: {some(list(terms.models), 20)}."
         if terms.models
@@ -150,7 +152,7 @@ def _model_faults(mission: Mission, terms: Terms) -> list[str]:
     return list(dict.fromkeys(faults))
 
 
-def _host_faults(mission: Mission, allowed: Allowance) -> list[str]:
+def _host_faults(mission: Mission, allowed: SandboxAllowance) -> list[str]:
     box, junit = mission.sandbox, PurePath(mission.judge.junit or "")
     beyond = {
         "read": [path for path in box.read if not _root(path, (*allowed.read, *allowed.write))],
@@ -175,7 +177,7 @@ def _host_faults(mission: Mission, allowed: Allowance) -> list[str]:
     return faults
 
 
-def _granted(box: SandboxSpec, allowed: Allowance) -> SandboxSpec:
+def _granted(box: SandboxSpec, allowed: SandboxAllowance) -> SandboxSpec:
     """The operator's entries stand in for paths beneath them, which a command could make links."""
 
     def roots(paths: tuple[str, ...], among: tuple[str, ...]) -> tuple[str, ...]:

@@ -16,15 +16,15 @@ from common.bus import access
 from common.bus.connection import Bus
 from common.bus.log import Log
 from common.domain.mission.mission import ModelSpec, SandboxSpec
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.protocol.events import Downloading
 from common.runtime.jobs import step_limiter
 from common.runtime.jobs.policy import Policy
 from common.runtime.telemetry import log_context
 from common.runtime.telemetry.meters import Meters
-from common.runtime.telemetry.metrics_cache import Roster
+from common.runtime.telemetry.metrics_cache import MetricsCache
 from common.runtime.transfer.bundles import Bundles
-from common.runtime.workspaces.pool import Workspace
+from common.runtime.workspaces.pool import WorkspacePool
 
 log = logging.getLogger("common.premises")
 
@@ -33,12 +33,12 @@ IDLE_SECONDS = 600.0
 
 
 @dataclass(slots=True)
-class Site:
+class RunResources:
     """One run's corner of this process."""
 
     bundles: Bundles
-    workspace: Workspace
-    charter: Charter | None = None
+    pool: WorkspacePool
+    run_spec: RunSpec | None = None
     version: int = 0
     jobs: int = 0
     # The log's sequence for this process's last report on the run.
@@ -65,7 +65,7 @@ def sweep() -> None:
                 mark.unlink(missing_ok=True)
 
 
-class Grounds:
+class WorktreeRoot:
     """A folder for one process's worktrees, which `sweep` removes if the process cannot."""
 
     def __init__(self, owner: str) -> None:
@@ -84,42 +84,42 @@ class Grounds:
         self._held.close()
 
 
-class Premises:
+class ProcessContext:
     def __init__(
         self,
         bus: Bus,
         holder: str,
         policy: Policy | None = None,
         meters: Meters | None = None,
-        roster: Roster | None = None,
+        metrics_cache: MetricsCache | None = None,
     ) -> None:
-        """A planner posts its runs' numbers to `roster`, if something will read them there."""
+        """A planner posts its runs' numbers to `metrics_cache`, if something will read them there."""
         self.bus, self.holder, self.policy = bus, holder, policy or Policy()
-        self.meters, self.roster = meters or Meters(), roster
+        self.meters, self.metrics_cache = meters or Meters(), metrics_cache
         # Until when each model that pushed back is left alone, by `time.monotonic`.
         self.resting: dict[str, float] = {}
-        self.turnstile = asyncio.Semaphore(step_limiter.PLACES)
-        self._grounds = Grounds(holder)
-        self._sites: dict[str, Site] = {}
+        self.step_limiter = asyncio.Semaphore(step_limiter.PERMITS)
+        self._root = WorktreeRoot(holder)
+        self._runs: dict[str, RunResources] = {}
         self._sandboxes: dict[tuple[SandboxSpec, bool], sandbox.Sandbox] = {}
         self._models: dict[str, models.Model] = {}
         self._loading = asyncio.Lock()
 
-    def site(self, run: str) -> Site:
-        if run not in self._sites:
+    def resources(self, run: str) -> RunResources:
+        if run not in self._runs:
 
             async def report(done: int, size: int) -> None:
                 log.info("downloading for %s: %s", run, megabytes(done, size))
-                if self._sites[run].jobs:
+                if self._runs[run].jobs:
                     await Log(self.bus, run).report(Downloading(self.holder, done, size))
 
             bundles = Bundles(self.bus, run, report)
-            folder = self._grounds.folder / f"{run}-{time.monotonic_ns():x}"
-            self._sites[run] = Site(bundles, Workspace(bundles.cache, folder))
-        return self._sites[run]
+            folder = self._root.folder / f"{run}-{time.monotonic_ns():x}"
+            self._runs[run] = RunResources(bundles, WorkspacePool(bundles.cache, folder))
+        return self._runs[run]
 
-    async def sandbox(self, charter: Charter) -> sandbox.Sandbox:
-        spec, by_models = key = charter.mission.sandbox, bool(charter.mission.model_labels())
+    async def sandbox(self, run_spec: RunSpec) -> sandbox.Sandbox:
+        spec, by_models = key = run_spec.mission.sandbox, bool(run_spec.mission.model_labels())
         if key not in self._sandboxes:
             async with self._loading:
                 if key not in self._sandboxes:
@@ -145,25 +145,25 @@ class Premises:
 
     async def tidy(self) -> None:
         """Give back the disk and the processes of runs that have ended or stopped."""
-        for run, site in list(self._sites.items()):
-            site.bundles.cache.touch()
-            if site.jobs:
+        for run, resources in list(self._runs.items()):
+            resources.bundles.cache.touch()
+            if resources.jobs:
                 continue
-            idle = time.monotonic() - site.last_used > IDLE_SECONDS
-            if (idle or not await Log(self.bus, run).wake_mark()) and not site.jobs:
-                del self._sites[run]
-                site.bundles.cache.close()
-                await blocking(site.workspace.close)
+            idle = time.monotonic() - resources.last_used > IDLE_SECONDS
+            if (idle or not await Log(self.bus, run).wake_mark()) and not resources.jobs:
+                del self._runs[run]
+                resources.bundles.cache.close()
+                await blocking(resources.pool.close)
 
     def forget_logs(self) -> None:
         """After a reconnection, when a run's log may be shorter, or that of a new run."""
-        for site in self._sites.values():
-            site.version = site.reported = 0
+        for resources in self._runs.values():
+            resources.version = resources.reported = 0
 
     async def close(self) -> None:
         for model in self._models.values():
             await model.close()
-        for site in self._sites.values():
-            site.bundles.cache.close()
-            await blocking(site.workspace.close)
-        await blocking(self._grounds.close)
+        for resources in self._runs.values():
+            resources.bundles.cache.close()
+            await blocking(resources.pool.close)
+        await blocking(self._root.close)

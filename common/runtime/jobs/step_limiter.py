@@ -7,12 +7,12 @@ finish at the end of the burst, ask their models at once, and leave the cores id
 import asyncio
 import os
 
-PLACES = 6 * (os.cpu_count() or 1)
+PERMITS = 6 * (os.cpu_count() or 1)
 # A step that takes longer is waiting for its command, and no longer competing for the process.
 HOLD_SECONDS = 0.3
 
 
-class Place:
+class StepPermit:
     """One agent's."""
 
     def __init__(self, places: asyncio.Semaphore) -> None:

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable
 
-from common.domain.state.run_metrics import Reading
+from common.domain.state.run_metrics import RunMetrics
 
 # Many scrapes long, so that a run's last values are seen, and an alert on them can fire.
 REST_SECONDS = 900.0
@@ -16,14 +16,14 @@ def label_of(run: str) -> str:
     return re.sub(r"-\d+$", "", run)
 
 
-class Roster:
+class MetricsCache:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._scheduled: dict[str, Reading] = {}
+        self._scheduled: dict[str, RunMetrics] = {}
         # By label, oldest first, with the time at which each came to rest.
-        self._at_rest: dict[str, tuple[float, Reading]] = {}
+        self._at_rest: dict[str, tuple[float, RunMetrics]] = {}
 
-    def post(self, run: str, reading: Reading) -> None:
+    def post(self, run: str, reading: RunMetrics) -> None:
         self._scheduled[run] = reading
 
     def rest(self, run: str) -> None:
@@ -38,7 +38,7 @@ class Roster:
         self._scheduled.pop(run, None)
         self._at_rest.pop(label_of(run), None)
 
-    def readings(self) -> dict[str, Reading]:
+    def readings(self) -> dict[str, RunMetrics]:
         since = self._clock() - REST_SECONDS
         recent = {label: reading for label, (at, reading) in self._at_rest.items() if at > since}
         in_order = sorted(self._scheduled.items(), key=lambda item: item[1].sequence)

@@ -27,7 +27,7 @@ _JOURNALS = f"nightcrew.log.{OWNER}.journal."
 Packs = tuple[Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{32}$")], ...]
 
 
-class Stored(Record, frozen=True):
+class StoredBase(Record, frozen=True):
     run: str
     packs: Packs
     # As in the base's `History`.
@@ -39,10 +39,10 @@ async def commits(bus: Bus) -> list[str]:
     return [s.removeprefix(_JOURNALS) for s in await bus.subjects(LOG, f"{_JOURNALS}*")]
 
 
-async def find(bus: Bus, commit: str) -> Stored | None:
+async def find(bus: Bus, commit: str) -> StoredBase | None:
     """The latest upload of this base, if all its packs are still there."""
     last = await bus.last(LOG, _JOURNALS + commit)
-    stored = msgspec.json.decode(last.data, type=Stored) if last and last.data else None
+    stored = msgspec.json.decode(last.data, type=StoredBase) if last and last.data else None
     return stored if stored and await are_there(bus, stored.packs) else None
 
 
@@ -55,7 +55,7 @@ async def upload(bus: Bus, pack: IO[bytes], progress: objects.Progress | None) -
     return name
 
 
-async def register(bus: Bus, commit: str, stored: Stored) -> None:
+async def register(bus: Bus, commit: str, stored: StoredBase) -> None:
     await objects.put(bus, stored.run, commit, msgspec.json.encode(stored.packs), LISTED)
     await add_once(Journal(bus, OWNER, commit), msgspec.json.encode(stored))
 
@@ -70,7 +70,7 @@ async def sweep(bus: Bus) -> None:
     used, unused = set[str](), set[str]()
     for commit in await commits(bus):
         position, records = await Journal(bus, OWNER, commit).read()
-        uses = [msgspec.json.decode(record, type=Stored) for record in records]
+        uses = [msgspec.json.decode(record, type=StoredBase) for record in records]
         alive = [use for use in uses if await objects.describe(bus, use.run, commit)]
         used.update(pack for use in alive for pack in use.packs)
         unused.update(pack for use in uses for pack in use.packs)

@@ -69,7 +69,7 @@ class Bundles:
         await objects.put(self.bus, self.run, commit + _UPDATE, pack, earlier)
 
     async def send_source(self, source: Source) -> None:
-        """The gate runs on a new base before the charter has that base's tags and history."""
+        """The gate runs on a new base before the run spec has that base's tags and history."""
         await objects.put(self.bus, self.run, source.base + _SOURCE, msgspec.json.encode(source))
         self.cache.note_source(source)
 

@@ -10,7 +10,7 @@ from common.base.text import one_line, uncoloured
 from common.base.threads import blocking
 from common.domain.mission.scope import folders_above, normal, within
 from common.domain.mission.task import Refused, Rejection
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.workspaces.workspace import Workspace
 from common.sandbox import Outcome
 from common.sandbox.lost_errors import failed_search, missing_program
 
@@ -38,12 +38,12 @@ class Found(NamedTuple):
     remark: str = ""
 
 
-async def found_paths(bench: Bench, command: str, tracked: list[str]) -> Found:
-    outcome = await bench.run(command, keep_stdout=True)
+async def found_paths(workspace: Workspace, command: str, tracked: list[str]) -> Found:
+    outcome = await workspace.run(command, keep_stdout=True)
     errors = uncoloured(outcome.output).strip()
     no_match = outcome.code in (1, 123) and not outcome.output and _SEARCHES.search(command)
     if not outcome.ok and not (no_match and (outcome.code == 123 or not outcome.stdout)):
-        failure = bench.rejection("command", "plan", command, outcome)
+        failure = workspace.rejection("command", "plan", command, outcome)
         raise BadListing(
             f"planner.find failed: {failure.reason}. Correct it so that it prints one path a line.",
             failure.output or os.fsdecode(outcome.stdout[:2000]).encode(errors="replace").decode(),
@@ -55,11 +55,11 @@ async def found_paths(bench: Bench, command: str, tracked: list[str]) -> Found:
         or missing_program(command, errors)
         or failed_search(command, errors, lambda _: True)
     ):
-        hidden = bench.explain_hidden(command, errors)
+        hidden = workspace.explain_hidden(command, errors)
         remedy = hidden or "Correct it so that it prints one path a line"
         fault = "printed an error and no path" if is_empty else "failed in part"
-        raise BadListing(f"planner.find {fault}. {remedy}.", bench.evidence(outcome))
-    paths = await blocking(_paths, bench, outcome, tracked)
+        raise BadListing(f"planner.find {fault}. {remedy}.", workspace.evidence(outcome))
+    paths = await blocking(_paths, workspace, outcome, tracked)
     return Found(paths, one_line(errors.rpartition("\n")[2], 200))
 
 
@@ -69,10 +69,10 @@ def advice_on_absent(paths: Sequence[str]) -> str:
     return "planner.find must print paths from the repository's root, or ones that the worker makes"
 
 
-def _paths(bench: Bench, outcome: Outcome, tracked: list[str]) -> list[str]:
+def _paths(workspace: Workspace, outcome: Outcome, tracked: list[str]) -> list[str]:
     known = {*tracked, *(folder for path in tracked for folder in folders_above(path))}
-    roots = (f"{bench.charter.source.checkout}/", f"{bench.worktree.root}/")
-    most = len(known) + min(MAX_TASKS * bench.charter.mission.planner.group, MAX_PATHS)
+    roots = (f"{workspace.run_spec.source.checkout}/", f"{workspace.worktree.root}/")
+    most = len(known) + min(MAX_TASKS * workspace.run_spec.mission.planner.group, MAX_PATHS)
     paths: dict[str, None] = {}
     for line in _lines(outcome.stdout, known):
         relative = next((line.removeprefix(r) for r in roots if line.startswith(r)), line)
@@ -85,8 +85,8 @@ def _paths(bench: Bench, outcome: Outcome, tracked: list[str]) -> list[str]:
                 "Make it print paths from the repository's root."
             )
         # What is there but not tracked was carried in or made by set-up, and cannot be changed.
-        carried = within(path, bench.charter.source.carry)
-        if path in known or not (carried or os.path.lexists(f"{bench.worktree.root}/{path}")):
+        carried = within(path, workspace.run_spec.source.carry)
+        if path in known or not (carried or os.path.lexists(f"{workspace.worktree.root}/{path}")):
             paths[path] = None
         if len(paths) > most:
             raise BadListing(

@@ -12,18 +12,18 @@ from typing import Literal
 
 from common.base import files
 from common.base.threads import blocking
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Change, Refused, Rejection
 from common.git import submodules
 from common.git.cache import Cache
 from common.git.command import GitError
-from common.git.guest import Likeness, identity_settings
+from common.git.guest import GuestSettings, identity_settings
 from common.git.objects import SUBMODULE
 from common.git.scan import Scan
-from common.git.watch import Watch
-from common.git.worktree import Lookout, Worktree
-from common.runtime.workspaces.workspace import Bench, Recorder
-from common.sandbox import Place, Sandbox
+from common.git.watch import WriteWatcher
+from common.git.worktree import BranchPoller, Worktree
+from common.runtime.workspaces.workspace import Recorder, Workspace
+from common.sandbox import Sandbox, WorkingArea
 
 # How much of what earlier jobs left in ignored files may stay:
 #   warm   all of it, so that builds are incremental
@@ -66,7 +66,7 @@ class _Slot:
     folder: Path
     worktree: Worktree
     carry: tuple[str, ...]
-    lookout: Lookout | None
+    lookout: BranchPoller | None
     # The set-up command whose output is in the worktree, and the commit that it ran on.
     set_up: tuple[str, str] | None = None
 
@@ -75,7 +75,7 @@ class _Slot:
         files.remove(self.folder)
 
 
-def _lookout(charter: Charter, sandbox: Sandbox, readiness: Readiness) -> Lookout | None:
+def _lookout(run_spec: RunSpec, sandbox: Sandbox, readiness: Readiness) -> BranchPoller | None:
     """The gate relies on git alone.
 
     A watch misses writes through a hard link outside the worktree, which only bubblewrap rules
@@ -83,14 +83,18 @@ def _lookout(charter: Charter, sandbox: Sandbox, readiness: Readiness) -> Lookou
     """
     if readiness == "fresh":
         return None
-    return Watch if sandbox.kind == "bubblewrap" and not charter.mission.model_labels() else Scan
+    return (
+        WriteWatcher
+        if sandbox.kind == "bubblewrap" and not run_spec.mission.model_labels()
+        else Scan
+    )
 
 
-def _checkout(charter: Charter) -> Path | None:
-    return Path(charter.source.checkout) if charter.source.checkout else None
+def _checkout(run_spec: RunSpec) -> Path | None:
+    return Path(run_spec.source.checkout) if run_spec.source.checkout else None
 
 
-class Workspace:
+class WorkspacePool:
     def __init__(self, cache: Cache, folder: Path) -> None:
         self._cache, self._folder = cache, folder
         # Removing files is mostly waiting for the disk, which several threads do at once.
@@ -100,24 +104,24 @@ class Workspace:
         self._numbers = itertools.count(1)
 
     @asynccontextmanager
-    async def bench(
+    async def workspace(
         self,
-        charter: Charter,
+        run_spec: RunSpec,
         sandbox: Sandbox,
         commit: str,
         readiness: Readiness,
         record: Recorder | None = None,
-    ) -> AsyncIterator[Bench]:
-        setup = None if readiness == "bare" else charter.setup
+    ) -> AsyncIterator[Workspace]:
+        setup = None if readiness == "bare" else run_spec.setup
         idle = self._idle_for_gates if readiness == "fresh" else self._idle
         reused = idle.pop() if idle else None
 
-        def make_ready() -> tuple[_Slot, Bench]:
-            slot = self._check_out(reused, charter, sandbox, commit, setup, readiness)
-            checkout, carry = _checkout(charter), charter.source.carry
+        def make_ready() -> tuple[_Slot, Workspace]:
+            slot = self._check_out(reused, run_spec, sandbox, commit, setup, readiness)
+            checkout, carry = _checkout(run_spec), run_spec.source.carry
             notes = slot.folder / "notes"
             files.make_empty(str(notes))
-            place = Place(
+            place = WorkingArea(
                 slot.worktree.root,
                 slot.folder / "scratch",
                 checkout,
@@ -129,19 +133,19 @@ class Workspace:
             if not slot.set_up:
                 # For tests that commit in repositories of their own.
                 with (place.home / ".gitconfig").open("xb") as settings:
-                    settings.write(identity_settings(charter.source.author).encode())
-            return slot, Bench(charter, slot.worktree, sandbox, place, notes, record)
+                    settings.write(identity_settings(run_spec.source.author).encode())
+            return slot, Workspace(run_spec, slot.worktree, sandbox, place, notes, record)
 
-        slot, bench = await blocking(make_ready)
+        slot, workspace = await blocking(make_ready)
         try:
             if setup and not slot.set_up:
                 # A model wrote the scaffold's set-up, and a model's text opens no network.
-                network = setup == charter.mission.repo.setup
-                if failure := await bench.require("set-up", "setup", setup, network=network):
+                network = setup == run_spec.mission.repo.setup
+                if failure := await workspace.require("set-up", "setup", setup, network=network):
                     raise Unprepared(failure)
                 await blocking(self._keep_set_up, slot, commit)
                 slot.set_up = setup, commit
-            yield bench
+            yield workspace
         finally:
             idle.append(slot)
             if len(idle) > MOST_IDLE:
@@ -157,36 +161,36 @@ class Workspace:
     def _check_out(
         self,
         slot: _Slot | None,
-        charter: Charter,
+        run_spec: RunSpec,
         sandbox: Sandbox,
         commit: str,
         setup: str | None,
         readiness: Readiness,
     ) -> _Slot:
-        carry, lookout = charter.source.carry, _lookout(charter, sandbox, readiness)
+        carry, lookout = run_spec.source.carry, _lookout(run_spec, sandbox, readiness)
         if slot and (slot.carry, slot.lookout) == (carry, lookout):
             try:
-                return self._reset(slot, charter, commit, setup, readiness)
+                return self._reset(slot, run_spec, commit, setup, readiness)
             except (GitError, OSError):
                 pass  # The last job left it beyond repair, and a new one will do.
         if slot:
             slot.remove()
         folder = self._folder / str(next(self._numbers))
         try:
-            worktree = Worktree(self._cache, folder, carry, lookout, _checkout(charter))
+            worktree = Worktree(self._cache, folder, carry, lookout, _checkout(run_spec))
             slot = _Slot(folder, worktree, carry, lookout)
-            return self._reset(slot, charter, commit, setup, readiness)
+            return self._reset(slot, run_spec, commit, setup, readiness)
         except GitError as error:
             files.remove(folder)
             raise Unprepared(Rejection("setup", f"no worktree could be made: {error}")) from error
 
     def _reset(
-        self, slot: _Slot, charter: Charter, commit: str, setup: str | None, readiness: Readiness
+        self, slot: _Slot, run_spec: RunSpec, commit: str, setup: str | None, readiness: Readiness
     ) -> _Slot:
-        source = self._cache.source_at(commit) or charter.source
+        source = self._cache.source_at(commit) or run_spec.source
         # While a run changes its base, a host may lack the commits that the tags name.
         tags = source.tags if self._cache.has(source.base) else ()
-        slot.worktree.likeness = Likeness(tags, source.abbrev, source.author)
+        slot.worktree.likeness = GuestSettings(tags, source.abbrev, source.author)
         stale = slot.set_up and (readiness == "fresh" or not self._still_good(slot, setup, commit))
         if stale:
             slot.set_up = None

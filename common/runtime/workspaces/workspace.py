@@ -1,4 +1,4 @@
-"""A bench: a worktree, ready for one job, in which commands run sandboxed."""
+"""A workspace: a worktree, ready for one job, in which commands run sandboxed."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -12,13 +12,13 @@ from common.base.masking import known_secrets
 from common.base.text import clip, one_line
 from common.base.threads import blocking
 from common.domain.mission.mission import seconds
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Cause, Change, Refused, Rejection, Task
 from common.domain.protocol.steps import Ran
 from common.git.command import GitError
 from common.git.worktree import Worktree
 from common.runtime.workspaces.vetting import vet_files
-from common.sandbox import Outcome, Place, Sandbox, fill
+from common.sandbox import Outcome, Sandbox, WorkingArea, fill
 from common.sandbox.excerpt import KEPT_BYTES
 from common.sandbox.hidden import explain, unseen
 from common.sandbox.lost_errors import lost_error
@@ -30,24 +30,24 @@ Recorder = Callable[[Ran], Awaitable[None]]
 RECORDED_BYTES = 8_000_000
 
 
-class Bench:
+class Workspace:
     def __init__(
         self,
-        charter: Charter,
+        run_spec: RunSpec,
         worktree: Worktree,
         sandbox: Sandbox,
-        place: Place,
+        place: WorkingArea,
         notes: Path,
         record: Recorder | None,
     ) -> None:
-        self.charter, self.worktree = charter, worktree
+        self.run_spec, self.worktree = run_spec, worktree
         self.sandbox, self.place, self._notes, self._record = sandbox, place, notes, record
         self._env: dict[str, str] = {}
         # Whether any command so far had to share the machine's cores.
         self.crowded = False
-        self.secrets = known_secrets(charter.mission.key_variables())
-        if charter.event is not None:
-            self.leave_note("NIGHTCREW_EVENT_FILE", "event", charter.event.encode())
+        self.secrets = known_secrets(run_spec.mission.key_variables())
+        if run_spec.event is not None:
+            self.leave_note("NIGHTCREW_EVENT_FILE", "event", run_spec.event.encode())
 
     def announce(self, task: Task, attempt: int, prompt: str) -> None:
         """Tell the commands that follow which task they serve."""
@@ -73,7 +73,7 @@ class Bench:
         outcome = await self.sandbox.run(
             command,
             self.place,
-            time_limit=seconds(self.charter.mission.budget.command_time),
+            time_limit=seconds(self.run_spec.mission.budget.command_time),
             env=self._env,
             network=network,
             keep_stdout=keep_stdout,
@@ -115,18 +115,18 @@ class Bench:
         if outcome.lost_error:
             how += f", but a part of it could not run ({outcome.lost_error}). Correct that part"
         if outcome.timed_out:
-            how = f"ran past budget.command_time ({self.charter.mission.budget.command_time})"
+            how = f"ran past budget.command_time ({self.run_spec.mission.budget.command_time})"
             cause = "timeout" if cause == "command" else cause
         reason = f"the {purpose} `{one_line(command, 120)}` {how}"
         # A model must not learn what the host has by naming it in a check or in a test's output.
-        by_user = cause == "command" or not self.charter.mission.model_labels()
+        by_user = cause == "command" or not self.run_spec.mission.model_labels()
         if cause != "gate" and by_user and (hidden := self.explain_hidden(command, outcome.output)):
             reason += f". {hidden}"
         return Rejection(cause, reason, self.evidence(outcome))
 
     def existed(self, path: str) -> bool:
         """Whether the run's base has this file or folder."""
-        return self.worktree.cache.entry(self.charter.source.base, path) is not None
+        return self.worktree.cache.entry(self.run_spec.source.base, path) is not None
 
     def explain_hidden(self, command: str, output: str = "") -> str:
         """The files that a command asked for and cannot see here, and the remedy; or ""."""

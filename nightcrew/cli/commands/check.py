@@ -11,10 +11,10 @@ from common.domain.mission.task import Refused, Rejection, Task
 from common.domain.protocol.jobs import Failed
 from common.git.cache import Cache
 from common.runtime.workspaces.find_command import advice_on_absent
-from common.runtime.workspaces.pool import Workspace
-from common.runtime.workspaces.workspace import Bench
-from judge.gate.canary import sabotage
-from judge.gate.gate_outcome import Observed, assess, observe, run_gate
+from common.runtime.workspaces.pool import WorkspacePool
+from common.runtime.workspaces.workspace import Workspace
+from judge.gate.canary import break_on_purpose
+from judge.gate.gate_outcome import GateObservation, assess, observe, run_gate
 from judge.gate.retest import retest_for
 from nightcrew.delivery.branch import Branch
 from nightcrew.delivery.forge.proposer import Proposer
@@ -46,59 +46,61 @@ async def check(file: Path) -> None:
         screen.say(notice)
     box = sandbox.choose(mission.sandbox, screen.say, models=bool(mission.model_labels()))
     screen.show(
-        f"Mission {mission.name}: from {project.charter.source.base[:10]} to {mission.branch}"
+        f"Mission {mission.name}: from {project.run_spec.source.base[:10]} to {mission.branch}"
     )
     for key, label in mission.model_labels().items():
         screen.show(f"{key}: {mission.model(label).name}")
     screen.show("\n  ".join([f"Sandbox: {box.kind}", *box.describe()]))
     if proposer:
         screen.show(f"Pull request: to {proposer.describe()}")
-    if carried := project.charter.source.carry:
+    if carried := project.run_spec.source.carry:
         screen.show(f"Carried from your checkout: {some(carried)}")
-    with rehearsal(project, "check") as (cache, workspace):
+    with rehearsal(project, "check") as (cache, pool):
         try:
-            await _try_gate(project, workspace, box)
-            tasks = await _list(project, workspace, box, cache)
+            await _try_gate(project, pool, box)
+            tasks = await _list(project, pool, box, cache)
             if mission.planner.file:
                 for remark in task_file.read(nearest(file).parent / mission.planner.file).remarks:
                     screen.show(f"  {remark}")
-            await try_worker(project.charter, workspace, box, cache, tasks)
+            await try_worker(project.run_spec, pool, box, cache, tasks)
         except Refused as error:
             raise _refusal(error.rejection) from None
 
 
-async def _try_gate(project: Project, workspace: Workspace, box: sandbox.Sandbox) -> None:
-    charter = project.charter
-    if charter.mission.planner.initialize:
+async def _try_gate(project: Project, pool: WorkspacePool, box: sandbox.Sandbox) -> None:
+    run_spec = project.run_spec
+    if run_spec.mission.planner.initialize:
         screen.show("Gate: not tried. It must pass once the initializer has made the skeleton.")
         return
-    async with workspace.bench(charter, box, charter.source.base, "fresh") as bench:
-        await look_for_workers(bench)
-        trial = first = await run_gate(bench, None, sets_baseline=True)
+    async with pool.workspace(run_spec, box, run_spec.source.base, "fresh") as workspace:
+        await look_for_workers(workspace)
+        trial = first = await run_gate(workspace, None, sets_baseline=True)
         if first.failure:
-            await bench.start_over()
-            again = await observe(bench)
-            trial = assess(again, charter, None, sets_baseline=True)
+            await workspace.start_over()
+            again = await observe(workspace)
+            trial = assess(again, run_spec, None, sets_baseline=True)
             if trial.failure:
                 output = again.outcome.output if again.outcome else trial.failure.output
-                raise _refusal(trial.failure, trial.failing, diagnose(project, bench, output))
+                raise _refusal(trial.failure, trial.failing, diagnose(project, workspace, output))
         screen.show("Gate: passes on the base.")
         if first.failure:
             screen.show(f"  Warning: it is flaky: {some(first.failing) or first.failure.reason}")
         if baseline := trial.baseline:
             known = f" Known failures: {some(baseline.known)}." if baseline.known else ""
             screen.show(f"  Its report has {count(len(baseline.passing), 'passing test')}.{known}")
-            if baseline.known and re.search(r"[;&|\n]", charter.mission.judge.gate.strip()):
+            if baseline.known and re.search(r"[;&|\n]", run_spec.mission.judge.gate.strip()):
                 screen.show(
                     f"  Warning: the known failures excuse exit code {baseline.code}. If another "
                     "step of the gate can fail, make it run first, or exit with another code."
                 )
         else:
             screen.show("  No JUnit report is read, so only a diff can show that a test has gone.")
-        await bench.start_over()
-        broken = sabotage(bench.worktree.root, project.repository.tracked(charter.source.base))
-        observed = await observe(bench) if broken else None
-        if observed and assess(observed, charter, baseline, sets_baseline=False).failure:
+        await workspace.start_over()
+        broken = break_on_purpose(
+            workspace.worktree.root, project.repository.tracked(run_spec.source.base)
+        )
+        observed = await observe(workspace) if broken else None
+        if observed and assess(observed, run_spec, baseline, sets_baseline=False).failure:
             screen.show(f"  It can fail: it does with {count(broken, 'file')} broken on purpose.")
         elif broken:
             screen.show(
@@ -106,12 +108,14 @@ async def _try_gate(project: Project, workspace: Workspace, box: sandbox.Sandbox
                 f"{count(broken, 'file')} broken on purpose, so it would accept anything. "
                 "Make sure that it tests the code in its own folder, and not an installed copy."
             )
-        await _try_probe(project, bench, observed)
+        await _try_probe(project, workspace, observed)
 
 
-async def _try_probe(project: Project, bench: Bench, observed: Observed | None) -> None:
+async def _try_probe(
+    project: Project, workspace: Workspace, observed: GateObservation | None
+) -> None:
     """`observed` is the gate's run on the broken files, which are still in the worktree."""
-    judge, base = project.mission.judge, project.charter.source.base
+    judge, base = project.mission.judge, project.run_spec.source.base
     retest = retest_for(
         judge, lambda path: (project.repository.read(base, path) or b"").decode(errors="replace")
     )
@@ -126,13 +130,13 @@ async def _try_probe(project: Project, bench: Bench, observed: Observed | None) 
     outcome = observed and observed.outcome
     if not outcome or outcome.ok:
         return
-    failures = retest.failed_tests(outcome.output, bench.worktree.root)
+    failures = retest.failed_tests(outcome.output, workspace.worktree.root)
     if not (tests := [failure.test for failure in failures[:TESTS_PROBED]]):
         screen.show("  No probe was tried: with the broken files, the gate named no failing test.")
         return
-    reproduced = (await retest.probe(bench, tests)).failed
-    await bench.start_over()
-    if failure := reproduced and (await retest.probe(bench, tests)).failure:
+    reproduced = (await retest.probe(workspace, tests)).failed
+    await workspace.start_over()
+    if failure := reproduced and (await retest.probe(workspace, tests)).failure:
         last = one_line(failure.output.strip().rpartition("\n")[2], 200)
         screen.show(
             f"  Warning: a probe fails on the base too ({last}), so a search will need whole runs. "
@@ -149,14 +153,14 @@ async def _try_probe(project: Project, bench: Bench, observed: Observed | None) 
 
 
 async def _list(
-    project: Project, workspace: Workspace, box: sandbox.Sandbox, cache: Cache
+    project: Project, pool: WorkspacePool, box: sandbox.Sandbox, cache: Cache
 ) -> tuple[Task, ...]:
-    charter, base = project.charter, project.charter.source.base
-    if model := charter.mission.planner.model:
+    run_spec, base = project.run_spec, project.run_spec.source.base
+    if model := run_spec.mission.planner.model:
         screen.show(f"Tasks: {model} plans them when the run starts.")
         return ()
     plan = await list_tasks(
-        charter, cache, base, lambda: workspace.bench(charter, box, base, "clean")
+        run_spec, cache, base, lambda: pool.workspace(run_spec, box, base, "clean")
     )
     if isinstance(plan, Failed):
         raise NightcrewError(f"{plan.rejection.reason}\n{plan.rejection.output}".rstrip())

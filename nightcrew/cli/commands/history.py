@@ -58,10 +58,10 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
             f"Rolled back from {state.head[:10]} to {matches[0][:10]}, "
             f"and reopened {count(len(undone), 'task')}: {some(undone)}."
         )
-        told = await give(opened, state, Order(words, (RolledBack(matches[0]),), needs_a_crew=True))
+        told = await give(opened, state, Order(words, (RolledBack(matches[0]),), needs_roles=True))
         # A run that is going moves its branch itself.
         if opened.folder and not opened.attended:
-            checkout = Path(state.charter.source.checkout or opened.folder.git_dir)
+            checkout = Path(state.run_spec.source.checkout or opened.folder.git_dir)
             branch = Branch(Repository(checkout), opened.folder, state.mission.branch)
             bundles = Bundles(opened.log.bus, opened.log.run)
             if obstacle := await branch.follow(await opened.state(), bundles):
@@ -81,7 +81,7 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
 
 async def rebase(file: Path, nats: str | None) -> None:
     project = open_project(file, fleet=bool(nats))
-    source = project.charter.source
+    source = project.run_spec.source
     async with open_run_of(project, nats) as opened:
         state = await opened.state()
         await require_whole(opened.log)
@@ -108,7 +108,7 @@ async def rebase(file: Path, nats: str | None) -> None:
             f"The run moves to {source.base[:10]} if the gate passes there. Changes that still "
             "apply are gated again, and only the others are redone."
         )
-        screen.say(await give(opened, state, Order(words, (BaseMoved(source),), needs_a_crew=True)))
+        screen.say(await give(opened, state, Order(words, (BaseMoved(source),), needs_roles=True)))
 
 
 def _staying(state: State, source: Source) -> Order:

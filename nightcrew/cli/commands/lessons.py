@@ -6,12 +6,12 @@ from common.base.errors import NightcrewError
 from common.base.text import count, some
 from common.git.repository import Repository
 from nightcrew.host import screen
-from nightcrew.runs.lessons import Memory
+from nightcrew.runs.lessons import LessonStore
 from nightcrew.runs.lookup import here
 
 
 async def lessons(doomed: tuple[str, ...], clear: bool) -> None:
-    memory = Memory(here()[0] or Repository(Path.cwd()))
+    memory = LessonStore(here()[0] or Repository(Path.cwd()))
     known = {lesson.id: lesson for lesson in memory.lessons()}
     if unknown := [name for name in doomed if name not in known]:
         raise NightcrewError(f"There is no lesson {some(unknown)}. `nightcrew lessons` lists them.")

@@ -8,7 +8,7 @@ from common.base.text import some
 from nightcrew.delivery.notify.outbox import Tracked, Tried
 from nightcrew.delivery.notify.run_notifier import outbox_of
 from nightcrew.host import screen
-from nightcrew.host.schedule_store import open_venue
+from nightcrew.host.schedule_store import open_store
 from nightcrew.runs.lookup import PATIENCE_SECONDS, here, open_run
 from nightcrew.server.schedule.outboxes import recent_outboxes
 
@@ -26,8 +26,8 @@ async def notifications(
         if served:
             if not (mission := name or here()[1]):
                 raise NightcrewError("Name the mission whose schedule is meant.")
-            venue = await stack.enter_async_context(open_venue(nats, PATIENCE_SECONDS))
-            outboxes = recent_outboxes(venue, mission, time.time())
+            store = await stack.enter_async_context(open_store(nats, PATIENCE_SECONDS))
+            outboxes = recent_outboxes(store, mission, time.time())
         else:
             opening = open_run(name, nats, steering=bool(keys or everything))
             outboxes = [outbox_of((await stack.enter_async_context(opening)).log)]

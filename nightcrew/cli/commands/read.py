@@ -17,7 +17,7 @@ from common.git.repository import Repository
 from nightcrew.delivery.forge import links
 from nightcrew.host import screen
 from nightcrew.runs.housekeeping import is_expired
-from nightcrew.runs.lookup import Opened, find_task, read_run
+from nightcrew.runs.lookup import OpenRun, find_task, read_run
 from nightcrew.views.text import attribution, export_document, task_detail
 from nightcrew.views.text.final_summary import closing
 from nightcrew.views.text.narration import Line, doing, narrate
@@ -28,7 +28,7 @@ NO_PLANNER = "it waits for a planner. Start one with `nightcrew planner --nats U
 
 
 async def status(name: str | None, nats: str | None, as_json: bool) -> None:
-    async def reader(opened: Opened) -> tuple[Opened, State, bool, list[links.Link] | None]:
+    async def reader(opened: OpenRun) -> tuple[OpenRun, State, bool, list[links.Link] | None]:
         state, log = await opened.state(), opened.log
         shared = bool(nats) and state.going
         unplanned = shared and not await request_reply.is_scheduled(log.bus, log.run)
@@ -49,23 +49,23 @@ async def status(name: str | None, nats: str | None, as_json: bool) -> None:
     if opened.folder:
         with suppress(NightcrewError):
             git = (
-                Repository(Path(state.charter.source.checkout or opened.folder.git_dir))
+                Repository(Path(state.run_spec.source.checkout or opened.folder.git_dir))
             ).shell_command()
     screen.show(closing(state, opened.attended, git))
     for link in proposed or ():
         screen.show(f"Pull request: {one_line(link.url, 500)} ({link.state} when last seen)")
-    if opened.attended and (running := list(state.docket.running.values())[:JOBS_SHOWN]):
+    if opened.attended and (running := list(state.jobs.running.values())[:JOBS_SHOWN]):
         screen.show("\n  ".join(["\nNow:", *(one_line(doing(state, p.job)) for p in running)]))
 
 
 async def show(name: str | None, nats: str | None, subject: str) -> None:
-    async def reader(opened: Opened) -> list[str]:
+    async def reader(opened: OpenRun) -> list[str]:
         state = await opened.state()
         texts: AsyncIterator[str]
         if subject == PLAN:
             texts = task_detail.of_plan(state, opened.log)
-        elif subject in state.docket.all and subject not in state.board.cards:
-            texts = task_detail.of_job(state, opened.log, state.docket.all[subject])
+        elif subject in state.jobs.all and subject not in state.tasks.rows:
+            texts = task_detail.of_job(state, opened.log, state.jobs.all[subject])
         else:
             texts = task_detail.of_task(state, opened.log, find_task(state, subject))
         gone = ["\nThe run's transcripts and diffs have expired."] * await is_expired(opened.log)
@@ -83,8 +83,8 @@ async def logs(
     as_json: bool = False,
 ) -> None:
     def wanted(line: Line, state: State) -> bool:
-        card = state.board.cards.get(line.task or "")
-        lineage = card.lineage() if card else []
+        row = state.tasks.rows.get(line.task or "")
+        lineage = row.lineage() if row else []
         return task is None or any(task == c.id or task in c.task.paths for c in lineage)
 
     lines: list[str] = []
@@ -105,10 +105,10 @@ async def logs(
             screen.show("\n".join(lines))
         lines.clear()
 
-    async def reader(opened: Opened) -> None:
+    async def reader(opened: OpenRun) -> None:
         lines.clear()
         state = await opened.state(listener)
-        if task and (state.board.cards or not follow):
+        if task and (state.tasks.rows or not follow):
             find_task(state, task)
         if follow and opened.attended and state.going:
             lines.clear()
@@ -128,7 +128,7 @@ async def logs(
 
 
 async def export(name: str | None, nats: str | None) -> None:
-    async def reader(opened: Opened) -> str:
+    async def reader(opened: OpenRun) -> str:
         decisions: list[tuple[float, Line]] = []
 
         def listener(state: State, event: Event, at: float) -> None:

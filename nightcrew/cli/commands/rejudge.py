@@ -20,18 +20,18 @@ from common.domain.mission.mission import (
     ModelSpec,
     SandboxSpec,
 )
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Refused
-from common.runtime.jobs.process_context import Premises, holder_name
+from common.runtime.jobs.process_context import ProcessContext, holder_name
 from nightcrew.host import screen
 from nightcrew.project.inputs import mission_file, models_file
 from nightcrew.project.project import nearest
 from nightcrew.runs.housekeeping import require_whole
 from nightcrew.runs.lookup import open_run
 from nightcrew.runs.rejudging import cases as stored
-from nightcrew.runs.rejudging.cases import Case
+from nightcrew.runs.rejudging.cases import LabelledChange
 from nightcrew.runs.rejudging.funding import funded
-from nightcrew.runs.rejudging.offline_review import Hearing, Ruling, Spent
+from nightcrew.runs.rejudging.offline_review import OfflineReview, Ruling, Spent
 from nightcrew.runs.rejudging.scorecard import scorecard
 from nightcrew.runs.rejudging.scores import Heard, score
 from nightcrew.views.text.summary import EXIT_CODES
@@ -57,28 +57,34 @@ async def rejudge(
         async with open_run(name, nats) as opened:
             state, run = await opened.state(), opened.log.run
             await require_whole(opened.log)
-            charter = _charter(state.charter, judges, defined, own=not nats)
-            ceilings = _ceilings(charter, judges, usd, tokens)
-            premises = Premises(opened.log.bus, holder_name("rejudge", os.getpid()))
-            stack.push_async_callback(premises.close)
-            bundles = premises.site(run).bundles
-            bundles.cache.cut_history_at(charter.source.shallow)
+            run_spec = _run_spec(state.run_spec, judges, defined, own=not nats)
+            ceilings = _ceilings(run_spec, judges, usd, tokens)
+            process = ProcessContext(opened.log.bus, holder_name("rejudge", os.getpid()))
+            stack.push_async_callback(process.close)
+            bundles = process.resources(run).bundles
+            bundles.cache.cut_history_at(run_spec.source.shallow)
             cases = await stored.gather(state, bundles, limit)
         if not cases:
             raise NightcrewError(
                 f"The run {state.mission.name} has no change that passed its checks, so there is "
                 "nothing to rejudge yet."
             )
-        purse = await stack.enter_async_context(funded(charter, judges, ceilings, nats))
+        review_budget = await stack.enter_async_context(funded(run_spec, judges, ceilings, nats))
         screen.say(f"Putting {count(len(cases), 'change')} before {some(judges)}.")
-        hearings = (
-            (case, {label: Hearing(premises, run, charter, purse, case, label) for label in judges})
+        reviews = (
+            (
+                case,
+                {
+                    label: OfflineReview(process, run, run_spec, review_budget, case, label)
+                    for label in judges
+                },
+            )
             for case in cases
         )
-        heard, stopped = await _hear(hearings, workers)
+        heard, stopped = await _hear(reviews, workers)
     heard.sort(key=lambda pair: cases.index(pair[0]))
-    unheard, spent = len(cases) - len(heard), purse.ledger.spent.usd
-    priced = {label: models.is_priced(charter.mission.model(label)) for label in judges}
+    unheard, spent = len(cases) - len(heard), review_budget.ledger.spent.usd
+    priced = {label: models.is_priced(run_spec.mission.model(label)) for label in judges}
     scores = score(state.mission.name, priced, heard, unheard, spent, stopped)
     if as_json:
         screen.show_json(msgspec.to_builtins(scores))
@@ -88,19 +94,19 @@ async def rejudge(
 
 
 async def _hear(
-    hearings: Iterator[tuple[Case, dict[str, Hearing]]], workers: int
+    reviews: Iterator[tuple[LabelledChange, dict[str, OfflineReview]]], workers: int
 ) -> tuple[Heard, str | None]:
     """A case counts once every judge has ruled on it. After trouble, no new one is begun."""
     heard: Heard = []
     trouble: list[Exception] = []
 
     async def work() -> None:
-        while not trouble and (turn := next(hearings, None)):
+        while not trouble and (turn := next(reviews, None)):
             case, by_model = turn
             rulings: dict[str, Ruling] = {}
             try:
-                for label, hearing in by_model.items():
-                    rulings[label] = await hearing.ruling()
+                for label, review in by_model.items():
+                    rulings[label] = await review.ruling()
             except (Spent, Refused, NightcrewError) as error:
                 trouble.append(error)
             else:
@@ -121,11 +127,11 @@ def _defined(tables: Path | None) -> dict[str, ModelSpec]:
     return mission_file.load(file, fleet=True).models if file.exists() else {}
 
 
-def _charter(
-    charter: Charter, judges: list[str], defined: dict[str, ModelSpec], *, own: bool
-) -> Charter:
+def _run_spec(
+    run_spec: RunSpec, judges: list[str], defined: dict[str, ModelSpec], *, own: bool
+) -> RunSpec:
     """A run on a shared bus may be anybody's, and must not choose this host's keys or files."""
-    mission = charter.mission
+    mission = run_spec.mission
     mission = replace(mission, models=(mission.models if own else {}) | defined)
     for label in judges:
         try:
@@ -139,19 +145,19 @@ def _charter(
     # With a model in the mission, commands get a real sandbox or do not run.
     mission = replace(mission, judge=JudgeSpec(mission.judge.gate, judges[0]))
     if own:
-        return replace(charter, mission=mission)
+        return replace(run_spec, mission=mission)
     mission = replace(mission, sandbox=SandboxSpec(), repo=replace(mission.repo, setup=None))
     return replace(
-        charter, mission=mission, source=replace(charter.source, checkout=None, carry=())
+        run_spec, mission=mission, source=replace(run_spec.source, checkout=None, carry=())
     )
 
 
 def _ceilings(
-    charter: Charter, judges: list[str], usd: float | None, tokens: int | None
+    run_spec: RunSpec, judges: list[str], usd: float | None, tokens: int | None
 ) -> Ceilings:
     if usd is not None and not math.isfinite(usd):
         raise NightcrewError(f"--usd is {usd}. Give a number of dollars.")
-    unpriced = [label for label in judges if not models.is_priced(charter.mission.model(label))]
+    unpriced = [label for label in judges if not models.is_priced(run_spec.mission.model(label))]
     if unpriced and usd is not None:
         raise NightcrewError(
             f"--usd cannot be enforced, because {unpriced[0]} has no known price. "

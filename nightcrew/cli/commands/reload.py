@@ -23,10 +23,10 @@ async def reload(file: Path, nats: str | None) -> None:
         state = await opened.state()
         if state.ended:
             raise NightcrewError(f"The run {state.mission.name} has ended. Nothing was changed.")
-        charter = as_drawn(project, state.mission).charter
+        run_spec = as_drawn(project, state.mission).run_spec
         if project.pooled and opened.attended:
-            charter = await draw(opened, state, charter)
-        edited, explanations = reconcile(state, charter)
+            run_spec = await draw(opened, state, run_spec)
+        edited, explanations = reconcile(state, run_spec)
         for explanation in explanations:
             screen.say(explanation)
         if opened.folder:
@@ -35,4 +35,4 @@ async def reload(file: Path, nats: str | None) -> None:
             screen.say("The run has this mission already.")
             return
         words = "\n".join([*edited.changes, "Jobs that start from now on have these changes."])
-        screen.say(await give(opened, state, Order(words, (edited,), needs_a_crew=True)))
+        screen.say(await give(opened, state, Order(words, (edited,), needs_roles=True)))

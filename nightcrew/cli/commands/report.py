@@ -8,7 +8,7 @@ import msgspec
 from common.base.errors import NightcrewError
 from common.runtime.transfer.bundles import Bundles
 from nightcrew.host import screen
-from nightcrew.runs.lookup import Opened, read_run
+from nightcrew.runs.lookup import OpenRun, read_run
 from nightcrew.views.report import facts
 from nightcrew.views.report.markdown import markdown
 from nightcrew.views.report.page import page
@@ -17,7 +17,7 @@ _SUFFIXES = {".html": "html", ".htm": "html", ".json": "json"}
 
 
 async def report(name: str | None, nats: str | None, form: str | None, output: Path | None) -> None:
-    async def reader(opened: Opened) -> facts.Report:
+    async def reader(opened: OpenRun) -> facts.Report:
         bundles = Bundles(opened.log.bus, opened.log.run)
         try:
             return await facts.gather(await opened.state(), bundles, attended=opened.attended)

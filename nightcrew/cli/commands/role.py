@@ -18,13 +18,13 @@ from common.bus import access, request_reply
 from common.bus.connection import Bus, connect
 from common.domain.mission.mission import SandboxSpec
 from common.models import key_variable
-from common.runtime.jobs.policy import Least, Policy, Terms
-from common.runtime.jobs.process_context import Premises, holder_name, sweep
+from common.runtime.jobs.policy import Least, OperatorSettings, Policy
+from common.runtime.jobs.process_context import ProcessContext, holder_name, sweep
 from common.runtime.telemetry import log_context
 from common.runtime.telemetry.meters import Meters
-from common.runtime.telemetry.metrics_cache import Roster
+from common.runtime.telemetry.metrics_cache import MetricsCache
 from nightcrew.host import logs
-from nightcrew.host.health import Vitals
+from nightcrew.host.health import Health
 from nightcrew.host.signals import until_signal
 
 log = logging.getLogger("nightcrew.commands.role")
@@ -35,11 +35,11 @@ WANTED_FILES = 65_536
 
 async def main(role: str, **options: Any) -> int:
     """`serve` as a command. Once it has begun to serve, even its last words are a log line."""
-    vitals = Vitals()
+    health = Health()
     try:
-        await serve(role, vitals=vitals, **options)
+        await serve(role, health=health, **options)
     except (NightcrewError, OSError) as error:
-        if vitals.bus is None:
+        if health.bus is None:
             raise NightcrewError(Secrets(log_context.key_variables).mask(str(error))) from None
         log.error("Error: %s", error)
         return 2
@@ -58,32 +58,32 @@ async def serve(
     metrics_host: str = "127.0.0.1",
     meters_file: Path | None = None,
     gate_slots: int | None = None,
-    vitals: Vitals | None = None,
+    health: Health | None = None,
 ) -> None:
     logs.start(role, nats)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, WANTED_FILES)), hard))
-    policy, vitals = _policy(models, least_sandbox), vitals or Vitals()
-    meters, roster = Meters(), Roster() if metrics_port and role == "planner" else None
+    policy, health = _policy(models, least_sandbox), health or Health()
+    meters, metrics_cache = Meters(), MetricsCache() if metrics_port and role == "planner" else None
     async with AsyncExitStack() as stack:
         if metrics_port:
             from nightcrew.host import endpoints
             from nightcrew.views.metrics import exposition
             from nightcrew.views.metrics.processes import ProcessCollector
-            from nightcrew.views.metrics.runs import RosterCollector
+            from nightcrew.views.metrics.runs import FleetCollector
 
-            runs = [RosterCollector(roster)] if roster else []
+            runs = [FleetCollector(metrics_cache)] if metrics_cache else []
             page = exposition.route(ProcessCollector(lambda: {role: meters}), *runs)
-            routes = {**endpoints.of(vitals), "/metrics": page}
+            routes = {**endpoints.of(health), "/metrics": page}
             await stack.enter_async_context(endpoints.serving(metrics_host, metrics_port, routes))
         if meters_file:
             from nightcrew.host.local_roles.meter_files import keep_writing
 
             stack.callback(background.start(keep_writing(meters_file, meters), "metering").cancel)
-        work = _work(role, nats, slots, drain, policy, vitals, meters, roster, gate_slots)
+        work = _work(role, nats, slots, drain, policy, health, meters, metrics_cache, gate_slots)
         try:
-            await until_signal(vitals.watch(), work)
+            await until_signal(health.watch(), work)
         except* NightcrewError as group:
             raise _first(group) from None
 
@@ -95,7 +95,7 @@ def _policy(models: Path | None, least: Least | None) -> Policy:
 
     watched = Watched(models)
 
-    def terms() -> Terms:
+    def terms() -> OperatorSettings:
         now = watched()
         log_context.key_variables.update(filter(None, map(key_variable, now.models.values())))
         return now
@@ -110,9 +110,9 @@ async def _work(
     slots: int,
     drain: float,
     policy: Policy,
-    vitals: Vitals,
+    health: Health,
     meters: Meters,
-    roster: Roster | None,
+    metrics_cache: MetricsCache | None,
     gate_slots: int | None,
 ) -> None:
     # Each process loads its own role and no other.
@@ -121,19 +121,19 @@ async def _work(
         if not access.is_private():
             await _open_to_submitters(bus, role, policy)
         sweeping = background.start(asyncio.to_thread(sweep), "removing old worktrees")
-        premises = Premises(bus, holder_name(role, os.getpid()), policy, meters, roster)
-        vitals.bus = bus
-        log.info("%s serves %s with %d slots", premises.holder, bus.address, slots)
+        process = ProcessContext(bus, holder_name(role, os.getpid()), policy, meters, metrics_cache)
+        health.bus = bus
+        log.info("%s serves %s with %d slots", process.holder, bus.address, slots)
         try:
             async with asyncio.TaskGroup() as group:
                 if not access.is_private():
                     from nightcrew.runs.housekeeping import keep_house
 
                     group.create_task(keep_house(bus, expiring=role == "planner"))
-                await module.serve(premises, slots, drain, *filter(None, [gate_slots]))
+                await module.serve(process, slots, drain, *filter(None, [gate_slots]))
         finally:
             await asyncio.wait([sweeping])
-            await premises.close()
+            await process.close()
 
 
 async def _open_to_submitters(bus: Bus, role: str, policy: Policy) -> None:

@@ -1,4 +1,4 @@
-"""`nightcrew run`: a private bus and a crew of processes, for as long as the run goes."""
+"""`nightcrew run`: a private bus and the roles of processes, for as long as the run goes."""
 
 import asyncio
 import os
@@ -22,7 +22,7 @@ from nightcrew.delivery.branch import Branch
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
 from nightcrew.host.local_bus import server
-from nightcrew.host.local_roles.supervisor import Crew
+from nightcrew.host.local_roles.supervisor import Supervisor
 from nightcrew.host.signals import until_signal
 from nightcrew.project.edits import overtaken_by_edits, reconcile
 from nightcrew.project.inputs.fingerprint import edit_since
@@ -37,7 +37,7 @@ from nightcrew.views.text.resuming import pilot_to_keep
 from nightcrew.views.text.summary import EXIT_CODES
 
 if TYPE_CHECKING:
-    from nightcrew.runs.window_terms import Terms
+    from nightcrew.runs.window_terms import WindowTerms
     from nightcrew.server.dashboard.process import Dashboard
     from nightcrew.views.metrics.local import LocalMetrics
 
@@ -53,7 +53,7 @@ class Rest:
     state: State
     # The JSON summary.
     facts: dict[str, Any]
-    # An order came while the crew was leaving, and has set the run going again.
+    # An order came while the roles was leaving, and has set the run going again.
     reopened: bool
 
 
@@ -142,7 +142,7 @@ async def run_project(
     dashboard: "Dashboard | None" = None,
     launch: Launch | None = None,
     continuing: bool = False,
-    terms: "Terms | None" = None,
+    terms: "WindowTerms | None" = None,
 ) -> Rest:
     """A person's run has a `launch`, and a schedule's has `terms`.
 
@@ -170,7 +170,7 @@ async def run_project(
             if before is None or Launch.of(folder) != launch:
                 raise NightcrewError("Another command has started or removed the run meanwhile.")
             pilot = pilot_to_keep(before)
-        elif before and not terms and overtaken_by_edits(before, project.charter):
+        elif before and not terms and overtaken_by_edits(before, project.run_spec):
             screen.say("The earlier run found nothing to do, so the edited mission starts anew.")
             await stack.aclose()
             return await run_project(
@@ -201,8 +201,10 @@ async def run_project(
                 launch.record(folder)
             judge = project.mission.judge
             reviewed, metered = bool(judge.model), bool(metrics)
-            crew = Crew(folder, private, session.log, workers, reviewed, metered, judge.parallel)
-            state, interrupted, trouble = await _work(session, crew)
+            roles = Supervisor(
+                folder, private, session.log, workers, reviewed, metered, judge.parallel
+            )
+            state, interrupted, trouble = await _work(session, roles)
             # `reload` may have given the run another version of its mission.
             launch = launch and (Launch.of(folder) or launch)
         if launch:
@@ -248,7 +250,7 @@ async def _take(attempt: Callable[[], IO[bytes] | None], seconds: float, refusal
 
 
 def _require_means(project: Project) -> None:
-    """Find out now what the crew would otherwise find out job by job."""
+    """Find out now what the roles would otherwise find out job by job."""
     mission = project.mission
     require_keys(mission)
     sandbox.choose(mission.sandbox, screen.say, models=bool(mission.model_labels()))
@@ -270,7 +272,7 @@ async def _already_over(session: Session, project: Project, state: State) -> Sta
         "This run has ended, so nothing was done. `nightcrew retry` reopens tasks that did not "
         "land, and `nightcrew run --fresh` starts anew."
     )
-    edited, explanations = reconcile(state, project.charter)
+    edited, explanations = reconcile(state, project.run_spec)
     if edited:
         explanations.append("The edits to the mission apply once it is reopened.")
     for note in explanations:
@@ -298,17 +300,17 @@ def _dashboard(port: int | None) -> "Dashboard | None":
     return Dashboard(port)
 
 
-async def _work(session: Session, crew: Crew) -> tuple[State, bool, str | None]:
+async def _work(session: Session, roles: Supervisor) -> tuple[State, bool, str | None]:
     """The state at rest, whether a signal came, and the cause of a stop that is not in the log."""
     signalled = False
     try:
         try:
             async with showing_progress(lambda: session.replay.state) as listener:
-                work = crew.keep_running(), session.follow(listener)
+                work = roles.keep_running(), session.follow(listener)
                 if signalled := await until_signal(*work, then=plead):
                     screen.say("Stopping. What is finished is kept.")
         finally:
-            await crew.dismiss()
+            await roles.dismiss()
         return await session.conclude(), signalled, None
     except (NightcrewError, OSError) as error:
         # The log may be what cannot be written, so this stop is told and not recorded.

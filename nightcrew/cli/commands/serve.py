@@ -9,11 +9,11 @@ from typing import Any
 from starlette.routing import BaseRoute
 
 from nightcrew.host import screen
-from nightcrew.host.health import Vitals
+from nightcrew.host.health import Health
 from nightcrew.host.signals import until_signal
 from nightcrew.runs.housekeeping import keep_house, keep_seconds
 from nightcrew.server.dashboard import routes as dashboard
-from nightcrew.server.dashboard.catalog import open_shelf
+from nightcrew.server.dashboard.catalog import open_catalog
 from nightcrew.server.dashboard.continuing import Continuer
 from nightcrew.server.dashboard.launcher import Launcher
 from nightcrew.server.dashboard.parent import Parent
@@ -38,31 +38,31 @@ async def serve(
     parent = Parent(socket.socket(fileno=fds[1])) if fds else None
     with socket.socket(fileno=fds[0]) if fds else listen(host, port, "--port") as listener:
         port = listener.getsockname()[1]
-        async with open_shelf(nats) as shelf, AsyncExitStack() as stack:
+        async with open_catalog(nats) as catalog, AsyncExitStack() as stack:
             # Every route needs the token, unless it is a `guard.OpenRoute`.
             routes: list[BaseRoute] = []
             served: dict[str, Path] = {}
             # If one of these ends, the command ends.
             side_tasks: list[Coroutine[Any, Any, None]] = []
-            if shelf.bus:
-                vitals = Vitals()
-                vitals.bus = shelf.bus
-                routes += health_routes.routes(vitals)
-                side_tasks.append(vitals.watch())
+            if catalog.bus:
+                health = Health()
+                health.bus = catalog.bus
+                routes += health_routes.routes(health)
+                side_tasks.append(health.watch())
             if files:
                 from nightcrew.server.schedule.service import scheduling
 
-                hooks, keepers, served = await stack.enter_async_context(scheduling(files, nats))
+                hooks, loops, served = await stack.enter_async_context(scheduling(files, nats))
                 routes += hooks
-                side_tasks += keepers
+                side_tasks += loops
             launcher = Launcher(parent)
             stack.push_async_callback(launcher.close)
-            continuer = Continuer(shelf.bus, launcher, served)
-            routes += dashboard.routes(dashboard.Site(shelf, continuer, parent))
+            continuer = Continuer(catalog.bus, launcher, served)
+            routes += dashboard.routes(dashboard.DashboardRoutes(catalog, continuer, parent))
             if parent:
                 side_tasks.append(parent.attend(port, launcher.busy))
             else:
-                side_tasks.append(keep_house(shelf.bus, expiring=True, serving=True))
+                side_tasks.append(keep_house(catalog.bus, expiring=True, serving=True))
 
             hint = "" if access.generated else f" (sign in with {TOKEN_VARIABLE})"
             screen.say(f"Dashboard: {access.url(port)}{hint}")

@@ -7,13 +7,13 @@ from pathlib import Path
 from common.base.errors import NightcrewError
 from common.base.text import dollars, one_line, some
 from nightcrew.host import screen
-from nightcrew.host.schedule_store import open_venue
+from nightcrew.host.schedule_store import open_store
 from nightcrew.project.inputs import mission_file
 from nightcrew.project.project import nearest
-from nightcrew.runs.lookup import PATIENCE_SECONDS, Opened, read_run
+from nightcrew.runs.lookup import PATIENCE_SECONDS, OpenRun, read_run
 from nightcrew.runs.schedules import times
-from nightcrew.runs.schedules.schedule_log import Clerk
-from nightcrew.runs.schedules.schedule_state import WELL, Page, Reopened, Window
+from nightcrew.runs.schedules.schedule_log import ScheduleLog
+from nightcrew.runs.schedules.schedule_state import WELL, MissionWindows, Reopened, Window
 from nightcrew.server.schedule import decide
 
 
@@ -25,17 +25,17 @@ async def windows(
     if file.suffix == ".toml" or file.is_file():
         loaded = mission_file.load(file, fleet=True)
         name, spec = loaded.name, loaded.schedule
-    async with open_venue(nats, PATIENCE_SECONDS) as venue:
-        clerk = await Clerk.at(venue)
-        if spec is None and name not in clerk.book.pages:
-            known = some(list(clerk.book.pages), 20)
+    async with open_store(nats, PATIENCE_SECONDS) as store:
+        schedule_log = await ScheduleLog.at(store)
+        if spec is None and name not in schedule_log.schedules.pages:
+            known = some(list(schedule_log.schedules.pages), 20)
             hint = f"These have been: {known}." if known else "See `nightcrew serve --help`."
             raise NightcrewError(f"No mission named {name} has been served here. {hint}")
-        page = clerk.book.pages[name]
+        page = schedule_log.schedules.pages[name]
         if resume is not None:
             key = resume.removeprefix(f"{name}-")
             undone = await _is_undone(page.windows.get(key), nats)
-            await clerk.write(lambda: _reopening(page, name, key, undone))
+            await schedule_log.write(lambda: _reopening(page, name, key, undone))
             screen.say(f"{resume} is open again. `nightcrew serve` takes it in its turn.")
     shown = list(page.windows.values())[-last:]
     due = decide.due(page, spec, time.time()) if spec else None
@@ -55,11 +55,11 @@ async def _is_undone(window: Window | None, nats: str | None) -> bool:
     """A rollback reopens a run that had succeeded."""
     if window and window.state == "succeeded":
         with suppress(NightcrewError):
-            return not (await read_run(window.run, nats, Opened.state)).ended
+            return not (await read_run(window.run, nats, OpenRun.state)).ended
     return False
 
 
-def _reopening(page: Page, name: str, key: str, undone: bool) -> Reopened:
+def _reopening(page: MissionWindows, name: str, key: str, undone: bool) -> Reopened:
     if (window := page.windows.get(key)) is None:
         what = f"no window {key}" + ", or it is too old to resume" * bool(page.retired)
         raise NightcrewError(f"{name} has {what}. `nightcrew windows` lists them.")

@@ -13,7 +13,7 @@ import msgspec
 from common.base.errors import NightcrewError
 from common.base.text import one_line
 from common.base.web import LOOPBACK, retry_after
-from nightcrew.delivery.forge.target import Target
+from nightcrew.delivery.forge.target import ForgeTarget
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ class BranchUnseen(NightcrewError):
 
 
 class Api:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: ForgeTarget) -> None:
         self._target, self._token = target, target.token()
         self._root = httpx2.URL(target.api_url)
         headers = {"Authorization": f"Bearer {self._token}", "User-Agent": "nightcrew"}

@@ -12,9 +12,9 @@ import msgspec
 from common.base.record import Record
 from common.bus.journal import add_once
 from nightcrew.delivery.forge.body import Proposal, marks
-from nightcrew.delivery.forge.forges import Forge, PullRequest
+from nightcrew.delivery.forge.forges import Forge, ForgePullRequest
 from nightcrew.delivery.forge.publishing import holds, patiently
-from nightcrew.host.schedule_store import Venue
+from nightcrew.host.schedule_store import ScheduleStore
 
 
 class _Proposed(Record, frozen=True):
@@ -23,14 +23,14 @@ class _Proposed(Record, frozen=True):
     head: str
 
 
-class Precedents:
-    def __init__(self, venue: Venue, destination: str, proposal: Proposal) -> None:
+class EarlierProposals:
+    def __init__(self, store: ScheduleStore, destination: str, proposal: Proposal) -> None:
         """`destination` tells apart all the places that a change can be proposed for."""
         digest = hashlib.sha256(f"{destination} {proposal.work}".encode()).hexdigest()
-        self._journal, self._work = venue.journal(f"proposed.{digest[:24]}"), proposal.work
+        self._journal, self._work = store.journal(f"proposed.{digest[:24]}"), proposal.work
         self._mine = _Proposed(proposal.branch, proposal.report.base, proposal.head)
 
-    async def binding(self, forge: Forge) -> PullRequest | None:
+    async def binding(self, forge: Forge) -> ForgePullRequest | None:
         """The pull request that makes another one needless or unwanted."""
         for other in await patiently(forge.waiting):
             if marks(other.body)[1] == self._work and other.branch != self._mine.branch:

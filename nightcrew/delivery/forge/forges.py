@@ -7,13 +7,13 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from nightcrew.delivery.forge.api import Api, BranchUnseen, Declined
-from nightcrew.delivery.forge.target import Target
+from nightcrew.delivery.forge.target import ForgeTarget
 
 Standing = Literal["open", "closed", "merged"]
 
 
 @dataclass(frozen=True, slots=True)
-class PullRequest:
+class ForgePullRequest:
     number: int
     url: str
     state: Standing
@@ -28,20 +28,20 @@ class Forge(Protocol):
 
     async def default_branch(self) -> str: ...
 
-    async def find(self, branch: str) -> list[PullRequest]:
+    async def find(self, branch: str) -> list[ForgePullRequest]:
         """All that were ever opened from this branch of the project itself, newest first."""
 
-    async def waiting(self) -> list[PullRequest]:
+    async def waiting(self) -> list[ForgePullRequest]:
         """All that are open, from branches of the project itself."""
 
     async def open(
         self, branch: str, base: str, title: str, body: str, *, draft: bool
-    ) -> PullRequest: ...
+    ) -> ForgePullRequest: ...
 
-    async def rewrite(self, number: int, body: str) -> PullRequest: ...
+    async def rewrite(self, number: int, body: str) -> ForgePullRequest: ...
 
 
-def forge_at(target: Target, api: Api) -> Forge:
+def forge_at(target: ForgeTarget, api: Api) -> Forge:
     return (GitHub if target.kind == "github" else GitLab)(api, target.project)
 
 
@@ -64,10 +64,12 @@ class _Pull(Struct):
     body: str | None = None
     merged_at: str | None = None
 
-    def plain(self) -> PullRequest:
+    def plain(self) -> ForgePullRequest:
         state: Standing = "merged" if self.merged_at else self.state
         head = self.head
-        return PullRequest(self.number, self.html_url, state, head.ref, head.sha, self.body or "")
+        return ForgePullRequest(
+            self.number, self.html_url, state, head.ref, head.sha, self.body or ""
+        )
 
 
 class GitHub:
@@ -80,7 +82,7 @@ class GitHub:
     async def default_branch(self) -> str:
         return (await self._about()).default_branch
 
-    async def find(self, branch: str) -> list[PullRequest]:
+    async def find(self, branch: str) -> list[ForgePullRequest]:
         # After a transfer, the owner in the remote's URL would match nothing.
         owner = (await self._about()).full_name.partition("/")[0]
         pulls = await self._api.listing(
@@ -88,18 +90,18 @@ class GitHub:
         )
         return [pull.plain() for pull in pulls if pull.head.ref == branch]
 
-    async def waiting(self) -> list[PullRequest]:
+    async def waiting(self) -> list[ForgePullRequest]:
         owner = (await self._about()).full_name.partition("/")[0]
         pulls = await self._api.listing(f"{self._path}/pulls", list[_Pull], state="open")
         return [pull.plain() for pull in pulls if pull.head.label == f"{owner}:{pull.head.ref}"]
 
     async def open(
         self, branch: str, base: str, title: str, body: str, *, draft: bool
-    ) -> PullRequest:
+    ) -> ForgePullRequest:
         fields = {"head": branch, "base": base, "title": title, "body": body, "draft": draft}
         return (await self._api.call("POST", f"{self._path}/pulls", _Pull, fields)).plain()
 
-    async def rewrite(self, number: int, body: str) -> PullRequest:
+    async def rewrite(self, number: int, body: str) -> ForgePullRequest:
         path = f"{self._path}/pulls/{number}"
         return (await self._api.call("PATCH", path, _Pull, {"body": body})).plain()
 
@@ -122,11 +124,13 @@ class _MergeRequest(Struct):
     sha: str | None = None
     description: str | None = None
 
-    def plain(self) -> PullRequest:
+    def plain(self) -> ForgePullRequest:
         # One that is locked is in the middle of being merged.
         states: dict[str, Standing] = {"closed": "closed", "merged": "merged"}
         state, body = states.get(self.state, "open"), self.description or ""
-        return PullRequest(self.iid, self.web_url, state, self.source_branch, self.sha or "", body)
+        return ForgePullRequest(
+            self.iid, self.web_url, state, self.source_branch, self.sha or "", body
+        )
 
 
 class GitLab:
@@ -139,13 +143,13 @@ class GitLab:
     async def default_branch(self) -> str:
         return (await self._api.call("GET", self._path, _Project)).default_branch
 
-    async def find(self, branch: str) -> list[PullRequest]:
+    async def find(self, branch: str) -> list[ForgePullRequest]:
         return await self._own(source_branch=branch, state="all")
 
-    async def waiting(self) -> list[PullRequest]:
+    async def waiting(self) -> list[ForgePullRequest]:
         return await self._own(state="opened")
 
-    async def _own(self, **query: str) -> list[PullRequest]:
+    async def _own(self, **query: str) -> list[ForgePullRequest]:
         path = f"{self._path}/merge_requests"
         requests = await self._api.listing(path, list[_MergeRequest], **query)
         # Anybody's fork can have a branch of the same name.
@@ -153,7 +157,7 @@ class GitLab:
 
     async def open(
         self, branch: str, base: str, title: str, body: str, *, draft: bool
-    ) -> PullRequest:
+    ) -> ForgePullRequest:
         fields = {
             "source_branch": branch,
             "target_branch": base,
@@ -173,6 +177,6 @@ class GitLab:
                 raise BranchUnseen(f"GitLab does not see {branch} in {self._project}") from None
             raise
 
-    async def rewrite(self, number: int, body: str) -> PullRequest:
+    async def rewrite(self, number: int, body: str) -> ForgePullRequest:
         path = f"{self._path}/merge_requests/{number}"
         return (await self._api.call("PUT", path, _MergeRequest, {"description": body})).plain()

@@ -10,7 +10,7 @@ from common.base.threads import blocking
 from common.bus.journal import Journal
 from common.bus.log import Log
 from common.domain.mission.pull_request import ForgeKind, PullRequestSpec
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Change
 from common.domain.state.state import State
 from common.git.repository import Repository
@@ -58,13 +58,13 @@ async def proposals(
     return found
 
 
-def _for_this_host(state: State, project: Project) -> Charter:
+def _for_this_host(state: State, project: Project) -> RunSpec:
     """What commands may reach here is for this host's mission file to say, and not for the bus."""
-    charter, here = state.charter, project.charter
+    run_spec, here = state.run_spec, project.run_spec
     return replace(
-        charter,
-        mission=replace(charter.mission, sandbox=here.mission.sandbox),
-        source=replace(charter.source, checkout=here.source.checkout, carry=here.source.carry),
+        run_spec,
+        mission=replace(run_spec.mission, sandbox=here.mission.sandbox),
+        source=replace(run_spec.source, checkout=here.source.checkout, carry=here.source.carry),
     )
 
 

@@ -17,16 +17,16 @@ from common.runtime.transfer.bundles import Bundles
 from nightcrew.delivery.forge import links
 from nightcrew.delivery.forge.api import Api
 from nightcrew.delivery.forge.body import Proposal, is_withdrawn, marks, withdrawn
-from nightcrew.delivery.forge.earlier_proposals import Precedents
-from nightcrew.delivery.forge.forges import Forge, PullRequest, forge_at
+from nightcrew.delivery.forge.earlier_proposals import EarlierProposals
+from nightcrew.delivery.forge.forges import Forge, ForgePullRequest, forge_at
 from nightcrew.delivery.forge.links import Link
 from nightcrew.delivery.forge.proposals import labeller, proposals
-from nightcrew.delivery.forge.publishing import Filing, patiently
+from nightcrew.delivery.forge.publishing import Publisher, patiently
 from nightcrew.delivery.forge.splitting import Labeller
 from nightcrew.delivery.forge.target import target_of
 from nightcrew.delivery.pushing import Pusher, push_remote, pushed_branches
 from nightcrew.host.folder import RunFolder
-from nightcrew.host.schedule_store import venue_of
+from nightcrew.host.schedule_store import store_of
 from nightcrew.project.project import Project
 
 
@@ -45,14 +45,14 @@ class Proposer:
         self._target = target_of(spec, self._remote.url)
         self._checked_out = project.repository.current_branch()
         self.splits = bool(spec.split)
-        self.pull_requests: list[PullRequest] = []
+        self.pull_requests: list[ForgePullRequest] = []
         self._notes: list[str] = []
         self._links: list[Link] = []
 
     def require_means(self) -> None:
         """Find out before the run what would otherwise be found out after it."""
         self._target.token()
-        if self._labeller(self._project.charter.source.base):
+        if self._labeller(self._project.run_spec.source.base):
             mission = self._project.mission
             sandbox.choose(mission.sandbox, lambda _: None, models=bool(mission.model_labels()))
 
@@ -137,21 +137,23 @@ class Proposer:
 
     async def _deliver(
         self, forge: Forge, proposal: Proposal, state: State, log: Log
-    ) -> PullRequest:
+    ) -> ForgePullRequest:
         name = hashlib.sha256(proposal.branch.encode()).hexdigest()[:12]
-        filing = Filing(forge, Journal(log.bus, log.run, f"opening-{name}"), proposal)
+        publisher = Publisher(forge, Journal(log.bus, log.run, f"opening-{name}"), proposal)
         heads = [state.base, proposal.head] if proposal.label else state.branch_heads
-        found = await patiently(filing.look)
+        found = await patiently(publisher.look)
         if not found and state.mission.schedule:
             # Until last night's is merged, tonight's run may well make the same change.
             target, onto = self._target, self._spec.base or state.mission.repo.base
-            venue = venue_of(log.bus if self._submitted else None)
-            precedents = Precedents(venue, f"{target.api_url} {target.project} {onto}", proposal)
-            if other := await precedents.binding(forge):
+            store = store_of(log.bus if self._submitted else None)
+            earlier_proposals = EarlierProposals(
+                store, f"{target.api_url} {target.project} {onto}", proposal
+            )
+            if other := await earlier_proposals.binding(forge):
                 link = one_line(other.url, 500)
                 self._notes.append(f"{link} holds this very change, so no other was opened.")
                 return other
-            await precedents.note()
+            await earlier_proposals.note()
         # A branch that was deleted after a merge stays deleted, and reviewers may add commits.
         arrived = found and marks(found.body)[0] == proposal.head and found.head not in heads[:-1]
         if not (arrived or (found and found.state != "open")):
@@ -159,7 +161,7 @@ class Proposer:
             if problem := await pusher.push(heads):
                 raise _Unpushed(problem)
         base = partial(self._base, forge, state)
-        return await patiently(partial(filing.file, base, draft=self._spec.draft))
+        return await patiently(partial(publisher.file, base, draft=self._spec.draft))
 
     async def _base(self, forge: Forge, state: State) -> str:
         """The branch that the run began on, if the remote has it."""

@@ -11,12 +11,12 @@ from common.base.record import Record
 from common.base.text import one_line
 from common.bus.connection import Overtaken
 from common.bus.journal import Journal
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.git.cache import Cache
-from common.runtime.jobs.process_context import Grounds, holder_name
-from common.runtime.workspaces.pool import Workspace
+from common.runtime.jobs.process_context import WorktreeRoot, holder_name
+from common.runtime.workspaces.pool import WorkspacePool
 from judge.gate.baseline import Baseline
-from judge.gate.gate_outcome import Trial
+from judge.gate.gate_outcome import GateOutcome
 from judge.gate.gate_run import run_gate_in
 from judge.gate.junit import report_pattern
 from nightcrew.host import screen
@@ -30,12 +30,12 @@ class Proof(Record, frozen=True):
 
 
 class Prover:
-    def __init__(self, charter: Charter, cache: Cache, journal: Journal, head: str) -> None:
+    def __init__(self, run_spec: RunSpec, cache: Cache, journal: Journal, head: str) -> None:
         """`head` is the whole result, which has passed."""
-        self._charter, self._cache, self._journal, self._head = charter, cache, journal, head
-        self._gate = charter.gate
+        self._run_spec, self._cache, self._journal, self._head = run_spec, cache, journal, head
+        self._gate = run_spec.gate
         self._stack, self._sound = ExitStack(), False
-        self._site: tuple[Workspace, sandbox.Sandbox] | None = None
+        self._site: tuple[WorkspacePool, sandbox.Sandbox] | None = None
         self._baseline: Baseline | None = None
 
     def close(self) -> None:
@@ -59,8 +59,8 @@ class Prover:
                 mine = Proof(commit, self._gate, await self._prove(commit))
 
     async def _prove(self, commit: str) -> str | None:
-        if not self._site and report_pattern(self._charter.mission.judge):
-            base = await self._trial(self._charter.source.base)
+        if not self._site and report_pattern(self._run_spec.mission.judge):
+            base = await self._trial(self._run_spec.source.base)
             self._baseline = base.baseline
         if not (failure := (await self._trial(commit)).failure):
             return None
@@ -73,20 +73,20 @@ class Prover:
         self._sound = True
         return one_line(failure.reason)
 
-    async def _trial(self, commit: str) -> Trial:
-        workspace, box = self._site = self._site or self._open_site()
-        checkout = workspace.bench(self._charter, box, commit, "fresh")
+    async def _trial(self, commit: str) -> GateOutcome:
+        pool, box = self._site = self._site or self._open_site()
+        checkout = pool.workspace(self._run_spec, box, commit, "fresh")
 
         async def baseline() -> Baseline | None:
             return self._baseline
 
-        is_base = commit == self._charter.source.base
+        is_base = commit == self._run_spec.source.base
         return (await run_gate_in(checkout, None if is_base else baseline)).trial
 
-    def _open_site(self) -> tuple[Workspace, sandbox.Sandbox]:
-        mission, keep = self._charter.mission, self._stack.enter_context
+    def _open_site(self) -> tuple[WorkspacePool, sandbox.Sandbox]:
+        mission, keep = self._run_spec.mission, self._stack.enter_context
         box = sandbox.choose(mission.sandbox, screen.say, models=bool(mission.model_labels()))
         # One process may follow several runs.
         owner = holder_name(f"split-{os.urandom(4).hex()}", os.getpid())
-        grounds = keep(closing(Grounds(owner)))
-        return keep(closing(Workspace(self._cache, grounds.folder / "worktrees"))), box
+        root = keep(closing(WorktreeRoot(owner)))
+        return keep(closing(WorkspacePool(self._cache, root.folder / "worktrees"))), box

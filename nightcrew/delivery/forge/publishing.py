@@ -16,7 +16,7 @@ from common.bus.connection import Overtaken
 from common.bus.journal import Journal
 from nightcrew.delivery.forge.api import REQUEST_SECONDS, BranchUnseen, Declined, Silent, Unsettled
 from nightcrew.delivery.forge.body import Proposal, body, is_withdrawn, marks, title
-from nightcrew.delivery.forge.forges import Forge, PullRequest
+from nightcrew.delivery.forge.forges import Forge, ForgePullRequest
 from nightcrew.host import screen
 
 T = TypeVar("T")
@@ -48,23 +48,23 @@ async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
             await asyncio.sleep(pause)
 
 
-def holds(pull: PullRequest, head: str, work: str) -> bool:
+def holds(pull: ForgePullRequest, head: str, work: str) -> bool:
     """Closing one that was withdrawn says nothing about its change."""
     return not is_withdrawn(pull.body) and (pull.head == head or marks(pull.body)[1] == work)
 
 
-class Filing:
+class Publisher:
     def __init__(self, forge: Forge, claims: Journal, proposal: Proposal) -> None:
         self._forge, self._claims, self._proposal = forge, claims, proposal
 
-    async def look(self) -> PullRequest | None:
+    async def look(self) -> ForgePullRequest | None:
         """The one that is open, or else one for the same work that a person has settled."""
         proposal = self._proposal
         found = await self._forge.find(proposal.branch)
         same = (p for p in found if holds(p, proposal.head, proposal.work))
         return next((p for p in found if p.state == "open"), None) or next(same, None)
 
-    async def file(self, base: Callable[[], Awaitable[str]], *, draft: bool) -> PullRequest:
+    async def file(self, base: Callable[[], Awaitable[str]], *, draft: bool) -> ForgePullRequest:
         """The branch must have been pushed."""
         deadline, pause = None, FIRST_PAUSE
         while True:
@@ -83,7 +83,7 @@ class Filing:
             await asyncio.sleep(pause)
             pause = min(2 * pause, LONGEST_BRANCH_PAUSE)
 
-    async def _file(self, base: Callable[[], Awaitable[str]], draft: bool) -> PullRequest:
+    async def _file(self, base: Callable[[], Awaitable[str]], draft: bool) -> ForgePullRequest:
         waited_for = None
         while True:
             # Read before the look, so that a claim made and released since then is noticed.
@@ -98,13 +98,13 @@ class Filing:
             with suppress(Overtaken):
                 return await self._open(onto, await self._claims.append(_CLAIMED, position), draft)
 
-    async def update(self, found: PullRequest) -> PullRequest:
+    async def update(self, found: ForgePullRequest) -> ForgePullRequest:
         if found.state != "open":
             return found
         text = body(self._proposal, self._forge.limit, found.body)
         return found if text == found.body else await self._forge.rewrite(found.number, text)
 
-    async def _open(self, base: str, claim: int, draft: bool) -> PullRequest:
+    async def _open(self, base: str, claim: int, draft: bool) -> ForgePullRequest:
         forge, proposal = self._forge, self._proposal
         text = body(proposal, forge.limit)
         try:

@@ -22,7 +22,7 @@ _SCP = re.compile(r"([^/]*@)?(?P<host>[\w.-]+):(?!//)(?P<path>.*)")
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class ForgeTarget:
     kind: ForgeKind
     api_url: str
     project: str
@@ -40,7 +40,7 @@ class Target:
         return token
 
 
-def target_of(spec: PullRequestSpec, remote_url: str) -> Target:
+def target_of(spec: PullRequestSpec, remote_url: str) -> ForgeTarget:
     remote = _parts(remote_url)
     host = remote.get("host", "").lower()
     kind = spec.forge or _HOSTED.get(_parts(spec.api_url or "").get("host", host))
@@ -66,7 +66,7 @@ def target_of(spec: PullRequestSpec, remote_url: str) -> Target:
         raise NightcrewError(
             '[pull_request] cannot tell the project. Set pull_request.project, like "owner/name".'
         )
-    return Target(kind, api_url, project, spec.token_env or TOKEN_VARIABLES[kind])
+    return ForgeTarget(kind, api_url, project, spec.token_env or TOKEN_VARIABLES[kind])
 
 
 def _parts(url: str) -> dict[str, str]:

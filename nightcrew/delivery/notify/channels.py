@@ -25,7 +25,7 @@ TRY_SECONDS = 20.0
 _SCHEMES = {"slack": ("https", "http"), "webhook": ("https", "http"), "email": ("smtp", "smtps")}
 
 
-class Response(Record, frozen=True):
+class ChannelResponse(Record, frozen=True):
     accepted: bool
     detail: str = ""
     # Another try would go the same way.
@@ -45,12 +45,12 @@ def address(channel: Channel) -> SplitResult:
     raise NightcrewError(f"{name} holds no URL that begins with {schemes[0]}://. Export it again.")
 
 
-async def send(channel: Channel, notice: Notice, identity: str) -> Response:
+async def send(channel: Channel, notice: Notice, identity: str) -> ChannelResponse:
     """`identity` is the same on every try, so that a receiver can drop a repeat."""
     try:
         url = address(channel)
     except NightcrewError as error:
-        return Response(False, str(error), final=True)
+        return ChannelResponse(False, str(error), final=True)
     if channel.kind == "email":
         return await asyncio.to_thread(_mail, url, _letter(channel, notice, identity))
     if channel.kind == "slack":
@@ -61,7 +61,7 @@ async def send(channel: Channel, notice: Notice, identity: str) -> Response:
     return await _post(url, {"id": identity, **fields}, identity)
 
 
-async def _post(url: SplitResult, body: dict[str, object], identity: str) -> Response:
+async def _post(url: SplitResult, body: dict[str, object], identity: str) -> ChannelResponse:
     import httpx2
 
     try:
@@ -74,9 +74,9 @@ async def _post(url: SplitResult, body: dict[str, object], identity: str) -> Res
         ):
             status, pause = answer.status_code, retry_after(answer.headers)
     except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError) as error:
-        return Response(False, f"no answer ({type(error).__name__})")
+        return ChannelResponse(False, f"no answer ({type(error).__name__})")
     passing = status in (408, 425, 429) or status >= 500
-    return Response(answer.is_success, f"HTTP {status}", not passing, pause)
+    return ChannelResponse(answer.is_success, f"HTTP {status}", not passing, pause)
 
 
 def _letter(channel: Channel, notice: Notice, identity: str) -> EmailMessage:
@@ -89,7 +89,7 @@ def _letter(channel: Channel, notice: Notice, identity: str) -> EmailMessage:
     return letter
 
 
-def _mail(url: SplitResult, letter: EmailMessage) -> Response:
+def _mail(url: SplitResult, letter: EmailMessage) -> ChannelResponse:
     host, port, trust = url.hostname or "", url.port or 0, ssl.create_default_context()
     try:
         with (
@@ -106,12 +106,14 @@ def _mail(url: SplitResult, letter: EmailMessage) -> Response:
                 server.login(unquote(url.username), unquote(url.password or ""))
             refused = server.send_message(letter)
     except smtplib.SMTPResponseException as error:
-        return Response(False, f"SMTP {error.smtp_code}", final=error.smtp_code >= 500)
+        return ChannelResponse(False, f"SMTP {error.smtp_code}", final=error.smtp_code >= 500)
     except smtplib.SMTPRecipientsRefused as error:
         code = min(code for code, _ in error.recipients.values())
-        return Response(False, f"SMTP {code} for every recipient", final=code >= 500)
+        return ChannelResponse(False, f"SMTP {code} for every recipient", final=code >= 500)
     except smtplib.SMTPNotSupportedError as error:
-        return Response(False, one_line(str(error)), final=True)
+        return ChannelResponse(False, one_line(str(error)), final=True)
     except (OSError, UnicodeError) as error:
-        return Response(False, f"no answer ({type(error).__name__})")
-    return Response(True, f"SMTP 250, but not for {', '.join(refused)}" if refused else "SMTP 250")
+        return ChannelResponse(False, f"no answer ({type(error).__name__})")
+    return ChannelResponse(
+        True, f"SMTP 250, but not for {', '.join(refused)}" if refused else "SMTP 250"
+    )

@@ -10,7 +10,7 @@ from nightcrew.delivery.notify.outbox import Outbox
 from nightcrew.host import screen
 
 
-class Courier:
+class NoticeSender:
     def __init__(self, outbox: Outbox) -> None:
         self.outbox = outbox
         self._posted = False

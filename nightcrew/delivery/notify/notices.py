@@ -53,7 +53,7 @@ def at_rest(state: State, remarks: Sequence[str], held_up: bool) -> Iterator[Not
     """A pause or a pilot was asked for, and a wait for a person has had its notice."""
     if ended := state.ended:
         # A run that is reopened and ends again has had more jobs.
-        which = f"{ended.status}-{len(state.docket.all)}"
+        which = f"{ended.status}-{len(state.jobs.all)}"
         what = "succeeded" if ended.status == "succeeded" else f"ended: {ended.status}"
         if held_up:
             which, what = f"{which}-undelivered", "could not deliver its result"

@@ -22,7 +22,7 @@ from common.bus.connection import Overtaken
 from common.bus.journal import Records
 from common.domain.mission.mission import Channel
 from nightcrew.delivery.notify import channels
-from nightcrew.delivery.notify.channels import TRY_SECONDS, Response
+from nightcrew.delivery.notify.channels import TRY_SECONDS, ChannelResponse
 from nightcrew.delivery.notify.notices import Notice, covered
 
 TRIES = 3
@@ -39,7 +39,7 @@ class Tried(Tagged, frozen=True):
     number: int
     at: float
     # None when the try begins.
-    response: Response | None = None
+    response: ChannelResponse | None = None
 
 
 class Acknowledged(Tagged, frozen=True):
@@ -126,7 +126,7 @@ class Outbox:
         last = tracked.tries.get(route.name)
         tried = Tried(tracked.notice.key, route.name, last.number + 1 if last else 1, time.time())
         if tried.number > TRIES:
-            tried = replace(tried, number=TRIES, response=Response(False, "its sender died"))
+            tried = replace(tried, number=TRIES, response=ChannelResponse(False, "its sender died"))
         try:
             await self._store.append(msgspec.json.encode(tried), position)
         except Overtaken:

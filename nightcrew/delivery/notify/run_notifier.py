@@ -10,7 +10,7 @@ from common.bus.log import Log
 from common.domain.mission.mission import Channel
 from common.domain.state.state import State
 from nightcrew.delivery.notify import notices
-from nightcrew.delivery.notify.notice_sender import Courier
+from nightcrew.delivery.notify.notice_sender import NoticeSender
 from nightcrew.delivery.notify.outbox import Outbox
 from nightcrew.host import screen
 
@@ -21,9 +21,9 @@ def outbox_of(log: Log, routes: Sequence[Channel] = ()) -> Outbox:
     return Outbox(Journal(log.bus, log.run, "outbox"), routes)
 
 
-class Herald:
+class RunNotifier:
     def __init__(self, log: Log, routes: Sequence[Channel]) -> None:
-        self._courier = Courier(outbox_of(log, routes))
+        self._sender = NoticeSender(outbox_of(log, routes))
         # The titles of the notices that no channel has taken.
         self.unheard: list[str] = []
 
@@ -36,16 +36,16 @@ class Herald:
             ):
                 seen = now
                 with _in_passing():
-                    await self._courier.post(list(notices.during(state)))
+                    await self._sender.post(list(notices.during(state)))
             await asyncio.sleep(LOOK_SECONDS)
 
     async def conclude(self, state: State, remarks: Sequence[str], *, held_up: bool) -> None:
         """`remarks` say what became of the result, which may be `held_up` on its way."""
         with _in_passing():
             due = [*notices.during(state), *notices.at_rest(state, remarks, held_up)]
-            await self._courier.post(due)
-            await self._courier.finish()
-            held = await self._courier.outbox.read()
+            await self._sender.post(due)
+            await self._sender.finish()
+            held = await self._sender.outbox.read()
             self.unheard = [t.notice.title for t in held if t.stage == "generated"]
 
 

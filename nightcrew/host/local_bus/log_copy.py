@@ -17,7 +17,7 @@ from common.base import files
 from common.base.threads import blocking
 from common.bus.log import Log
 from common.bus.objects import Lost
-from common.domain.protocol.events import Entry
+from common.domain.protocol.events import LogEntry
 
 _SUFFIX = ".log-copy"
 
@@ -54,7 +54,7 @@ class LogCopy:
                     if sequence >= end:
                         break
 
-    def add(self, sequence: int, entry: Entry) -> None:
+    def add(self, sequence: int, entry: LogEntry) -> None:
         if sequence > self._last.sequence:
             line = _Line(self._last.number + 1, sequence, msgspec.Raw(msgspec.json.encode(entry)))
             with self._path.open("ab") as file:

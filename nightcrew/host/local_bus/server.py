@@ -59,7 +59,7 @@ class Server:
     address: Address
     child: Child
     # Starts it again whenever it ends, and raises if that cannot be done.
-    keeper: "asyncio.Task[None]"
+    restarter: "asyncio.Task[None]"
 
     def __init__(self, folder: RunFolder, held: IO[bytes]) -> None:
         self._folder, self._held = folder, held
@@ -139,11 +139,11 @@ class Server:
 async def serving(folder: RunFolder, held: IO[bytes]) -> AsyncIterator[Server]:
     server = Server(folder, held)
     await server.start()
-    server.keeper = asyncio.create_task(server.keep_running())
+    server.restarter = asyncio.create_task(server.keep_running())
     try:
         yield server
     finally:
-        server.keeper.cancel()
-        await asyncio.gather(server.keeper, return_exceptions=True)
+        server.restarter.cancel()
+        await asyncio.gather(server.restarter, return_exceptions=True)
         (folder.path / "address").unlink(missing_ok=True)
         await server.child.stop(10)

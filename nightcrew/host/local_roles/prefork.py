@@ -16,10 +16,10 @@ from pathlib import Path
 
 from nightcrew.host.child import Process, die_with
 
-_waiting: dict[str, "Understudy"] = {}
+_waiting: dict[str, "PreforkedRole"] = {}
 
 
-class Understudy(Process):
+class PreforkedRole(Process):
     def __init__(self, pid: int, cue: int) -> None:
         self.pid, self._cue = pid, cue
         self._code: int | None = None
@@ -44,7 +44,7 @@ class Understudy(Process):
         return self._code
 
 
-def take(role: str) -> Understudy | None:
+def take(role: str) -> PreforkedRole | None:
     return _waiting.pop(role, None)
 
 
@@ -63,12 +63,12 @@ def prepare(roles: Sequence[str], command_line: Callable[[list[str]], int]) -> N
         else:
             if not pid:
                 sys.exit(command_line(_await_cue(role, heard, tie)))
-            _waiting[role] = Understudy(pid, cue)
+            _waiting[role] = PreforkedRole(pid, cue)
         os.close(heard)
 
 
 def _await_cue(role: str, heard: int, tie: Callable[[], None]) -> list[str]:
-    """Become what `Child` would have started. If the run needs no crew, end without a word."""
+    """Become what `Child` would have started. If the run needs the roles, end without a word."""
     try:
         os.setsid()
         tie()

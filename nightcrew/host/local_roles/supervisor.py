@@ -28,7 +28,7 @@ MOST_CHECKS = 32
 GATE_SLOTS = 8
 
 
-class Crew:
+class Supervisor:
     def __init__(
         self,
         folder: RunFolder,
@@ -48,7 +48,7 @@ class Crew:
     async def keep_running(self) -> None:
         """Never returns. Raises if something cannot be kept running."""
         watchers = [
-            asyncio.shield(self._server.keeper),
+            asyncio.shield(self._server.restarter),
             asyncio.create_task(self._mind_disk()),
             asyncio.create_task(self._mind_bus()),
             *(asyncio.create_task(self._keep(role)) for role in ROLES),

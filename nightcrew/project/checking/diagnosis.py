@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from common.base.text import clip, one_line, some, uncoloured
 from common.domain.mission.scope import within
 from common.git.command import as_the_user, git, names
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.workspaces.workspace import Workspace
 from common.sandbox.hidden import explain, line_to_add, unseen
 from nightcrew.project.project import Project
 from nightcrew.project.survey.checkout import Checkout
@@ -62,9 +62,9 @@ _BUILT = re.compile(r"(^|/)(dist|build|lib|out|types|.*\.(so|node))$")
 _REPLACED = re.compile(r"_|(OLD)?PWD|HOME|TMPDIR|SHLVL|PS\d|IFS|HOSTNAME|NIGHTCREW_\w+|\w")
 
 
-def diagnose(project: Project, bench: Bench, output: str) -> str:
+def diagnose(project: Project, workspace: Workspace, output: str) -> str:
     """The causes that the evidence points to, each with its remedy; else what is different here."""
-    case = _Case(project, bench, output)
+    case = _Case(project, workspace, output)
     causes = [
         *case.missing_files(),
         *case.hidden_paths(),
@@ -80,19 +80,23 @@ def diagnose(project: Project, bench: Bench, output: str) -> str:
 
 
 class _Case:
-    def __init__(self, project: Project, bench: Bench, output: str) -> None:
-        self._project, self._bench, self._spec = project, bench, bench.sandbox.spec
-        self._carry = project.charter.source.carry
+    def __init__(self, project: Project, workspace: Workspace, output: str) -> None:
+        self._project, self._workspace, self._spec = project, workspace, workspace.sandbox.spec
+        self._carry = project.run_spec.source.carry
         self._output = uncoloured(clip(output, _OUTPUT_BYTES))
         self._complaints = "\n".join(filter(_LOOKED_FOR.search, self._output.splitlines()))
-        repository, base = project.repository, project.charter.source.base
+        repository, base = project.repository, project.run_spec.source.base
         self._checkout = Checkout(repository.root, repository.tracked(base))
-        self._command = "\n".join(filter(None, (project.charter.smoke, project.mission.judge.gate)))
+        self._command = "\n".join(
+            filter(None, (project.run_spec.smoke, project.mission.judge.gate))
+        )
         self._scripts = "\n".join((self._command, *self._named_scripts()))
         self._untracked = self._list_untracked()
 
     def missing_files(self) -> Iterator[str]:
-        asked = unseen(self._bench.sandbox, self._bench.place, self._scripts, "").uncommitted
+        asked = unseen(
+            self._workspace.sandbox, self._workspace.place, self._scripts, ""
+        ).uncommitted
         lacking = [
             path
             for path in self._untracked
@@ -109,12 +113,12 @@ class _Case:
             )
 
     def hidden_paths(self) -> Iterator[str]:
-        sandbox, place = self._bench.sandbox, self._bench.place
+        sandbox, place = self._workspace.sandbox, self._workspace.place
         found = unseen(sandbox, place, self._scripts, self._output)._replace(uncommitted=[])
         if advice := explain(sandbox, place, found):
             yield advice
         node = NodeProject(self._checkout)
-        if not sandbox.mounts and node.links_to_itself() and not self._project.charter.setup:
+        if not sandbox.mounts and node.links_to_itself() and not self._project.run_spec.setup:
             yield (
                 "The links in node_modules lead to your checkout, since only bubblewrap can put "
                 "the worktree there. Take out repo.carry and, "
@@ -122,12 +126,12 @@ class _Case:
             )
 
     def network(self) -> Iterator[str]:
-        if self._spec.network or self._bench.sandbox.kind == "none":
+        if self._spec.network or self._workspace.sandbox.kind == "none":
             return
         opening = line_to_add("sandbox", "network", True)
         ports = dict.fromkeys(_LOCAL_ADDRESS.findall(f"{self._output}\n{self._scripts}"))
         served = [port for port in ports if int(port) in _listening_ports()]
-        landlock = self._bench.sandbox.kind == "landlock"
+        landlock = self._workspace.sandbox.kind == "landlock"
         if sockets := [path for path in _UNIX_SOCKET.findall(self._output) if os.path.exists(path)]:
             line = line_to_add("sandbox", "read", (*self._spec.read, sockets[0]))
             yield (
@@ -185,10 +189,12 @@ class _Case:
                 f"The gate may write to {_listed(written)}, which is carried and so read-only. "
                 + remedy
             )
-        if self._bench.sandbox.kind == "landlock" and re.search(r"/proc/|uv_resident_set", denied):
+        if self._workspace.sandbox.kind == "landlock" and re.search(
+            r"/proc/|uv_resident_set", denied
+        ):
             yield "Landlock closes /proc, which Yarn 1 and other tools read. Install bubblewrap"
-        own = re.escape(str(self._bench.place.scratch.parent))
-        if self._bench.sandbox.kind == "landlock" and re.search(
+        own = re.escape(str(self._workspace.place.scratch.parent))
+        if self._workspace.sandbox.kind == "landlock" and re.search(
             r"(?<![\w/])/tmp/", re.sub(own, "", denied)
         ):
             yield "Landlock closes /tmp. Have the tests use $TMPDIR, or install bubblewrap"
@@ -212,7 +218,7 @@ class _Case:
             yield f"Worktrees lack {_listed(self._untracked)}. If the gate needs that, {carry}"
         if read := self._read_by_the_code(self._withheld()):
             yield f"The repository reads {_listed(read)}, {self._passing_on(read)}"
-        if self._bench.sandbox.kind != "none":
+        if self._workspace.sandbox.kind != "none":
             yield "Your home is hidden. sandbox.read shows more paths"
             if not self._spec.network:
                 yield "The network is closed, this machine's services too. sandbox.network opens it"
@@ -232,13 +238,13 @@ class _Case:
 
     def _withheld(self) -> list[str]:
         """A model's key is for nightcrew, and no output may talk the user into passing it on."""
-        mission, passes = self._project.mission, self._bench.sandbox.passes
+        mission, passes = self._project.mission, self._workspace.sandbox.passes
         keys = {"ANTHROPIC_API_KEY", "OPENAI_API_KEY", *mission.key_variables()}
         kept_back = (name for name in os.environ if not (passes(name) or name in keys))
         return sorted(name for name in kept_back if not _REPLACED.fullmatch(name))
 
     def _passing_on(self, variables: list[str]) -> str:
-        secrets = sorted(set(variables).intersection(self._bench.secrets.names.values()))
+        secrets = sorted(set(variables).intersection(self._workspace.secrets.names.values()))
         return (
             "which your shell has and commands do not get (sandbox.env): "
             + line_to_add("sandbox", "env", (*self._spec.env, *variables))
@@ -249,7 +255,7 @@ class _Case:
         if not (plain := [name for name in variables if re.fullmatch(r"\w+", name, re.ASCII)]):
             return []
         pattern = rf"""(\$\{{?|[eE][nN][vV][a-z:]*[.(\[](get\()?["']?)({"|".join(plain)})\b"""
-        base, spared = self._project.charter.source.base, (":!.*", ":!*.md", ":!*.rst")
+        base, spared = self._project.run_spec.source.base, (":!.*", ":!*.md", ":!*.rst")
         found = self._git("grep", "-I", "-h", "-o", "-E", pattern, base, "--", *spared)
         words = set(re.findall(r"\w+", found.decode(errors="replace")))
         return [name for name in plain if name in words]
@@ -269,7 +275,7 @@ class _Case:
             return []
         listing = self._git("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
         paths = (name.rstrip("/") for name in names(listing) if name.isprintable())
-        present = (*self._carry, *(name.lstrip("/") for name in self._project.charter.sealed))
+        present = (*self._carry, *(name.lstrip("/") for name in self._project.run_spec.sealed))
         return [
             path
             for path in paths
@@ -277,8 +283,8 @@ class _Case:
         ][:_MOST_UNTRACKED]
 
     def _was_set_up(self, path: str) -> bool:
-        return bool(self._project.charter.setup) and os.path.lexists(
-            self._bench.worktree.root / path
+        return bool(self._project.run_spec.setup) and os.path.lexists(
+            self._workspace.worktree.root / path
         )
 
     def _git(self, *args: str) -> bytes:

@@ -6,21 +6,21 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from common.git.cache import Cache
-from common.runtime.jobs.process_context import Grounds, holder_name
-from common.runtime.workspaces.pool import Workspace
+from common.runtime.jobs.process_context import WorktreeRoot, holder_name
+from common.runtime.workspaces.pool import WorkspacePool
 from nightcrew.project.project import Project
 
 
 @contextmanager
-def rehearsal(project: Project, purpose: str) -> Iterator[tuple[Cache, Workspace]]:
-    source = project.charter.source
+def rehearsal(project: Project, purpose: str) -> Iterator[tuple[Cache, WorkspacePool]]:
+    source = project.run_spec.source
     with (
-        closing(Grounds(holder_name(purpose, os.getpid()))) as grounds,
-        closing(Cache(grounds.folder / "cache")) as cache,
-        closing(Workspace(cache, grounds.folder / "worktrees")) as workspace,
+        closing(WorktreeRoot(holder_name(purpose, os.getpid()))) as root,
+        closing(Cache(root.folder / "cache")) as cache,
+        closing(WorkspacePool(cache, root.folder / "worktrees")) as pool,
     ):
         cache.cut_history_at(source.shallow)
-        with tempfile.TemporaryFile(buffering=0, dir=grounds.folder) as pack:
+        with tempfile.TemporaryFile(buffering=0, dir=root.folder) as pack:
             project.repository.pack(project.history.commits, pack, bare=project.history.bare)
             cache.unpack(source.base, pack, large=True)
-        yield cache, workspace
+        yield cache, pool

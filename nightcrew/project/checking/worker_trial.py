@@ -9,12 +9,12 @@ from textwrap import indent
 
 from common.agent.prompt import describe_mission, describe_task, joined
 from common.base.text import clip, count
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.scope import trespass
 from common.domain.mission.task import Refused, Rejection, Task
 from common.git.cache import Cache
-from common.runtime.workspaces.pool import Workspace
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.workspaces.pool import WorkspacePool
+from common.runtime.workspaces.workspace import Workspace
 from common.sandbox import Sandbox, fill
 from nightcrew.host import screen
 
@@ -23,20 +23,20 @@ _OUTPUT_BYTES = 2000
 _FILES_SEARCHED = 5000
 
 
-async def look_for_workers(bench: Bench) -> None:
+async def look_for_workers(workspace: Workspace) -> None:
     """Warn of what a command names and would not find. None of them is run."""
-    for command in filter(None, (rung.command for rung in bench.charter.mission.worker)):
+    for command in filter(None, (rung.command for rung in workspace.run_spec.mission.worker)):
         program = re.match(r"\s*([\w./-]+)(\s|$)", command)
-        if program and not (await bench.run(f"command -v {program[1]}")).ok:
+        if program and not (await workspace.run(f"command -v {program[1]}")).ok:
             screen.show(f"Warning: the worker's program {program[1]} is not found in the sandbox.")
-        if hidden := bench.explain_hidden(command):
+        if hidden := workspace.explain_hidden(command):
             screen.show(f"Warning: the worker's command names a file that it cannot see. {hidden}.")
 
 
 async def try_worker(
-    charter: Charter, workspace: Workspace, box: Sandbox, cache: Cache, tasks: Sequence[Task]
+    run_spec: RunSpec, pool: WorkspacePool, box: Sandbox, cache: Cache, tasks: Sequence[Task]
 ) -> None:
-    command = charter.mission.worker[0].command
+    command = run_spec.mission.worker[0].command
     done = {task.id for task in tasks if task.done}
     task = next((task for task in tasks if not task.done and done.issuperset(task.after)), None)
     if not (command and task):
@@ -44,34 +44,38 @@ async def try_worker(
     if opening := _opening(box):
         screen.show(f"Worker: not tried, since {opening}. `nightcrew run --pilot 1` tries it.")
         return
-    async with workspace.bench(charter, box, charter.source.base, "clean") as bench:
-        bench.announce(task, 1, joined(describe_mission(charter), describe_task(charter, task)))
+    async with pool.workspace(run_spec, box, run_spec.source.base, "clean") as workspace:
+        workspace.announce(
+            task, 1, joined(describe_mission(run_spec), describe_task(run_spec, task))
+        )
         screen.show(f"Worker: tried on {task.id}. Nothing is kept.")
         try:
-            await _attempt(bench, cache, task, fill(command, task.paths))
+            await _attempt(workspace, cache, task, fill(command, task.paths))
         except Refused as refusal:
             screen.show(f"  Warning: this attempt would be refused: {refusal.rejection.reason}.")
             _quote(refusal.rejection.output, _OUTPUT_BYTES)
 
 
-async def _attempt(bench: Bench, cache: Cache, task: Task, command: str) -> None:
-    charter = bench.charter
-    outcome = await bench.perform("command", command)
+async def _attempt(workspace: Workspace, cache: Cache, task: Task, command: str) -> None:
+    run_spec = workspace.run_spec
+    outcome = await workspace.perform("command", command)
     if not outcome.ok:
-        raise Refused(bench.rejection("command", "command", command, outcome))
-    change = await bench.snapshot("check")
+        raise Refused(workspace.rejection("command", "command", command, outcome))
+    change = await workspace.snapshot("check")
     changed = cache.changed(change)
     if change.empty:
-        hidden = bench.explain_hidden(command, outcome.output)
+        hidden = workspace.explain_hidden(command, outcome.output)
         screen.show(f"  It changed nothing. {hidden or 'A task that needs no work is skipped'}.")
         _quote(outcome.output, _OUTPUT_BYTES)
     else:
         screen.show(f"  It changed {count(len(changed), 'file')}:")
-        _quote(bench.secrets.mask(cache.diff(change).decode(errors="replace")), _DIFF_BYTES)
-    failure: Rejection | None = trespass(changed, task, charter.mission.repo.allow, charter.protect)
-    if not failure and (check := charter.check(task)):
-        await bench.restore(change.commit)
-        if not (failure := await bench.require("check", "check", check, task.paths)):
+        _quote(workspace.secrets.mask(cache.diff(change).decode(errors="replace")), _DIFF_BYTES)
+    failure: Rejection | None = trespass(
+        changed, task, run_spec.mission.repo.allow, run_spec.protect
+    )
+    if not failure and (check := run_spec.check(task)):
+        await workspace.restore(change.commit)
+        if not (failure := await workspace.require("check", "check", check, task.paths)):
             screen.show("  The task's check passes.")
     if failure:
         raise Refused(failure)

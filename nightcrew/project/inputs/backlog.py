@@ -60,7 +60,7 @@ def facts_among(keys: Iterable[str]) -> set[str]:
     return {_FACTS[plain(key)][0] for key in keys if plain(key) in _FACTS}
 
 
-class Entry:
+class BacklogItem:
     """One feature or story. What it cannot read, it leaves in `ignored`."""
 
     def __init__(self, where: Where, given: object) -> None:
@@ -167,7 +167,7 @@ def _text(value: object) -> str | None:
     return _name(value)
 
 
-def linked(entries: Sequence[Entry], ids: Sequence[str]) -> list[Task]:
+def linked(entries: Sequence[BacklogItem], ids: Sequence[str]) -> list[Task]:
     """In the file's order, each after what it names by id, by title or by position."""
     known = {title: id for entry, id in zip(entries, ids, strict=True) for title in entry.names}
     if all(entry.id is None for entry in entries):
@@ -187,7 +187,7 @@ def linked(entries: Sequence[Entry], ids: Sequence[str]) -> list[Task]:
     return tasks
 
 
-def _first_position(entries: Sequence[Entry]) -> int:
+def _first_position(entries: Sequence[BacklogItem]) -> int:
     """Whether dependencies that are numbers count the entries from 0 or from 1."""
     links = [
         (position, key, int(name))
@@ -210,7 +210,9 @@ def _first_position(entries: Sequence[Entry]) -> int:
     return possible[0] if possible else 1
 
 
-def ordered(tasks: Sequence[Task], entries: Sequence[Entry], *, chain: bool) -> tuple[Task, ...]:
+def ordered(
+    tasks: Sequence[Task], entries: Sequence[BacklogItem], *, chain: bool
+) -> tuple[Task, ...]:
     """By priority, but never before a dependency. In a `chain`, each waits for the one before."""
     dropped = {task.id for task, entry in zip(tasks, entries, strict=True) if entry.dropped}
     unmet, dependents = [len(task.after) for task in tasks], defaultdict(list)
@@ -233,7 +235,9 @@ def ordered(tasks: Sequence[Task], entries: Sequence[Entry], *, chain: bool) -> 
     return tuple(result)
 
 
-def remarks(entries: Sequence[Entry], ids: Sequence[str], outer: Iterable[str]) -> Iterator[str]:
+def remarks(
+    entries: Sequence[BacklogItem], ids: Sequence[str], outer: Iterable[str]
+) -> Iterator[str]:
     """What the file says that has no effect. `outer` are the unused keys around the entries."""
     keys = dict.fromkeys((*outer, *(key for entry in entries for key in entry.ignored)))
     if keys:

@@ -235,14 +235,14 @@ def _check_keys(models: Mapping[str, ModelSpec]) -> None:
 def _check_models(mission: Mission, fleet: bool) -> None:
     _check_keys(mission.models)
     the_operators = undefined_models(mission).values() if fleet else ()
-    for where, seat in _seats(mission):
-        if seat.fallback and not seat.model:
+    for where, choice in _seats(mission):
+        if choice.fallback and not choice.model:
             raise Flaw(
                 (*where, "fallback"),
                 f"{where[0]}.fallback stands in for {where[0]}.model, which is not set. "
                 "Set a model, or remove the fallback.",
             )
-        for key, named in (("model", seat.model), ("fallback", seat.fallback)):
+        for key, named in (("model", choice.model), ("fallback", choice.fallback)):
             if named and named not in the_operators:
                 _check_settings(named, _model(mission, (*where, key), named))
     if (shadow := mission.judge.shadow) and shadow not in the_operators:

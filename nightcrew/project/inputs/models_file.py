@@ -9,7 +9,7 @@ from typing import Any
 from common.base.errors import NightcrewError
 from common.bus import access
 from common.models import key_variable
-from common.runtime.jobs.policy import Terms
+from common.runtime.jobs.policy import OperatorSettings
 from nightcrew.project.inputs import mission_file, mission_rules, schema, text_file, toml_file
 from nightcrew.project.inputs.flaw import Flaw, quoted
 
@@ -20,18 +20,18 @@ _DIALECT = replace(
 )
 
 
-def load(path: Path) -> Terms:
+def load(path: Path) -> OperatorSettings:
     return toml_file.load(path, "models file", _terms)
 
 
-def _terms(document: dict[str, Any]) -> Terms:
-    terms = schema.convert(document, Terms, _DIALECT)
+def _terms(document: dict[str, Any]) -> OperatorSettings:
+    terms = schema.convert(document, OperatorSettings, _DIALECT)
     mission_rules.check_tables(terms.models)
     _check_allowance(terms)
     return terms
 
 
-def _check_allowance(terms: Terms) -> None:
+def _check_allowance(terms: OperatorSettings) -> None:
     for key, paths in (("read", terms.sandbox.read), ("write", terms.sandbox.write)):
         for position, path in enumerate(paths):
             if not os.path.isabs(os.path.expanduser(path)):
@@ -59,7 +59,7 @@ class Watched:
         self._stamp = text_file.stamp(path)
         self._terms = load(path)
 
-    def __call__(self) -> Terms:
+    def __call__(self) -> OperatorSettings:
         if (stamp := text_file.stamp(self._path)) != self._stamp:
             self._stamp = stamp
             try:

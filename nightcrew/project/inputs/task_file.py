@@ -143,7 +143,7 @@ def _listing(path: Path, text: str, found: _Found) -> Listing:
         tasks = _from_list(listed)
         _require_sound(path, text, tasks, [*given], ())
         return Listing(tuple(tasks), tuple(backlog.remarks((), (), found.unused_keys)))
-    entries = [backlog.Entry(where, entry) for where, entry in given.items()]
+    entries = [backlog.BacklogItem(where, entry) for where, entry in given.items()]
     ids = _ids(entries)
     tasks = backlog.linked(entries, ids)
     _require_sound(path, text, tasks, [*given], entries)
@@ -175,7 +175,7 @@ def _heading(title: str) -> str:
     return one_line(title, len(title))
 
 
-def _ids(entries: Sequence[_Listed | backlog.Entry]) -> list[str]:
+def _ids(entries: Sequence[_Listed | backlog.BacklogItem]) -> list[str]:
     """An entry with no id is named by its position, unless another entry claims that name."""
     given = {str(entry.id) for entry in entries if entry.id is not None}
     names = [f"t{n}" if entry.id is None else str(entry.id) for n, entry in enumerate(entries, 1)]
@@ -192,7 +192,7 @@ def _require_sound(
     text: str,
     tasks: Sequence[Task],
     places: Sequence[Where],
-    entries: Sequence[backlog.Entry],
+    entries: Sequence[backlog.BacklogItem],
 ) -> None:
     """`entries` know the file's own names for the fields, if it is in another tool's format."""
     problems, shown = validate.problems(tasks), []

@@ -18,7 +18,7 @@ Kind = Literal["landed", "gate", "person", "planted", "unknown"]
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
+class LabelledChange:
     job: str
     task: Task
     attempt: int
@@ -34,12 +34,12 @@ class Case:
         return None if self.kind == "unknown" else self.kind == "landed"
 
 
-async def gather(state: State, bundles: Bundles, limit: int) -> list[Case]:
+async def gather(state: State, bundles: Bundles, limit: int) -> list[LabelledChange]:
     """Up to `limit` cases, the same ones each time. Any beginning of the list is a fair mix."""
     stored = list(_stored(state))
     Random(state.base).shuffle(stored)
     landed = [case for case in stored if case.kind == "landed"]
-    planted: list[Case] = []
+    planted: list[LabelledChange] = []
     for case in landed[:limit]:
         await bundles.fetch(case.change.commit)
         if made := await blocking(plant, bundles.cache, case.change, Random(case.change.commit)):
@@ -55,10 +55,10 @@ async def gather(state: State, bundles: Bundles, limit: int) -> list[Case]:
     return cases
 
 
-def _stored(state: State) -> Iterator[Case]:
+def _stored(state: State) -> Iterator[LabelledChange]:
     """What the commands refused never comes before a review model, so it is no test of one."""
-    for posting in state.docket.all.values():
-        job, result = posting.job, posting.result
+    for job_row in state.jobs.all.values():
+        job, result = job_row.job, job_row.result
         if not isinstance(job, JudgeJob) or job.change.empty:
             continue
         match result:
@@ -70,14 +70,16 @@ def _stored(state: State) -> Iterator[Case]:
                 recorded = result
             case _:
                 continue
-        yield Case(job.id, job.task, job.attempt, job.change, *_truth(state, job), recorded)
+        yield LabelledChange(
+            job.id, job.task, job.attempt, job.change, *_truth(state, job), recorded
+        )
 
 
 def _truth(state: State, job: JudgeJob) -> tuple[Kind, str]:
-    card = state.board.cards[job.task.id]
-    if card.label == "accepted" and card.change == job.change:
+    row = state.tasks.rows[job.task.id]
+    if row.label == "accepted" and row.change == job.change:
         return "landed", ""
-    for setback in card.setbacks:
+    for setback in row.setbacks:
         cause, reason = setback.rejection.cause, setback.rejection.reason
         if setback.change == job.change and cause == "gate":
             return "gate", reason

@@ -12,8 +12,8 @@ from common.base.text import one_line
 from common.domain.mission.task import Change
 from common.git import plain
 from common.git.cache import Cache
-from common.git.objects import Entry
-from common.git.trees import Edit, edited
+from common.git.objects import TreeEntry
+from common.git.trees import TreeEdit, edited
 
 _SWAPS = {
     " == ": " != ",
@@ -56,7 +56,7 @@ class Planted(NamedTuple):
 
 
 class _Spot(NamedTuple):
-    edit: Edit
+    edit: TreeEdit
     lines: list[str]
     number: int
     # What the line becomes. Empty if it is lost.
@@ -71,8 +71,8 @@ def plant(cache: Cache, change: Change, random: Random) -> Planted | None:
     edit, lines, number, faulty = random.choice([s for s in spots if s.faulty] or spots)
     objects, text = cache.objects, "".join([*lines[:number], faulty, *lines[number + 1 :]])
     assert edit.new
-    broken = Entry(edit.new.mode, objects.write("blob", text.encode()))
-    tree = edited(objects, objects.tree_of(change.commit), [Edit(edit.path, edit.new, broken)])
+    broken = TreeEntry(edit.new.mode, objects.write("blob", text.encode()))
+    tree = edited(objects, objects.tree_of(change.commit), [TreeEdit(edit.path, edit.new, broken)])
     if tree == objects.tree_of(change.base):
         return None
     # With the same author and message, the commit itself gives nothing away.
@@ -86,7 +86,7 @@ def plant(cache: Cache, change: Change, random: Random) -> Planted | None:
     )
 
 
-def _spots(cache: Cache, edit: Edit) -> Iterator[_Spot]:
+def _spots(cache: Cache, edit: TreeEdit) -> Iterator[_Spot]:
     old, new = (_lines(cache, entry) for entry in (edit.old, edit.new))
     prose = os.fsdecode(edit.path).endswith(_PROSE)
     text = "".join(new)
@@ -102,7 +102,7 @@ def _spots(cache: Cache, edit: Edit) -> Iterator[_Spot]:
                 yield _Spot(edit, new, number, line[: found.start()] + other + line[found.end() :])
 
 
-def _lines(cache: Cache, entry: Entry | None) -> list[str]:
+def _lines(cache: Cache, entry: TreeEntry | None) -> list[str]:
     if not (entry and plain.is_file(entry)):
         return []
     try:

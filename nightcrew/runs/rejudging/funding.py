@@ -11,24 +11,24 @@ from common import models
 from common.base.errors import NightcrewError
 from common.bus.connection import connect
 from common.domain.mission.mission import Budget, Ceilings
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.schedule import ScheduleSpec
 from nightcrew.project.inputs import mission_file
 from nightcrew.project.project import nearest
 from nightcrew.runs.lookup import PATIENCE_SECONDS
-from nightcrew.runs.rejudging.offline_review import Purse
+from nightcrew.runs.rejudging.offline_review import ReviewBudget
 from nightcrew.runs.schedules.account import Account
 from nightcrew.runs.schedules.schedule_state import Money
 
 
 @asynccontextmanager
 async def funded(
-    charter: Charter, judges: list[str], ceilings: Ceilings, nats: str | None
-) -> AsyncIterator[Purse]:
-    if not (pool := _pool(charter)):
-        yield Purse(ceilings)
+    run_spec: RunSpec, judges: list[str], ceilings: Ceilings, nats: str | None
+) -> AsyncIterator[ReviewBudget]:
+    if not (pool := _pool(run_spec)):
+        yield ReviewBudget(ceilings)
         return
-    mission = charter.mission
+    mission = run_spec.mission
     unpriced = [label for label in judges if not models.is_priced(mission.model(label))]
     if unpriced and (pool.daily_usd, pool.monthly_usd) != (None, None):
         raise NightcrewError(
@@ -36,26 +36,26 @@ async def funded(
             "known price. Give its table a price."
         )
     name, budget = f"rejudge {mission.name}", Budget(usd=ceilings.usd, tokens=ceilings.tokens)
-    asked = replace(charter, mission=replace(mission, name=name, budget=budget))
+    asked = replace(run_spec, mission=replace(mission, name=name, budget=budget))
     async with connect(nats, patience=PATIENCE_SECONDS) if nats else nullcontext() as bus:
         account = Account(pool, f"rejudge-{uuid.uuid4().hex}", bus)
         given = (await account.draw(asked, None)).mission.budget
         lowered = [key for key in ("usd", "tokens") if getattr(given, key) != getattr(budget, key)]
-        purse = Purse(Ceilings(usd=given.usd, tokens=given.tokens), lowered)
+        review_budget = ReviewBudget(Ceilings(usd=given.usd, tokens=given.tokens), lowered)
         try:
-            yield purse
+            yield review_budget
         finally:
-            worst = purse.ledger.spent + purse.ledger.reserved
+            worst = review_budget.ledger.spent + review_budget.ledger.reserved
             await account.close(Money(worst.usd, worst.tokens))
 
 
-def _pool(charter: Charter) -> ScheduleSpec | None:
+def _pool(run_spec: RunSpec) -> ScheduleSpec | None:
     """The mission's file, if it is at hand, may have been edited since the run."""
     if (file := nearest(Path("nightcrew.toml"))).exists():
         try:
             mission = mission_file.load(file, fleet=True)
         except NightcrewError:
-            return charter.pool
-        if mission.name == charter.mission.name:
+            return run_spec.pool
+        if mission.name == run_spec.mission.name:
             return mission.schedule and mission.schedule.budgets(mission.name)
-    return charter.pool
+    return run_spec.pool

@@ -8,14 +8,14 @@ from contextlib import suppress
 
 import msgspec
 
-from common.agent.caller import Seat
+from common.agent.caller import ModelChoice
 from common.agent.loop import GaveUp
 from common.base import files
 from common.base.errors import NightcrewError
 from common.base.record import Record
 from common.bus.transcript import Transcript
 from common.domain.mission.mission import Ceilings
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Change
 from common.domain.protocol.events import Call, CallSettled, Event
 from common.domain.protocol.jobs import JudgeJob, Ticket, Verdict
@@ -23,11 +23,11 @@ from common.domain.protocol.requests import Briefing
 from common.domain.protocol.steps import Step
 from common.domain.state.budget import amount, broken
 from common.domain.state.ledger import Ledger, worst_case
-from common.runtime.jobs.job_context import Assignment
-from common.runtime.jobs.process_context import Premises
-from common.runtime.workspaces.workspace import Bench
+from common.runtime.jobs.job_context import JobContext
+from common.runtime.jobs.process_context import ProcessContext
+from common.runtime.workspaces.workspace import Workspace
 from judge.review.review import prompt_id, review_change
-from nightcrew.runs.rejudging.cases import Case
+from nightcrew.runs.rejudging.cases import LabelledChange
 
 MOST_CALLS, MOST_FAILURES = 40, 5
 
@@ -43,7 +43,7 @@ class Spent(Exception):
     """The next call does not fit the budget."""
 
 
-class Purse:
+class ReviewBudget:
     """As in a run, a call goes out only if its worst case fits."""
 
     def __init__(self, ceilings: Ceilings, lowered: Container[str] = ()) -> None:
@@ -75,18 +75,29 @@ class _Unrecorded(Transcript):
         pass
 
 
-class Hearing(Assignment):
+class OfflineReview(JobContext):
     """Its commits are in the cache already, so it never uses the bus."""
 
     def __init__(
-        self, premises: Premises, run: str, charter: Charter, purse: Purse, case: Case, label: str
+        self,
+        process: ProcessContext,
+        run: str,
+        run_spec: RunSpec,
+        review_budget: ReviewBudget,
+        case: LabelledChange,
+        label: str,
     ) -> None:
-        facts = (case.change, case.task, charter.mission.model(label), prompt_id(charter, "review"))
+        facts = (
+            case.change,
+            case.task,
+            run_spec.mission.model(label),
+            prompt_id(run_spec, "review"),
+        )
         key = hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:24]
         job = JudgeJob(key, case.task, case.attempt, case.change)
-        super().__init__(premises, Ticket(run, 1, job), Briefing(1, case.change.base, 1), charter)
-        self.transcript = _Unrecorded(premises.bus, run, key)
-        self._purse, self._case, self._label = purse, case, label
+        super().__init__(process, Ticket(run, 1, job), Briefing(1, case.change.base, 1), run_spec)
+        self.transcript = _Unrecorded(process.bus, run, key)
+        self._review_budget, self._case, self._label = review_budget, case, label
         self._kept = self.cache.path / "rulings" / key
         self._calls = self._failures = 0
         self._trouble, self._waited = "", 0.0
@@ -96,12 +107,14 @@ class Hearing(Assignment):
         with suppress(FileNotFoundError, msgspec.DecodeError):
             return msgspec.json.decode(self._kept.read_bytes(), type=Ruling)
         task, change = self._case.task, self._case.change
-        await self.premises.model(self.charter.mission.model(self._label))
-        async with self.bench(change.commit, "clean") as bench:
+        await self.process.model(self.run_spec.mission.model(self._label))
+        async with self.workspace(change.commit, "clean") as workspace:
             began = time.monotonic()
-            verdict = await review_change(self, bench, task, change, Seat("judge", self._label))
+            verdict = await review_change(
+                self, workspace, task, change, ModelChoice("judge", self._label)
+            )
             seconds = time.monotonic() - began - self._waited
-        cost = self._purse.ledger.by_job[self.job.id]
+        cost = self._review_budget.ledger.by_job[self.job.id]
         ruling = Ruling(verdict, cost.usd, round(cost.tokens), seconds)
         self._kept.parent.mkdir(exist_ok=True)
         files.replace_with(self._kept, msgspec.json.encode(ruling))
@@ -113,12 +126,12 @@ class Hearing(Assignment):
         if self._calls >= MOST_CALLS:
             raise GaveUp("looping", f"it made {MOST_CALLS} calls")
         began = time.monotonic()
-        await self._purse.reserve(call)
+        await self._review_budget.reserve(call)
         self._waited += time.monotonic() - began
 
     async def report(self, event: Event) -> None:
         assert isinstance(event, CallSettled)
-        self._purse.settle(event)
+        self._review_budget.settle(event)
         self._calls += event.ending == "answered"
         self._failures = 0 if event.ending == "answered" else self._failures + 1
         self._trouble = event.reason
@@ -126,5 +139,5 @@ class Hearing(Assignment):
     async def count_tool_call(self) -> None:
         pass
 
-    async def save(self, bench: Bench) -> Change:
-        return await bench.snapshot("rejudge")
+    async def save(self, workspace: Workspace) -> Change:
+        return await workspace.snapshot("rejudge")

@@ -9,7 +9,7 @@ from statistics import median
 from msgspec import Struct
 
 from common.domain.protocol.jobs import Accept, Verdict, reason_of
-from nightcrew.runs.rejudging.cases import Case, Kind
+from nightcrew.runs.rejudging.cases import Kind, LabelledChange
 from nightcrew.runs.rejudging.offline_review import Ruling
 from nightcrew.runs.rejudging.statistics import mcnemar, wilson
 
@@ -17,7 +17,7 @@ RECORDED = "the run's judge"
 SIGNIFICANT = 0.05
 
 # Each case that every judge has ruled on, with the rulings by model.
-Heard = list[tuple[Case, dict[str, Ruling]]]
+Heard = list[tuple[LabelledChange, dict[str, Ruling]]]
 
 
 class Rate(Struct):
@@ -122,7 +122,9 @@ def _score(model: str, priced: bool, heard: Heard) -> Score:
     )
 
 
-def _comparisons(models: list[str], disputes: list[tuple[Case, Dispute]]) -> Iterator[Comparison]:
+def _comparisons(
+    models: list[str], disputes: list[tuple[LabelledChange, Dispute]]
+) -> Iterator[Comparison]:
     for one, other in combinations([*models, RECORDED], 2):
         pairs = [
             (case.good, dispute.opinions[one].accepts, dispute.opinions[other].accepts)
@@ -152,7 +154,7 @@ def _contest(judges: tuple[str, str], right: list[tuple[bool, bool]], models: li
     return Contest((wins, losses), p, judges[wins < losses] if clear else None)
 
 
-def _dispute(case: Case, rulings: dict[str, Ruling]) -> Dispute:
+def _dispute(case: LabelledChange, rulings: dict[str, Ruling]) -> Dispute:
     verdicts = {model: ruling.verdict for model, ruling in rulings.items()}
     verdicts |= {RECORDED: case.recorded} if case.recorded else {}
     opinions = {judge: _opinion(verdict) for judge, verdict in verdicts.items()}

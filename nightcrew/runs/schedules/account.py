@@ -9,46 +9,56 @@ from msgspec.structs import replace
 
 from common.bus.connection import Bus
 from common.domain.mission.mission import Mission
-from common.domain.mission.run_spec import Charter
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.schedule import ScheduleSpec
 from common.domain.state.budget import amount
 from common.domain.state.state import State
 from nightcrew.host import screen
-from nightcrew.host.schedule_store import attending, venue_of
+from nightcrew.host.schedule_store import attending, store_of
 from nightcrew.project.project import Project
 from nightcrew.runs.schedules import allowance
-from nightcrew.runs.schedules.schedule_log import Clerk
-from nightcrew.runs.schedules.schedule_state import Accounted, Book, Charge, Draw, Drawn, Money
+from nightcrew.runs.schedules.schedule_log import ScheduleLog
+from nightcrew.runs.schedules.schedule_state import (
+    Accounted,
+    Charge,
+    Draw,
+    Drawn,
+    Money,
+    ScheduleState,
+)
 
 
 class Account:
     def __init__(
         self, spec: ScheduleSpec, run: str, shared: Bus | None, *, stays: bool = True
     ) -> None:
-        """With no `shared` bus, the book is the state folder's.
+        """With no `shared` bus, the schedule log is the state folder's.
 
         Unless this process `stays` to settle it, a draw counts in full and no window waits for it.
         """
         self._spec, self._run, self._shared, self._stays = spec, run, shared, stays
         self._stack = AsyncExitStack()
-        self._clerk: Clerk | None = None
+        self._schedule_log: ScheduleLog | None = None
 
-    async def draw(self, charter: Charter, before: State | None) -> Charter:
-        """The charter with no more budget than is left. It does not wait for other runs."""
-        clerk, mission, spec = await self._open(), charter.mission, self._spec
+    async def draw(self, run_spec: RunSpec, before: State | None) -> RunSpec:
+        """The run spec with no more budget than is left. It does not wait for other runs."""
+        schedule_log, mission, spec = await self._open(), run_spec.mission, self._spec
         spent, pool = allowance.spent_by(before) if before else None, spec.pool or mission.name
-        await release_abandoned(clerk, pool)
+        await release_abandoned(schedule_log, pool)
 
         def choose() -> Drawn:
-            now, charges = time.time(), _others(clerk.book, pool, self._run, spent)
+            now, charges = time.time(), _others(schedule_log.schedules, pool, self._run, spent)
             reserved = allowance.grant(charges, mission, spec, spent or Money(), now)
-            holder, earlier = clerk.venue.me, clerk.book.draws.get(self._run)
+            holder, earlier = schedule_log.store.me, schedule_log.schedules.draws.get(self._run)
             if earlier and not (earlier.charge.settled or self._stays):
                 holder = earlier.line.holder
             return Drawn(mission.name, self._run, now, holder, pool, reserved, spent)
 
-        await clerk.write(choose)
-        line, others = clerk.book.draws[self._run].line, clerk.book.charges(pool, but=self._run)
+        await schedule_log.write(choose)
+        line, others = (
+            schedule_log.schedules.draws[self._run].line,
+            schedule_log.schedules.charges(pool, but=self._run),
+        )
         for span in spec.spans():
             unit, standing = (
                 allowance.unit_of(span),
@@ -57,7 +67,7 @@ class Account:
             most = amount(unit, line.reserved.of(unit))
             screen.say(f"{standing}. This run counts there, and may spend {most} from now on.")
         ceiling = line.reserved.on_top_of(spent or Money())
-        return replace(charter, mission=allowance.capped(mission, ceiling))
+        return replace(run_spec, mission=allowance.capped(mission, ceiling))
 
     async def settle(self, state: State) -> None:
         """Give back what the run has left, unless a fleet may yet spend it."""
@@ -69,37 +79,37 @@ class Account:
     async def close(self, spent: Money | None) -> None:
         """With None, all that was drawn goes on counting."""
         async with self._stack:
-            clerk = await self._open()
+            schedule_log = await self._open()
 
             def choose() -> Accounted | None:
-                draw = clerk.book.draws.get(self._run)
+                draw = schedule_log.schedules.draws.get(self._run)
                 if draw is None or draw.accounted(spent) == draw:
                     return None
                 return Accounted(draw.line.mission, self._run, time.time(), spent)
 
-            await clerk.write(choose)
-        self._clerk = None
+            await schedule_log.write(choose)
+        self._schedule_log = None
 
-    async def _open(self) -> Clerk:
-        if self._clerk is None:
-            link = attending(self._shared) if self._stays else nullcontext(venue_of(self._shared))
-            venue = await self._stack.enter_async_context(link)
-            self._clerk = await Clerk.at(venue)
-        return self._clerk
+    async def _open(self) -> ScheduleLog:
+        if self._schedule_log is None:
+            link = attending(self._shared) if self._stays else nullcontext(store_of(self._shared))
+            store = await self._stack.enter_async_context(link)
+            self._schedule_log = await ScheduleLog.at(store)
+        return self._schedule_log
 
 
-async def release_abandoned(clerk: Clerk, pool: str) -> None:
+async def release_abandoned(schedule_log: ScheduleLog, pool: str) -> None:
     """The draw of a command that died counts in full, and no window waits for it any more."""
 
     def choose(draw: Draw) -> Accounted | None:
         line = draw.line
-        still = clerk.book.draws.get(line.run) == draw
+        still = schedule_log.schedules.draws.get(line.run) == draw
         return Accounted(line.mission, line.run, time.time()) if still else None
 
-    for draw in list(clerk.book.draws.values()):
+    for draw in list(schedule_log.schedules.draws.values()):
         is_open = draw.charge.pool == pool and not draw.charge.settled
-        if is_open and not await clerk.venue.is_alive(draw.line.holder):
-            await clerk.write(partial(choose, draw))
+        if is_open and not await schedule_log.store.is_alive(draw.line.holder):
+            await schedule_log.write(partial(choose, draw))
 
 
 def as_drawn(project: Project, running: Mission) -> Project:
@@ -113,10 +123,10 @@ def as_drawn(project: Project, running: Mission) -> Project:
             "The run keeps the budget that the schedule's day or month allowed it. "
             "`nightcrew run` or `submit` asks for more."
         )
-    return dataclasses.replace(project, charter=replace(project.charter, mission=mission))
+    return dataclasses.replace(project, run_spec=replace(project.run_spec, mission=mission))
 
 
-def _others(book: Book, pool: str, run: str, spent: Money | None) -> list[Charge]:
+def _others(schedules: ScheduleState, pool: str, run: str, spent: Money | None) -> list[Charge]:
     """The pool's charges as they will be once the run has drawn again."""
-    earlier = [draw.accounted(spent).charge] if (draw := book.draws.get(run)) else []
-    return [*book.charges(pool, but=run), *(c for c in earlier if c.pool == pool)]
+    earlier = [draw.accounted(spent).charge] if (draw := schedules.draws.get(run)) else []
+    return [*schedules.charges(pool, but=run), *(c for c in earlier if c.pool == pool)]

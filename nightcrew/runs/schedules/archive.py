@@ -6,12 +6,12 @@ They are spread over journals by their hash, so a look-up reads one 4,096th of t
 import hashlib
 
 from common.bus.journal import Records, add_once
-from nightcrew.host.schedule_store import Venue
+from nightcrew.host.schedule_store import ScheduleStore
 
 
 class Archive:
-    def __init__(self, venue: Venue) -> None:
-        self._venue = venue
+    def __init__(self, store: ScheduleStore) -> None:
+        self._store = store
 
     async def holds(self, mission: str, mark: str) -> bool:
         journal, record = self._place(mission, mark)
@@ -22,4 +22,4 @@ class Archive:
 
     def _place(self, mission: str, mark: str) -> tuple[Records, bytes]:
         digest = hashlib.sha256(f"{mission}\0{mark}".encode()).hexdigest()
-        return self._venue.journal(f"archive.{digest[:3]}"), digest[3:35].encode()
+        return self._store.journal(f"archive.{digest[:3]}"), digest[3:35].encode()

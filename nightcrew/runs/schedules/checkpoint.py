@@ -1,4 +1,4 @@
-"""The book's fold at one of its lines, so that a server need not read from the top.
+"""The schedule log's fold at one of its lines, so that a server need not read from the top.
 
 It is a cache. One that cannot be read, or is of another book, is ignored.
 """
@@ -10,11 +10,11 @@ from msgspec import Struct
 
 from nightcrew.runs.schedules.schedule_state import (
     Armed,
-    Book,
     Charge,
     Draw,
+    MissionWindows,
     Outcome,
-    Page,
+    ScheduleState,
     Settled,
     Window,
 )
@@ -34,7 +34,7 @@ class _Page(Struct, forbid_unknown_fields=True):
     retired_end: float
 
 
-class Bookmark(Struct, forbid_unknown_fields=True):
+class ScheduleCheckpoint(Struct, forbid_unknown_fields=True):
     """No field has a default, so one that other code wrote does not decode."""
 
     # The position before the last line that is folded, and that line.
@@ -44,32 +44,34 @@ class Bookmark(Struct, forbid_unknown_fields=True):
     past: dict[str, list[Charge]]
     draws: dict[str, Draw]
 
-    def book(self) -> Book:
-        book = Book()
+    def schedules(self) -> ScheduleState:
+        schedules = ScheduleState()
         for name, kept in self.pages.items():
             windows = {window.key: window for window in kept.windows}
             fields = msgspec.structs.asdict(kept)
             fields.update(windows=windows, open={key: windows[key] for key in kept.open})
             fields.update(outcomes=Counter(kept.outcomes))
-            book.pages[name] = Page(**fields)
-        book.past.update(self.past)
-        book.draws = self.draws
-        return book
+            schedules.pages[name] = MissionWindows(**fields)
+        schedules.past.update(self.past)
+        schedules.draws = self.draws
+        return schedules
 
 
-def encode(book: Book, before: int, line: bytes) -> bytes:
-    pages = {name: _flat(page) for name, page in book.pages.items()}
-    return msgspec.json.encode(Bookmark(before, line, pages, book.past, book.draws))
+def encode(schedules: ScheduleState, before: int, line: bytes) -> bytes:
+    pages = {name: _flat(page) for name, page in schedules.pages.items()}
+    return msgspec.json.encode(
+        ScheduleCheckpoint(before, line, pages, schedules.past, schedules.draws)
+    )
 
 
-def decode(data: bytes) -> Bookmark | None:
+def decode(data: bytes) -> ScheduleCheckpoint | None:
     try:
-        return msgspec.json.decode(data, type=Bookmark)
+        return msgspec.json.decode(data, type=ScheduleCheckpoint)
     except (msgspec.DecodeError, UnicodeError):
         return None
 
 
-def _flat(page: Page) -> _Page:
+def _flat(page: MissionWindows) -> _Page:
     fields = {name: getattr(page, name) for name in _Page.__struct_fields__}
     fields.update(windows=[*page.windows.values()], open=[*page.open])
     return _Page(**fields)

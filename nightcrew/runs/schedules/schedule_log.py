@@ -1,4 +1,4 @@
-"""Keeps this process's copy of the book current, and writes in it only what that copy justifies."""
+"""Keeps this process's copy of the schedule log current, and writes in it only what that copy justifies."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,35 +10,41 @@ import msgspec
 from common.base.errors import NightcrewError
 from common.bus.connection import Overtaken, Rewound
 from nightcrew.host import screen
-from nightcrew.host.schedule_store import Venue
+from nightcrew.host.schedule_store import ScheduleStore
 from nightcrew.runs.schedules import checkpoint
 from nightcrew.runs.schedules.archive import Archive
-from nightcrew.runs.schedules.schedule_state import Book, Line, Opened, Retired, marks
+from nightcrew.runs.schedules.schedule_state import (
+    Line,
+    Retired,
+    ScheduleState,
+    WindowOpened,
+    marks,
+)
 
-# A bookmark is left after this many lines, of which a long one counts as several.
-BOOKMARK_LINES, LINE_BYTES = 500, 50_000
+# A checkpoint is left after this many lines, of which a long one counts as several.
+CHECKPOINT_LINES, LINE_BYTES = 500, 50_000
 
 _decoder: msgspec.json.Decoder[Line] = msgspec.json.Decoder(Line)
 
 
-class Clerk:
-    def __init__(self, venue: Venue) -> None:
-        self.venue, self.book = venue, Book()
-        self._journal, self._position, self._turn = venue.journal("book"), 0, asyncio.Lock()
-        self._archive, self._unmarked = Archive(venue), 0
+class ScheduleLog:
+    def __init__(self, store: ScheduleStore) -> None:
+        self.store, self.schedules = store, ScheduleState()
+        self._journal, self._position, self._turn = store.journal("book"), 0, asyncio.Lock()
+        self._archive, self._unmarked = Archive(store), 0
 
     @classmethod
-    async def at(cls, venue: Venue) -> Self:
-        """With the book as it stands."""
-        clerk = cls(venue)
-        if kept := checkpoint.decode(await venue.bookmark()):
+    async def at(cls, store: ScheduleStore) -> Self:
+        """With the schedule log as it stands."""
+        schedule_log = cls(store)
+        if kept := checkpoint.decode(await store.checkpoint()):
             with suppress(Rewound):
-                position, records = await clerk._journal.read(kept.before)
+                position, records = await schedule_log._journal.read(kept.before)
                 if records[:1] == [kept.line]:
-                    clerk.book = kept.book()
-                    clerk._fold(position, records[1:])
-        await clerk.write(lambda: None)
-        return clerk
+                    schedule_log.schedules = kept.schedules()
+                    schedule_log._fold(position, records[1:])
+        await schedule_log.write(lambda: None)
+        return schedule_log
 
     async def write(self, choose: Callable[[], Line | None]) -> Line | None:
         """`choose` is asked again whenever another server has written first.
@@ -51,7 +57,7 @@ class Clerk:
                 if (line := choose()) is None:
                     return None
                 # Whatever was retired before this position is in the archive by now.
-                if isinstance(line, Opened) and await self._recalls(line):
+                if isinstance(line, WindowOpened) and await self._recalls(line):
                     continue
                 if isinstance(line, Retired):
                     await self._put_away(line)
@@ -67,19 +73,19 @@ class Clerk:
                 "the bus has lost records of the schedules. What was spent in those no longer "
                 "counts in the day's and the month's budgets."
             )
-            self.book = Book()
+            self.schedules = ScheduleState()
             self._fold(*await self._journal.read())
 
     async def _append(self, record: bytes) -> None:
         before = self._position
         self._fold(await self._journal.append(record, before), [record])
-        if self._unmarked >= BOOKMARK_LINES:
+        if self._unmarked >= CHECKPOINT_LINES:
             self._unmarked = 0
             with suppress(NightcrewError, OSError):
-                await self.venue.leave_bookmark(checkpoint.encode(self.book, before, record))
+                await self.store.leave_checkpoint(checkpoint.encode(self.schedules, before, record))
 
-    async def _recalls(self, line: Opened) -> bool:
-        page = self.book.pages[line.mission]
+    async def _recalls(self, line: WindowOpened) -> bool:
+        page = self.schedules.pages[line.mission]
         for mark in marks(line.key, line.event) if page.retired else ():
             if await self._archive.holds(line.mission, mark):
                 page.recalled.append(mark)
@@ -87,7 +93,7 @@ class Clerk:
         return False
 
     async def _put_away(self, line: Retired) -> None:
-        window = self.book.pages[line.mission].windows[line.key]
+        window = self.schedules.pages[line.mission].windows[line.key]
         # The clock never goes back to a window, so those need no mark.
         for mark in marks(window.key, window.event) if window.end is None else ():
             await self._archive.add(line.mission, mark)
@@ -103,4 +109,4 @@ class Clerk:
         self._position = position
         self._unmarked += sum(1 + len(record) // LINE_BYTES for record in records)
         for line in lines:
-            self.book.enter(line)
+            self.schedules.enter(line)

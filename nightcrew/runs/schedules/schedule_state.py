@@ -1,4 +1,4 @@
-"""The book: every window of every mission, as a fold over records that all servers share.
+"""The schedule log: every window of every mission, as a fold over records that all servers share.
 
 A window is one occasion to run, from a clock or an event. It is opened, claimed by one server, and
 settled. Each append names the one before, so a window is claimed once and money is promised once.
@@ -60,7 +60,7 @@ class Money(Record, frozen=True):
         )
 
 
-class Event(Record, frozen=True):
+class TriggerEvent(Record, frozen=True):
     id: str
     commit: str | None = None
     body: bytes = b""
@@ -77,12 +77,12 @@ class Armed(Tagged, frozen=True):
     commit: str | None = None
 
 
-class Opened(Tagged, frozen=True):
+class WindowOpened(Tagged, frozen=True, tag="Opened"):
     mission: str
     key: str
     at: float
     end: float | None = None
-    event: Event | None = None
+    event: TriggerEvent | None = None
 
 
 class Claimed(Tagged, frozen=True):
@@ -154,11 +154,11 @@ class Accounted(Tagged, frozen=True):
     spent: Money | None = None
 
 
-_OfWindows = Armed | Opened | Claimed | Settled | Reopened | Told | Retired
+_OfWindows = Armed | WindowOpened | Claimed | Settled | Reopened | Told | Retired
 Line = _OfWindows | Drawn | Accounted
 
 
-def marks(key: str, event: Event | None) -> list[str]:
+def marks(key: str, event: TriggerEvent | None) -> list[str]:
     """All by which a window is known if it comes again."""
     return [key, event.digest] if event and event.digest else [key]
 
@@ -194,7 +194,7 @@ class Window:
     key: str
     opened: float
     end: float | None = None
-    event: Event | None = None
+    event: TriggerEvent | None = None
     holder: str | None = None
     charge: Charge | None = None
     spent: Money = field(default_factory=Money)
@@ -218,8 +218,8 @@ class Window:
 
 
 @dataclass(slots=True)
-class Page:
-    """One mission's part of the book."""
+class MissionWindows:
+    """One mission's part of the schedule log."""
 
     windows: dict[str, Window] = field(default_factory=dict)
     # Those that are not settled, oldest first.
@@ -237,8 +237,8 @@ class Page:
     # Marks that this process has lately found in the archive. They are no part of the fold.
     recalled: deque[str] = field(default_factory=lambda: deque(maxlen=RECALLED))
 
-    def knows(self, key: str, event: Event | None = None) -> bool:
-        """If not, the window may still be a retired one. The clerk finds out before it opens."""
+    def knows(self, key: str, event: TriggerEvent | None = None) -> bool:
+        """If not, the window may still be a retired one. The schedule log finds out before it opens."""
         places = (self.windows, self.digests, self.recalled)
         return any(mark in place for mark in marks(key, event) for place in places)
 
@@ -247,9 +247,9 @@ class Page:
         return next((window for window in self.open.values() if window.holder), None)
 
 
-class Book:
+class ScheduleState:
     def __init__(self) -> None:
-        self.pages: defaultdict[str, Page] = defaultdict(Page)
+        self.pages: defaultdict[str, MissionWindows] = defaultdict(MissionWindows)
         # By run.
         self.draws: dict[str, Draw] = {}
         # The charges that can no longer change, by pool.
@@ -286,11 +286,11 @@ class Book:
         }
         self.draws[line.run] = Draw(line, Charge(line.pool, line.at, line.reserved, by_hand=True))
 
-    def _enter_on(self, page: Page, line: _OfWindows) -> None:
+    def _enter_on(self, page: MissionWindows, line: _OfWindows) -> None:
         match line:
             case Armed():
                 page.armed[line.trigger] = line
-            case Opened():
+            case WindowOpened():
                 _open(page, Window(line.mission, line.key, line.at, line.end, line.event))
             case Claimed():
                 window = page.windows[line.key]
@@ -327,14 +327,14 @@ class Book:
             past.append(charge)
 
 
-def _open(page: Page, window: Window) -> None:
+def _open(page: MissionWindows, window: Window) -> None:
     page.windows[window.key] = page.open[window.key] = window
     page.last_end = max(page.last_end, window.end or 0)
     if window.event and window.event.digest:
         page.digests.add(window.event.digest)
 
 
-def _settle(page: Page, window: Window, line: Settled) -> None:
+def _settle(page: MissionWindows, window: Window, line: Settled) -> None:
     window.settled, window.holder, window.charge = line, None, None
     window.fingerprint = line.fingerprint or window.fingerprint
     page.latest = line

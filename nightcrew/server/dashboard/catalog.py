@@ -10,26 +10,26 @@ from common.bus.connection import Bus, connect
 from nightcrew.host.folder import RunFolder
 from nightcrew.runs.lookup import PATIENCE_SECONDS
 from nightcrew.server.dashboard.log_sources import InFolder, OnBus
-from nightcrew.server.dashboard.run_watcher import Place, Watch
+from nightcrew.server.dashboard.run_watcher import LogSource, RunWatcher
 from nightcrew.server.http.address import key_of
 
 READS_AT_ONCE = 2
 
 
-class Shelf:
+class RunCatalog:
     def __init__(self, bus: Bus | None) -> None:
         """With no bus, the runs of this machine."""
         self.bus = bus
-        self._watches: dict[str, Watch] = {}
+        self._watches: dict[str, RunWatcher] = {}
         self._turns = asyncio.Semaphore(READS_AT_ONCE)
 
-    async def all(self) -> dict[str, Watch]:
+    async def all(self) -> dict[str, RunWatcher]:
         for key, place in (places := await self._places()).items():
             if key not in self._watches:
-                self._watches[key] = Watch(place, self._turns)
+                self._watches[key] = RunWatcher(place, self._turns)
         return {key: self._watches[key] for key in places}
 
-    async def find(self, key: str) -> Watch | None:
+    async def find(self, key: str) -> RunWatcher | None:
         known = self._watches.get(key)
         if known and not (
             isinstance(known.place, InFolder) and not known.place.folder.store.exists()
@@ -40,10 +40,10 @@ class Shelf:
     async def close(self) -> None:
         await asyncio.gather(*(watch.close() for watch in self._watches.values()))
 
-    async def _places(self) -> dict[str, Place]:
+    async def _places(self) -> dict[str, LogSource]:
         if self.bus:
             return {run: OnBus(logs.Log(self.bus, run)) for run in await logs.runs(self.bus)}
-        places: dict[str, Place] = {}
+        places: dict[str, LogSource] = {}
         for store in (home() / "runs").glob("*/*/bus"):
             # A run may be deleted at any moment.
             with suppress(OSError):
@@ -53,11 +53,11 @@ class Shelf:
 
 
 @asynccontextmanager
-async def open_shelf(nats: str | None) -> AsyncIterator[Shelf]:
+async def open_catalog(nats: str | None) -> AsyncIterator[RunCatalog]:
     async with AsyncExitStack() as stack:
         bus = None
         if nats is not None:
             bus = await stack.enter_async_context(connect(nats, patience=PATIENCE_SECONDS))
-        shelf = Shelf(bus)
-        stack.push_async_callback(shelf.close)
-        yield shelf
+        catalog = RunCatalog(bus)
+        stack.push_async_callback(catalog.close)
+        yield catalog

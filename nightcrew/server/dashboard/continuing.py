@@ -18,15 +18,15 @@ from common.bus.connection import Bus
 from common.domain.protocol.events import Resumed
 from common.domain.state.state import State
 from nightcrew.host.folder import RunFolder
-from nightcrew.host.schedule_store import venue_of
+from nightcrew.host.schedule_store import store_of
 from nightcrew.project.inputs.fingerprint import edit_since
 from nightcrew.project.launch import Launch
-from nightcrew.runs.schedules.schedule_log import Clerk
+from nightcrew.runs.schedules.schedule_log import ScheduleLog
 from nightcrew.runs.schedules.schedule_state import UNTOLD, Reopened, Window
 from nightcrew.runs.steering import Order, give
 from nightcrew.server.dashboard.launcher import Launcher
 from nightcrew.server.dashboard.log_sources import InFolder
-from nightcrew.server.dashboard.run_watcher import Watch
+from nightcrew.server.dashboard.run_watcher import RunWatcher
 from nightcrew.views.text.resuming import WindowName, pilot_to_keep, resume_command, window_of
 
 
@@ -57,9 +57,9 @@ class Continuer:
     def __init__(self, bus: Bus | None, launcher: Launcher, served: Mapping[str, Path]) -> None:
         """`served` has the file of each mission that this process runs on its schedule."""
         self._bus, self._launcher, self._served = bus, launcher, served
-        self._clerk: Clerk | None = None
+        self._schedule_log: ScheduleLog | None = None
 
-    async def find(self, watch: Watch, state: State, attended: bool) -> Continuation | None:
+    async def find(self, watch: RunWatcher, state: State, attended: bool) -> Continuation | None:
         """None if the run is going, or has nothing left to do."""
         if state.going if self._bus else attended:
             return None
@@ -101,9 +101,11 @@ class Continuer:
         return found(start)
 
     async def _by_schedule(self, name: WindowName, state: State, command: str) -> Continuation:
-        clerk = self._clerk = self._clerk or await Clerk.at(venue_of(self._bus))
-        await clerk.write(lambda: None)
-        page, file = clerk.book.pages[name.mission], self._served.get(name.mission)
+        schedule_log = self._schedule_log = self._schedule_log or await ScheduleLog.at(
+            store_of(self._bus)
+        )
+        await schedule_log.write(lambda: None)
+        page, file = schedule_log.schedules.pages[name.mission], self._served.get(name.mission)
         if (window := page.windows.get(name.key)) is None:
             why = (
                 "Its window is too old to be resumed. The next one starts from the branch as it is."
@@ -118,7 +120,7 @@ class Continuer:
 
         async def start() -> str:
             line = Reopened(*name, time.time(), unedited=True)
-            await clerk.write(lambda: line if window.settled else None)
+            await schedule_log.write(lambda: line if window.settled else None)
             return f"The window {name.key} is open again. {turn}"
 
         found = partial(Continuation, command, trouble=_trouble(window, state))
@@ -139,9 +141,9 @@ class Continuer:
 
 
 def _knows_its_budgets(state: State) -> bool:
-    """An older release left the schedule's budgets out of the charter."""
+    """An older release left the schedule's budgets out of the run spec."""
     mission = state.mission
-    return bool(state.charter.pool) or not (mission.schedule and mission.model_labels())
+    return bool(state.run_spec.pool) or not (mission.schedule and mission.model_labels())
 
 
 def _trouble(window: Window, state: State) -> str | None:
@@ -155,8 +157,8 @@ def _trouble(window: Window, state: State) -> str | None:
     return None
 
 
-async def _on_the_fleet(watch: Watch, state: State, command: str) -> str:
-    """The run's own charter goes on, so no mission file is read."""
+async def _on_the_fleet(watch: RunWatcher, state: State, command: str) -> str:
+    """The run's own run spec goes on, so no mission file is read."""
     async with watch.opened() as opened:
         now = await opened.state()
         words = f"{state.mission.name} goes on. To have its result delivered, use {command}."

@@ -8,7 +8,7 @@ from common.bus.connection import LOG, BusDown, connect
 from common.bus.log import Log, runs
 from nightcrew.host.folder import RunFolder
 from nightcrew.host.local_bus import server
-from nightcrew.runs.lookup import PATIENCE_SECONDS, Opened, open_folder
+from nightcrew.runs.lookup import PATIENCE_SECONDS, OpenRun, open_folder
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,15 +16,15 @@ class InFolder:
     folder: RunFolder
     name: str
 
-    def open(self) -> AbstractAsyncContextManager[Opened]:
+    def open(self) -> AbstractAsyncContextManager[OpenRun]:
         return open_folder(self.folder)
 
     @asynccontextmanager
-    async def attach(self) -> AsyncIterator[Opened]:
+    async def attach(self) -> AsyncIterator[OpenRun]:
         if address := server.announced(self.folder):
             async with connect(address.url, address.token, patience=PATIENCE_SECONDS) as bus:
                 for run in await runs(bus):
-                    yield Opened(Log(bus, run), attended=True, folder=self.folder)
+                    yield OpenRun(Log(bus, run), attended=True, folder=self.folder)
                     return
         raise BusDown(f"The run {self.name} has just stopped.")
 
@@ -50,8 +50,8 @@ class OnBus:
         return self.log.run
 
     @asynccontextmanager
-    async def open(self) -> AsyncIterator[Opened]:
-        yield Opened(self.log, attended=True)
+    async def open(self) -> AsyncIterator[OpenRun]:
+        yield OpenRun(self.log, attended=True)
 
     attach = open
 

@@ -15,21 +15,21 @@ QUEUED_SHOWN, RUNNING_SHOWN, GATES_SHOWN = 6, 8, 5
 
 def merge_queue(state: State, now: float, attended: bool) -> dict[str, Any]:
     """`now` is the run's own time."""
-    merging, docket, searching = state.merging, state.docket, gating.search(state, now)
-    queued = [*islice(state.board.lane(Queued), QUEUED_SHOWN)]
-    queued += islice(state.board.lane(Stacked), QUEUED_SHOWN - len(queued))
-    running = [run.job for job, run in merging.out.items() if attended and job in docket.running]
+    merging, job_table, searching = state.merging, state.jobs, gating.search(state, now)
+    queued = [*islice(state.tasks.lane(Queued), QUEUED_SHOWN)]
+    queued += islice(state.tasks.lane(Stacked), QUEUED_SHOWN - len(queued))
+    running = [run.job for job, run in merging.out.items() if attended and job in job_table.running]
     whole = (change for job in running if not job.tests for change in job.candidates)
     at_the_gate = {task for change in whole for task in change.parts or (change.task,)}
     suspects = merging.search.places if merging.search and searching else {}
     ended = (
-        (posting.job, posting.result)
-        for posting in reversed(docket.all.values())
-        if isinstance(posting.job, GateJob) and isinstance(posting.result, Gated)
+        (job_row.job, job_row.result)
+        for job_row in reversed(job_table.all.values())
+        if isinstance(job_row.job, GateJob) and isinstance(job_row.result, Gated)
     )
     gates = ((job, result) for job, result in ended if result.seconds and not job.tests)
     return {
-        "length": state.board.counts["merging"],
+        "length": state.tasks.counts["merging"],
         "gating": len(at_the_gate),
         "search": searching,
         "wanted": len(merging.unassigned),
@@ -38,14 +38,14 @@ def merge_queue(state: State, now: float, attended: bool) -> dict[str, Any]:
                 "id": job.id,
                 "stage": "probing" if job.tests else "gating",
                 "text": one_line(gating.doing(state, job)),
-                "time": duration(max(0.0, now - docket.all[job.id].began)),
+                "time": duration(max(0.0, now - job_table.all[job.id].began)),
             }
             for job in running[:RUNNING_SHOWN]
         ],
         "queued": [
             {
                 "id": task,
-                "title": title_of(state.board.cards[task]),
+                "title": title_of(state.tasks.rows[task]),
                 "stage": "gating"
                 if task in at_the_gate
                 else ("suspect" if task in suspects else "queued"),

@@ -13,7 +13,7 @@ class Inquiry(Record, frozen=True):
     refusal: str | None = None
 
 
-class Reply(Record, frozen=True):
+class DashboardReply(Record, frozen=True):
     # That of the inquiry.
     number: int = 0
     # A browser has the dashboard open.

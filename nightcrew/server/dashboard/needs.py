@@ -8,14 +8,14 @@ from common.base.text import clip, count, one_line, some
 from common.domain.protocol.jobs import Accept
 from common.domain.state.phases import UNFINISHED, Ended
 from common.domain.state.state import ChangeApproval, PlanApproval, Question, State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 from common.test_runners.evidence import shorten
 from nightcrew.runs import steering
 from nightcrew.server.dashboard.tree import title_of
 from nightcrew.views.text.narration import opinion
 from nightcrew.views.text.summary import evidence, whole_output
-from nightcrew.views.text.warnings import doubts as unproven
 from nightcrew.views.text.warnings import idle_workers
+from nightcrew.views.text.warnings import warnings_of as unproven
 
 WAITS_SHOWN = 10
 TASKS_PER_CAUSE = 3
@@ -30,16 +30,16 @@ def needs(state: State, standstill: str | None) -> dict[str, Any]:
         "waits": [wait(state, subject) for subject in islice(state.waits, WAITS_SHOWN)],
         "waiting": len(state.waits),
         "failures": _failures(state),
-        "doubts": _doubts(state),
+        "doubts": _warnings_of(state),
     }
 
 
 def wait(state: State, subject: str) -> dict[str, Any]:
-    card = state.board.cards.get(subject)
+    row = state.tasks.rows.get(subject)
     shown = {
         "subject": subject,
         "stamp": steering.stamp(state, subject),
-        "title": title_of(card) if card else "",
+        "title": title_of(row) if row else "",
         "limit": state.mission.budget.human_wait,
         "since": state.waits[subject].since,
     }
@@ -55,38 +55,40 @@ def wait(state: State, subject: str) -> dict[str, Any]:
 
 
 def _failures(state: State) -> list[dict[str, Any]]:
-    groups: defaultdict[tuple[str, str | None], list[tuple[Card, Ended]]] = defaultdict(list)
-    for card in state.board.lane(Ended).values():
-        if isinstance(card.phase, Ended) and card.phase.outcome in UNFINISHED:
-            groups[card.label, card.phase.cause].append((card, card.phase))
+    groups: defaultdict[tuple[str, str | None], list[tuple[TaskRow, Ended]]] = defaultdict(list)
+    for row in state.tasks.lane(Ended).values():
+        if isinstance(row.phase, Ended) and row.phase.outcome in UNFINISHED:
+            groups[row.label, row.phase.cause].append((row, row.phase))
     return [
         {
             "state": label,
             "cause": cause,
-            "count": len(cards),
+            "count": len(rows),
             "tasks": [
                 {"id": c.id, "title": title_of(c), "reason": one_line(end.reason or "", 600)}
-                for c, end in cards[:TASKS_PER_CAUSE]
+                for c, end in rows[:TASKS_PER_CAUSE]
             ],
-            "output": shorten(evidence(cards[0][0]), OUTPUT_BYTES).strip(),
-            "whole": whole_output(cards[0][0]),
+            "output": shorten(evidence(rows[0][0]), OUTPUT_BYTES).strip(),
+            "whole": whole_output(rows[0][0]),
         }
-        for (label, cause), cards in sorted(groups.items(), key=lambda g: UNFINISHED.index(g[0][0]))
+        for (label, cause), rows in sorted(groups.items(), key=lambda g: UNFINISHED.index(g[0][0]))
     ]
 
 
-def _doubts(state: State) -> list[str]:
-    doubts = []
+def _warnings_of(state: State) -> list[str]:
+    warnings_of = []
     verdict = state.iteration.audit and state.iteration.audit.verdict
     succeeded = state.ended and state.ended.status == "succeeded"
     if succeeded and verdict and not isinstance(verdict, Accept):
-        doubts.append(f"done_when is met, but the judge on the goal: {opinion(verdict)}")
-    ended = state.board.lane(Ended).values() if state.board.counts["skipped"] else ()
+        warnings_of.append(f"done_when is met, but the judge on the goal: {opinion(verdict)}")
+    ended = state.tasks.lane(Ended).values() if state.tasks.counts["skipped"] else ()
     if left := [c.id for c in ended if c.label == "skipped" and c.handoff and not c.verified]:
-        doubts.append(
+        warnings_of.append(
             f"Left unchanged by a model, with no check or reviewer to agree: {some(left)}"
         )
     if flaky := list(state.merging.flaky):
-        doubts.append(f"Flaky tests, which failed and then passed on one tree: {some(flaky, 20)}")
+        warnings_of.append(
+            f"Flaky tests, which failed and then passed on one tree: {some(flaky, 20)}"
+        )
     more = (*unproven(state), *idle_workers(state)) if state.ended else ()
-    return doubts + [one_line(f"{text} {output}", 600) for text, output in more]
+    return warnings_of + [one_line(f"{text} {output}", 600) for text, output in more]

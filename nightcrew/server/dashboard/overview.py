@@ -13,14 +13,14 @@ from nightcrew.runs import steering
 from nightcrew.server.dashboard.merge_queue import merge_queue
 from nightcrew.server.dashboard.needs import needs
 from nightcrew.server.dashboard.stages import run_stage, stage_counts
-from nightcrew.server.dashboard.timeline import History
+from nightcrew.server.dashboard.timeline import Timeline
 from nightcrew.views.text.summary import status_of
 from nightcrew.views.text.waiting import waiting
 
 
-def headline(state: State, history: History, attended: bool) -> dict[str, Any]:
+def headline(state: State, history: Timeline, attended: bool) -> dict[str, Any]:
     status, reason = status_of(state, attended)
-    counts, checkout = state.board.counts, state.charter.source.checkout
+    counts, checkout = state.tasks.counts, state.run_spec.source.checkout
     return {
         "name": state.mission.name,
         "goal": one_line(state.mission.goal, 400),
@@ -41,9 +41,9 @@ def headline(state: State, history: History, attended: bool) -> dict[str, Any]:
 
 
 def overview(
-    state: State, history: History, attended: bool, standstill: dict[str, Any] | None
+    state: State, history: Timeline, attended: bool, standstill: dict[str, Any] | None
 ) -> dict[str, Any]:
-    now, counts = _now(state, attended), state.board.counts
+    now, counts = _now(state, attended), state.tasks.counts
     retriable = any(counts[label] for label in UNFINISHED) or steering.short_of_the_goal(state)
     return {
         "head": headline(state, history, attended),
@@ -68,7 +68,7 @@ def _now(state: State, attended: bool) -> float:
     return round(state.elapsed_at(time.time()) if attended else state.elapsed, 2)
 
 
-def _spend(state: State, history: History, now: float) -> dict[str, Any]:
+def _spend(state: State, history: Timeline, now: float) -> dict[str, Any]:
     spent, usage = state.ledger.spent, budget.usage(state)
     if "time" in usage:
         usage["time"] = now, usage["time"][1]

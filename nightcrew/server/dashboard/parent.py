@@ -11,7 +11,7 @@ import msgspec
 from common.base.text import clip
 from nightcrew.host.folder import RunFolder
 from nightcrew.project.launch import Launch
-from nightcrew.server.dashboard.messages import Inquiry, Reply
+from nightcrew.server.dashboard.messages import DashboardReply, Inquiry
 from nightcrew.server.dashboard.viewers import Viewers
 from nightcrew.server.http.address import idle_mark, key_of
 
@@ -58,7 +58,7 @@ class Parent:
             self.continued &= not continued
             if inquiry.refusal:
                 self._refusal = clip(inquiry.refusal, REFUSAL_BYTES), time.time()
-            reply = Reply(inquiry.number, self.viewers.present, busy(), continued)
+            reply = DashboardReply(inquiry.number, self.viewers.present, busy(), continued)
             if not replies.is_closing():
                 replies.write(msgspec.json.encode(reply) + b"\n")
 

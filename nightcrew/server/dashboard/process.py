@@ -14,7 +14,7 @@ from common.base.home import home
 from nightcrew.host import own_command, screen
 from nightcrew.host.child import Child, how
 from nightcrew.host.folder import RunFolder
-from nightcrew.server.dashboard.messages import Inquiry, Reply
+from nightcrew.server.dashboard.messages import DashboardReply, Inquiry
 from nightcrew.server.http.address import LOOPBACK, TOKEN_VARIABLE, access_for, key_of, listen
 
 WATCH_SECONDS = 0.5
@@ -61,7 +61,7 @@ class Dashboard:
         self._mourning = asyncio.create_task(_mourn(self._child))
         screen.say(f"Dashboard: {url}")
 
-    async def ask(self, *, waiting: bool = False, refusal: str | None = None) -> Reply:
+    async def ask(self, *, waiting: bool = False, refusal: str | None = None) -> DashboardReply:
         """A dashboard that has died or does not answer has no browser, and wants nothing."""
         if self._child and self._child.poll() is None:
             self._asked += 1
@@ -70,19 +70,21 @@ class Dashboard:
                 self._inquiries.write(msgspec.json.encode(inquiry) + b"\n")
                 async with asyncio.timeout(REPLY_SECONDS):
                     while True:
-                        reply = msgspec.json.decode(await self._replies.readline(), type=Reply)
+                        reply = msgspec.json.decode(
+                            await self._replies.readline(), type=DashboardReply
+                        )
                         # The reply to an inquiry that was cancelled comes first.
                         if reply.number == self._asked:
                             return reply
             await self._child.stop(0)
-        return Reply()
+        return DashboardReply()
 
     async def leave(self, refusal: str | None = None) -> None:
         """`refusal` says why the run never began, which then has no log to say so."""
         if not self._child:
             return
         self._mourning.cancel()
-        reply = Reply()
+        reply = DashboardReply()
         try:
             reply = await self.ask(refusal=refusal)
         finally:

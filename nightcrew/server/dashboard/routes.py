@@ -17,12 +17,12 @@ from common.base.text import each_text, printable
 from common.bus.connection import BusDown
 from common.domain.state.state import State
 from nightcrew.server.dashboard import assets, steering, subject, tree
-from nightcrew.server.dashboard.catalog import Shelf
+from nightcrew.server.dashboard.catalog import RunCatalog
 from nightcrew.server.dashboard.continuing import Continuer
 from nightcrew.server.dashboard.log_sources import InFolder
 from nightcrew.server.dashboard.overview import headline, overview
 from nightcrew.server.dashboard.parent import Parent
-from nightcrew.server.dashboard.run_watcher import Watch
+from nightcrew.server.dashboard.run_watcher import RunWatcher
 from nightcrew.server.dashboard.standstill import standstill
 from nightcrew.server.dashboard.viewers import Presence
 from nightcrew.server.http.guard import OpenRoute, refusal
@@ -33,14 +33,14 @@ FIRST_READ_SECONDS, FIRST_READ_LOOKS = 1.0, 50
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
-    shelf: Shelf
+class DashboardRoutes:
+    catalog: RunCatalog
     continuer: Continuer
     # The `run --dashboard` that started it, if one did.
     parent: Parent | None = None
 
 
-View = Callable[[Site, Request], Awaitable[object]]
+View = Callable[[DashboardRoutes, Request], Awaitable[object]]
 
 
 class _Refused(Exception):
@@ -49,7 +49,7 @@ class _Refused(Exception):
         self.status = status
 
 
-def routes(site: Site) -> list[BaseRoute]:
+def routes(site: DashboardRoutes) -> list[BaseRoute]:
     viewers = site.parent and site.parent.viewers
 
     async def page(request: Request) -> Response:
@@ -87,9 +87,9 @@ def routes(site: Site) -> list[BaseRoute]:
     ]
 
 
-async def _runs(site: Site, _: Request) -> object:
+async def _runs(site: DashboardRoutes, _: Request) -> object:
     rows: list[dict[str, Any]] = []
-    for key, watch in (await site.shelf.all()).items():
+    for key, watch in (await site.catalog.all()).items():
         watch.want()
         if watch.ready and watch.replay.state:
             rows.append({"key": key} | headline(watch.replay.state, watch.history, watch.attended))
@@ -99,20 +99,22 @@ async def _runs(site: Site, _: Request) -> object:
                 {"key": key, "name": watch.place.name, "status": status, "reason": watch.trouble}
             )
     rows.sort(key=lambda r: (not r.get("waiting"), r["status"] != "running", -r.get("started", 0)))
-    return {"bus": site.shelf.bus and site.shelf.bus.address, "runs": rows}
+    return {"bus": site.catalog.bus and site.catalog.bus.address, "runs": rows}
 
 
-async def _run(site: Site, request: Request) -> object:
+async def _run(site: DashboardRoutes, request: Request) -> object:
     watch, state = await _folded(site, request)
     rest = await _standstill(site, watch, state)
     return overview(state, watch.history, watch.attended, rest) | {"trouble": watch.trouble}
 
 
-async def _standstill(site: Site, watch: Watch, state: State) -> dict[str, Any] | None:
+async def _standstill(
+    site: DashboardRoutes, watch: RunWatcher, state: State
+) -> dict[str, Any] | None:
     return standstill(state, await site.continuer.find(watch, state, watch.attended))
 
 
-async def _tasks(site: Site, request: Request) -> object:
+async def _tasks(site: DashboardRoutes, request: Request) -> object:
     (watch, state), query = await _folded(site, request), request.query_params
     try:
         number = int(query.get("page") or 1)
@@ -128,7 +130,7 @@ async def _tasks(site: Site, request: Request) -> object:
     )
 
 
-async def _show(site: Site, request: Request) -> object:
+async def _show(site: DashboardRoutes, request: Request) -> object:
     watch, state = await _folded(site, request)
     try:
         page, items = subject.outline(state, request.query_params.get("task", ""), watch.attended)
@@ -138,7 +140,7 @@ async def _show(site: Site, request: Request) -> object:
     return page | {"chapters": chapters, "standstill": await _standstill(site, watch, state)}
 
 
-async def _steer(site: Site, request: Request) -> object:
+async def _steer(site: DashboardRoutes, request: Request) -> object:
     watch, body = await _watch(site, request), b""
     async for chunk in request.stream():
         if len(body := body + chunk) > BODY_BYTES:
@@ -150,9 +152,9 @@ async def _steer(site: Site, request: Request) -> object:
     return await steering.carry_out(watch, site.continuer, action)
 
 
-async def _watch(site: Site, request: Request) -> Watch:
+async def _watch(site: DashboardRoutes, request: Request) -> RunWatcher:
     key = request.path_params["key"]
-    watch = await site.shelf.find(key)
+    watch = await site.catalog.find(key)
     folder = watch.place.folder if watch and isinstance(watch.place, InFolder) else None
     if site.parent and (why := site.parent.refusal(key, folder)):
         raise _Refused(410, why)
@@ -161,7 +163,7 @@ async def _watch(site: Site, request: Request) -> Watch:
     raise _Refused(404, f"There is no run {key} here. The first page lists the runs.")
 
 
-async def _folded(site: Site, request: Request) -> tuple[Watch, State]:
+async def _folded(site: DashboardRoutes, request: Request) -> tuple[RunWatcher, State]:
     watch = await _watch(site, request)
     watch.want()
     for _ in range(FIRST_READ_LOOKS):

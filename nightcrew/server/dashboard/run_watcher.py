@@ -10,9 +10,9 @@ from typing import Any, Protocol
 from common.base.errors import NightcrewError
 from common.bus.log import Log
 from common.domain.fold.replay import Replay
-from common.domain.protocol.events import Entry
-from nightcrew.runs.lookup import Opened
-from nightcrew.server.dashboard.timeline import History
+from common.domain.protocol.events import LogEntry
+from nightcrew.runs.lookup import OpenRun
+from nightcrew.server.dashboard.timeline import Timeline
 
 log = logging.getLogger("nightcrew.dashboard.watch")
 
@@ -24,16 +24,16 @@ UNSCHEDULED_SECONDS = 2.0
 ENTRIES_BETWEEN_LOOKS = 200
 
 
-class Place(Protocol):
+class LogSource(Protocol):
     """Where a run's log is kept."""
 
     @property
     def name(self) -> str: ...
 
-    def open(self) -> AbstractAsyncContextManager[Opened]:
+    def open(self) -> AbstractAsyncContextManager[OpenRun]:
         """By whatever means. This may take the run's store."""
 
-    def attach(self) -> AbstractAsyncContextManager[Opened]:
+    def attach(self) -> AbstractAsyncContextManager[OpenRun]:
         """Through what is live. This never takes the store."""
 
     def claimed(self) -> bool:
@@ -50,21 +50,21 @@ class _Diverged(Exception):
     """What has been folded is not how the log begins."""
 
 
-class Watch:
-    def __init__(self, place: Place, turns: asyncio.Semaphore) -> None:
+class RunWatcher:
+    def __init__(self, place: LogSource, turns: asyncio.Semaphore) -> None:
         """`turns` limits how many runs are read from the top at once."""
         self.place, self._turns = place, turns
         self.attended = False
         self.trouble: str | None = None
         # Held from reading a run's state until the order that rests on it is in the log.
         self.steering = asyncio.Lock()
-        self._following: tuple[Hashable, Opened] | None = None
+        self._following: tuple[Hashable, OpenRun] | None = None
         self._task: asyncio.Task[None] | None = None
         self._asked = 0.0
         self._start_over()
 
     def _start_over(self) -> None:
-        self.history = History()
+        self.history = Timeline()
         self.replay = Replay(self.history.hear)
         self.ready = False
         # For what other modules have read from the store, which is only true of this log.
@@ -82,7 +82,7 @@ class Watch:
             await asyncio.wait([self._task])
 
     @asynccontextmanager
-    async def opened(self) -> AsyncIterator[Opened]:
+    async def opened(self) -> AsyncIterator[OpenRun]:
         """For one read, or one order. Nothing may wait for a browser inside."""
         if self._following and self._following[0] == self.place.live():
             yield self._following[1]
@@ -189,7 +189,7 @@ class Watch:
                 async for sequence, entry in entries:
                     self._feed(sequence, entry)
 
-    def _feed(self, sequence: int, entry: Entry) -> None:
+    def _feed(self, sequence: int, entry: LogEntry) -> None:
         # Reports were shown early, and here is a decision that was made without them.
         if entry.seen is not None and entry.seen < self.replay.seen:
             raise _Diverged

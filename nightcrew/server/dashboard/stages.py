@@ -8,7 +8,7 @@ from collections import Counter
 
 from common.domain.state.phases import DELIVERED, UNFINISHED, Again, Busy, Ended, Ready, Waiting
 from common.domain.state.state import State
-from common.domain.state.task_table import PLAN, Card
+from common.domain.state.task_table import PLAN, TaskRow
 
 FOR_YOU = "waiting for you"
 STAGES = (
@@ -17,30 +17,30 @@ STAGES = (
 )
 
 
-def stage_of(state: State, card: Card, attended: bool) -> str:
-    phase = card.phase
+def stage_of(state: State, row: TaskRow, attended: bool) -> str:
+    phase = row.phase
     if isinstance(phase, Ended):
-        return card.label
-    if card.id in state.waits or (not card.approved and PLAN in state.waits):
+        return row.label
+    if row.id in state.waits or (not row.approved and PLAN in state.waits):
         return FOR_YOU
     if isinstance(phase, Waiting):
-        return card.label
+        return row.label
     if not (attended and state.going):
         return "paused"
     if isinstance(phase, Busy):
-        status = state.docket.all[phase.job].status
-        return {"queued": "queued", "parked": "paused"}.get(status, card.label)
+        status = state.jobs.all[phase.job].status
+        return {"queued": "queued", "parked": "paused"}.get(status, row.label)
     if isinstance(phase, Ready | Again):
         return "paused" if state.halt else "queued"
-    return card.label
+    return row.label
 
 
 def stage_counts(state: State, attended: bool) -> dict[str, int]:
-    cards = state.board.cards.values()
+    rows = state.tasks.rows.values()
     counts = (
-        Counter(stage_of(state, card, attended) for card in cards)
-        if state.board.open()
-        else state.board.counts
+        Counter(stage_of(state, row, attended) for row in rows)
+        if state.tasks.open()
+        else state.tasks.counts
     )
     return {stage: counts[stage] for stage in STAGES if counts[stage]}
 
@@ -55,5 +55,5 @@ def run_stage(state: State, attended: bool, rested: bool) -> str:
         return "ready to continue" if rested else "interrupted"
     if state.halt:
         return "pausing" if state.halt.kind == "pause" else "stopping"
-    idle = not (state.docket.queued or state.docket.running)
+    idle = not (state.jobs.queued or state.jobs.running)
     return FOR_YOU if state.waits and idle else "running"

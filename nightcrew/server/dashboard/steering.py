@@ -11,10 +11,10 @@ from common.bus.connection import BusDown
 from common.domain.protocol.events import RetryRequested
 from common.domain.state.phases import Ended
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 from nightcrew.runs import steering
 from nightcrew.server.dashboard.continuing import Continuation, Continuer, stamp
-from nightcrew.server.dashboard.run_watcher import Watch
+from nightcrew.server.dashboard.run_watcher import RunWatcher
 
 
 class _Action(
@@ -31,7 +31,7 @@ class Cancel(_Action, frozen=True):
     pass
 
 
-class Retry(_Action, frozen=True):
+class RetryAction(_Action, frozen=True, tag="retry"):
     tasks: tuple[str, ...] = ()
     cause: str | None = None
     # If given, the only tasks that a person refused which may be reopened without asking.
@@ -56,11 +56,11 @@ class Continue(_Action, frozen=True):
     stamp: str
 
 
-Action = Pause | Cancel | Retry | Approve | Answer | Continue
+Action = Pause | Cancel | RetryAction | Approve | Answer | Continue
 decoder: msgspec.json.Decoder[Action] = msgspec.json.Decoder(Action)
 
 
-async def carry_out(watch: Watch, continuer: Continuer, action: Action) -> dict[str, Any]:
+async def carry_out(watch: RunWatcher, continuer: Continuer, action: Action) -> dict[str, Any]:
     """`said` is for the person. With `refused` it is a question, and nothing was recorded."""
     async with watch.steering:
         # A run that ends takes its server with it, perhaps in the middle of this.
@@ -69,16 +69,18 @@ async def carry_out(watch: Watch, continuer: Continuer, action: Action) -> dict[
         return await _try(watch, continuer, action)
 
 
-async def _try(watch: Watch, continuer: Continuer, action: Action) -> dict[str, Any]:
+async def _try(watch: RunWatcher, continuer: Continuer, action: Action) -> dict[str, Any]:
     async with watch.opened() as opened:
         # The watch may lag, and leaves out reports that no scheduler has seen yet.
         state = await opened.state()
         if not isinstance(action, Continue):
             order = _order(action, state, opened.attended)
-            if isinstance(action, Retry) and (question := _about_refusals(action, order, state)):
+            if isinstance(action, RetryAction) and (
+                question := _about_refusals(action, order, state)
+            ):
                 return question
-            said = await steering.give(opened, state, order._replace(needs_a_crew=False))
-            if order.needs_a_crew and not steering.resumes_itself(opened, state):
+            said = await steering.give(opened, state, order._replace(needs_roles=False))
+            if order.needs_roles and not steering.resumes_itself(opened, state):
                 way = await continuer.find(watch, await opened.state(), opened.attended)
                 said += _what_next(way)
             return {"said": said}
@@ -108,11 +110,13 @@ async def _continue(action: Continue, state: State, way: Continuation | None) ->
     return await way.start()
 
 
-def _about_refusals(action: Retry, order: steering.Order, state: State) -> dict[str, Any] | None:
+def _about_refusals(
+    action: RetryAction, order: steering.Order, state: State
+) -> dict[str, Any] | None:
     if action.refused is None:
         return None
     reopened = (task for e in order.events if isinstance(e, RetryRequested) for task in e.tasks)
-    refused = [task for task in reopened if _was_refused(state.board.cards[task])]
+    refused = [task for task in reopened if _was_refused(state.tasks.rows[task])]
     if set(refused) <= set(action.refused):
         return None
     what = f"{count(len(refused), 'task')} that {'was' if len(refused) == 1 else 'were'}"
@@ -120,22 +124,22 @@ def _about_refusals(action: Retry, order: steering.Order, state: State) -> dict[
     return {"said": said, "refused": refused}
 
 
-def _was_refused(card: Card) -> bool:
+def _was_refused(row: TaskRow) -> bool:
     """As a change, or with its plan."""
-    end = card.phase
+    end = row.phase
     assert isinstance(end, Ended)
     return end.cause == "denied" or (end.reason or "").startswith("the plan was not approved")
 
 
 def _order(
-    action: Pause | Cancel | Retry | Approve | Answer, state: State, attended: bool
+    action: Pause | Cancel | RetryAction | Approve | Answer, state: State, attended: bool
 ) -> steering.Order:
     match action:
         case Pause():
             return steering.pause(state, attended)
         case Cancel():
             return steering.cancel(state)
-        case Retry():
+        case RetryAction():
             return steering.retry(state, action.tasks, action.cause)
         case Approve(stamps, deny, reason):
             steering.require_current(state, stamps)

@@ -7,14 +7,14 @@ from typing import Any
 from common.base.text import clip, one_line
 from common.base.threads import blocking
 from common.domain.protocol.jobs import Job, JudgeJob, WorkJob
-from common.domain.state.job_table import Posting
+from common.domain.state.job_table import JobRow
 from common.domain.state.phases import UNFINISHED
 from common.domain.state.state import State
 from common.domain.state.task_table import PLAN
 from common.test_runners.evidence import evidence, failing_in
-from nightcrew.runs.lookup import Opened, find_task
+from nightcrew.runs.lookup import OpenRun, find_task
 from nightcrew.server.dashboard import needs
-from nightcrew.server.dashboard.run_watcher import Watch
+from nightcrew.server.dashboard.run_watcher import RunWatcher
 from nightcrew.server.dashboard.stages import stage_of
 from nightcrew.server.dashboard.timeline import ending_of
 from nightcrew.views.text import task_detail
@@ -27,39 +27,39 @@ JOBS_KEPT = 100
 
 def outline(
     state: State, subject: str, attended: bool
-) -> tuple[dict[str, Any], list[Posting | task_detail.Part]]:
+) -> tuple[dict[str, Any], list[JobRow | task_detail.DetailPart]]:
     """What the fold knows of a subject, and its jobs. Raises if there is no such subject."""
-    items: list[Posting | task_detail.Part]
+    items: list[JobRow | task_detail.DetailPart]
     job = subject.removeprefix("job ")
     page: dict[str, Any] = {"run": state.mission.name, "id": subject, "facts": {}}
     if subject == PLAN:
         page["title"], items = "The plan", [*task_detail.planning(state)]
-    elif job in state.docket.all and subject not in state.board.cards:
-        items = [state.docket.all[job]]
-        page["title"] = one_line(doing(state, state.docket.all[job].job))
+    elif job in state.jobs.all and subject not in state.tasks.rows:
+        items = [state.jobs.all[job]]
+        page["title"] = one_line(doing(state, state.jobs.all[job].job))
     else:
-        card = find_task(state, subject)
-        subject, items = card.id, list(task_detail.history(state, card))
+        row = find_task(state, subject)
+        subject, items = row.id, list(task_detail.history(state, row))
         page |= {
-            "id": card.id,
-            "title": one_line(card.task.title, 1000),
-            "state": card.label,
-            "stage": stage_of(state, card, attended),
-            "facts": {k: clip(v, PART_BYTES) for k, v in task_detail.facts(state, card).items()},
-            "retriable": card.label in UNFINISHED and card.label != "blocked",
+            "id": row.id,
+            "title": one_line(row.task.title, 1000),
+            "state": row.label,
+            "stage": stage_of(state, row, attended),
+            "facts": {k: clip(v, PART_BYTES) for k, v in task_detail.facts(state, row).items()},
+            "retriable": row.label in UNFINISHED and row.label != "blocked",
         }
     return page | {"wait": needs.wait(state, subject) if subject in state.waits else None}, items
 
 
 async def chapters(
-    watch: Watch, state: State, items: list[Posting | task_detail.Part]
+    watch: RunWatcher, state: State, items: list[JobRow | task_detail.DetailPart]
 ) -> list[dict[str, Any]]:
     """The store is opened at most once, and only for jobs that may have changed."""
     found, kept = [], watch.kept
     async with AsyncExitStack() as stack:
-        opened: Opened | None = None
+        opened: OpenRun | None = None
         for item in items:
-            if isinstance(item, task_detail.Part):
+            if isinstance(item, task_detail.DetailPart):
                 title = task_detail.AFTER_THE_JUDGE
                 found.append({"title": title, "ending": "bad", "parts": [_part(item)]})
                 continue
@@ -95,22 +95,24 @@ def _title(state: State, job: Job) -> str:
             return one_line(doing(state, job))
 
 
-def _show_command(opened: Opened, state: State, job: str) -> str:
+def _show_command(opened: OpenRun, state: State, job: str) -> str:
     """It works from any folder."""
     log = opened.log
     run = [state.mission.name] if opened.folder else [log.run, "--nats", log.bus.address]
     return shlex.join(["nightcrew", "show", job, "--run", *run])
 
 
-def _fitted(parts: list[task_detail.Part], command: str) -> list[dict[str, Any]]:
+def _fitted(parts: list[task_detail.DetailPart], command: str) -> list[dict[str, Any]]:
     if (excess := len(parts) - PARTS_PER_JOB) > 0:
-        gap = task_detail.Part("note", f"{excess:,} steps are left out. `{command}` has them.")
+        gap = task_detail.DetailPart(
+            "note", f"{excess:,} steps are left out. `{command}` has them."
+        )
         first = PARTS_PER_JOB // 3
         parts = [*parts[:first], gap, *parts[first + excess :]]
     return [_part(_failures_first(part, command)) for part in parts]
 
 
-def _failures_first(part: task_detail.Part, command: str) -> task_detail.Part:
+def _failures_first(part: task_detail.DetailPart, command: str) -> task_detail.DetailPart:
     if part.kind != "command" or not part.body or len(part.body.encode()) <= PART_BYTES:
         return part
     shown = evidence(part.body)
@@ -118,7 +120,7 @@ def _failures_first(part: task_detail.Part, command: str) -> task_detail.Part:
     return part._replace(body=f"{body}\n[The whole output: {command}]")
 
 
-def _part(part: task_detail.Part) -> dict[str, Any]:
+def _part(part: task_detail.DetailPart) -> dict[str, Any]:
     limit = DIFF_BYTES if part.kind == "diff" else PART_BYTES
     body = part.body and clip(part.body, limit)
     return {

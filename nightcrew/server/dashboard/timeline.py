@@ -31,7 +31,7 @@ class Span:
     ending: Ending = "running"
 
 
-class History:
+class Timeline:
     def __init__(self) -> None:
         self._lanes: defaultdict[j.Queue, list[list[Span]]] = defaultdict(list)
         self._free: defaultdict[j.Queue, list[int]] = defaultdict(list)
@@ -41,7 +41,7 @@ class History:
         self.last_active, self.rested = 0.0, False
 
     def hear(self, state: State, event: e.Event, at: float) -> None:
-        now, running = state.elapsed, state.docket.running
+        now, running = state.elapsed, state.jobs.running
         self.last_active = max(self.last_active, at)
         self.rested = not state.going or (self.rested and not isinstance(event, e.Resumed))
         if isinstance(event, e.JobClaimed):

@@ -5,7 +5,7 @@ from typing import Any
 from common.base.text import dollars, duration, one_line
 from common.domain.state.phases import Ended
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 from nightcrew.server.dashboard.stages import stage_counts, stage_of
 
 PAGE = 25
@@ -13,8 +13,8 @@ PAGE = 25
 TITLE_LENGTH = 600
 
 
-def title_of(card: Card) -> str:
-    return one_line(card.task.title, TITLE_LENGTH)
+def title_of(row: TaskRow) -> str:
+    return one_line(row.task.title, TITLE_LENGTH)
 
 
 def page(
@@ -23,17 +23,17 @@ def page(
     """The tasks in a state or a stage, if given, whose id, title, paths or cause hold `words`."""
     words = words.casefold().strip()
 
-    def fits(card: Card) -> bool:
-        if (label and card.label != label) or (stage and stage_of(state, card, attended) != stage):
+    def fits(row: TaskRow) -> bool:
+        if (label and row.label != label) or (stage and stage_of(state, row, attended) != stage):
             return False
-        return not words or words in _searched(card).casefold()
+        return not words or words in _searched(row).casefold()
 
-    found: list[Card] = []
-    todo = [card for card in reversed(state.board.cards.values()) if card.parent is None]
+    found: list[TaskRow] = []
+    todo = [row for row in reversed(state.tasks.rows.values()) if row.parent is None]
     while todo:
-        if fits(card := todo.pop()):
-            found.append(card)
-        todo += reversed(card.parts)
+        if fits(row := todo.pop()):
+            found.append(row)
+        todo += reversed(row.parts)
     pages = max(1, -(-len(found) // PAGE))
     number = min(max(number, 1), pages)
     return {
@@ -45,22 +45,20 @@ def page(
     }
 
 
-def _searched(card: Card) -> str:
-    cause = isinstance(card.phase, Ended) and card.phase.cause
-    return "\n".join(
-        (card.id, card.task.title, *card.task.paths, f"cause:{cause}" if cause else "")
-    )
+def _searched(row: TaskRow) -> str:
+    cause = isinstance(row.phase, Ended) and row.phase.cause
+    return "\n".join((row.id, row.task.title, *row.task.paths, f"cause:{cause}" if cause else ""))
 
 
-def _row(state: State, card: Card, attended: bool) -> dict[str, Any]:
-    usd = state.spent_on(card).usd
+def _row(state: State, row: TaskRow, attended: bool) -> dict[str, Any]:
+    usd = state.spent_on(row).usd
     return {
-        "id": card.id,
-        "title": title_of(card),
-        "depth": len(card.lineage()) - 1,
-        "state": card.label,
-        "stage": stage_of(state, card, attended),
-        "attempts": card.attempts,
-        "time": duration(card.seconds) if card.seconds else "",
+        "id": row.id,
+        "title": title_of(row),
+        "depth": len(row.lineage()) - 1,
+        "state": row.label,
+        "stage": stage_of(state, row, attended),
+        "attempts": row.attempts,
+        "time": duration(row.seconds) if row.seconds else "",
         "cost": dollars(usd) if usd else "",
     }

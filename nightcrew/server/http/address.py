@@ -27,7 +27,7 @@ _MAKE_ONE = "`openssl rand -hex 32` makes one."
 
 
 @dataclass(frozen=True, slots=True)
-class Access:
+class DashboardAccess:
     token: str = field(repr=False)
     # A token of the operator's own is never printed.
     generated: bool
@@ -39,7 +39,7 @@ class Access:
         return f"http://{host}:{port}{path}" + (f"?token={self.token}" if self.generated else "")
 
 
-def access_for(host: str, allowed: Iterable[str] = ()) -> Access:
+def access_for(host: str, allowed: Iterable[str] = ()) -> DashboardAccess:
     token, names = os.environ.get(TOKEN_VARIABLE), []
     if token and not _TOKEN.fullmatch(token):
         raise NightcrewError(
@@ -65,7 +65,7 @@ def access_for(host: str, allowed: Iterable[str] = ()) -> Access:
             "with --allow-host NAME."
         )
     hosts = (*names, "localhost", LOOPBACK, "::1")
-    return Access(token or secrets.token_urlsafe(32), not token, hosts)
+    return DashboardAccess(token or secrets.token_urlsafe(32), not token, hosts)
 
 
 def name_in(authority: str) -> str | None:

@@ -11,7 +11,7 @@ from starlette.routing import BaseRoute, Match, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nightcrew.server.dashboard import assets
-from nightcrew.server.http.address import Access, ip_address, name_in
+from nightcrew.server.http.address import DashboardAccess, ip_address, name_in
 
 SIGN_IN = "/api/session"
 COOKIE_SECONDS = 30 * 24 * 3600
@@ -35,7 +35,7 @@ class OpenRoute(Route):
 
 class Guard:
     def __init__(
-        self, app: ASGIApp, routes: Sequence[BaseRoute], access: Access, port: int
+        self, app: ASGIApp, routes: Sequence[BaseRoute], access: DashboardAccess, port: int
     ) -> None:
         self._app, self._access = app, access
         self._open = [route for route in routes if isinstance(route, OpenRoute)]

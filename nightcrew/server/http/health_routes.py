@@ -6,12 +6,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from nightcrew.host import endpoints
-from nightcrew.host.health import Vitals
+from nightcrew.host.health import Health
 from nightcrew.server.http.guard import OpenRoute
 
 
-def routes(vitals: Vitals) -> list[OpenRoute]:
-    return [open_route(path, page) for path, page in endpoints.of(vitals).items()]
+def routes(health: Health) -> list[OpenRoute]:
+    return [open_route(path, page) for path, page in endpoints.of(health).items()]
 
 
 def open_route(path: str, page: Callable[[], Awaitable[endpoints.Response]]) -> OpenRoute:

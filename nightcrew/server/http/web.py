@@ -9,7 +9,7 @@ import uvicorn
 from starlette.applications import Starlette
 from starlette.routing import BaseRoute
 
-from nightcrew.server.http.address import Access
+from nightcrew.server.http.address import DashboardAccess
 from nightcrew.server.http.guard import Guard
 
 GRACE_SECONDS = 3
@@ -22,7 +22,9 @@ class _Server(uvicorn.Server):
         yield
 
 
-async def serve_http(routes: Sequence[BaseRoute], access: Access, listener: socket.socket) -> None:
+async def serve_http(
+    routes: Sequence[BaseRoute], access: DashboardAccess, listener: socket.socket
+) -> None:
     """Until cancelled. Requests that are under way then get a moment to finish."""
     app = Guard(Starlette(routes=routes), routes, access, listener.getsockname()[1])
     config = uvicorn.Config(

@@ -1,1 +1,1 @@
-"""Starts missions on a schedule or an event. `book` and `decide` are the pure core."""
+"""Starts missions on a schedule or an event. `schedules` and `decide` are the pure core."""

@@ -12,15 +12,15 @@ from nightcrew.project.project import remote_of, repository_of
 from nightcrew.runs.schedules import times
 from nightcrew.runs.schedules.schedule_state import Settled
 from nightcrew.server.schedule import decide
-from nightcrew.server.schedule.schedule_handle import Desk
+from nightcrew.server.schedule.schedule_handle import ScheduleHandle
 
 
-class Lookout:
-    def __init__(self, desk: Desk) -> None:
-        self._desk, self._polled = desk, -float("inf")
+class BranchPoller:
+    def __init__(self, handle: ScheduleHandle) -> None:
+        self._handle, self._polled = handle, -float("inf")
 
     async def poll(self) -> None:
-        desk, spec = self._desk, self._desk.served.spec
+        handle, spec = self._handle, self._handle.served.spec
         if not (branch := spec.branch) or time.monotonic() - self._polled < seconds(spec.poll):
             return
         self._polled = time.monotonic()
@@ -29,15 +29,15 @@ class Lookout:
         except (NightcrewError, OSError) as error:
             # One a day, however often it looks.
             key, why = f"branch-{times.stamp(time.time())[:8]}", one_line(str(error), 600)
-            line = Settled(desk.name, key, time.time(), "could_not_look", why)
-            await desk.write(lambda: None if key in desk.page.windows else line)
+            line = Settled(handle.name, key, time.time(), "could_not_look", why)
+            await handle.write(lambda: None if key in handle.page.windows else line)
         else:
-            await desk.write(
-                lambda: decide.on_commit(desk.page, desk.name, branch, commit, time.time())
+            await handle.write(
+                lambda: decide.on_commit(handle.page, handle.name, branch, commit, time.time())
             )
 
     async def _tip(self, branch: str) -> str:
-        file, mission = self._desk.served.file, self._desk.served.mission
+        file, mission = self._handle.served.file, self._handle.served.mission
         if url := remote_of(file, mission):
             commit = await Remote(home(), url).branch(branch)
         else:

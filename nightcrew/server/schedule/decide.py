@@ -1,4 +1,4 @@
-"""What a server writes in the book next. Overlap, downtime and duplicates are all decided here."""
+"""What a server writes in the schedule log next. Overlap, downtime and duplicates are all decided here."""
 
 from itertools import takewhile
 
@@ -8,17 +8,17 @@ from nightcrew.runs.schedules import allowance, times
 from nightcrew.runs.schedules.schedule_state import (
     WELL,
     Armed,
-    Book,
     Claimed,
-    Event,
     Line,
+    MissionWindows,
     Money,
-    Opened,
     Outcome,
-    Page,
     Retired,
+    ScheduleState,
     Settled,
+    TriggerEvent,
     Window,
+    WindowOpened,
 )
 
 ONCE = "once"
@@ -27,19 +27,31 @@ KEPT_WELL, KEPT_RESUMABLE, KEPT_BODY_BYTES = 200, 500, 16 << 20
 
 
 def decide(
-    book: Book, mission: Mission, now: float, me: str, dead: str | None, read_at: float = 0.0
+    schedules: ScheduleState,
+    mission: Mission,
+    now: float,
+    me: str,
+    dead: str | None,
+    read_at: float = 0.0,
 ) -> Line | None:
     """Ask again until there is nothing to write.
 
     `dead` is a server that is known to be gone, and `read_at` when this one read the mission.
     """
-    return _next(book, mission, now, me, dead, read_at) or _surplus(book.pages[mission.name])
+    return _next(schedules, mission, now, me, dead, read_at) or _surplus(
+        schedules.pages[mission.name]
+    )
 
 
 def _next(
-    book: Book, mission: Mission, now: float, me: str, dead: str | None, read_at: float
+    schedules: ScheduleState,
+    mission: Mission,
+    now: float,
+    me: str,
+    dead: str | None,
+    read_at: float,
 ) -> Line | None:
-    spec, page = mission.schedule, book.pages[mission.name]
+    spec, page = mission.schedule, schedules.pages[mission.name]
     assert spec
     if line := _by_the_clock(page, mission.name, spec, now, read_at) or _too_late(page, spec, now):
         return line
@@ -48,7 +60,7 @@ def _next(
     if (window := next(iter(page.open.values()), None)) is None:
         return None
     pool = spec.pool or mission.name
-    charges = book.charges(pool, but=book.drawn_for(window))
+    charges = schedules.charges(pool, but=schedules.drawn_for(window))
     match allowance.reserve(charges, mission, spec, window.spent, now):
         case Money() as reserved:
             return Claimed(mission.name, window.key, now, me, pool, reserved)
@@ -58,17 +70,17 @@ def _next(
             return None
 
 
-def on_commit(page: Page, name: str, branch: str, commit: str, now: float) -> Line | None:
+def on_commit(page: MissionWindows, name: str, branch: str, commit: str, now: float) -> Line | None:
     """The branch is at `commit`. Moves during a run come to one window, once that has ended."""
     trigger, key = f"branch {branch}", commit[:12]
     if trigger not in page.armed:
         return Armed(name, trigger, now, commit)
     if page.open or page.knows(key) or commit == page.armed[trigger].commit:
         return None
-    return Opened(name, key, now, event=Event(commit, commit))
+    return WindowOpened(name, key, now, event=TriggerEvent(commit, commit))
 
 
-def due(page: Page, spec: ScheduleSpec, now: float) -> float | None:
+def due(page: MissionWindows, spec: ScheduleSpec, now: float) -> float | None:
     """The end of the oldest window of the clock's that has not started, which may lie ahead."""
     ends = [window.end for window in _waiting_by_the_clock(page)]
     armed = page.armed.get(_trigger(spec))
@@ -78,7 +90,7 @@ def due(page: Page, spec: ScheduleSpec, now: float) -> float | None:
     return min((end for end in ends if end is not None), default=None)
 
 
-def _surplus(page: Page) -> Retired | None:
+def _surplus(page: MissionWindows) -> Retired | None:
     """There are two quotas, so that no number of quiet windows pushes out one that needs a look."""
     settled = [(w.settled, _weight(w)) for w in page.windows.values() if w.settled]
     well = [line for line, _ in settled if line.outcome in WELL]
@@ -98,7 +110,7 @@ def _weight(window: Window) -> int:
     return len(window.event.body) if window.event else 0
 
 
-def _appointment(page: Page, spec: ScheduleSpec) -> float | None:
+def _appointment(page: MissionWindows, spec: ScheduleSpec) -> float | None:
     """The time that `once` names, unless it has had its window."""
     at = times.appointed(spec)
     return None if at is None or at <= page.retired_end or page.knows(times.stamp(at)) else at
@@ -109,12 +121,12 @@ def _trigger(spec: ScheduleSpec) -> str:
 
 
 def _by_the_clock(
-    page: Page, name: str, spec: ScheduleSpec, now: float, read_at: float
+    page: MissionWindows, name: str, spec: ScheduleSpec, now: float, read_at: float
 ) -> Line | None:
     if spec.once is True and not page.knows(ONCE):
-        return Opened(name, ONCE, now)
+        return WindowOpened(name, ONCE, now)
     if (at := _appointment(page, spec)) is not None and at <= now:
-        return Opened(name, times.stamp(at), now, at)
+        return WindowOpened(name, times.stamp(at), now, at)
     if not spec.cron:
         return None
     armed = page.armed.get(_trigger(spec))
@@ -127,14 +139,14 @@ def _by_the_clock(
         case []:
             return None
         case [end]:
-            return Opened(name, times.stamp(end), now, end)
+            return WindowOpened(name, times.stamp(end), now, end)
         case ends:
             first, last = times.stamp(ends[0]), times.stamp(ends[-2])
             which = f"these {len(ends) - 1} windows, from {first} on" if first != last else "it"
             return Settled(name, last, now, "missed", f"Nothing served {which}.", end=ends[-2])
 
 
-def _too_late(page: Page, spec: ScheduleSpec, now: float) -> Line | None:
+def _too_late(page: MissionWindows, spec: ScheduleSpec, now: float) -> Line | None:
     for window in _waiting_by_the_clock(page):
         assert window.end is not None
         outcome: Outcome
@@ -149,6 +161,6 @@ def _too_late(page: Page, spec: ScheduleSpec, now: float) -> Line | None:
     return None
 
 
-def _waiting_by_the_clock(page: Page) -> list[Window]:
+def _waiting_by_the_clock(page: MissionWindows) -> list[Window]:
     """One that a person has asked for is never too late."""
     return [w for w in page.open.values() if w.end is not None and not (w.holder or w.reopened)]

@@ -1,4 +1,4 @@
-"""The metrics of served missions. They are read off the book, so all servers give the same."""
+"""The metrics of served missions. They are read off the schedule log, so all servers give the same."""
 
 import math
 import time
@@ -9,19 +9,19 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from nightcrew.runs.schedules import allowance
-from nightcrew.runs.schedules.schedule_state import WELL, Book, Outcome
+from nightcrew.runs.schedules.schedule_state import WELL, Outcome, ScheduleState
 from nightcrew.server.schedule import decide
 from nightcrew.server.schedule.served import Served
 from nightcrew.views.metrics.families import counter, gauge
 
 
 class ScheduleMetrics(Collector):
-    def __init__(self, book: Book, missions: Sequence[Served]) -> None:
-        self._book, self._missions = book, missions
+    def __init__(self, schedules: ScheduleState, missions: Sequence[Served]) -> None:
+        self._schedules, self._missions = schedules, missions
 
     def collect(self) -> Iterator[Metric]:
         now, label = time.time(), ["mission"]
-        pages = [(served, self._book.pages[served.name]) for served in self._missions]
+        pages = [(served, self._schedules.pages[served.name]) for served in self._missions]
         yield gauge(
             "schedule_due_timestamp_seconds",
             "When the oldest window that has not started was or will be due.",
@@ -66,7 +66,7 @@ class ScheduleMetrics(Collector):
         )
 
     def _shares(self, served: Served, now: float) -> Iterator[tuple[list[str], float]]:
-        charges = self._book.charges(served.spec.pool or served.name)
+        charges = self._schedules.charges(served.spec.pool or served.name)
         for span, limit in served.spec.spans().items():
             used = allowance.used(charges, span, served.spec, now)
             yield [served.name, span], used / limit if limit else 1.0

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from common.domain.mission.mission import Channel
 from nightcrew.delivery.notify.outbox import Outbox
 from nightcrew.host.folder import slug
-from nightcrew.host.schedule_store import Venue
+from nightcrew.host.schedule_store import ScheduleStore
 
 MONTHS_LISTED = 12
 
@@ -19,12 +19,14 @@ def month_of(moment: float) -> int:
     return day.year * 12 + day.month - 1
 
 
-def outbox_at(venue: Venue, mission: str, month: int, routes: Sequence[Channel] = ()) -> Outbox:
+def outbox_at(
+    store: ScheduleStore, mission: str, month: int, routes: Sequence[Channel] = ()
+) -> Outbox:
     name = f"outbox-{slug(mission)}-{month // 12}{month % 12 + 1:02}"
-    return Outbox(venue.journal(name), routes)
+    return Outbox(store.journal(name), routes)
 
 
-def recent_outboxes(venue: Venue, mission: str, now: float) -> list[Outbox]:
+def recent_outboxes(store: ScheduleStore, mission: str, now: float) -> list[Outbox]:
     """Oldest first."""
     ago = reversed(range(MONTHS_LISTED))
-    return [outbox_at(venue, mission, month_of(now) - months) for months in ago]
+    return [outbox_at(store, mission, month_of(now) - months) for months in ago]

@@ -11,18 +11,18 @@ from nightcrew.project.project import Project
 
 async def finds_work(project: Project, command: str) -> bool:
     """Raises if it could not look."""
-    charter, source = project.charter, project.charter.source
+    run_spec, source = project.run_spec, project.run_spec.source
     box = sandbox.choose(
-        charter.mission.sandbox, screen.say, models=False, secrets=access.secret_files()
+        run_spec.mission.sandbox, screen.say, models=False, secrets=access.secret_files()
     )
-    with rehearsal(project, "precheck") as (_, workspace):
+    with rehearsal(project, "precheck") as (_, pool):
         try:
-            async with workspace.bench(charter, box, source.base, "clean") as bench:
-                ran = await bench.run(command, keep_stdout=True)
+            async with pool.workspace(run_spec, box, source.base, "clean") as workspace:
+                ran = await workspace.run(command, keep_stdout=True)
                 # Many programs exit with 1 when they fail, but not without a word on stderr.
                 if ran.ok or (ran.code == 1 and not ran.timed_out and not ran.output.strip()):
                     return ran.ok
-                rejection = bench.rejection("precheck", "command", command, ran)
+                rejection = workspace.rejection("precheck", "command", command, ran)
         except Refused as error:
             rejection = error.rejection
     raise NightcrewError(f"{rejection.reason}\n{rejection.output}".rstrip())

@@ -1,4 +1,4 @@
-"""Serves one mission: takes its windows through the book, with its other duties beside that."""
+"""Serves one mission: takes its windows through the schedule log, with its other duties beside that."""
 
 import asyncio
 import time
@@ -9,12 +9,12 @@ from common.base.text import clip
 from nightcrew.delivery.notify.notices import BODY_BYTES
 from nightcrew.host import screen
 from nightcrew.runs.schedules.account import release_abandoned
-from nightcrew.runs.schedules.schedule_log import Clerk
+from nightcrew.runs.schedules.schedule_log import ScheduleLog
 from nightcrew.runs.schedules.schedule_state import WELL, Settled
-from nightcrew.server.schedule.branch_poller import Lookout
+from nightcrew.server.schedule.branch_poller import BranchPoller
 from nightcrew.server.schedule.decide import decide
-from nightcrew.server.schedule.schedule_handle import Desk
-from nightcrew.server.schedule.schedule_notifier import Announcer
+from nightcrew.server.schedule.schedule_handle import ScheduleHandle
+from nightcrew.server.schedule.schedule_notifier import ScheduleNotifier
 from nightcrew.server.schedule.served import Served
 from nightcrew.server.schedule.window_process import delegate
 
@@ -22,18 +22,18 @@ LOOK_SECONDS = 0.25
 RECOVER_SECONDS = 5.0
 
 
-class Keeper:
-    def __init__(self, served: Served, clerk: Clerk, nats: str | None) -> None:
-        self._desk, self._nats = Desk(served, clerk), nats
-        self._announcer = Announcer(self._desk)
+class ScheduleLoop:
+    def __init__(self, served: Served, schedule_log: ScheduleLog, nats: str | None) -> None:
+        self._handle, self._nats = ScheduleHandle(served, schedule_log), nats
+        self._notifier = ScheduleNotifier(self._handle)
 
     async def keep(self) -> None:
         """Never returns. Each duty has its own task, so a slow one delays no window."""
-        announcer = self._announcer
+        notifier = self._notifier
         async with asyncio.TaskGroup() as group:
             for duty in (
-                *(self._turn, self._take_over, self._work, Lookout(self._desk).poll),
-                *(announcer.post, announcer.sign_off, announcer.mind_file),
+                *(self._turn, self._take_over, self._work, BranchPoller(self._handle).poll),
+                *(notifier.post, notifier.sign_off, notifier.mind_file),
             ):
                 group.create_task(self._repeat(duty))
 
@@ -42,38 +42,43 @@ class Keeper:
             try:
                 await duty()
             except (NightcrewError, OSError) as error:
-                screen.warn(f"{self._desk.name}: {error}")
+                screen.warn(f"{self._handle.name}: {error}")
                 await asyncio.sleep(RECOVER_SECONDS)
             await asyncio.sleep(LOOK_SECONDS)
 
     async def _turn(self, dead: str | None = None) -> None:
-        desk, served = self._desk, self._desk.served
+        handle, served = self._handle, self._handle.served
         served.refresh()
-        while await desk.write(
+        while await handle.write(
             lambda: decide(
-                desk.clerk.book, served.mission, time.time(), desk.me, dead, served.read_at
+                handle.schedule_log.schedules,
+                served.mission,
+                time.time(),
+                handle.me,
+                dead,
+                served.read_at,
             )
         ):
             pass
 
     async def _take_over(self) -> None:
-        desk = self._desk
-        holder = (running := desk.page.running) and running.holder
-        if holder and holder != desk.me and not await desk.clerk.venue.is_alive(holder):
+        handle = self._handle
+        holder = (running := handle.page.running) and running.holder
+        if holder and holder != handle.me and not await handle.schedule_log.store.is_alive(holder):
             await self._turn(dead=holder)
-        await release_abandoned(desk.clerk, desk.served.spec.pool or desk.name)
+        await release_abandoned(handle.schedule_log, handle.served.spec.pool or handle.name)
 
     async def _work(self) -> None:
-        desk = self._desk
-        if (window := desk.page.running) is None or window.holder != desk.me:
+        handle = self._handle
+        if (window := handle.page.running) is None or window.holder != handle.me:
             return
-        if (result := await delegate(desk, window, self._nats)) is None:
+        if (result := await delegate(handle, window, self._nats)) is None:
             return
         if result.outcome in WELL and result.heard:
-            await self._announcer.beat(window, result.outcome)
+            await self._notifier.beat(window, result.outcome)
         detail = clip(result.detail, BODY_BYTES)
         line = Settled(
-            *(desk.name, window.key, time.time(), result.outcome, detail, result.spent),
+            *(handle.name, window.key, time.time(), result.outcome, detail, result.spent),
             fingerprint=result.fingerprint,
         )
-        await desk.write(lambda: line if window.holder == desk.me else None)
+        await handle.write(lambda: line if window.holder == handle.me else None)

@@ -7,13 +7,13 @@ from typing import Any
 
 from common.base.errors import NightcrewError
 from nightcrew.host import screen
-from nightcrew.host.schedule_store import open_venue
-from nightcrew.runs.schedules.schedule_log import Clerk
+from nightcrew.host.schedule_store import open_store
+from nightcrew.runs.schedules.schedule_log import ScheduleLog
 from nightcrew.server.http.guard import OpenRoute
 from nightcrew.server.http.health_routes import open_route
 from nightcrew.server.schedule import webhook
 from nightcrew.server.schedule.metrics import ScheduleMetrics
-from nightcrew.server.schedule.schedule_loop import Keeper
+from nightcrew.server.schedule.schedule_loop import ScheduleLoop
 from nightcrew.server.schedule.served import Served
 from nightcrew.views.metrics import exposition
 
@@ -31,12 +31,12 @@ async def scheduling(
                 "their windows. Rename one, or give it once."
             )
         missions[served.name] = served
-    async with open_venue(nats) as venue:
-        clerk = await Clerk.at(venue)
-        page = exposition.route(ScheduleMetrics(clerk.book, list(missions.values())))
-        routes = [open_route("/metrics", page), webhook.route(missions, clerk)]
-        keepers = [Keeper(served, clerk, nats).keep() for served in missions.values()]
-        yield routes, keepers, {name: served.file for name, served in missions.items()}
+    async with open_store(nats) as store:
+        schedule_log = await ScheduleLog.at(store)
+        page = exposition.route(ScheduleMetrics(schedule_log.schedules, list(missions.values())))
+        routes = [open_route("/metrics", page), webhook.route(missions, schedule_log)]
+        loops = [ScheduleLoop(served, schedule_log, nats).keep() for served in missions.values()]
+        yield routes, loops, {name: served.file for name, served in missions.items()}
 
 
 def _mission_files(given: Sequence[Path]) -> Iterator[Path]:

@@ -7,12 +7,12 @@ import hmac
 from collections.abc import Mapping
 
 from common.base.text import one_line
-from nightcrew.runs.schedules.schedule_state import Event
+from nightcrew.runs.schedules.schedule_state import TriggerEvent
 
 TOLERANCE_SECONDS = 300
 
 
-def verify(headers: Mapping[str, str], body: bytes, secret: str, now: float) -> Event | None:
+def verify(headers: Mapping[str, str], body: bytes, secret: str, now: float) -> TriggerEvent | None:
     """The names in `headers` are in lower case."""
     digest = hashlib.sha256(body).hexdigest()
     key = secret.encode(errors="surrogateescape")
@@ -22,19 +22,21 @@ def verify(headers: Mapping[str, str], body: bytes, secret: str, now: float) -> 
         expected = f"v1,{base64.b64encode(signed).decode()}"
         timely = sent.isdecimal() and len(sent) < 15 and abs(now - int(sent)) <= TOLERANCE_SECONDS
         if name and timely and any(_same(one, expected.encode()) for one in signatures.split()):
-            return Event(_label(name), body=body)
+            return TriggerEvent(_label(name), body=body)
     if signature := headers.get("x-hub-signature-256"):
         expected = f"sha256={hmac.digest(key, body, 'sha256').hex()}"
         if _same(signature, expected.encode()):
-            return Event(_label(headers.get("x-github-delivery") or digest), None, body, digest)
+            return TriggerEvent(
+                _label(headers.get("x-github-delivery") or digest), None, body, digest
+            )
     if (token := headers.get("x-gitlab-token")) and _same(token, key):
         # Only the first stays the same when GitLab tries again.
         name = headers.get("idempotency-key") or headers.get("x-gitlab-event-uuid") or digest
-        return Event(_label(name), body=body)
+        return TriggerEvent(_label(name), body=body)
     return None
 
 
-def window_key(event: Event) -> str:
+def window_key(event: TriggerEvent) -> str:
     """It becomes part of a branch's name and of paths, so no sender gets to spell it."""
     return f"event-{hashlib.sha256(event.id.encode()).hexdigest()[:12]}"
 

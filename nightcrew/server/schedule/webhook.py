@@ -1,4 +1,4 @@
-"""`POST /hooks/NAME`. An event is answered once it is in the book, and runs in its turn."""
+"""`POST /hooks/NAME`. An event is answered once it is in the schedule log, and runs in its turn."""
 
 import asyncio
 import time
@@ -9,8 +9,8 @@ from starlette.responses import JSONResponse, Response
 
 from common.base.errors import NightcrewError
 from nightcrew.host import screen
-from nightcrew.runs.schedules.schedule_log import Clerk
-from nightcrew.runs.schedules.schedule_state import Event, Opened
+from nightcrew.runs.schedules.schedule_log import ScheduleLog
+from nightcrew.runs.schedules.schedule_state import TriggerEvent, WindowOpened
 from nightcrew.server.http.guard import OpenRoute, refusal
 from nightcrew.server.schedule import signatures
 from nightcrew.server.schedule.served import Served, webhook_secret
@@ -22,18 +22,20 @@ MOST_WAITING = 100
 ANSWER_SECONDS = 8.0
 
 
-def route(missions: Mapping[str, Served], clerk: Clerk) -> OpenRoute:
+def route(missions: Mapping[str, Served], schedule_log: ScheduleLog) -> OpenRoute:
     async def receive(request: Request) -> Response:
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
-                return await _receive(request, missions.get(request.path_params["name"]), clerk)
+                return await _receive(
+                    request, missions.get(request.path_params["name"]), schedule_log
+                )
         except (TimeoutError, ClientDisconnect, NightcrewError, OSError):
             return refusal(503, "The event may not have been stored. Send it again.")
 
     return OpenRoute("/hooks/{name}", receive, methods=["POST"])
 
 
-async def _receive(request: Request, served: Served | None, clerk: Clerk) -> Response:
+async def _receive(request: Request, served: Served | None, schedule_log: ScheduleLog) -> Response:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
@@ -48,17 +50,19 @@ async def _receive(request: Request, served: Served | None, clerk: Clerk) -> Res
         return refusal(403, "The signature is missing, wrong or old, or no mission has this hook.")
     if request.headers.get("x-github-event") == "ping":
         return JSONResponse({"status": "pong"})
-    return await _open(served.name, event, clerk)
+    return await _open(served.name, event, schedule_log)
 
 
-async def _open(name: str, event: Event, clerk: Clerk) -> Response:
-    page, key = clerk.book.pages[name], signatures.window_key(event)
+async def _open(name: str, event: TriggerEvent, schedule_log: ScheduleLog) -> Response:
+    page, key = schedule_log.schedules.pages[name], signatures.window_key(event)
 
     def is_known() -> bool:
         return page.knows(key, event)
 
-    line = Opened(name, key, time.time(), event=event)
-    if await clerk.write(lambda: None if is_known() or len(page.open) >= MOST_WAITING else line):
+    line = WindowOpened(name, key, time.time(), event=event)
+    if await schedule_log.write(
+        lambda: None if is_known() or len(page.open) >= MOST_WAITING else line
+    ):
         screen.say(f"{name}: window {key} opens, for the event {event.id}.")
         return JSONResponse({"status": "accepted", "run": page.windows[key].run}, 202)
     if is_known():

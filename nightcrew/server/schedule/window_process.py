@@ -12,21 +12,21 @@ from nightcrew.host import own_command, screen
 from nightcrew.host.child import Child, how
 from nightcrew.host.folder import slug
 from nightcrew.runs.schedules.schedule_state import Window
-from nightcrew.server.schedule.schedule_handle import Desk
-from nightcrew.server.schedule.window_request import Order, Result
+from nightcrew.server.schedule.schedule_handle import ScheduleHandle
+from nightcrew.server.schedule.window_request import WindowRequest, WindowResult
 
 LOOK_SECONDS = 0.05
 STOP_SECONDS = 20.0
 STARTS = 3
 
 
-async def delegate(desk: Desk, window: Window, nats: str | None) -> Result | None:
+async def delegate(handle: ScheduleHandle, window: Window, nats: str | None) -> WindowResult | None:
     """None if another server has taken the window, having found this one silent."""
     (folder := home() / "schedules/logs").mkdir(parents=True, exist_ok=True)
-    path = folder / f"{slug(window.run)}.{desk.me}.order"
+    path = folder / f"{slug(window.run)}.{handle.me}.order"
     answer = path.with_suffix(".result")
-    order = Order(
-        *(bytes(desk.served.file), os.getcwdb(), desk.name, window.run),
+    order = WindowRequest(
+        *(bytes(handle.served.file), os.getcwdb(), handle.name, window.run),
         *(window.ceiling, window.event, window.reopened, nats),
         fingerprint=window.fingerprint if window.unedited else "",
     )
@@ -42,16 +42,16 @@ async def delegate(desk: Desk, window: Window, nats: str | None) -> Result | Non
             )
             try:
                 while (code := child.poll()) is None:
-                    if window.holder != desk.me:
+                    if window.holder != handle.me:
                         return None
                     await asyncio.sleep(LOOK_SECONDS)
             finally:
                 await child.stop(STOP_SECONDS)
             if answer.exists():
-                return msgspec.json.decode(answer.read_bytes(), type=Result)
-            screen.say(f"{desk.name}: the process of {window.key} ended ({how(code)}).")
+                return msgspec.json.decode(answer.read_bytes(), type=WindowResult)
+            screen.say(f"{handle.name}: the process of {window.key} ended ({how(code)}).")
         words = known_secrets().mask(child.last_words())
-        return Result("could_not_run", f"Its process died {STARTS} times:\n{words}")
+        return WindowResult("could_not_run", f"Its process died {STARTS} times:\n{words}")
     finally:
         path.unlink(missing_ok=True)
         answer.unlink(missing_ok=True)

@@ -1,17 +1,17 @@
 """What a server and the child process that does one window tell each other."""
 
 from common.base.record import Record
-from nightcrew.runs.schedules.schedule_state import Event, Money, Outcome
+from nightcrew.runs.schedules.schedule_state import Money, Outcome, TriggerEvent
 
 
-class Order(Record, frozen=True):
+class WindowRequest(Record, frozen=True):
     file: bytes
     # The server's own, against which its settings may name paths.
     folder: bytes
     mission: str
     run: str
     ceiling: Money
-    event: Event | None
+    event: TriggerEvent | None
     # A person has asked that a stopped run go on.
     revive: bool
     nats: str | None
@@ -19,7 +19,7 @@ class Order(Record, frozen=True):
     fingerprint: str = ""
 
 
-class Result(Record, frozen=True):
+class WindowResult(Record, frozen=True):
     outcome: Outcome
     detail: str = ""
     spent: Money | None = None

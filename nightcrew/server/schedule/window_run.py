@@ -30,10 +30,10 @@ from nightcrew.runs.lookup import NotStarted, generations, open_folder, stem_of
 from nightcrew.runs.on_a_fleet import PATIENCE_SECONDS, submit_project
 from nightcrew.runs.schedules.allowance import capped, spent_by
 from nightcrew.runs.schedules.schedule_state import Money
-from nightcrew.runs.window_terms import Terms
+from nightcrew.runs.window_terms import WindowTerms
 from nightcrew.server.schedule.precheck import finds_work
 from nightcrew.server.schedule.served import require_schedule
-from nightcrew.server.schedule.window_request import Order, Result
+from nightcrew.server.schedule.window_request import WindowRequest, WindowResult
 from nightcrew.views.text.final_summary import task_counts
 from nightcrew.views.text.summary import summary
 
@@ -42,15 +42,15 @@ NOTHING = Money(0, 0)
 
 async def fire(path: Path) -> None:
     """Leaves a result beside the order, unless the run was interrupted."""
-    order = msgspec.json.decode(path.read_bytes(), type=Order)
+    order = msgspec.json.decode(path.read_bytes(), type=WindowRequest)
     os.chdir(order.folder)
     if not order.nats:
         os.environ[access.PRIVATE] = "1"
-    result: Result | None
+    result: WindowResult | None
     try:
         result = await _attend(order)
     except (NightcrewError, OSError) as error:
-        result = Result("could_not_run", str(error))
+        result = WindowResult("could_not_run", str(error))
         with suppress(NightcrewError, OSError):
             _, state = await _stored(order, mended=False)
             # A fleet goes on with a run that nobody follows.
@@ -62,7 +62,7 @@ async def fire(path: Path) -> None:
         files.replace_with(path.with_suffix(".result"), msgspec.json.encode(result))
 
 
-async def _attend(order: Order) -> Result | None:
+async def _attend(order: WindowRequest) -> WindowResult | None:
     file, fleet = Path(os.fsdecode(order.file)), bool(order.nats)
     written = mission_file.load(file, fleet=fleet)
     spec = require_schedule(file, written, order.mission)
@@ -77,22 +77,22 @@ async def _attend(order: Order) -> Result | None:
         try:
             repository_of(file, written, update=True)
         except NightcrewError as error:
-            return Result("could_not_look", str(error), NOTHING)
+            return WindowResult("could_not_look", str(error), NOTHING)
     project = open_project(file, fleet=fleet, mission=_for_window(written, spec, order))
     # The window's claim has reserved its money.
     project = dataclasses.replace(project, pooled=None)
     if order.event and order.event.body:
         mask = known_secrets((*written.key_variables(), spec.webhook_secret_env or "")).mask
         event = mask(order.event.body.decode(errors="replace"))
-        project = dataclasses.replace(project, charter=replace(project.charter, event=event))
+        project = dataclasses.replace(project, run_spec=replace(project.run_spec, event=event))
     if spec.precheck and not begun:
         try:
             if not await finds_work(project, spec.precheck):
-                return Result("nothing_to_do", "The precheck found nothing.", NOTHING)
+                return WindowResult("nothing_to_do", "The precheck found nothing.", NOTHING)
         except NightcrewError as error:
-            return Result("could_not_look", str(error), NOTHING)
+            return WindowResult("could_not_look", str(error), NOTHING)
 
-    terms = Terms(run, order.revive)
+    terms = WindowTerms(run, order.revive)
     if order.nats:
         await submit_project(project, file, nats=order.nats, wait=True, terms=terms)
     else:
@@ -106,17 +106,17 @@ async def _attend(order: Order) -> Result | None:
         _, stored = await _stored(order, mended=False)
         # A stop that could not be written in the log was not told to anyone either.
         if stored is None or stored.going:
-            return Result("could_not_run", detail, _spent(stored), fingerprint=given)
+            return WindowResult("could_not_run", detail, _spent(stored), fingerprint=given)
     if spec.shadow:
         detail = f"{detail} {_withheld(written, state, fleet)}"
     if terms.unheard:
         detail = f"No channel took “{terms.unheard[-1]}”. {detail}"
-    return Result(
+    return WindowResult(
         facts["status"], detail, _spent(state), heard=not terms.unheard, fingerprint=given
     )
 
 
-def _for_window(mission: Mission, spec: ScheduleSpec, order: Order) -> Mission:
+def _for_window(mission: Mission, spec: ScheduleSpec, order: WindowRequest) -> Mission:
     repo = mission.repo
     if order.event and order.event.commit and repo.base == "HEAD":
         repo = replace(repo, base=order.event.commit)
@@ -140,7 +140,7 @@ def _withheld(mission: Mission, state: State, fleet: bool) -> str:
     return f"In shadow mode. It would have {', '.join(deeds) or 'delivered nothing more'}."
 
 
-async def _stored(order: Order, *, mended: bool = True) -> tuple[str, State | None]:
+async def _stored(order: WindowRequest, *, mended: bool = True) -> tuple[str, State | None]:
     """The run's id and its state, found without the mission file, which may be what is broken.
 
     No host and no path is in the id, so every server means the same run. If the mission may have

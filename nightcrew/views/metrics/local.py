@@ -12,12 +12,12 @@ from nightcrew.host.signals import until_signal
 from nightcrew.views.metrics import exposition
 from nightcrew.views.metrics.processes import ProcessCollector
 from nightcrew.views.metrics.runs import RunCollector
-from nightcrew.views.metrics.scrape_tracker import Audience
+from nightcrew.views.metrics.scrape_tracker import ScrapeTracker
 
 
 class LocalMetrics:
     def __init__(self, folder: RunFolder) -> None:
-        self._folder, self._audience, self._replay = folder, Audience(), Replay()
+        self._folder, self._scrapers, self._replay = folder, ScrapeTracker(), Replay()
 
     def show(self, replay: Replay) -> None:
         """Call this once it has caught up. Half a fold would look like counters that were reset."""
@@ -31,11 +31,11 @@ class LocalMetrics:
             ProcessCollector(partial(meter_files.read, self._folder)),
         )
         routes, fix = {"/metrics": page, "/": page}, "Choose another --metrics-port."
-        async with endpoints.serving("127.0.0.1", port, routes, fix, self._audience.note):
+        async with endpoints.serving("127.0.0.1", port, routes, fix, self._scrapers.note):
             yield
 
     async def await_last_scrape(self) -> None:
-        if (seconds := self._audience.patience()) > 3:
+        if (seconds := self._scrapers.patience()) > 3:
             screen.say(f"Waiting up to {seconds:.0f} s for a last scrape. Ctrl-C skips it.")
         if seconds:
-            await until_signal(self._audience.next_scrape())
+            await until_signal(self._scrapers.next_scrape())

@@ -7,14 +7,14 @@ from typing import get_args
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from common.domain.state.run_metrics import STATUSES, Reading, read
+from common.domain.state.run_metrics import STATUSES, RunMetrics, read
 from common.domain.state.state import State
 from common.domain.state.waiting import Cause
-from common.runtime.telemetry.metrics_cache import Roster
+from common.runtime.telemetry.metrics_cache import MetricsCache
 from nightcrew.views.metrics.families import counter, gauge, histogram
 
 # Each reading, by the values of the labels that tell it from the others.
-Runs = Mapping[tuple[str, ...], Reading]
+Runs = Mapping[tuple[str, ...], RunMetrics]
 
 
 class RunCollector(Collector):
@@ -30,14 +30,14 @@ class RunCollector(Collector):
             yield from _families([], {(): read(state, self._sequence(), time.time())})
 
 
-class RosterCollector(Collector):
+class FleetCollector(Collector):
     """The runs that one planner of a fleet speaks for."""
 
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+    def __init__(self, metrics_cache: MetricsCache) -> None:
+        self._metrics_cache = metrics_cache
 
     def collect(self) -> Iterator[Metric]:
-        return _families(["run"], {(run,): r for run, r in self._roster.readings().items()})
+        return _families(["run"], {(run,): r for run, r in self._metrics_cache.readings().items()})
 
 
 def _families(by: list[str], runs: Runs) -> Iterator[Metric]:

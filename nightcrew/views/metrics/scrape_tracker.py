@@ -13,7 +13,7 @@ LONGEST_FOR_OTHERS = 3.0
 _SCRAPERS_HEADER = b"\r\nx-prometheus-scrape-timeout-seconds:"
 
 
-class Audience:
+class ScrapeTracker:
     def __init__(self) -> None:
         self._visits: dict[bool, deque[float]] = {True: deque(maxlen=5), False: deque(maxlen=5)}
         self._came = {True: asyncio.Event(), False: asyncio.Event()}

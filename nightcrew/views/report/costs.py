@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from common.domain.protocol.jobs import Attempted, WorkJob
-from common.domain.state.job_table import Posting
+from common.domain.state.job_table import JobRow
 from common.domain.state.ledger import Spend
 from common.domain.state.state import State
 
@@ -43,7 +43,7 @@ class Costs(Struct):
 
 
 def costs(state: State) -> Costs:
-    ledger, accepted = state.ledger, state.board.counts["accepted"]
+    ledger, accepted = state.ledger, state.tasks.counts["accepted"]
     by_model = [
         ModelCost(
             role,
@@ -68,25 +68,25 @@ def costs(state: State) -> Costs:
 
 def _by_rung(state: State) -> list[RungCost]:
     """If the ladder was edited, a rung has a row for each worker that has had it."""
-    attempts: defaultdict[tuple[int, str], list[Posting]] = defaultdict(list)
-    for posting in state.docket.all.values():
-        job = posting.job
-        if isinstance(job, WorkJob) and posting.worker and job.task.kind != "skeleton":
-            attempts[job.rung + 1, posting.worker].append(posting)
+    attempts: defaultdict[tuple[int, str], list[JobRow]] = defaultdict(list)
+    for job_row in state.jobs.all.values():
+        job = job_row.job
+        if isinstance(job, WorkJob) and job_row.worker and job.task.kind != "skeleton":
+            attempts[job.rung + 1, job_row.worker].append(job_row)
     rows = []
-    for (rung, worker), postings in sorted(attempts.items(), key=lambda item: item[0][0]):
-        spend = sum((state.ledger.by_job.get(p.id, Spend()) for p in postings), Spend())
+    for (rung, worker), job_rows in sorted(attempts.items(), key=lambda item: item[0][0]):
+        spend = sum((state.ledger.by_job.get(p.id, Spend()) for p in job_rows), Spend())
         spec, tokens = state.mission.models.get(worker), round(spend.tokens)
         usd = _priced(state, spec.name if spec else worker, spend.usd, tokens)
-        landed = sum(_has_landed(state, posting) for posting in postings)
-        rows.append(RungCost(rung, worker, len(postings), landed, tokens, usd))
+        landed = sum(_has_landed(state, job_row) for job_row in job_rows)
+        rows.append(RungCost(rung, worker, len(job_rows), landed, tokens, usd))
     return rows
 
 
-def _has_landed(state: State, attempt: Posting) -> bool:
-    card, result = state.card_of(attempt), attempt.result
+def _has_landed(state: State, attempt: JobRow) -> bool:
+    row, result = state.task_row_of(attempt), attempt.result
     return bool(
-        card and card.commit and isinstance(result, Attempted) and result.change == card.change
+        row and row.commit and isinstance(result, Attempted) and result.change == row.change
     )
 
 

@@ -24,7 +24,7 @@ from nightcrew.views.text import gating, shadowing
 from nightcrew.views.text.final_summary import describe_wait, how_to_resume
 from nightcrew.views.text.narration import opinion
 from nightcrew.views.text.summary import status_of, verified_by
-from nightcrew.views.text.warnings import doubts, idle_workers
+from nightcrew.views.text.warnings import idle_workers, warnings_of
 
 DIFF_BYTES = 8000
 
@@ -78,7 +78,7 @@ class Report(Struct):
 
 
 async def gather(state: State, bundles: Bundles, *, attended: bool) -> Report:
-    bundles.cache.cut_history_at(state.charter.source.shallow)
+    bundles.cache.cut_history_at(state.run_spec.source.shallow)
     if state.head == state.base:
         return report_on(state, {}, attended=attended)
     try:
@@ -99,7 +99,7 @@ async def gather(state: State, bundles: Bundles, *, attended: bool) -> Report:
 
 def report_on(state: State, stats: dict[str, list[FileStat]], *, attended: bool) -> Report:
     """`stats` are the files that each commit changed."""
-    mission, counts = state.mission, state.board.counts
+    mission, counts = state.mission, state.tasks.counts
     report = Report(
         mission.name,
         mission.goal,
@@ -144,35 +144,35 @@ def _warnings(state: State) -> Iterator[str]:
         yield f"The run ended with this output: {shorten(state.ended.output, 600)}"
     if flaky := list(state.merging.flaky):
         yield f"Flaky tests, which failed and then passed on one tree: {some(flaky, 20)}"
-    for text, output in (*doubts(state), *idle_workers(state)):
+    for text, output in (*warnings_of(state), *idle_workers(state)):
         yield f"{text} {shorten(output, 600)}".rstrip()
     if clashes := gating.clashes(state):
         yield clashes
 
 
 def _landed(state: State, stats: dict[str, list[FileStat]]) -> Iterator[Landed]:
-    for card in (state.board.cards[task] for landing in state.landings for task in landing.tasks):
-        files = stats.get(card.commit or "")
-        if state.mission.planner.together and files and card.task.paths:
+    for row in (state.tasks.rows[task] for landing in state.landings for task in landing.tasks):
+        files = stats.get(row.commit or "")
+        if state.mission.planner.together and files and row.task.paths:
             # One commit holds every task's change.
-            files = [file for file in files if within(file.path, card.task.paths)]
+            files = [file for file in files if within(file.path, row.task.paths)]
         yield Landed(
-            card.id,
-            card.task.title,
-            card.commit or "",
-            verified_by(card),
-            card.judged_by,
-            card.attempts,
+            row.id,
+            row.task.title,
+            row.commit or "",
+            verified_by(row),
+            row.judged_by,
+            row.attempts,
             None if files is None else sum(file.added for file in files),
             None if files is None else sum(file.removed for file in files),
         )
 
 
 def _not_verified(state: State) -> Iterator[str]:
-    cards = list(state.board.cards.values())
-    landed = [card for card in cards if card.label == "accepted"]
+    rows = list(state.tasks.rows.values())
+    landed = [row for row in rows if row.label == "accepted"]
     lacking = Counter(
-        way for card in landed for way in ("check", "review", "person") if way not in card.verified
+        way for row in landed for way in ("check", "review", "person") if way not in row.verified
     )
     for way, what in (
         ("check", "had no check, so only the gate ran"),
@@ -182,12 +182,12 @@ def _not_verified(state: State) -> Iterator[str]:
         if lacking[way]:
             yield f"{lacking[way]:,} of {count(len(landed), 'change')} {what}."
     gated = {landing.head for landing in state.landings}
-    if inner := sum(card.commit not in gated for card in landed):
+    if inner := sum(row.commit not in gated for row in landed):
         yield (
             f"{inner:,} of {count(len(landed), 'commit')} landed within a batch. "
             "The gate ran on the batch's last commit, and not on these alone."
         )
-    if unchecked := [card.id for card in cards if card.label == "skipped" and not card.verified]:
+    if unchecked := [row.id for row in rows if row.label == "skipped" and not row.verified]:
         yield f"No check or reviewer confirmed that these needed no change: {some(unchecked, 10)}."
     if known := state.merging.known_failures:
         yield f"These tests failed on the base, and were allowed to fail: {some(known, 10)}."
@@ -197,12 +197,12 @@ def _not_verified(state: State) -> Iterator[str]:
 
 
 def _rates(state: State) -> dict[str, Share]:
-    counts, cards = state.board.counts, state.board.cards.values()
-    first = sum(card.label == "accepted" and card.attempts == 1 for card in cards)
+    counts, rows = state.tasks.counts, state.tasks.rows.values()
+    first = sum(row.label == "accepted" and row.attempts == 1 for row in rows)
     agreed = [opinion.agrees for opinion in shadowing.opinions(state)]
     merging = state.merging
     rates = {
-        "tasks_accepted": Share(counts["accepted"], len(cards) - counts["split"]),
+        "tasks_accepted": Share(counts["accepted"], len(rows) - counts["split"]),
         "accepted_at_first_attempt": Share(first, counts["accepted"]),
         "verdicts_that_accept": Share(state.verdicts["accept"], state.verdicts.total()),
         "changes_that_the_gate_refused": Share(merging.culprits, merging.culprits + merging.landed),

@@ -8,7 +8,7 @@ from msgspec import Struct
 from common.base.text import printable
 from common.domain.state.phases import UNFINISHED, Ended
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 from common.test_runners.evidence import failing_in, shorten
 from nightcrew.views.text.summary import evidence, whole_output
 
@@ -20,7 +20,7 @@ _ASSERTION = re.compile(r'^(?: *File (".+", line \d+).*\n)? +(assert\b.*)', re.M
 _TALLY = re.compile(r"\d+ (errors?|failed)", re.IGNORECASE)
 
 
-class Likeness(Struct):
+class FailureGroup(Struct):
     """Failures of the same tests, alike but for names and numbers, in the first task's words."""
 
     tasks: list[str]
@@ -35,18 +35,18 @@ class Failures(Struct):
     state: str
     cause: str | None
     count: int
-    kinds: list[Likeness]
+    kinds: list[FailureGroup]
 
 
 def failures(state: State) -> list[Failures]:
-    groups: defaultdict[tuple[str, str | None], dict[str, Likeness]] = defaultdict(dict)
-    for card in state.board.cards.values():
-        if isinstance(card.phase, Ended) and card.label in UNFINISHED:
-            reason, output = card.phase.reason or "", printable(evidence(card))
+    groups: defaultdict[tuple[str, str | None], dict[str, FailureGroup]] = defaultdict(dict)
+    for row in state.tasks.rows.values():
+        if isinstance(row.phase, Ended) and row.label in UNFINISHED:
+            reason, output = row.phase.reason or "", printable(evidence(row))
             shown = shorten(output, OUTPUT_BYTES)
-            first = Likeness([], reason, shown, card.task.paths, whole_output(card))
-            kinds = groups[card.label, card.phase.cause]
-            kinds.setdefault(_signature(card, reason, output), first).tasks.append(card.id)
+            first = FailureGroup([], reason, shown, row.task.paths, whole_output(row))
+            kinds = groups[row.label, row.phase.cause]
+            kinds.setdefault(_signature(row, reason, output), first).tasks.append(row.id)
     found = [
         Failures(
             label,
@@ -59,7 +59,7 @@ def failures(state: State) -> list[Failures]:
     return sorted(found, key=lambda group: (UNFINISHED.index(group.state), -group.count))
 
 
-def _signature(card: Card, reason: str, output: str) -> str:
+def _signature(row: TaskRow, reason: str, output: str) -> str:
     lines = [line for line in output.splitlines() if line.strip()]
     telling = [line for line in lines if _TELLING.search(line) and not _TALLY.search(line)]
     text = f"{reason} {(telling or lines or [''])[-1][:300]}"
@@ -67,6 +67,6 @@ def _signature(card: Card, reason: str, output: str) -> str:
     where = " ".join(failing_in(output)) or " ".join(
         f"{place.rpartition('/')[2]} {code}" for place, code in _ASSERTION.findall(output)
     )
-    for name in (*card.task.paths[:20], card.id):
+    for name in (*row.task.paths[:20], row.id):
         text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "0", text)
     return " ".join([*_PARTICULAR.sub("", text).split(), where])

@@ -23,9 +23,9 @@ class Panel:
         self._origin: tuple[float, int] | None = None
 
     def render(self, state: State, now: float, height: int) -> RenderableType:
-        board = state.board
-        total = len(board.cards) - board.counts["split"]
-        ended = total - board.open()
+        task_table = state.tasks
+        total = len(task_table.rows) - task_table.counts["split"]
+        ended = total - task_table.open()
         if self._origin is None and total and state.sound:
             self._origin = now, ended
         bar = Table.grid(padding=(0, 2))
@@ -48,7 +48,7 @@ class Panel:
         limit = state.mission.budget.time
         ceiling = seconds(limit) - state.elapsed_at(now) if limit else None
         if self._origin and ended > self._origin[1]:
-            left = (now - self._origin[0]) / (ended - self._origin[1]) * state.board.open()
+            left = (now - self._origin[0]) / (ended - self._origin[1]) * state.tasks.open()
             return f"about {duration(left if ceiling is None else max(0, min(left, ceiling)))} left"
         return (
             "time left unknown" if ceiling is None else f"at most {duration(max(0, ceiling))} left"
@@ -69,16 +69,16 @@ def _slots(state: State, now: float, room: int) -> Table:
     table.add_column(ratio=1, no_wrap=True, overflow="ellipsis")
     table.expand = True
     order = list(_COLOURS)
-    running = sorted(state.docket.running.values(), key=lambda p: -order.index(queue_of(p.job)))
-    for posting in running[: max(1, room)]:
-        queue, task = queue_of(posting.job), task_of(posting.job)
-        spent = state.ledger.by_job.get(posting.id)
+    running = sorted(state.jobs.running.values(), key=lambda p: -order.index(queue_of(p.job)))
+    for job_row in running[: max(1, room)]:
+        queue, task = queue_of(job_row.job), task_of(job_row.job)
+        spent = state.ledger.by_job.get(job_row.id)
         step = f", step {spent.model_calls + 1:.0f}" if spent else ""
-        probe = isinstance(posting.job, GateJob) and posting.job.tests
+        probe = isinstance(job_row.job, GateJob) and job_row.job.tests
         table.add_row(
             Text("probe" if probe else queue, style=_COLOURS[queue]),
-            Text(duration(max(0.0, now - posting.since)), style="dim"),
-            Text(one_line(f"{task or ''} {doing(state, posting.job)}{step}")),
+            Text(duration(max(0.0, now - job_row.since)), style="dim"),
+            Text(one_line(f"{task or ''} {doing(state, job_row.job)}{step}")),
         )
     if (more := len(running) - max(1, room)) > 0:
         table.add_row("", "", Text(f"and {more:,} more", style="dim"))

@@ -31,8 +31,8 @@ def _print_lines(state: State, event: Event, at: float) -> None:
 
 def _pass_on(file: IO[bytes], state: State, event: Event, at: float) -> None:
     for line in narrate(state, event):
-        card, text = state.board.cards.get(line.task or ""), known_secrets().mask(line.text)
-        told = api.Event(at, type(event).__name__, text, line.task, card.label if card else None)
+        row, text = state.tasks.rows.get(line.task or ""), known_secrets().mask(line.text)
+        told = api.Event(at, type(event).__name__, text, line.task, row.label if row else None)
         file.write(msgspec.json.encode(told) + b"\n")
 
 

@@ -43,8 +43,8 @@ def as_record(state: State, event: e.Event, at: float, line: Line) -> str:
     job, name = _job_of(state, event), state.mission.name
     subject = Subject.of(name, job) if job else Subject(name)
     subject.task, subject.mission_version = line.task or subject.task, state.version
-    if subject.attempt is None and (card := state.board.cards.get(subject.task or "")):
-        subject.attempt = card.attempts or None
+    if subject.attempt is None and (row := state.tasks.rows.get(subject.task or "")):
+        subject.attempt = row.attempts or None
     message = known_secrets().mask(line.text)
     return logs.as_json(at, "info", role_of(state, event), subject, message)
 
@@ -52,10 +52,10 @@ def as_record(state: State, event: e.Event, at: float, line: Line) -> str:
 def _job_of(state: State, event: e.Event) -> Job | None:
     match event:
         case e.JobClaimed() | e.JobFinished() | e.JobReturned() | e.QuestionAsked():
-            return state.docket.all[event.job].job
+            return state.jobs.all[event.job].job
         case e.CallSettled():
             # A call's id starts with its job's.
-            posting = state.docket.all.get(event.call.partition(".")[0])
-            return posting.job if posting else None
+            job_row = state.jobs.all.get(event.call.partition(".")[0])
+            return job_row.job if job_row else None
         case _:
             return None

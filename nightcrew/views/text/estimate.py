@@ -8,7 +8,7 @@ from common.base.text import count, dollars, duration
 from common.domain.state import budget
 from common.domain.state.phases import DELIVERED, OPEN
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 
 _Z = 1.96
 # Student's t for 95%, by degrees of freedom, where it is far from the normal's.
@@ -16,13 +16,13 @@ _T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)
 
 
 def progress(state: State) -> str:
-    counts = state.board.counts
-    landed = [card for card in state.board.cards.values() if card.label == "accepted"]
+    counts = state.tasks.counts
+    landed = [row for row in state.tasks.rows.values() if row.label == "accepted"]
     checked, reviewed = (sum(how in c.verified for c in landed) for how in ("check", "review"))
     return (
         f"Done: {count(len(landed) + counts['skipped'], 'task')}. Verified: {len(landed):,} passed "
         f"the gate, {checked:,} of them a check and {reviewed:,} a review. "
-        f"Remaining: {state.board.open():,}. Failed: {counts['failed'] + counts['blocked']:,}."
+        f"Remaining: {state.tasks.open():,}. Failed: {counts['failed'] + counts['blocked']:,}."
     )
 
 
@@ -40,7 +40,7 @@ def cost_to_finish(state: State) -> str:
         return "Finishing costs no money: this mission uses no model."
     if not left:
         return "What finishing would cost is unknown until there is a plan for the rest."
-    paid = sum(_total(state, card, "usd") for card in left)
+    paid = sum(_total(state, row, "usd") for row in left)
     if not sample:
         return (
             "No task has ended yet, so the cost of finishing is unknown. "
@@ -48,10 +48,10 @@ def cost_to_finish(state: State) -> str:
         )
     priced = state.ledger.spent.usd > 0
     key, unit = ("usd", "") if priced else ("tokens", " tokens")
-    paid = sum(_total(state, card, key) for card in left)
+    paid = sum(_total(state, row, key) for row in left)
     low, middle, high = (
         budget.amount(key, max(0.0, value - paid))
-        for value in _sum_of_more([_total(state, card, key) for card in sample], len(left))
+        for value in _sum_of_more([_total(state, row, key) for row in sample], len(left))
     )
     spread = f"{low} to {high}; " if len(sample) > 1 else ""
     return (
@@ -63,12 +63,12 @@ def cost_to_finish(state: State) -> str:
 def forecast(state: State, slots: int) -> list[str]:
     """For a pilot. Ranges are 95% intervals, and assume that the rest is like the sample."""
     sample, left = _sample(state)
-    sample = [card for card in sample if card.id in (state.pilot or ())]
+    sample = [row for row in sample if row.id in (state.pilot or ())]
     if not sample:
         return ["No task of the pilot has ended, so there is nothing to estimate from."]
-    landed = sum(all(part.label in DELIVERED for part in _leaves(card)) for card in sample)
+    landed = sum(all(part.label in DELIVERED for part in _leaves(row)) for row in sample)
     least, most = _wilson(landed, len(sample))
-    times = _sum_of_more([_total(state, card, "seconds") for card in sample], len(left))
+    times = _sum_of_more([_total(state, row, "seconds") for row in sample], len(left))
     gates = state.merging.durations or [0.0]
     # At best the gate's runs overlap with the work, and at worst each change has its own.
     gating = [
@@ -83,7 +83,7 @@ def forecast(state: State, slots: int) -> list[str]:
         cost_to_finish(state),
     ]
     if spent := state.ledger.spent.usd:
-        rest = _sum_of_more([_total(state, card, "usd") for card in sample], len(left))
+        rest = _sum_of_more([_total(state, row, "usd") for row in sample], len(left))
         low, middle, high = (spent + value for value in rest)
         lines.append(
             f"Cost of the whole run: about {dollars(middle)} ({dollars(low)} to {dollars(high)})."
@@ -91,34 +91,34 @@ def forecast(state: State, slots: int) -> list[str]:
     return lines
 
 
-def _gate_runs(state: State, tasks: int, sample: Sequence[Card]) -> float:
+def _gate_runs(state: State, tasks: int, sample: Sequence[TaskRow]) -> float:
     """A run for the batch, and a search for the changes that the gate will refuse."""
-    setbacks = (setback for card in sample for part in _leaves(card) for setback in part.setbacks)
+    setbacks = (setback for row in sample for part in _leaves(row) for setback in part.setbacks)
     failures = tasks * sum(s.rejection.cause == "gate" for s in setbacks) / len(sample)
     if not failures or state.merging.probes:
         return min(tasks, 2 if failures else 1)
     return min(tasks, 1 + (failures + 1) * math.log2(1 + tasks / (failures + 1)))
 
 
-def _sample(state: State) -> tuple[list[Card], list[Card]]:
+def _sample(state: State) -> tuple[list[TaskRow], list[TaskRow]]:
     """The planned tasks that were worked to their end, and those that have not ended."""
     planned = [
-        card
-        for card in state.board.cards.values()
-        if card.task.kind not in ("area", "skeleton")
-        and (card.parent is None or card.parent.task.kind == "area")
+        row
+        for row in state.tasks.rows.values()
+        if row.task.kind not in ("area", "skeleton")
+        and (row.parent is None or row.parent.task.kind == "area")
     ]
-    left = {card.id: card for card in planned if any(p.label in OPEN for p in _leaves(card))}
+    left = {row.id: row for row in planned if any(p.label in OPEN for p in _leaves(row))}
     return [c for c in planned if c.attempts and c.id not in left], list(left.values())
 
 
-def _leaves(card: Card) -> list[Card]:
-    return [leaf for part in card.parts for leaf in _leaves(part)] or [card]
+def _leaves(row: TaskRow) -> list[TaskRow]:
+    return [leaf for part in row.parts for leaf in _leaves(part)] or [row]
 
 
-def _total(state: State, card: Card, key: str) -> float:
-    own = card.seconds if key == "seconds" else getattr(state.spent_on(card), key)
-    return float(own + sum(_total(state, part, key) for part in card.parts))
+def _total(state: State, row: TaskRow, key: str) -> float:
+    own = row.seconds if key == "seconds" else getattr(state.spent_on(row), key)
+    return float(own + sum(_total(state, part, key) for part in row.parts))
 
 
 def _sum_of_more(values: list[float], more: int) -> tuple[float, float, float]:

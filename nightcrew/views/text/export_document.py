@@ -7,7 +7,7 @@ from common.agent.prompt import fenced, joined, section
 from common.base.text import dollars
 from common.domain.state import budget
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 from nightcrew.views.text import estimate
 from nightcrew.views.text.final_summary import needs_a_person, task_counts
 from nightcrew.views.text.markup import escaped, table
@@ -16,7 +16,7 @@ from nightcrew.views.text.summary import status_of, verified_by
 
 
 def document(state: State, attended: bool, decisions: Sequence[tuple[float, Line]]) -> str:
-    mission, cards = state.mission, list(state.board.cards.values())
+    mission, rows = state.mission, list(state.tasks.rows.values())
     status, reason = status_of(state, attended)
     ceilings = (
         (key, budget.amount(key, used), budget.amount(key, limit))
@@ -40,7 +40,7 @@ def document(state: State, attended: bool, decisions: Sequence[tuple[float, Line
                 f"Iteration {state.iteration.number}. Tasks: {task_counts(state)}.",
                 table(
                     ("Task", "Title", "State", "Attempts", "Handoff"),
-                    ((c.id, c.task.title, c.label, str(c.attempts), c.handoff) for c in cards),
+                    ((c.id, c.task.title, c.label, str(c.attempts), c.handoff) for c in rows),
                 ),
             ),
         ),
@@ -52,7 +52,7 @@ def document(state: State, attended: bool, decisions: Sequence[tuple[float, Line
                 estimate.progress(state),
                 f"The gate ran {len(state.merging.durations)} times:",
                 fenced(mission.judge.gate),
-                table(("Task", "Commit", "Passing", "Verified by"), map(_verification, cards)),
+                table(("Task", "Commit", "Passing", "Verified by"), map(_verification, rows)),
             ),
         ),
         section(
@@ -67,16 +67,16 @@ def document(state: State, attended: bool, decisions: Sequence[tuple[float, Line
     )
 
 
-def _verification(card: Card) -> tuple[str, ...]:
+def _verification(row: TaskRow) -> tuple[str, ...]:
     """A task passes only if a judge verified the task itself, which the gate alone does not."""
-    ways = verified_by(card)
-    if card.task.done:
+    ways = verified_by(row)
+    if row.task.done:
         passing = "so its list says"
     elif {"check", "review"} & set(ways):
         passing = "yes"
     else:
         passing = "not verified" if ways else "no"
-    return card.id, (card.commit or "")[:10], passing, ", ".join(ways)
+    return row.id, (row.commit or "")[:10], passing, ", ".join(ways)
 
 
 def _list(items: Iterable[str]) -> str:

@@ -12,14 +12,14 @@ from common.domain.protocol.events import Halt
 from common.domain.protocol.jobs import Accept
 from common.domain.state.phases import LABELS, UNFINISHED, Ended
 from common.domain.state.state import ChangeApproval, PlanApproval, Question, State, Wait
-from common.domain.state.task_table import PLAN, Card
+from common.domain.state.task_table import PLAN, TaskRow
 from common.test_runners.evidence import failing_in, foremost, shorten
 from nightcrew.views.text import estimate, gating, shadowing
 from nightcrew.views.text.narration import opinion
 from nightcrew.views.text.resuming import resume_command, window_of
 from nightcrew.views.text.summary import evidence, seconds_of, status_of, whole_output
 from nightcrew.views.text.waiting import waiting
-from nightcrew.views.text.warnings import Doubt, doubts, idle_workers
+from nightcrew.views.text.warnings import RunWarning, idle_workers, warnings_of
 
 TASKS_PER_CAUSE = 10
 TASKS_WITH_OUTPUT, OUTPUT_LINES = 3, 8
@@ -89,45 +89,45 @@ def needs_a_person(state: State) -> list[str]:
         assert audit
         assert audit.verdict
         lines.append(f"done_when is met, but the judge on the goal: {opinion(audit.verdict)}")
-    by_cause: defaultdict[tuple[str, str | None], list[Card]] = defaultdict(list)
-    for card in state.board.cards.values():
-        if isinstance(card.phase, Ended) and card.label in UNFINISHED:
-            by_cause[card.label, card.phase.cause].append(card)
-    for (label, cause), cards in sorted(by_cause.items(), key=lambda g: UNFINISHED.index(g[0][0])):
+    by_cause: defaultdict[tuple[str, str | None], list[TaskRow]] = defaultdict(list)
+    for row in state.tasks.rows.values():
+        if isinstance(row.phase, Ended) and row.label in UNFINISHED:
+            by_cause[row.label, row.phase.cause].append(row)
+    for (label, cause), rows in sorted(by_cause.items(), key=lambda g: UNFINISHED.index(g[0][0])):
         remedy = f", cause {cause} (nightcrew retry --cause {cause})" if cause else ""
         remedy = " (nightcrew retry)" if label == "cancelled" else remedy
-        lines.append(f"{count(len(cards), 'task')} {label}{remedy}:")
+        lines.append(f"{count(len(rows), 'task')} {label}{remedy}:")
         shown: set[str] = set()
-        for card in cards[:TASKS_PER_CAUSE]:
-            assert isinstance(card.phase, Ended)
-            why = one_line(card.phase.reason or "", 300)
-            lines.append(f"  {card.id}  {one_line(card.task.title, 100)}: {why}")
-            excerpt = _excerpt(evidence(card), OUTPUT_LINES)
+        for row in rows[:TASKS_PER_CAUSE]:
+            assert isinstance(row.phase, Ended)
+            why = one_line(row.phase.reason or "", 300)
+            lines.append(f"  {row.id}  {one_line(row.task.title, 100)}: {why}")
+            excerpt = _excerpt(evidence(row), OUTPUT_LINES)
             if excerpt and excerpt not in shown and len(shown) < TASKS_WITH_OUTPUT:
                 shown.add(excerpt)
                 lines.append(indent(excerpt, "  "))
                 lines.append(
-                    f"    The whole output: nightcrew show {shlex.quote(whole_output(card))}"
+                    f"    The whole output: nightcrew show {shlex.quote(whole_output(row))}"
                 )
-        if len(cards) > TASKS_PER_CAUSE:
-            lines.append(f"  and {some([card.id for card in cards[TASKS_PER_CAUSE:]], 20)}")
-    cards = list(state.board.cards.values())
-    if unverified := [c for c in cards if c.label == "skipped" and c.handoff and not c.verified]:
+        if len(rows) > TASKS_PER_CAUSE:
+            lines.append(f"  and {some([row.id for row in rows[TASKS_PER_CAUSE:]], 20)}")
+    rows = list(state.tasks.rows.values())
+    if unverified := [c for c in rows if c.label == "skipped" and c.handoff and not c.verified]:
         what = count(len(unverified), "task")
         lines.append(f"{what} that a model left unchanged, with no check or reviewer to agree:")
         lines += (f"  {c.id}  {one_line(c.handoff, 300)}" for c in unverified[:TASKS_PER_CAUSE])
     if flaky := list(state.merging.flaky):
         lines.append(f"Flaky tests, which failed and then passed on one tree: {some(flaky, 20)}")
-    lines += _lines(doubts(state))
+    lines += _lines(warnings_of(state))
     if clashes := gating.clashes(state):
         lines.append(clashes)
-    if failed := next((cards for key, cards in by_cause.items() if key[0] == "failed"), None):
+    if failed := next((rows for key, rows in by_cause.items() if key[0] == "failed"), None):
         lines.append(f"See all of a task's evidence: nightcrew show {shlex.quote(failed[0].id)}")
     return lines
 
 
 def task_counts(state: State) -> str:
-    counts = state.board.counts
+    counts = state.tasks.counts
     named = (f"{counts[label]:,} {label}" for label in LABELS if counts[label])
     text = ", ".join(named) or "none"
     return (
@@ -184,7 +184,7 @@ def _totals(state: State, seconds: float) -> list[str]:
     return lines
 
 
-def _lines(found: Iterable[Doubt]) -> Iterator[str]:
+def _lines(found: Iterable[RunWarning]) -> Iterator[str]:
     for text, output in found:
         yield text
         if output:

@@ -19,7 +19,7 @@ def subject(job: GateJob) -> str:
 
 
 def doing(state: State, job: GateJob) -> str:
-    if job.purpose is None and state.format > 1 and not state.docket.all[job.id].epoch:
+    if job.purpose is None and state.format > 1 and not state.jobs.all[job.id].epoch:
         return "a place at the gate"
     what = subject(job)
     if job.purpose == "stack":
@@ -59,7 +59,7 @@ def search(state: State, elapsed: float) -> str:
         return ""
     probes = sum(run.outcome.probes for run in found.runs)
     gates = sum(not run.job.tests for run in found.runs)
-    first = state.docket.all[found.runs[0].job.id]
+    first = state.jobs.all[found.runs[0].job.id]
     return (
         f"Searching a batch of {count(len(found.changes), 'change')} for "
         f"{duration(max(0.0, elapsed - first.filed))}: {found.landed.bit_count():,} landed, "

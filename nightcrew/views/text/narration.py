@@ -8,7 +8,7 @@ from common.domain.protocol import events as e
 from common.domain.protocol import jobs as j
 from common.domain.state.merging import WHOLE
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 from nightcrew.views.text import estimate, gating
 
 # Detail appears only in `logs`. A decision is part of the record that `export` gives.
@@ -61,12 +61,12 @@ def narrate(state: State, event: e.Event) -> Iterator[Line]:
         case e.IterationStarted(number):
             yield Line(f"iteration {number} starts", "decision" if number > 1 else "detail")
         case e.JobClaimed():
-            posting = state.docket.all[event.job]
-            verb = "takes" if posting.epoch == 1 else "takes over"
-            text = f"{event.holder} {verb} {event.job}: {doing(state, posting.job)}"
-            yield Line(text, "detail", j.task_of(posting.job))
+            job_row = state.jobs.all[event.job]
+            verb = "takes" if job_row.epoch == 1 else "takes over"
+            text = f"{event.holder} {verb} {event.job}: {doing(state, job_row.job)}"
+            yield Line(text, "detail", j.task_of(job_row.job))
         case e.JobFinished():
-            yield from _result(state, state.docket.all[event.job].job, event.result)
+            yield from _result(state, state.jobs.all[event.job].job, event.result)
         case e.JobReturned(trouble=trouble):
             text = f"{event.job} is handed back" + (f": {trouble}" if trouble else "")
             yield Line(text, "progress" if trouble else "detail", _task(state, event.job))
@@ -85,12 +85,12 @@ def narrate(state: State, event: e.Event) -> Iterator[Line]:
         case e.TaskRejected(task, rejection):
             yield Line(f"refused ({rejection.cause}): {rejection.reason}", task=task)
         case e.PassAccepted():
-            passed = state.docket.all[event.job]
+            passed = state.jobs.all[event.job]
             assert isinstance(passed.job, j.GateJob)
             assert isinstance(passed.result, j.Gated)
             yield from _accepted(state, passed.job, passed.result)
         case e.GatesCancelled(jobs):
-            if begun := [job for job in jobs if state.docket.all[job].epoch]:
+            if begun := [job for job in jobs if state.jobs.all[job].epoch]:
                 yield Line(f"no longer needed at the gate: {some(begun)}", "detail")
         case e.HeadRefused() if state.halt:
             yield Line(f"nothing new will start: {_headline(state.halt)}")
@@ -106,13 +106,13 @@ def narrate(state: State, event: e.Event) -> Iterator[Line]:
         case e.TaskRetried(task, rung):
             yield Line(f"goes back to {_worker(state, rung)}", task=task)
         case e.FeaturesReopened(tasks):
-            for card in (state.board.cards[task] for task in tasks):
-                text = f"its check no longer passes, so it reopens as {card.reopened_as[-1].id}"
-                yield Line(text, "decision", card.id)
+            for row in (state.tasks.rows[task] for task in tasks):
+                text = f"its check no longer passes, so it reopens as {row.reopened_as[-1].id}"
+                yield Line(text, "decision", row.id)
         case e.TaskSplit(task):
-            yield _split(state.board.cards[task])
+            yield _split(state.tasks.rows[task])
         case e.TaskEnded(task, outcome, reason):
-            title = state.board.cards[task].task.title
+            title = state.tasks.rows[task].task.title
             yield Line(f"{outcome}, {title}: {reason}", "decision", task)
         case e.BudgetWarned(key):
             yield Line(f"80% of budget.{key} is used: {estimate.spending(state)}", "decision")
@@ -157,8 +157,8 @@ def _result(state: State, job: j.Job, result: j.Result) -> Iterator[Line]:
         case j.Shadowed():
             assert isinstance(job, j.ShadowJob)
             yield _second_opinion(state, job, result)
-        case j.Planned() if task and state.board.cards[task].parts:
-            yield _split(state.board.cards[task])
+        case j.Planned() if task and state.tasks.rows[task].parts:
+            yield _split(state.tasks.rows[task])
         case j.Planned(tasks, remark):
             text = f"planned {count(len(tasks), 'task')}" + (f"; {remark}" if remark else "")
             yield Line(text, "decision", task)
@@ -188,7 +188,7 @@ def _result(state: State, job: j.Job, result: j.Result) -> Iterator[Line]:
 def _second_opinion(state: State, job: j.ShadowJob, result: j.Shadowed) -> Line:
     if not result.verdict:
         return Line(f"the shadow judge gives no opinion: {result.reason}", "detail", job.task.id)
-    verdict, real = result.verdict, state.docket.all[job.judged].result
+    verdict, real = result.verdict, state.jobs.all[job.judged].result
     accepts = isinstance(verdict, j.Accept)
     text = f"the shadow judge would {'accept' if accepts else 'refuse'}: {j.reason_of(verdict)}"
     return Line(
@@ -216,25 +216,25 @@ def _gated(state: State, job: j.GateJob, result: j.Gated) -> Iterator[Line]:
 
 
 def _accepted(state: State, job: j.GateJob, result: j.Gated) -> Iterator[Line]:
-    cards = state.board.cards
+    rows = state.tasks.rows
     if job.purpose == "stack":
         yield from (Line("waits for the whole", "detail", task) for task, _ in result.commits)
     elif result.commits:
-        for card in (cards[task] for task in state.landings[-1].tasks):
-            yield Line(f"landed as {(card.commit or '')[:10]}, {card.task.title}", task=card.id)
+        for row in (rows[task] for task in state.landings[-1].tasks):
+            yield Line(f"landed as {(row.commit or '')[:10]}, {row.task.title}", task=row.id)
     for task in result.redundant:
-        if task in cards and cards[task].label == "skipped":
+        if task in rows and rows[task].label == "skipped":
             yield Line("skipped: its change was there already", task=task)
     for task in result.conflicts:
         yield Line("no longer fits the head, and is done again there", task=task)
 
 
-def _split(card: Card) -> Line:
-    return Line(f"is replaced by {some([part.id for part in card.parts])}", "decision", card.id)
+def _split(row: TaskRow) -> Line:
+    return Line(f"is replaced by {some([part.id for part in row.parts])}", "decision", row.id)
 
 
 def _task(state: State, job: str) -> str | None:
-    return j.task_of(state.docket.all[job].job)
+    return j.task_of(state.jobs.all[job].job)
 
 
 def _worker(state: State, rung: int) -> str:

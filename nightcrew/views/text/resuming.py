@@ -44,7 +44,7 @@ def resume_command(
     if window := window_of(state):
         return _quoted(["windows", window.mission, "--resume", window.key, *nats])
     command = _quoted([*(["submit", "--wait", *nats] if bus else ["run"]), *_pilot(state)])
-    return f"{command} with its mission file{_within(state.charter.source.checkout, afar)}"
+    return f"{command} with its mission file{_within(state.run_spec.source.checkout, afar)}"
 
 
 def pilot_to_keep(state: State) -> int | None:

@@ -18,7 +18,7 @@ def opinions(state: State) -> list[SecondOpinion]:
     return [
         SecondOpinion(job, result.verdict, _accepts(result.verdict) == _accepts(real))
         for job, result in _results(state)
-        for real in [state.docket.all[job.judged].result]
+        for real in [state.jobs.all[job.judged].result]
         if result.verdict
     ]
 
@@ -35,9 +35,9 @@ def silence(state: State) -> str | None:
 
 def _results(state: State) -> list[tuple[ShadowJob, Shadowed]]:
     return [
-        (posting.job, posting.result)
-        for posting in state.docket.all.values()
-        if isinstance(posting.job, ShadowJob) and isinstance(posting.result, Shadowed)
+        (job_row.job, job_row.result)
+        for job_row in state.jobs.all.values()
+        if isinstance(job_row.job, ShadowJob) and isinstance(job_row.result, Shadowed)
     ]
 
 

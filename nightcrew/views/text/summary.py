@@ -7,11 +7,11 @@ from msgspec.structs import asdict
 
 from common.domain.state.phases import Ended
 from common.domain.state.state import Question, State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 from common.test_runners.evidence import shorten
 from nightcrew.views.text.resuming import resume_command, window_of
 from nightcrew.views.text.waiting import waiting
-from nightcrew.views.text.warnings import doubts
+from nightcrew.views.text.warnings import warnings_of
 
 EXIT_CODES = {
     "succeeded": 0,
@@ -41,19 +41,19 @@ def seconds_of(state: State, attended: bool) -> float:
     return state.elapsed_at(time.time()) if attended else state.elapsed
 
 
-def evidence(card: Card) -> str:
+def evidence(row: TaskRow) -> str:
     """The output that made a task fail."""
-    if card.label != "failed" or not card.setbacks:
+    if row.label != "failed" or not row.setbacks:
         return ""
-    output = card.setbacks[-1].rejection.output
-    if card.idle_output:
-        return f"{output}\nThe worker changed nothing, and printed:\n{card.idle_output}".lstrip()
+    output = row.setbacks[-1].rejection.output
+    if row.idle_output:
+        return f"{output}\nThe worker changed nothing, and printed:\n{row.idle_output}".lstrip()
     return output
 
 
-def whole_output(card: Card) -> str:
+def whole_output(row: TaskRow) -> str:
     """The job or task for which `nightcrew show` prints all the output behind `evidence`."""
-    return (card.setbacks and card.setbacks[-1].rejection.job) or card.id
+    return (row.setbacks and row.setbacks[-1].rejection.job) or row.id
 
 
 def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[str, Any]:
@@ -70,7 +70,7 @@ def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[s
         "branch": state.mission.branch,
         "base": state.branch_base,
         "head": state.branch_head,
-        "tasks": [_task(card) | _on_branch(state, card) for card in state.board.cards.values()],
+        "tasks": [_task(row) | _on_branch(state, row) for row in state.tasks.rows.values()],
         "gate_runs": len(state.merging.durations),
         "probe_runs": state.merging.probes,
         "redos": state.merging.redos,
@@ -94,7 +94,7 @@ def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[s
                 for (role, model), t in state.ledger.tallies.items()
             ],
         },
-        "warnings": [doubt.text for doubt in doubts(state)],
+        "warnings": [doubt.text for doubt in warnings_of(state)],
         "flaky": list(state.merging.flaky),
         "known_failures": list(state.merging.known_failures),
         "iterations": state.iteration.number,
@@ -123,39 +123,39 @@ def without_a_run(status: str, reason: str) -> dict[str, Any]:
     }
 
 
-def _task(card: Card) -> dict[str, Any]:
-    ended = card.phase if isinstance(card.phase, Ended) else None
+def _task(row: TaskRow) -> dict[str, Any]:
+    ended = row.phase if isinstance(row.phase, Ended) else None
     reason = ended and ended.reason
-    if output := evidence(card) or (card.label == "skipped" and card.idle_output):
+    if output := evidence(row) or (row.label == "skipped" and row.idle_output):
         reason = f"{reason}\n{shorten(output, OUTPUT_IN_REASON)}"
     return {
-        "id": card.id,
-        "title": card.task.title,
-        "paths": list(card.task.paths),
-        "state": card.label,
-        "attempts": card.attempts,
+        "id": row.id,
+        "title": row.task.title,
+        "paths": list(row.task.paths),
+        "state": row.label,
+        "attempts": row.attempts,
         "reason": reason,
         "cause": ended and ended.cause,
-        "commit": card.commit,
-        "parent": card.parent and card.parent.id,
-        "verified": verified_by(card),
-        "judged_by": card.judged_by and asdict(card.judged_by),
+        "commit": row.commit,
+        "parent": row.parent and row.parent.id,
+        "verified": verified_by(row),
+        "judged_by": row.judged_by and asdict(row.judged_by),
     }
 
 
-def _on_branch(state: State, card: Card) -> dict[str, Any]:
+def _on_branch(state: State, row: TaskRow) -> dict[str, Any]:
     """A run that ended in mid-rebase has the result that it had before."""
     if not (state.rebase and state.ended):
         return {}
-    if commit := state.rebase.commits.get(card.id):
-        landed = {"state": "accepted", "commit": commit, "verified": [*card.verified, "gate"]}
+    if commit := state.rebase.commits.get(row.id):
+        landed = {"state": "accepted", "commit": commit, "verified": [*row.verified, "gate"]}
         return landed | {"reason": None, "cause": None}
-    if card.label == "accepted":
+    if row.label == "accepted":
         return {"state": "cancelled", "reason": state.ended.reason, "commit": None, "verified": []}
     return {}
 
 
-def verified_by(card: Card) -> list[str]:
-    if card.label == "accepted":
-        return [*card.verified, "gate"]
-    return list(card.verified) if card.label == "skipped" else []
+def verified_by(row: TaskRow) -> list[str]:
+    if row.label == "accepted":
+        return [*row.verified, "gate"]
+    return list(row.verified) if row.label == "skipped" else []

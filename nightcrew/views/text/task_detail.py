@@ -10,11 +10,19 @@ from common.bus.log import Log
 from common.bus.transcript import Transcript
 from common.domain.mission.task import Change, Rejection
 from common.domain.protocol import jobs as j
-from common.domain.protocol.steps import Observed, Opened, Ran, Replied, Said, Step, TakenOver
-from common.domain.state.job_table import Posting
+from common.domain.protocol.steps import (
+    ContextOpened,
+    Observed,
+    Ran,
+    Replied,
+    Said,
+    Step,
+    TakenOver,
+)
+from common.domain.state.job_table import JobRow
 from common.domain.state.phases import Ended
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 from common.runtime.transfer.bundles import Bundles, Lost
 from common.test_runners.evidence import failing_in
 from nightcrew.views.text.narration import doing, opinion
@@ -23,7 +31,7 @@ from nightcrew.views.text.summary import verified_by
 AFTER_THE_JUDGE = "After the judge"
 
 
-class Part(NamedTuple):
+class DetailPart(NamedTuple):
     """One thing that happened in a job."""
 
     kind: Literal["note", "command", "prompt", "reply", "call", "output", "diff", "outcome"]
@@ -51,80 +59,80 @@ async def diff(bundles: Bundles, change: Change) -> str:
     return (await blocking(bundles.cache.diff, change)).decode(errors="replace").rstrip("\n")
 
 
-def facts(state: State, card: Card) -> dict[str, str]:
-    task, ended = card.task, card.phase if isinstance(card.phase, Ended) else None
+def facts(state: State, row: TaskRow) -> dict[str, str]:
+    task, ended = row.task, row.phase if isinstance(row.phase, Ended) else None
     known = {
-        "State": card.label + (f" ({ended.reason})" if ended and ended.reason else ""),
+        "State": row.label + (f" ({ended.reason})" if ended and ended.reason else ""),
         "Description": task.description,
         "Paths": ", ".join(task.paths),
-        "Check": state.charter.check(task),
+        "Check": state.run_spec.check(task),
         "Steps": "; ".join(task.steps),
         "After": ", ".join(task.after),
-        "Part of": card.parent and card.parent.id,
-        "Replaced by": ", ".join(part.id for part in card.parts),
-        "Commit": card.commit,
-        "Verified by": ", ".join(verified_by(card)),
-        "Cost": (usd := state.spent_on(card).usd) and dollars(usd),
+        "Part of": row.parent and row.parent.id,
+        "Replaced by": ", ".join(part.id for part in row.parts),
+        "Commit": row.commit,
+        "Verified by": ", ".join(verified_by(row)),
+        "Cost": (usd := state.spent_on(row).usd) and dollars(usd),
     }
     return {name: str(value) for name, value in known.items() if value}
 
 
-def describe(state: State, card: Card) -> str:
-    lines = (f"  {name}: {value}" for name, value in facts(state, card).items())
-    return "\n".join([f"Task {card.id}: {card.task.title}", *lines])
+def describe(state: State, row: TaskRow) -> str:
+    lines = (f"  {name}: {value}" for name, value in facts(state, row).items())
+    return "\n".join([f"Task {row.id}: {row.task.title}", *lines])
 
 
-def history(state: State, card: Card) -> Iterator[Posting | Part]:
+def history(state: State, row: TaskRow) -> Iterator[JobRow | DetailPart]:
     """A task's jobs, with what none of them holds: second opinions, and later refusals."""
     later = {
-        s.attempt: s.rejection for s in card.setbacks if s.rejection.cause in ("gate", "denied")
+        s.attempt: s.rejection for s in row.setbacks if s.rejection.cause in ("gate", "denied")
     }
-    shadows = {p.job.judged: p for p in state.docket.all.values() if isinstance(p.job, j.ShadowJob)}
-    for posting in (state.docket.all[job] for job in card.jobs):
-        yield posting
-        if posting.id in shadows:
-            yield shadows[posting.id]
-        if isinstance(posting.job, j.JudgeJob) and (refused := later.get(posting.job.attempt)):
-            yield Part("outcome", _refusal(refused), refused.output, refused.job)
+    shadows = {p.job.judged: p for p in state.jobs.all.values() if isinstance(p.job, j.ShadowJob)}
+    for job_row in (state.jobs.all[job] for job in row.jobs):
+        yield job_row
+        if job_row.id in shadows:
+            yield shadows[job_row.id]
+        if isinstance(job_row.job, j.JudgeJob) and (refused := later.get(job_row.job.attempt)):
+            yield DetailPart("outcome", _refusal(refused), refused.output, refused.job)
 
 
-def planning(state: State) -> list[Posting]:
+def planning(state: State) -> list[JobRow]:
     """The jobs that planned or audited whole iterations."""
     return [
-        posting
-        for posting in state.docket.all.values()
-        if isinstance(posting.job, j.PlanJob | j.AuditJob) and not j.task_of(posting.job)
+        job_row
+        for job_row in state.jobs.all.values()
+        if isinstance(job_row.job, j.PlanJob | j.AuditJob) and not j.task_of(job_row.job)
     ]
 
 
-def took(posting: Posting) -> str:
-    if posting.result:
-        return duration(posting.seconds)
-    return posting.status.replace("closed", "withdrawn")
+def took(job_row: JobRow) -> str:
+    if job_row.result:
+        return duration(job_row.seconds)
+    return job_row.status.replace("closed", "withdrawn")
 
 
-async def parts(state: State, log: Log, posting: Posting) -> AsyncIterator[Part]:
-    result = posting.result
-    for step in await Transcript(log.bus, log.run, posting.id).read():
+async def parts(state: State, log: Log, job_row: JobRow) -> AsyncIterator[DetailPart]:
+    result = job_row.result
+    for step in await Transcript(log.bus, log.run, job_row.id).read():
         for part in _step(step):
             yield part
     if isinstance(result, j.Attempted | j.Failed) and result.change and not result.change.empty:
         bundles = Bundles(log.bus, log.run)
-        bundles.cache.cut_history_at(state.charter.source.shallow)
-        yield Part("diff", "The change:", await diff(bundles, result.change))
+        bundles.cache.cut_history_at(state.run_spec.source.shallow)
+        yield DetailPart("diff", "The change:", await diff(bundles, result.change))
     if result:
         # The command's whole output is above, where the failing tests may be hard to find.
         shown = result.rejection.output if isinstance(result, j.Retry | j.Failed) else ""
-        yield Part("outcome", _outcome(result), shown if failing_in(shown) else None)
+        yield DetailPart("outcome", _outcome(result), shown if failing_in(shown) else None)
     verdict = result.verdict if isinstance(result, j.Shadowed | j.Audited) else result
     if isinstance(verdict, j.Verdict) and verdict.by:
-        yield Part("note", f"Judged by {verdict.by.model}, with prompt {verdict.by.prompt}.")
+        yield DetailPart("note", f"Judged by {verdict.by.model}, with prompt {verdict.by.prompt}.")
 
 
-async def of_task(state: State, log: Log, card: Card) -> AsyncIterator[str]:
-    yield describe(state, card)
-    for item in history(state, card):
-        if isinstance(item, Part):
+async def of_task(state: State, log: Log, row: TaskRow) -> AsyncIterator[str]:
+    yield describe(state, row)
+    for item in history(state, row):
+        if isinstance(item, DetailPart):
             yield f"\n== {AFTER_THE_JUDGE}\n{item}"
         else:
             async for text in of_job(state, log, item):
@@ -132,37 +140,39 @@ async def of_task(state: State, log: Log, card: Card) -> AsyncIterator[str]:
 
 
 async def of_plan(state: State, log: Log) -> AsyncIterator[str]:
-    for posting in planning(state):
-        async for text in of_job(state, log, posting):
+    for job_row in planning(state):
+        async for text in of_job(state, log, job_row):
             yield text
-    for card in state.board.cards.values():
-        yield "\n" + describe(state, card)
+    for row in state.tasks.rows.values():
+        yield "\n" + describe(state, row)
 
 
-async def of_job(state: State, log: Log, posting: Posting) -> AsyncIterator[str]:
-    yield f"\n== {posting.id}: {one_line(doing(state, posting.job))} ({took(posting)})"
-    async for part in parts(state, log, posting):
+async def of_job(state: State, log: Log, job_row: JobRow) -> AsyncIterator[str]:
+    yield f"\n== {job_row.id}: {one_line(doing(state, job_row.job))} ({took(job_row)})"
+    async for part in parts(state, log, job_row):
         yield str(part)
 
 
-def _step(step: Step) -> Iterator[Part]:
+def _step(step: Step) -> Iterator[DetailPart]:
     match step:
         case TakenOver():
-            yield Part("note", "-- another process continues here --")
+            yield DetailPart("note", "-- another process continues here --")
         case Ran():
             output = f"{step.output.rstrip()}\n[exit code {step.code}]".lstrip("\n")
-            yield Part("command", f"The {step.purpose}: {step.command}", output)
-        case Opened(handoff=None):
-            yield Part("prompt", "Prompt:", step.prompt)
-        case Opened():
-            yield Part("prompt", "-- a fresh context, with this handoff --", step.handoff or "")
+            yield DetailPart("command", f"The {step.purpose}: {step.command}", output)
+        case ContextOpened(handoff=None):
+            yield DetailPart("prompt", "Prompt:", step.prompt)
+        case ContextOpened():
+            yield DetailPart(
+                "prompt", "-- a fresh context, with this handoff --", step.handoff or ""
+            )
         case Said():
-            yield Part("prompt", "Told:", step.text)
+            yield DetailPart("prompt", "Told:", step.text)
         case Replied(reply, model):
-            yield Part("reply", f"{model}:", reply.text or None)
-            yield from (Part("call", call.name, call.arguments) for call in reply.calls)
+            yield DetailPart("reply", f"{model}:", reply.text or None)
+            yield from (DetailPart("call", call.name, call.arguments) for call in reply.calls)
         case Observed():
-            yield Part("output", "", step.whole or step.result.text)
+            yield DetailPart("output", "", step.whole or step.result.text)
 
 
 def _outcome(result: j.Result) -> str:

@@ -2,7 +2,7 @@
 
 from common.base.text import count, duration, megabytes, one_line, some
 from common.domain.state.state import State
-from common.domain.state.waiting import Waiting, waiting_for
+from common.domain.state.waiting import Stall, waiting_for
 from nightcrew.views.text.narration import doing
 
 
@@ -16,8 +16,8 @@ def waiting(state: State, now: float) -> str | None:
     return one_line(f"No progress for {since}. Waiting for {_what(state, found)}.", 600)
 
 
-def _what(state: State, found: Waiting) -> str:
-    job = found.posting and f"{found.posting.id} ({doing(state, found.posting.job)})"
+def _what(state: State, found: Stall) -> str:
+    job = found.job_row and f"{found.job_row.id} ({doing(state, found.job_row.job)})"
     match found.cause:
         case "provider":
             role, outage = next(o for o in state.ledger.outages.items() if o[0] != "shadow")
@@ -32,7 +32,7 @@ def _what(state: State, found: Waiting) -> str:
         case "person":
             return f"a person: {some(list(state.waits))}"
         case _:
-            assert found.posting
-            assert found.posting.claimed
+            assert found.job_row
+            assert found.job_row.claimed
             what = "the gate" if found.cause == "gate" else "a command"
-            return f"{what} in {job}, on {found.posting.claimed.holder}"
+            return f"{what} in {job}, on {found.job_row.claimed.holder}"

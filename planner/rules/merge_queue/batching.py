@@ -2,7 +2,7 @@
 
 from common.domain.state.phases import Queued
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 
 # A batch waits for a multiple of the run so far, so the number of small batches grows only with
 # the logarithm of the run's length. It waits no longer than ten runs of the gate take.
@@ -15,8 +15,8 @@ _REFILLS = 2
 def worth_waiting(state: State, now: float) -> bool:
     if not _work_is_coming(state):
         return False
-    waiting = state.board.lane(Queued).values()
-    if not state.docket.depth["work"] and any(map(state.board.holds_up_others, waiting)):
+    waiting = state.tasks.lane(Queued).values()
+    if not state.jobs.depth["work"] and any(map(state.tasks.holds_up_others, waiting)):
         return False
     # Nothing can land before the base has passed.
     if not state.sound:
@@ -38,7 +38,7 @@ def cure_is_coming(state: State, now: float) -> bool:
 def can_refill(state: State) -> bool:
     search = state.merging.search
     assert search
-    more = _may_refill(state) and len(state.board.lane(Queued)) > len(search.changes)
+    more = _may_refill(state) and len(state.tasks.lane(Queued)) > len(search.changes)
     return more and not _work_is_coming(state)
 
 
@@ -51,19 +51,19 @@ def _may_refill(state: State) -> bool:
 
 
 def _work_is_coming(state: State) -> bool:
-    return bool(state.docket.active["work"] or state.docket.active["judge"])
+    return bool(state.jobs.active["work"] or state.jobs.active["judge"])
 
 
 def _ends_soon(state: State, now: float, pause: float, time: float) -> bool:
     """Whether changes still come with no such `pause`, at a pace that ends the work in `time`."""
-    waiting, elapsed = state.board.lane(Queued), state.elapsed_at(now)
+    waiting, elapsed = state.tasks.lane(Queued), state.elapsed_at(now)
     oldest, newest = next(iter(waiting.values())), next(reversed(waiting.values()))
-    left = state.docket.active["work"] + state.docket.active["judge"]
+    left = state.jobs.active["work"] + state.jobs.active["judge"]
     # Workers get ahead of the judges, whose queue they fill. That is progress too.
-    done = len(waiting) + state.docket.active["judge"] / 2
+    done = len(waiting) + state.jobs.active["judge"] / 2
     return elapsed - _since(newest) < pause and (elapsed - _since(oldest)) / done * left <= time
 
 
-def _since(card: Card) -> float:
-    assert isinstance(card.phase, Queued)
-    return card.phase.since
+def _since(row: TaskRow) -> float:
+    assert isinstance(row.phase, Queued)
+    return row.phase.since

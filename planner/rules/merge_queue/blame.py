@@ -27,7 +27,7 @@ _ROUNDS = 3
 _TESTS_SHOWN = 10
 
 
-class Case(NamedTuple):
+class BlameEvidence(NamedTuple):
     """The runs that a suspect still needs, or else the failure that convicts it."""
 
     wants: list[Want]
@@ -44,13 +44,13 @@ class Blaming:
         self._failing = {run.tree for run in facts.standing}
         self._few = suspects.bit_count() <= _ROUNDS * facts.search.width
 
-    def by_whole_runs(self, suspect: Tree, first: GateRun) -> Case:
+    def by_whole_runs(self, suspect: Tree, first: GateRun) -> BlameEvidence:
         facts, tree = self._facts, self._survivors | suspect
         earlier = (head.tree | suspect for head in reversed(facts.search.heads))
         if not self._few:
             tree = next((t for t in earlier if t in self._failing), tree)
         if tree == self._survivors | suspect and not self._settled:
-            return Case([])
+            return BlameEvidence([])
         failures = facts.failures_on[tree]
         alone = any(map(facts.contended, (first, *failures)))
         flaky = any(map(facts.is_flaky, failures))
@@ -59,10 +59,10 @@ class Blaming:
         witness = Want("head", facts.landed, alone=alone)
         return self._case(suspect, first, failures, lacking, again, witness, facts.passes, flaky)
 
-    def by_probes(self, suspect: Tree, tests: list[FailingTest]) -> Case:
+    def by_probes(self, suspect: Tree, tests: list[FailingTest]) -> BlameEvidence:
         """The first test decides. The others run too, so that the failure shows all it breaks."""
         if not self._settled:
-            return Case([])
+            return BlameEvidence([])
         facts, tree, test = self._facts, self._survivors | suspect, tests[0]
         with_it = (run for t, runs in test.failures.items() if t & suspect for run in runs)
         first, failures = min(with_it, key=lambda run: run.ended), test.failures[tree]
@@ -87,10 +87,10 @@ class Blaming:
         witness: Want,
         passes: list[GateRun],
         flaky: bool,
-    ) -> Case:
+    ) -> BlameEvidence:
         facts = self._facts
         if not facts.has_head:
-            return Case([again]) if lacking else Case([], failures[-1])
+            return BlameEvidence([again]) if lacking else BlameEvidence([], failures[-1])
 
         def begun_after(failure: GateRun, runs: list[GateRun]) -> Iterator[int]:
             return (
@@ -99,37 +99,39 @@ class Blaming:
 
         passed = min(begun_after(first, passes), default=None)
         if passed is None and self._survivors == facts.landed:
-            return Case([witness])
+            return BlameEvidence([witness])
         if passed is None:
             # The survivors' run will be that pass, and the suspect can be tried beside it.
             gating = [run for run in facts.out if run.tree == self._survivors and not run.job.tests]
             passed = min(begun_after(first, gating), default=None)
             if passed is None:
-                return Case([again] * max(1, lacking) if self._settled else [])
+                return BlameEvidence([again] * max(1, lacking) if self._settled else [])
         if lacking or failures[-1].ended < passed:
-            return Case([again] * max(1, lacking))
+            return BlameEvidence([again] * max(1, lacking))
         # A flake and then a spell of trouble would give the same order.
         if flaky and not any(begun_after(failures[-1], passes)):
-            return Case([witness] if self._survivors == facts.landed else [])
-        return Case([], failures[-1])
+            return BlameEvidence([witness] if self._survivors == facts.landed else [])
+        return BlameEvidence([], failures[-1])
 
 
-def doubt_the_head(state: State, facts: Facts, suspects: Tree, probed: bool) -> Case:
+def doubt_the_head(state: State, facts: Facts, suspects: Tree, probed: bool) -> BlameEvidence:
     """`probed` is whether a test has failed in probes of the head."""
     latest = max((run.began for run in facts.passes), default=0)
     streak = [run for run in facts.failures if run.ended > latest]
     alone = [run for run in streak if run.tree == facts.landed]
     if alone and not failures_lacking(state, alone):
-        return Case([], alone[-1])
+        return BlameEvidence([], alone[-1])
     unconfirmed = sum(run.job.purpose != "confirm" for run in streak)
     long = unconfirmed >= max(_STREAK, len(facts.failures) // 2) or len(streak) >= 8 * _STREAK
     never_passed = not facts.passes and (probed or (suspects and len(streak) > 2))
     if facts.has_head and (alone or long or never_passed):
-        return Case([Want("head", facts.landed, alone=any(map(facts.contended, alone)))])
-    return Case([])
+        return BlameEvidence([Want("head", facts.landed, alone=any(map(facts.contended, alone)))])
+    return BlameEvidence([])
 
 
-def blame(facts: Facts, cases: Mapping[Tree, Case], whole: GateRun | None) -> tuple[Blame, ...]:
+def blame(
+    facts: Facts, cases: Mapping[Tree, BlameEvidence], whole: GateRun | None
+) -> tuple[Blame, ...]:
     """`whole` is the failure of all the suspects together, if they may be coupled."""
     own = {suspect: _rejection(facts, suspect, case) for suspect, case in sorted(cases.items())}
     if whole:
@@ -142,7 +144,7 @@ def blame(facts: Facts, cases: Mapping[Tree, Case], whole: GateRun | None) -> tu
     return tuple(Blame(facts.search.changes_in(bit)[0].task, own[bit]) for bit in own)
 
 
-def _rejection(facts: Facts, suspect: Tree, case: Case) -> Rejection:
+def _rejection(facts: Facts, suspect: Tree, case: BlameEvidence) -> Rejection:
     failure = case.failure
     assert failure
     reason = case.reason or failure.outcome.reason

@@ -10,7 +10,7 @@ FALSE_BLAME = 0.001
 _RATES = tuple(0.9 * 0.7**step for step in range(26))
 
 
-class Rate:
+class FailureRate:
     """What is known about the share of bad changes in a batch."""
 
     def __init__(self, good: int, bad: int, failing: Iterable[int], bias: float) -> None:

@@ -26,17 +26,17 @@ _ENOUGH, _ENOUGH_BY_PROBES = 64, 256
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class SearchPlan:
     """A decision to make now, or else the runs to begin, the most useful first."""
 
     decision: Event | None = None
     wants: list[Want] = field(default_factory=list)
 
 
-_latest: WeakKeyDictionary[Search, tuple[object, Plan]] = WeakKeyDictionary()
+_latest: WeakKeyDictionary[Search, tuple[object, SearchPlan]] = WeakKeyDictionary()
 
 
-def plan(state: State, most: int) -> Plan:
+def plan(state: State, most: int) -> SearchPlan:
     """With no more than `most` runs. The scheduler asks at every step, so it is remembered."""
     search, key = state.merging.search, (state.merging.clock, state.version, most)
     assert search
@@ -45,10 +45,10 @@ def plan(state: State, most: int) -> Plan:
     return _latest[search][1]
 
 
-def _plan(state: State, most: int) -> Plan:
+def _plan(state: State, most: int) -> SearchPlan:
     facts = Facts(state)
     if not facts.search.runs:
-        return Plan()
+        return SearchPlan()
     probing = Probing(facts)
     probed = probing.find_suspects()
     unprobed = splitting.find_suspects(facts, probed, probing.deals_with)
@@ -59,11 +59,11 @@ def _plan(state: State, most: int) -> Plan:
         facts.pending &= suspects | facts.cleared
     parts = Splitting(facts, suspects, union(unprobed))
     if passed := _pass_to_accept(facts):
-        return Plan(PassAccepted(passed.job.id))
+        return SearchPlan(PassAccepted(passed.job.id))
     red = any(test.fails_on_the_head for test in probing.given_up)
     head = doubt_the_head(state, facts, union(unprobed), red)
     if head.failure:
-        return Plan(HeadRefused(head.failure.job.id))
+        return SearchPlan(HeadRefused(head.failure.job.id))
 
     # Each of these holds up all that comes after it.
     coupled = coupling.most_fail_alone(facts, suspects, union(unprobed))
@@ -83,16 +83,16 @@ def _plan(state: State, most: int) -> Plan:
     chances = list(_second_chances(facts, suspects, probing, unprobed)) if settled else []
     if done and settled and not chances and all(case.failure for case in cases.values()):
         whole = whole if coupled else None
-        return Plan(SearchEnded(blame(facts, cases, whole)))
+        return SearchPlan(SearchEnded(blame(facts, cases, whole)))
 
     confirming = [*chances, *_in_turn(want for case in cases.values() for want in case.wants)]
     if pointless := _pointless(facts, parts, [*needed, *confirming]):
-        return Plan(GatesCancelled(pointless))
+        return SearchPlan(GatesCancelled(pointless))
     if first:
-        return Plan(wants=list(islice(_not_out(facts, first), most)))
+        return SearchPlan(wants=list(islice(_not_out(facts, first), most)))
     searching = list(islice(chain(_not_out(facts, needed), parts.wants()), most))
     wants = chain(searching, _not_out(facts, confirming), parts.guesses(searching))
-    return Plan(wants=list(islice(wants, most)))
+    return SearchPlan(wants=list(islice(wants, most)))
 
 
 def _pass_to_accept(facts: Facts) -> GateRun | None:

@@ -15,7 +15,7 @@ from common.domain.protocol import events as e
 from common.domain.protocol.jobs import Candidate, GateJob, Room
 from common.domain.state.phases import Queued
 from common.domain.state.state import State
-from common.domain.state.task_table import Card
+from common.domain.state.task_table import TaskRow
 from planner.rules.merge_queue import batching, together
 from planner.rules.merge_queue.facts import Want, failures_lacking
 from planner.rules.merge_queue.plan import plan
@@ -47,12 +47,12 @@ def advance(state: State, now: float) -> e.Event | None:
     # A gate may mostly wait, but a probe is mostly its runner starting up.
     if room.cores is not None and runs[-1].probe:
         room = Room(None, max(room.cores, 1.0), room.memory_mb)
-    return e.JobIssued(GateJob(state.docket.next_id(), state.head, room=room))
+    return e.JobIssued(GateJob(state.jobs.next_id(), state.head, room=room))
 
 
 def assign(state: State, job_id: str, now: float) -> e.Event:
     """A judge asks for a job that has no content yet."""
-    job = state.docket.all[job_id].job
+    job = state.jobs.all[job_id].job
     assert isinstance(job, GateJob)
     if runs := _runs_to_begin(state, now):
         return e.GateAssigned(runs[0].fill(replace(job, at=int(now), alone=runs[0].alone)))
@@ -98,7 +98,7 @@ def _limit(state: State) -> int:
 
 
 def _runs_worth_making(state: State, now: float) -> list[_Run]:
-    merging, waiting = state.merging, state.board.lane(Queued)
+    merging, waiting = state.merging, state.tasks.lane(Queued)
     baseline = state.landings[-1].baseline if state.landings else None
     if state.next_source or not state.sound:
         if state.halt:
@@ -159,12 +159,12 @@ def _search_job(state: State, want: Want, job: GateJob) -> GateJob:
     )
 
 
-def _candidates(state: State, cards: Iterable[Card]) -> tuple[Candidate, ...]:
-    def candidate(card: Card) -> Candidate:
-        assert isinstance(card.phase, Queued)
-        change = card.phase.change
+def _candidates(state: State, rows: Iterable[TaskRow]) -> tuple[Candidate, ...]:
+    def candidate(row: TaskRow) -> Candidate:
+        assert isinstance(row.phase, Queued)
+        change = row.phase.change
         if change.base in state.former_heads:
-            return Candidate(card.id, card.task.title, change, card.task, former=card.former)
-        return Candidate(card.id, card.task.title, change)
+            return Candidate(row.id, row.task.title, change, row.task, former=row.former)
+        return Candidate(row.id, row.task.title, change)
 
-    return tuple(map(candidate, cards))
+    return tuple(map(candidate, rows))

@@ -12,7 +12,7 @@ from itertools import pairwise
 from common.domain.state.search import GateRun, Tree, bits
 from planner.rules.merge_queue.coupling import most_fail_alone
 from planner.rules.merge_queue.facts import Facts, Want, difference, first, inside, union
-from planner.rules.merge_queue.odds import Rate
+from planner.rules.merge_queue.odds import FailureRate
 
 # Few changes are bad, as a rule, but many of those that a failure points to.
 _BIAS, _BIAS_OF_THE_POINTED = -0.3, 2.0
@@ -150,14 +150,14 @@ class Splitting:
     def _is_telling(self, pointed: Tree) -> bool:
         return 2 * pointed.bit_count() <= len(self._facts.search.changes)
 
-    def _rate(self, kind: Tree, unprobed: Tree, bias: float) -> Rate:
+    def _rate(self, kind: Tree, unprobed: Tree, bias: float) -> FailureRate:
         sizes, counted = [], 0
         for group in self._groups:
             if not group & counted and bool(group & ~self._pointed) == (kind < 0):
                 sizes.append(group.bit_count())
                 counted |= group
         good, bad = self._facts.cleared & ~unprobed & kind, unprobed & kind
-        return Rate(good.bit_count(), bad.bit_count(), sizes, bias)
+        return FailureRate(good.bit_count(), bad.bit_count(), sizes, bias)
 
     def _passing(self, tree: Tree) -> float:
         pointed = tree & self._pointed

@@ -18,19 +18,19 @@ _REPAIR = (
 
 def is_complete(state: State) -> bool:
     """Whether the draft has every change that it will get."""
-    stacked = len(state.board.lane(Stacked))
-    return bool(stacked) and stacked == state.board.open() and state.iteration.planned
+    stacked = len(state.tasks.lane(Stacked))
+    return bool(stacked) and stacked == state.tasks.open() and state.iteration.planned
 
 
 def settle(state: State) -> e.Event | None:
     """What becomes of a complete draft, unless the gate is to decide."""
     draft, ladder = state.merging.draft, state.mission.worker
-    failed = any(state.board.counts[label] for label in UNFINISHED)
-    left = [card.id for card in unfinished(state)] if failed else []
+    failed = any(state.tasks.counts[label] for label in UNFINISHED)
+    left = [row.id for row in unfinished(state)] if failed else []
     models = [number for number, rung in enumerate(ladder) if rung.model]
     if draft.refusal and models and not draft.repair and not state.iteration.cut:
-        cards = state.board.lane(Stacked).values()
-        paths = tuple(dict.fromkeys(path for card in cards for path in card.task.paths))
+        rows = state.tasks.lane(Stacked).values()
+        paths = tuple(dict.fromkeys(path for row in rows for path in row.task.paths))
         task = Task("repair", "Repair the whole change", _REPAIR, paths, kind="repair")
         return None if state.halt else e.RepairAdded(task, models[0])
     if draft.refusal:
@@ -41,5 +41,5 @@ def settle(state: State) -> e.Event | None:
 
 
 def candidate(state: State) -> Candidate:
-    tasks = tuple(t for t in state.board.lane(Stacked) if t not in state.merging.draft.redundant)
+    tasks = tuple(t for t in state.tasks.lane(Stacked) if t not in state.merging.draft.redundant)
     return Candidate(WHOLE, one_line(state.mission.goal), whole(state), parts=tasks)

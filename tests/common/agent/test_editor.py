@@ -14,19 +14,19 @@ def root(tmp_path):
 
 
 @pytest.fixture
-def bench(root):
+def workspace(root):
     source = Source("base", checkout="/home/user/project", carry=(".venv",))
     return SimpleNamespace(
-        worktree=SimpleNamespace(root=root), charter=SimpleNamespace(source=source)
+        worktree=SimpleNamespace(root=root), run_spec=SimpleNamespace(source=source)
     )
 
 
-async def edit(bench, *arguments, **more):
-    return await editor.edit(bench).act(editor.Edit(*arguments, **more), None)
+async def edit(workspace, *arguments, **more):
+    return await editor.edit(workspace).act(editor.Edit(*arguments, **more), None)
 
 
-async def write(bench, path):
-    return await editor.write(bench).act(editor.Write(path, "written"), None)
+async def write(workspace, path):
+    return await editor.write(workspace).act(editor.Write(path, "written"), None)
 
 
 @pytest.mark.parametrize(
@@ -42,12 +42,12 @@ async def write(bench, path):
     ],
 )
 async def test_an_edit_keeps_line_endings_and_every_other_byte(
-    bench, root, before, old, new, after
+    workspace, root, before, old, new, after
 ):
     (root / "f").write_bytes(before)
     (root / "f").chmod(0o755)
 
-    await edit(bench, "f", old, new)
+    await edit(workspace, "f", old, new)
 
     assert (root / "f").read_bytes() == after
     assert (root / "f").stat().st_mode & 0o777 == 0o755
@@ -62,20 +62,20 @@ async def test_an_edit_keeps_line_endings_and_every_other_byte(
         ("def  main():", "at line 4:\n    def main"),
     ],
 )
-async def test_an_edit_that_names_no_single_place_changes_nothing(bench, root, old, advice):
+async def test_an_edit_that_names_no_single_place_changes_nothing(workspace, root, old, advice):
     text = "x\nx\nx\n    def main():\n"
     (root / "f").write_text(text)
 
     with pytest.raises(ToolError, match=advice):
-        await edit(bench, "f", old, "y")
+        await edit(workspace, "f", old, "y")
 
     assert (root / "f").read_text() == text
 
 
-async def test_every_place_is_replaced_on_request(bench, root):
+async def test_every_place_is_replaced_on_request(workspace, root):
     (root / "f").write_text("a x x")
 
-    assert await edit(bench, "f", "x", "y", every=True) == "Edited f at line 1 and 1 more."
+    assert await edit(workspace, "f", "x", "y", every=True) == "Edited f at line 1 and 1 more."
     assert (root / "f").read_text() == "a y y"
 
 
@@ -83,7 +83,7 @@ async def test_every_place_is_replaced_on_request(bench, root):
     "path",
     ["../mine", "link", "up/mine", "up/fresh", "{outside}", ".git/config", ".venv/x", "\0", "."],
 )
-async def test_only_the_worktrees_own_files_can_be_changed(bench, root, path):
+async def test_only_the_worktrees_own_files_can_be_changed(workspace, root, path):
     outside = root.parent / "mine"
     outside.write_text("kept")
     (root / "link").symlink_to(outside)
@@ -91,15 +91,15 @@ async def test_only_the_worktrees_own_files_can_be_changed(bench, root, path):
     path = path.format(outside=outside)
 
     with pytest.raises(ToolError):
-        await write(bench, path)
+        await write(workspace, path)
     with pytest.raises(ToolError):
-        await edit(bench, path, "kept", "lost")
+        await edit(workspace, path, "kept", "lost")
 
     assert outside.read_text() == "kept"
     assert sorted(p.name for p in root.parent.rglob("*")) == ["link", "mine", "tree", "up"]
 
 
-async def test_a_path_as_commands_see_it_names_the_file_in_the_worktree(bench, root):
-    await write(bench, "/home/user/project/src/new.py")
+async def test_a_path_as_commands_see_it_names_the_file_in_the_worktree(workspace, root):
+    await write(workspace, "/home/user/project/src/new.py")
 
     assert (root / "src/new.py").read_text() == "written"

@@ -8,7 +8,7 @@ from common.bus import queues
 from common.bus.connection import Overtaken, connect
 from common.bus.log import Log
 from common.bus.transcript import Transcript
-from common.domain.protocol.events import FORMAT, Entry, PlanProposed
+from common.domain.protocol.events import FORMAT, LogEntry, PlanProposed
 from common.domain.protocol.jobs import GateJob, Ticket
 from common.domain.protocol.steps import Said, TakenOver
 from tests.server import user_server
@@ -22,7 +22,7 @@ async def bus(tmp_path):
 
 
 async def test_a_replaced_scheduler_cannot_write_but_reports_do_not_get_in_its_way(bus):
-    log, entry = Log(bus, "r"), Entry(FORMAT, 0.0, (), seen=0)
+    log, entry = Log(bus, "r"), LogEntry(FORMAT, 0.0, (), seen=0)
     first = await log.decide(entry, after=0)
     await log.report(PlanProposed())
     await log.decide(entry, after=first)

@@ -8,7 +8,7 @@ from common.bus.connection import LOG, connect
 from common.domain.protocol import events as e
 from tests.server import user_server
 from tests.simulation.likeness import likeness
-from tests.simulation.stage import charter, task
+from tests.simulation.stage import run_spec, task
 
 
 @pytest.fixture
@@ -21,9 +21,9 @@ async def log(tmp_path, monkeypatch):
 
 
 async def begin(log, *names, at=1.0):
-    seen = await log.report(e.RunStarted(charter()))
+    seen = await log.report(e.RunStarted(run_spec()))
     started = e.IterationStarted(1, tuple(map(task, names)))
-    return await log.decide(e.Entry(e.FORMAT, at, (started,), seen), after=0)
+    return await log.decide(e.LogEntry(e.FORMAT, at, (started,), seen), after=0)
 
 
 async def from_the_top(log):
@@ -49,7 +49,7 @@ async def test_the_checkpoint_of_an_earlier_run_of_the_same_name_is_ignored(log)
     await log.bus.js.add_stream(config)
     await begin(log, "new", at=2.0)
 
-    assert list((await log.load()).board.cards) == ["new"]
+    assert list((await log.load()).tasks.rows) == ["new"]
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:200], lambda data: b"x" + data])
@@ -60,4 +60,4 @@ async def test_a_damaged_checkpoint_is_ignored(log, tmp_path, damage):
     file.write_bytes(damage(file.read_bytes()))
 
     assert checkpoint.load("r") is None
-    assert list((await log.load()).board.cards) == ["a"]
+    assert list((await log.load()).tasks.rows) == ["a"]

@@ -14,13 +14,13 @@ def run_of(tasks):
 def test_the_line_grows_with_the_jobs_that_run_and_the_depth_stays_true():
     stage, posted = run_of(500), []
     for _ in range(6):
-        line = stage.state.docket.take_postable()
+        line = stage.state.jobs.take_postable()
         posted.append(len(line))
-        for posting in line:
-            stage.claim(posting.id)
+        for job_row in line:
+            stage.claim(job_row.id)
 
     assert posted == [2, 4, 7, 11, 17, 25]
-    assert stage.state.docket.depth["work"] == 500 - sum(posted)
+    assert stage.state.jobs.depth["work"] == 500 - sum(posted)
 
 
 def test_a_run_that_comes_late_to_a_full_fleet_soon_has_a_fair_share():
@@ -30,11 +30,11 @@ def test_a_run_that_comes_late_to_a_full_fleet_soon_has_a_fair_share():
         if turn == 200:
             runs["late"] = run_of(600)
         for name, stage in runs.items():
-            queue.extend((name, posting.id) for posting in stage.state.docket.take_postable())
+            queue.extend((name, job_row.id) for job_row in stage.state.jobs.take_postable())
         if len(slots) == 40:
             name, job = slots.popleft()
-            runs[name].state.docket.finish(
-                runs[name].state.docket.all[job], Failed(Rejection("check", ""))
+            runs[name].state.jobs.finish(
+                runs[name].state.jobs.all[job], Failed(Rejection("check", ""))
             )
         name, job = queue.popleft()
         runs[name].claim(job)

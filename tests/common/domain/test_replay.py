@@ -2,13 +2,13 @@
 
 from common.domain.fold.replay import Replay
 from common.domain.protocol import events as e
-from tests.simulation.stage import charter
+from tests.simulation.stage import run_spec
 
-STARTED = e.Entry(e.FORMAT, 0.0, (e.RunStarted(charter()),))
+STARTED = e.LogEntry(e.FORMAT, 0.0, (e.RunStarted(run_spec()),))
 
 
 def decision(at, seen, *events):
-    return e.Entry(e.FORMAT, at, events, seen)
+    return e.LogEntry(e.FORMAT, at, events, seen)
 
 
 def fed(*entries, listener=None):
@@ -21,7 +21,7 @@ def fed(*entries, listener=None):
 def test_a_report_takes_effect_after_a_decision_that_did_not_know_of_it():
     heard = []
     fed(
-        e.Entry(e.FORMAT, 1.0, (e.CancelRequested(),)),
+        e.LogEntry(e.FORMAT, 1.0, (e.CancelRequested(),)),
         decision(2.0, 1, e.IterationStarted(1)),
         decision(3.0, 2),
         listener=lambda state, event, at: heard.append(type(event)),

@@ -7,7 +7,7 @@ from common.domain.protocol import events as e
 from common.domain.protocol.jobs import Accept, Attempted, Failed
 from tests.simulation.gate import STRICT_GATE, rules_of
 from tests.simulation.repository import BASE, Patch
-from tests.simulation.stage import Stage, charter, task
+from tests.simulation.stage import Stage, run_spec, task
 
 FAILED = Failed(Rejection("command", "it failed"))
 
@@ -48,7 +48,7 @@ def test_a_rollback_reopens_a_task_that_was_skipped_for_a_change_now_gone():
 def test_a_rollback_to_before_an_edit_of_the_gate_has_that_head_gated_anew():
     stage = Stage([task("a"), task("b")])
     stage.land("a")
-    stage.report(e.MissionEdited(charter(judge=JudgeSpec(STRICT_GATE)), ("judge.gate",)))
+    stage.report(e.MissionEdited(run_spec(judge=JudgeSpec(STRICT_GATE)), ("judge.gate",)))
     stage.gate()
     stage.report(e.RolledBack(BASE))
     stage.gate()
@@ -73,9 +73,9 @@ def test_an_answer_to_a_paused_run_queues_nothing_until_it_is_resumed():
     stage.claim(job)
     stage.report(e.QuestionAsked(job, "key", "Which?", "either"), e.PauseRequested())
     stage.report(e.Answered("a", "this one"))
-    assert not stage.state.docket.queued
+    assert not stage.state.jobs.queued
     stage.report(e.Resumed())
-    assert stage.state.docket.queued[job].answers == {"key": "this one"}
+    assert stage.state.jobs.queued[job].answers == {"key": "this one"}
 
 
 def test_a_task_named_like_a_job_keeps_its_wait_when_that_job_ends():
@@ -83,7 +83,7 @@ def test_a_task_named_like_a_job_keeps_its_wait_when_that_job_ends():
     stage.finish("j7", Attempted(Change(BASE, "c9")))
     stage.finish("j7", Accept(guarded=("secret",)))
     stage.land("other")
-    assert stage.state.docket.all["j7"].result.passed
+    assert stage.state.jobs.all["j7"].result.passed
     assert list(stage.state.waits) == ["j7"]
 
 
@@ -93,8 +93,8 @@ def test_trouble_from_a_replaced_holder_voids_the_ticket_that_it_acknowledges():
     stale = stage.claim(job)
     stage.claim(job)
     stage.report(e.JobReturned(job, stale, "the disk is full"))
-    assert job in stage.state.docket.parked
+    assert job in stage.state.jobs.parked
     stage.report(e.Resumed())
     stage.claim(job)
     stage.report(e.JobReturned(job, stale, "the disk is full"))
-    assert job in stage.state.docket.running
+    assert job in stage.state.jobs.running

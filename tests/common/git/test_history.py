@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from common.git import history
-from common.git.guest import Likeness
+from common.git.guest import GuestSettings
 from common.git.history import history_of
 from common.git.repository import Repository
 from common.git.worktree import Worktree
@@ -24,7 +24,7 @@ def answers(project, cache, base, tmp_path):
     def answers(script):
         commit, repository = base({}), Repository(project.root)
         tree = Worktree(cache, tmp_path / "slot")
-        tree.likeness = Likeness(
+        tree.likeness = GuestSettings(
             history_of(repository, commit).tags, repository.abbreviation(commit)
         )
         tree.reset(commit, keep_ignored=False)

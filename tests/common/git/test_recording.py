@@ -11,7 +11,7 @@ from common.base.masking import known_secrets
 from common.domain.mission.task import Change, Refused
 from common.git.command import GitError
 from common.git.scan import Scan
-from common.git.watch import Watch
+from common.git.watch import WriteWatcher
 from common.git.worktree import Worktree
 from common.runtime.workspaces.vetting import vet_files
 
@@ -139,7 +139,7 @@ def test_random_commands_give_the_tree_of_an_ordinary_clone_on_every_path(
     project, cache, start, tmp_path, seed
 ):
     random = Random(seed)
-    ways = {"git status": None, "scan": Scan, "inotify": Watch}
+    ways = {"git status": None, "scan": Scan, "inotify": WriteWatcher}
     trees = {way: Worktree(cache, tmp_path / way, (), lookout) for way, lookout in ways.items()}
     for job in range(3):
         clone, done = tmp_path / f"clone-{job}", []

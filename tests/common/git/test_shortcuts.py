@@ -9,7 +9,7 @@ import pytest
 
 from common.git.cache import Cache
 from common.git.scan import Scan
-from common.git.watch import Watch
+from common.git.watch import WriteWatcher
 from common.git.worktree import Worktree
 
 FILES = {
@@ -76,7 +76,7 @@ def on_disk(tree):
     }
 
 
-@pytest.fixture(params=[Watch, Scan])
+@pytest.fixture(params=[WriteWatcher, Scan])
 def trees(cache, base, tmp_path, request):
     commit = base(FILES)
     both = [Worktree(cache, tmp_path / "git"), Worktree(cache, tmp_path / "own", (), request.param)]

@@ -5,13 +5,13 @@ import pytest
 from common.domain.mission.task import Change
 from common.git.scan import Scan
 from common.git.trees import edited
-from common.git.watch import Watch
+from common.git.watch import WriteWatcher
 from common.git.worktree import Worktree
 
 FILES = {"a": "1\n2\n3\n4\n5\n6\n7\n", "dir/b": "b\n", "dir.txt": "", ".gitignore": "build/\n"}
 
 
-@pytest.fixture(params=[None, Scan, Watch])
+@pytest.fixture(params=[None, Scan, WriteWatcher])
 def tree(cache, base, tmp_path, request):
     tree = Worktree(cache, tmp_path / "slot", lookout=request.param)
     tree.reset(base(FILES), keep_ignored=False)

@@ -8,7 +8,7 @@ import pytest
 from common.base import programs
 from common.base.errors import NightcrewError
 from common.domain.mission.mission import SandboxSpec
-from common.sandbox import Place, choose
+from common.sandbox import WorkingArea, choose
 
 
 def _lacking(reason):
@@ -41,7 +41,7 @@ def user_home(tmp_path, monkeypatch, bwrap_folder):
 @pytest.fixture
 def place(user_home):
     slot = Path(os.environ["NIGHTCREW_HOME"], "slot")
-    place = Place(slot / "worktree", slot / "scratch", user_home / "project")
+    place = WorkingArea(slot / "worktree", slot / "scratch", user_home / "project")
     place.worktree.mkdir(parents=True)
     place.checkout.mkdir()
     return place

@@ -14,7 +14,7 @@ sys.executable = job.get("python", sys.executable)
 # All imports come first, because the other user may be unable to read this Python.
 import common.sandbox.landlock  # noqa: E402, F401
 from common.domain.mission.mission import SandboxSpec  # noqa: E402
-from common.sandbox import Place, choose  # noqa: E402
+from common.sandbox import WorkingArea, choose  # noqa: E402
 
 if user := job.get("user"):
     os.setgroups([])
@@ -22,5 +22,5 @@ if user := job.get("user"):
     os.setuid(user)
 
 sandbox = choose(SandboxSpec(kind=job["kind"]), print, models=True)
-place = Place(*map(Path, job["place"]), carry=("vendor",))
+place = WorkingArea(*map(Path, job["place"]), carry=("vendor",))
 print(asyncio.run(sandbox.run(job["command"], place, time_limit=60)).output, end="")

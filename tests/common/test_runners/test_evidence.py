@@ -7,7 +7,7 @@ import pytest
 from common.base.text import clip
 from common.domain.mission.task import EVIDENCE_BYTES
 from common.test_runners.evidence import evidence, failing_in, foremost, shorten, whole_and_alone
-from tests.runners import PYTEST, bench_of
+from tests.runners import PYTEST, workspace_of
 
 
 def tap(count, failing):
@@ -19,8 +19,8 @@ def tap(count, failing):
 
 
 async def refusal(project, files, command):
-    async with bench_of(project, files, gate="true") as bench:
-        return await bench.require("check", "check", command), bench.commands[-1].output
+    async with workspace_of(project, files, gate="true") as workspace:
+        return await workspace.require("check", "check", command), workspace.commands[-1].output
 
 
 @pytest.mark.parametrize("limit", [300, 1500, EVIDENCE_BYTES])

@@ -4,7 +4,7 @@ import pytest
 
 from judge.gate.gate_outcome import assess, observe, run_gate
 from judge.gate.retest import retest_for
-from tests.runners import PYTEST, bench_of, edit, require
+from tests.runners import PYTEST, edit, require, workspace_of
 
 KNOWN = {"junit": "*.xml", "known_failures": True}
 JEST = "node_modules/.bin/jest --reporters=default --reporters=jest-junit"
@@ -42,19 +42,19 @@ async def test_a_known_failure_does_not_excuse_another_test_of_its_name(
 ):
     require(project, "jest")
     files = {"package.json": '{"name": "it"}', "a.test.js": first, "b.test.js": second}
-    async with bench_of(project, files, gate=gate, **KNOWN) as bench:
-        base = (await run_gate(bench, None, sets_baseline=True)).baseline
+    async with workspace_of(project, files, gate=gate, **KNOWN) as workspace:
+        base = (await run_gate(workspace, None, sets_baseline=True)).baseline
         assert len(base.known) == 1
 
         async def failure():
-            return (await run_gate(bench, base, sets_baseline=False)).failure
+            return (await run_gate(workspace, base, sets_baseline=False)).failure
 
         assert not await failure()
-        edit(bench, "b.test.js", works("'green'"), "it.skip('works', () => {});")
+        edit(workspace, "b.test.js", works("'green'"), "it.skip('works', () => {});")
         assert "gone or skipped" in (await failure()).reason
-        edit(bench, "b.test.js", "it.skip('works', () => {});", works("false"))
+        edit(workspace, "b.test.js", "it.skip('works', () => {});", works("false"))
         assert "works (" in (await failure()).reason
-        edit(bench, "a.test.js" if first else "b.test.js", "!'red'", "true")
+        edit(workspace, "a.test.js" if first else "b.test.js", "!'red'", "true")
         assert "works (" in (await failure()).reason
 
 
@@ -78,16 +78,16 @@ async def test_a_known_failure_does_not_excuse_another_test_of_its_name(
 async def test_only_a_tree_that_sets_the_baseline_has_known_failures(project, gate, file, text):
     require(project, "jest")
     files = {"package.json": '{"name": "it"}', file: text}
-    async with bench_of(project, files, gate=gate, **KNOWN) as bench:
-        observed, charter = await observe(bench), bench.charter
-        assert "red" in assess(observed, charter, None, sets_baseline=False).failing[0]
-        base = assess(observed, charter, None, sets_baseline=True).baseline
+    async with workspace_of(project, files, gate=gate, **KNOWN) as workspace:
+        observed, run_spec = await observe(workspace), workspace.run_spec
+        assert "red" in assess(observed, run_spec, None, sets_baseline=False).failing[0]
+        base = assess(observed, run_spec, None, sets_baseline=True).baseline
 
-        edit(bench, file, "'green'", "0")
-        observed = await observe(bench)
-        trial = assess(observed, charter, base, sets_baseline=False)
-        retest = retest_for(charter.mission.judge, lambda path: "")
-        failures = retest.failed_tests(observed.outcome.output, bench.worktree.root)
+        edit(workspace, file, "'green'", "0")
+        observed = await observe(workspace)
+        trial = assess(observed, run_spec, base, sets_baseline=False)
+        retest = retest_for(run_spec.mission.judge, lambda path: "")
+        failures = retest.failed_tests(observed.outcome.output, workspace.worktree.root)
 
     assert [("red" in t.id, trial.tolerated(t)) for t, _ in failures] == [
         (True, True),
@@ -99,10 +99,10 @@ async def test_only_a_tree_that_sets_the_baseline_has_known_failures(project, ga
 async def test_a_failing_todo_is_no_failure(project):
     require(project, "node")
     todo = "it('later', {todo: true}, () => { throw Error() });"
-    async with bench_of(
+    async with workspace_of(
         project, {"a.test.js": IMPORTS + todo + works(1)}, gate=NODE, junit="*.xml"
-    ) as bench:
-        trial = await run_gate(bench, None, sets_baseline=False)
+    ) as workspace:
+        trial = await run_gate(workspace, None, sets_baseline=False)
     assert (trial.failure, trial.baseline.passing) == (None, ("test::works",))
 
 
@@ -128,8 +128,8 @@ async def test_a_failing_todo_is_no_failure(project):
 )
 async def test_a_test_that_passes_on_a_rerun_is_one_passing_test(project, program, gate, files):
     require(project, program)
-    async with bench_of(project, files, gate=gate, junit="report.xml") as bench:
-        trial = await run_gate(bench, None, sets_baseline=False)
+    async with workspace_of(project, files, gate=gate, junit="report.xml") as workspace:
+        trial = await run_gate(workspace, None, sets_baseline=False)
     assert trial.failure is None
     assert (len(trial.baseline.passing), trial.baseline.known) == (1, ())
 
@@ -140,7 +140,9 @@ async def test_mavens_flaky_test_passes_and_one_that_fails_every_rerun_does_not(
       <testcase classname="A" name="red"><failure>own words</failure><rerunFailure/></testcase>
     </testsuite>"""
     gate = "cp surefire report.xml; exit 1"
-    async with bench_of(project, {"surefire": report}, gate=gate, junit="report.xml") as bench:
-        trial = await run_gate(bench, None, sets_baseline=False)
+    async with workspace_of(
+        project, {"surefire": report}, gate=gate, junit="report.xml"
+    ) as workspace:
+        trial = await run_gate(workspace, None, sets_baseline=False)
     assert trial.failing == ("A::red",)
     assert trial.failure.output.startswith("Failed: A::red\nown words")

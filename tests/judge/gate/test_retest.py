@@ -8,7 +8,7 @@ import pytest
 from common.domain.mission.mission import JudgeSpec
 from common.domain.mission.task import FailedTest
 from judge.gate.retest import retest_for
-from tests.runners import PYTEST, bench_of, edit, require
+from tests.runners import PYTEST, edit, require, workspace_of
 
 ODD = "it's $(touch pwned) a.*(b|c) [x] #1"
 PYTHON = {
@@ -53,48 +53,50 @@ def package(script):
     return json.dumps({"name": "it", "version": "1.0.0", "scripts": {"test": script}})
 
 
-async def failing(bench, files):
-    judge = bench.charter.mission.judge
+async def failing(workspace, files):
+    judge = workspace.run_spec.mission.judge
     retest = retest_for(judge, read_from(files))
-    outcome = await bench.perform("gate", judge.gate)
+    outcome = await workspace.perform("gate", judge.gate)
     print(outcome.output)
-    return retest, retest.failed_tests(outcome.output, bench.worktree.root)
+    return retest, retest.failed_tests(outcome.output, workspace.worktree.root)
 
 
-async def probed(retest, bench, tests):
-    earlier = len(bench.commands)
-    probe = await retest.probe(bench, tests)
-    for ran in bench.commands[earlier:]:
+async def probed(retest, workspace, tests):
+    earlier = len(workspace.commands)
+    probe = await retest.probe(workspace, tests)
+    for ran in workspace.commands[earlier:]:
         print(ran.command, ran.output, sep="\n")
-    assert [ran.purpose for ran in bench.commands[earlier:]] == ["probe"] * probe.runs
-    assert not (bench.worktree.root / "pwned").exists()
+    assert [ran.purpose for ran in workspace.commands[earlier:]] == ["probe"] * probe.runs
+    assert not (workspace.worktree.root / "pwned").exists()
     return probe
 
 
 async def search(project, files, gate, expected, source, absent, whole):
     """`source` says 1 where the tests want 2. `whole` is what fails when it cannot be loaded."""
-    async with bench_of(project, files, gate=gate) as bench:
-        retest, failures = await failing(bench, files)
+    async with workspace_of(project, files, gate=gate) as workspace:
+        retest, failures = await failing(workspace, files)
         assert {test.id: test.file for test, _ in failures} == expected
         assert all("own words" in text for _, text in failures)
         tests = [test for test, _ in failures]
         ids = tuple(test.id for test in tests)
 
-        red = await probed(retest, bench, tests)
+        red = await probed(retest, workspace, tests)
         assert (red.passed, red.failed, red.runs, red.failure.cause) == ((), ids, 1, "gate")
         assert "own words" in red.failure.output
 
-        edit(bench, source, "= 1", "= )(")
-        unloaded = await probed(retest, bench, tests)
+        edit(workspace, source, "= 1", "= )(")
+        unloaded = await probed(retest, workspace, tests)
         assert (unloaded.passed, unloaded.failed) == ((), ids)
-        wholes = [test for test, _ in (await failing(bench, files))[1]]
+        wholes = [test for test, _ in (await failing(workspace, files))[1]]
         assert whole in [test.id for test in wholes]
 
-        edit(bench, source, "= )(", "= 2")
+        edit(workspace, source, "= )(", "= 2")
         others = [FailedTest(name, tests[-1].file) for name in absent]
-        green = await probed(retest, bench, [*tests, *others, FailedTest("gone.x::a", "gone.x")])
+        green = await probed(
+            retest, workspace, [*tests, *others, FailedTest("gone.x::a", "gone.x")]
+        )
         assert (green.passed, green.failed, green.failure) == (ids, (), None)
-        assert whole in (await probed(retest, bench, wholes)).passed
+        assert whole in (await probed(retest, workspace, wholes)).passed
 
 
 async def test_pytest(project):
@@ -115,22 +117,24 @@ async def test_pytest(project):
 async def test_pytest_in_a_folder_however_it_prints(project, gate):
     require(project, "uv")
     files = {f"sub/{name}": text for name, text in PYTHON.items()}
-    async with bench_of(project, files, gate=f"cd sub && {gate}") as bench:
-        retest, failures = await failing(bench, files)
+    async with workspace_of(project, files, gate=f"cd sub && {gate}") as workspace:
+        retest, failures = await failing(workspace, files)
         assert {test.id: test.file for test, _ in failures} == dict.fromkeys(
             PYTHON_IDS, "sub/tests/test_a.py"
         )
         assert all("own words" in text for _, text in failures)
-        edit(bench, "sub/lib.py", "1", "2")
-        probe = await probed(retest, bench, [test for test, _ in failures])
+        edit(workspace, "sub/lib.py", "1", "2")
+        probe = await probed(retest, workspace, [test for test, _ in failures])
         assert (set(probe.passed), probe.runs) == (set(PYTHON_IDS), 1)
 
 
 async def test_a_crash_fails_only_the_test_that_crashes(project):
     files = {"test_a.py": "import os\ndef test_a(): pass\ndef test_b(): os.abort()\n"}
-    async with bench_of(project, files, gate=PYTEST) as bench:
+    async with workspace_of(project, files, gate=PYTEST) as workspace:
         tests = [FailedTest(f"test_a.py::test_{name}", "test_a.py") for name in "ab"]
-        probe = await probed(retest_for(bench.charter.mission.judge, read_from({})), bench, tests)
+        probe = await probed(
+            retest_for(workspace.run_spec.mission.judge, read_from({})), workspace, tests
+        )
     assert (probe.passed, probe.failed) == ((tests[0].id,), (tests[1].id,))
 
 
@@ -229,8 +233,10 @@ async def test_go(project, gate):
 async def test_a_panic_in_go_does_not_hide_the_tests_after_it(project):
     require(project, "go")
     tests = [FailedTest(f"example.com/it/sum::Test{name}") for name in ("Panics", "Last")]
-    async with bench_of(project, GO, gate="go test ./...") as bench:
-        probe = await probed(retest_for(bench.charter.mission.judge, read_from({})), bench, tests)
+    async with workspace_of(project, GO, gate="go test ./...") as workspace:
+        probe = await probed(
+            retest_for(workspace.run_spec.mission.judge, read_from({})), workspace, tests
+        )
     assert probe[:3] == ((tests[1].id,), (tests[0].id,), 2)
 
 
@@ -252,27 +258,31 @@ async def test_cargo(project):
 async def test_a_silent_command_is_run_for_one_test_at_a_time_when_it_fails(project):
     files = {"run": 'for name; do test "$name" != "$(cat bad)" || exit 1; done', "bad": ODD}
     tests = [FailedTest("good"), FailedTest(ODD)]
-    async with bench_of(project, files, gate="make test", retest="sh run {tests}") as bench:
-        retest = retest_for(bench.charter.mission.judge, read_from(files))
-        assert (await probed(retest, bench, tests))[:3] == (("good",), (ODD,), 3)
-        assert (await probed(retest, bench, tests[:1]))[:4] == (("good",), (), 1, None)
+    async with workspace_of(project, files, gate="make test", retest="sh run {tests}") as workspace:
+        retest = retest_for(workspace.run_spec.mission.judge, read_from(files))
+        assert (await probed(retest, workspace, tests))[:3] == (("good",), (ODD,), 3)
+        assert (await probed(retest, workspace, tests[:1]))[:4] == (("good",), (), 1, None)
 
 
 @pytest.mark.parametrize("given", ["{tests}", "{files}"])
 async def test_a_users_command_is_read_as_its_runner_prints(project, given):
     files = PYTHON | {"run": f"{PYTEST} -q"}
-    async with bench_of(project, files, gate="sh run", retest=f"{PYTEST} -q {given}") as bench:
-        retest, failures = await failing(bench, files)
+    async with workspace_of(
+        project, files, gate="sh run", retest=f"{PYTEST} -q {given}"
+    ) as workspace:
+        retest, failures = await failing(workspace, files)
         fine = FailedTest("tests/test_a.py::test_fine", "tests/test_a.py")
-        probe = await probed(retest, bench, [fine, *(test for test, _ in failures)])
+        probe = await probed(retest, workspace, [fine, *(test for test, _ in failures)])
     assert (probe.passed, set(probe.failed)) == ((fine.id,), set(PYTHON_IDS))
 
 
 async def test_a_users_command_that_ran_no_test_passes_none(project):
     require(project, "go")
-    async with bench_of(project, GO, gate="make", retest="go test ./... -run {tests}") as bench:
-        retest = retest_for(bench.charter.mission.judge, read_from({}))
-        assert (await probed(retest, bench, [FailedTest("TestGone")]))[:4] == ((), (), 1, None)
+    async with workspace_of(
+        project, GO, gate="make", retest="go test ./... -run {tests}"
+    ) as workspace:
+        retest = retest_for(workspace.run_spec.mission.judge, read_from({}))
+        assert (await probed(retest, workspace, [FailedTest("TestGone")]))[:4] == ((), (), 1, None)
 
 
 SCRIPTS = {

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from common.domain.mission.mission import JudgeSpec, Mission, PlannerSpec, Rung
-from common.domain.mission.run_spec import Charter, Source
+from common.domain.mission.run_spec import RunSpec, Source
 from common.domain.mission.task import Change
 from common.domain.protocol.jobs import Candidate
 from common.git import cache as caches
@@ -32,14 +32,14 @@ MISSION = Mission("job", "The goal.", PlannerSpec(glob="*"), (Rung("true"),), Ju
 
 class Changes:
     def __init__(self, cache, base, folder):
-        self.cache, self.base, self.charter = cache, base, Charter(MISSION, Source(base))
+        self.cache, self.base, self.run_spec = cache, base, RunSpec(MISSION, Source(base))
         self._tree = Worktree(cache, folder)
 
     def made_by(self, *scripts):
         return [Candidate(f"t{n}", "A title", self._change(s)) for n, s in enumerate(scripts, 1)]
 
     def stack(self, candidates, **options):
-        return stack(self.cache, self.charter, self.base, candidates, 1000, **options)
+        return stack(self.cache, self.run_spec, self.base, candidates, 1000, **options)
 
     def tree_of(self, commit):
         return self.cache.objects.tree_of(commit)
@@ -111,7 +111,7 @@ def test_another_host_makes_the_same_commits(changes):
             with (elsewhere.path / "sent").open("w+b", buffering=0) as pack:
                 changes.cache.pack(commit, changes.base, pack)
                 elsewhere.unpack(commit, pack, large=False)
-        there = stack(elsewhere, changes.charter, changes.base, candidates, 1000)
+        there = stack(elsewhere, changes.run_spec, changes.base, candidates, 1000)
 
     assert there == changes.stack(candidates)
     assert len(dict(there.commits)) == 4

@@ -6,7 +6,7 @@ import pytest
 
 from common.domain.mission.mission import JudgeSpec
 from judge.gate.baseline import Baseline
-from judge.gate.junit import Case, report_pattern
+from judge.gate.junit import JunitCase, report_pattern
 from judge.tampering.gate_files import GateFiles
 from judge.tampering.weakening import Revision, holds_tests, weakening
 
@@ -81,7 +81,7 @@ def test_a_test_may_not_move_to_a_file_that_is_not_collected():
 def test_a_test_is_kept_through_new_parameters_and_a_new_style_of_name():
     before = ("a.T::testFoo", "a::test_b[9d29]", "a::test_c", "a::test_d[1]", "a::test_d[2]")
     names = ("a::test_foo", "a::test_b[77aa]", "a::test_c[1]", "a::test_d[1]")
-    now = [Case(name, "", "passed", "", "", "report.xml", 1) for name in names]
+    now = [JunitCase(name, "", "passed", "", "", "report.xml", 1) for name in names]
     assert Baseline(before).lost(now, ()) == ["a::test_d[2]"]
     assert Baseline(before).lost(now, ("test_d",)) == []
 

@@ -11,7 +11,7 @@ from common.bus.connection import connect
 from common.bus.journal import Journal
 from common.domain.mission.mission import Channel
 from nightcrew.delivery.notify import outbox
-from nightcrew.delivery.notify.notice_sender import Courier
+from nightcrew.delivery.notify.notice_sender import NoticeSender
 from nightcrew.delivery.notify.notices import Notice
 from nightcrew.host.file_journal import FileJournal
 from nightcrew.project.inputs import mission_file
@@ -142,7 +142,7 @@ async def test_a_slow_channel_holds_up_no_other_channel_and_no_later_notice(
     routes = [Channel("webhook", name) for name in ("SLOW", "DEAD", "QUICK")]
     routes.append(Channel("webhook", "SPARE", backup=True))
     hooks.stalled["/slow"], hooks.answers["/dead"] = threading.Event(), [(404, {})]
-    courier = Courier(outbox.Outbox(FileJournal(tmp_path / "outbox"), routes))
+    sender = NoticeSender(outbox.Outbox(FileJournal(tmp_path / "outbox"), routes))
 
     def keys(path):
         return [post.body["key"] for post in hooks.at(path)]
@@ -152,14 +152,14 @@ async def test_a_slow_channel_holds_up_no_other_channel_and_no_later_notice(
         there = lambda: all(len(keys(path)) == count for path in paths)  # noqa: E731
         await asyncio.to_thread(wait_until, there, paths, outbox.TRY_SECONDS - 5)
 
-    await courier.post([NOTICE])
+    await sender.post([NOTICE])
     await arrival("/slow", "/quick", "/spare", count=1)
-    await courier.post([Notice("end-2", "end", "job", "again", "", 2.0)])
+    await sender.post([Notice("end-2", "end", "job", "again", "", 2.0)])
     await arrival("/quick", count=2)
     assert keys("/slow") == ["end-1"]
 
     hooks.stalled["/slow"].set()
-    assert await courier.finish()
+    assert await sender.finish()
     assert keys("/slow") == keys("/dead") == keys("/quick") == ["end-1", "end-2"]
     assert keys("/spare") == ["end-1"]
 

@@ -5,20 +5,20 @@ from types import SimpleNamespace
 from msgspec.structs import replace
 
 from common.domain.mission.mission import JudgeSpec, Mission, PlannerSpec, Rung
-from common.domain.mission.run_spec import Charter, Source
+from common.domain.mission.run_spec import RunSpec, Source
 from common.domain.state.ledger import Ledger
 from nightcrew.project.edits import reconcile
 
 MISSION = Mission("job", "A goal.", PlannerSpec(glob="*"), (Rung("true"),), JudgeSpec("true"))
-CHARTER = Charter(MISSION, Source("base", carry=("b/node_modules", "a/node_modules")))
+RUN_SPEC = RunSpec(MISSION, Source("base", carry=("b/node_modules", "a/node_modules")))
 BEGUN = SimpleNamespace(
-    charter=CHARTER, landings=[], branch_heads=[], ledger=Ledger(), next_source=None
+    run_spec=RUN_SPEC, landings=[], branch_heads=[], ledger=Ledger(), next_source=None
 )
 
 
 def test_carried_paths_in_another_order_are_no_edit_but_other_paths_are():
     def carrying(*paths):
-        return replace(CHARTER, source=Source("base", carry=paths))
+        return replace(RUN_SPEC, source=Source("base", carry=paths))
 
     assert reconcile(BEGUN, carrying("a/node_modules", "b/node_modules")) == (None, [])
     assert reconcile(BEGUN, carrying("a/node_modules"))[0].changes == ("the carried paths",)
@@ -29,11 +29,11 @@ def test_an_edit_of_together_does_not_apply_and_those_of_the_search_do():
         PlannerSpec(glob="*", together=True),
         JudgeSpec("true", parallel=2, retest=False),
     )
-    new = replace(CHARTER, mission=replace(MISSION, planner=planner, judge=judge))
+    new = replace(RUN_SPEC, mission=replace(MISSION, planner=planner, judge=judge))
 
     edited, (explanation,) = reconcile(BEGUN, new)
 
-    assert edited.charter.mission == replace(MISSION, judge=judge)
+    assert edited.run_spec.mission == replace(MISSION, judge=judge)
     assert "--fresh" in explanation
 
 

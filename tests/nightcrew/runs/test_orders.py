@@ -65,5 +65,5 @@ def test_an_answer_is_not_taken_for_the_next_question():
     ask("second")
 
     stage.report(*late)
-    assert stage.state.docket.all[job].answers == {"first": "this one"}
+    assert stage.state.jobs.all[job].answers == {"first": "this one"}
     assert stage.state.waits["a"].key == "second"

@@ -10,7 +10,7 @@ from common.domain.state.run_metrics import read
 from common.runtime.telemetry import metrics_cache
 from common.runtime.telemetry.meters import MOST_MODELS, Meters
 from nightcrew.host import endpoints
-from nightcrew.views.metrics.scrape_tracker import Audience
+from nightcrew.views.metrics.scrape_tracker import ScrapeTracker
 from tests.cluster import free_ports, get
 from tests.project import wait_until
 from tests.scrape import scrape
@@ -20,7 +20,7 @@ from tests.simulation.stage import Stage, task
 def test_a_run_that_waits_for_a_person_or_is_paused_is_not_running():
     stage = Stage([task("t1", "f1")])
     state = stage.state
-    (job,) = state.docket.queued
+    (job,) = state.jobs.queued
     began = state.progressed
 
     def after(event=None):
@@ -43,7 +43,7 @@ def test_a_run_that_waits_for_a_person_or_is_paused_is_not_running():
 def test_the_values_of_labels_stay_bounded():
     now, meters = [0.0], Meters()
     runs, reading = (
-        metrics_cache.Roster(lambda: now[0]),
+        metrics_cache.MetricsCache(lambda: now[0]),
         read(Stage([task("t1", "f1")]).state, 1, 0),
     )
     for number in range(500):
@@ -61,12 +61,12 @@ def test_the_values_of_labels_stay_bounded():
 
 
 def test_only_somebody_who_will_come_again_is_waited_for():
-    audience = Audience()
-    assert not audience.patience()
-    audience.note(b"GET /metrics HTTP/1.1\r\nUser-Agent: curl\r\n\r\n")
-    assert not audience.patience()
-    audience.note(b"GET /metrics HTTP/1.1\r\nX-Prometheus-Scrape-Timeout-Seconds: 10\r\n\r\n")
-    assert audience.patience()
+    scrapers = ScrapeTracker()
+    assert not scrapers.patience()
+    scrapers.note(b"GET /metrics HTTP/1.1\r\nUser-Agent: curl\r\n\r\n")
+    assert not scrapers.patience()
+    scrapers.note(b"GET /metrics HTTP/1.1\r\nX-Prometheus-Scrape-Timeout-Seconds: 10\r\n\r\n")
+    assert scrapers.patience()
 
 
 async def test_clients_that_hang_lock_out_no_other():

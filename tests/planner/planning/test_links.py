@@ -1,5 +1,5 @@
 from common.domain.mission.mission import JudgeSpec, Mission, PlannerSpec, Rung
-from common.domain.mission.run_spec import Charter, Source
+from common.domain.mission.run_spec import RunSpec, Source
 from planner.planning.listing import list_tasks
 
 LINKS = {
@@ -28,7 +28,7 @@ async def test_a_glob_that_matches_links_gives_each_real_file_once(project, cach
         judge=JudgeSpec(gate="true"),
     )
 
-    plan = await list_tasks(Charter(mission, Source(commit)), cache, commit, None)
+    plan = await list_tasks(RunSpec(mission, Source(commit)), cache, commit, None)
 
     assert sorted(task.paths for task in plan.tasks) == [("docs/guide.txt",), ("real.md",)]
     assert "links that lead to no tracked file left out: broken.md" in plan.remark

@@ -28,7 +28,7 @@ def test_a_pilot_asked_for_on_resuming_holds_back_the_tasks_not_yet_begun():
     stage.claim(stage.job("t0"))
     stage.report(e.Resumed(alone=True, pilot=2))
     assert stage.label("t0") == "working"
-    assert stage.state.board.counts["working"] == 3
+    assert stage.state.tasks.counts["working"] == 3
 
 
 def test_the_first_iteration_draws_no_warning_about_iterations():
@@ -57,7 +57,7 @@ def test_a_call_that_waits_on_a_silent_holder_gives_up_its_slot():
     stage = Stage([task("silent"), task("waiting")], budget=Budget(usd=1))
     silent, waiting = reserve(stage, "silent", 0.6), reserve(stage, "waiting", 0.6)
     stage.wait(STANDSTILL_SECONDS)
-    assert (list(stage.state.docket.running), list(stage.state.docket.queued)) == (
+    assert (list(stage.state.jobs.running), list(stage.state.jobs.queued)) == (
         [silent],
         [waiting],
     )

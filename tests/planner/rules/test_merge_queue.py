@@ -82,21 +82,21 @@ def test_a_head_that_turns_red_stops_the_run_and_blames_nobody(style):
     stage.gate()
 
     assert "no change is blamed" in stage.state.stopped.reason
-    assert not any(card.setbacks for card in stage.state.board.cards.values())
+    assert not any(row.setbacks for row in stage.state.tasks.rows.values())
 
 
 def test_the_gate_queue_is_as_deep_as_the_runs_worth_making_and_pointless_ones_are_withdrawn():
     stage = Stage((task(f"t{n}", f"f{n}") for n in range(64)), judge=JudgeSpec(GATE, parallel=8))
     for number in range(64):
         stage.work(f"t{number}", "bad" * (number == 40))
-    assert stage.state.docket.depth["gate"] == 1
+    assert stage.state.jobs.depth["gate"] == 1
     batch = stage.claim_gate()
-    stage.report(e.JobFinished(batch.id, stage.model.run(batch, stage.state.charter)))
+    stage.report(e.JobFinished(batch.id, stage.model.run(batch, stage.state.run_spec)))
 
-    assert stage.state.docket.depth["gate"] == 8
+    assert stage.state.jobs.depth["gate"] == 8
     stage.gate()
     assert failed(stage) == {40}
-    assert not stage.state.docket.open()
+    assert not stage.state.jobs.open()
 
 
 def test_a_tree_fails_twice_unless_its_test_has_flaked_and_then_until_chance_is_ruled_out():
@@ -118,7 +118,7 @@ def test_of_changes_that_fail_together_the_later_are_refused_and_no_others(seed)
 
     loser = {"cat": "dog", "dog": "cat"}.get(next((f for f in flaws if f in ("cat", "dog")), ""))
     expected = ["failed" if flaw in ("bad", loser) else "accepted" for flaw in flaws]
-    assert [card.label for card in stage.state.board.cards.values()] == expected
+    assert [row.label for row in stage.state.tasks.rows.values()] == expected
 
 
 def test_finished_work_lands_while_an_unrelated_task_is_stuck():

@@ -17,16 +17,16 @@ def shadowed(**keys):
     stage.gate()
     (job,) = stage.state.shadowing
     stage.claim(job)
-    assert (stage.label("a"), stage.state.docket.active["judge"]) == ("accepted", 0)
-    return stage, stage.state.docket.all[job]
+    assert (stage.label("a"), stage.state.jobs.active["judge"]) == ("accepted", 0)
+    return stage, stage.state.jobs.all[job]
 
 
 def test_a_silent_shadow_delays_the_end_only_briefly():
-    stage, posting = shadowed()
+    stage, job_row = shadowed()
     stage.wait(PATIENCE_SECONDS - 1)
     assert stage.state.going
     stage.wait(1)
-    assert (stage.state.ended.status, posting.result.verdict) == ("succeeded", None)
+    assert (stage.state.ended.status, job_row.result.verdict) == ("succeeded", None)
 
 
 def test_a_pause_does_not_wait_for_a_shadow():
@@ -37,6 +37,6 @@ def test_a_pause_does_not_wait_for_a_shadow():
 
 @pytest.mark.parametrize(("usd", "granted"), [(0.09, True), (0.11, False)])
 def test_a_shadow_gets_a_tenth_of_the_budget_and_never_stops_the_run(usd, granted):
-    stage, posting = shadowed(budget=Budget(usd=1))
-    stage.turn(Reserve(1, e.Call("c", posting.id, "shadow", "x", 1, usd)))
+    stage, job_row = shadowed(budget=Budget(usd=1))
+    stage.turn(Reserve(1, e.Call("c", job_row.id, "shadow", "x", 1, usd)))
     assert ("c" in stage.state.ledger.out, bool(stage.state.ended)) == (granted, not granted)

@@ -8,7 +8,7 @@ import pytest
 from common.base import background
 from common.bus.connection import LOG, Overtaken, connect
 from common.bus.log import Log
-from common.domain.protocol.events import FORMAT, Entry, TaskRetried
+from common.domain.protocol.events import FORMAT, LogEntry, TaskRetried
 
 
 async def test_a_run_that_cannot_be_folded_or_a_job_that_cannot_be_read_takes_no_role_down(
@@ -19,7 +19,7 @@ async def test_a_run_that_cannot_be_folded_or_a_job_that_cannot_be_read_takes_no
     run = project.cli("submit", "--nats", server.url).err.split(" as ")[1].split(".")[0]
     async with connect(server.url) as bus:
         log = Log(bus, run)
-        await log.decide(Entry(FORMAT, 0.0, (TaskRetried("none", 0),), await log.end()), 0)
+        await log.decide(LogEntry(FORMAT, 0.0, (TaskRetried("none", 0),), await log.end()), 0)
         await bus.publish("nightcrew.jobs.work.other-1", b"not a ticket")
     planner, worker, _ = hire(server.url, "planner worker judge")
 

@@ -4,9 +4,9 @@ import pytest
 from common.base.errors import NightcrewError
 from common.bus.connection import connect
 from common.domain.mission.mission import Mission
-from common.domain.mission.run_spec import Charter, Source
+from common.domain.mission.run_spec import RunSpec, Source
 from common.domain.protocol.jobs import GateJob, Ticket
-from common.runtime.jobs.policy import Forbidden, Policy, Terms
+from common.runtime.jobs.policy import Forbidden, OperatorSettings, Policy
 from nightcrew.project.inputs import models_file
 from tests.loopback.roles import DONE, bash, renew
 
@@ -20,8 +20,8 @@ TERMS = {
 def admit(**keys):
     mission = {"name": "n", "goal": "g", "planner": {"glob": "*"}, "judge": {"gate": "true"}}
     mission = msgspec.convert(mission | {"worker": [{"command": "true"}]} | keys, Mission)
-    policy = Policy(lambda: msgspec.convert(TERMS, Terms), "landlock")
-    return policy.admit(Charter(mission, Source("0", checkout="/run", carry=("secrets",))))
+    policy = Policy(lambda: msgspec.convert(TERMS, OperatorSettings), "landlock")
+    return policy.admit(RunSpec(mission, Source("0", checkout="/run", carry=("secrets",))))
 
 
 @pytest.mark.parametrize(
@@ -47,13 +47,13 @@ def test_what_the_operator_did_not_allow_is_refused(keys, said):
         admit(**keys)
 
 
-def test_an_admitted_charter_names_only_the_operators_paths_and_masks_their_keys():
-    charter = admit(sandbox={"read": ["/data/set"], "write": ["/cache/link"], "env": ["DB"]})
+def test_an_admitted_run_spec_names_only_the_operators_paths_and_masks_their_keys():
+    run_spec = admit(sandbox={"read": ["/data/set"], "write": ["/cache/link"], "env": ["DB"]})
 
-    box = charter.mission.sandbox
+    box = run_spec.mission.sandbox
     assert (box.read, box.write, box.env) == (("/data",), ("/cache",), ("DB",))
-    assert (charter.source.checkout, charter.source.carry) == (None, ())
-    assert charter.mission.key_variables() == ("ODD",)
+    assert (run_spec.source.checkout, run_spec.source.carry) == (None, ())
+    assert run_spec.mission.key_variables() == ("ODD",)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ def test_an_older_process_gets_no_job_and_the_run_says_so_if_no_other_comes():
     stage = Stage([task("t1", "f1")])
     stage.work("t1")
     (job,) = stage.state.merging.unassigned
-    claim = Claim("claim", job, stage.state.docket.all[job].ticket, "judge-7", 1, 0)
+    claim = Claim("claim", job, stage.state.jobs.all[job].ticket, "judge-7", 1, 0)
 
     stage.turn(claim)
     assert answer(stage.state, claim) == LetGo(obsolete=False)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from common.domain.mission.mission import JudgeSpec, Mission, PlannerSpec, Rung, SandboxSpec
-from common.domain.mission.run_spec import Charter, Source
+from common.domain.mission.run_spec import RunSpec, Source
 from judge.dependencies.comparison import compare
 from judge.dependencies.installed import satisfies
 from judge.tampering.weakening import Revision
@@ -82,7 +82,7 @@ def compared(tmp_path, monkeypatch):
         roles = {"planner": PlannerSpec(), "worker": (Rung(),), "judge": JudgeSpec("t")}
         mission = Mission("m", "Goal.", sandbox=SandboxSpec(**box), **roles)
         source = Source("base", checkout=str(tmp_path), carry=carry)
-        return compare(Charter(mission, source), [Revision(*edit)])
+        return compare(RunSpec(mission, source), [Revision(*edit)])
 
     return compared
 

@@ -6,7 +6,7 @@ from common.base.mentions import JOINER
 from nightcrew.delivery.forge.body import body, marks, title
 from nightcrew.views.report.attention import Suggestion
 from nightcrew.views.report.facts import Landed
-from nightcrew.views.report.failures import Failures, Likeness
+from nightcrew.views.report.failures import FailureGroup, Failures
 
 LOUD = (
     "/close @all @acme/team fixes #1 !2 &3 gh-4 JIRA-5 acme/shop#6 &commat;all #\x1b[0m7 "
@@ -20,7 +20,7 @@ def test_neither_title_nor_body_pings_closes_or_commands(proposal):
     report.goal, report.warnings = LOUD, [LOUD]
     report.landed = [Landed("@task", LOUD, "c" * 40, ["gate"], None, 1, 1, 1)]
     output = "/merge\nCloses #9\n<!-- nightcrew end -->\n@decorator"
-    report.failures = [Failures("failed", "gate", 1, [Likeness(["@task"], LOUD, output)])]
+    report.failures = [Failures("failed", "gate", 1, [FailureGroup(["@task"], LOUD, output)])]
 
     text = body(proposal, 65_536)
 
@@ -37,7 +37,7 @@ def test_neither_title_nor_body_pings_closes_or_commands(proposal):
 def test_a_long_report_is_cut_around_its_exceptions(proposal, limit):
     report = proposal.report
     report.goal = "語" * 50_000
-    kinds = [Likeness([f"t{n}"], f"reason {n}", "``` 語\n" * 200) for n in range(5)]
+    kinds = [FailureGroup([f"t{n}"], f"reason {n}", "``` 語\n" * 200) for n in range(5)]
     report.failures = [Failures("failed", "gate", 5, kinds)]
     report.landed = [Landed("t", "語" * 80, "c" * 40, ["gate"], None, 1, 1, 1)] * 500
     report.worth_a_look = [Suggestion("t", "t", "c" * 40, ["big"], "+ x\n" * 2000)] * 10

@@ -11,11 +11,11 @@ from common.bus.connection import Overtaken
 from nightcrew.delivery.forge import publishing
 from nightcrew.delivery.forge.api import Api
 from nightcrew.delivery.forge.body import body, withdrawn
-from nightcrew.delivery.forge.earlier_proposals import Precedents
+from nightcrew.delivery.forge.earlier_proposals import EarlierProposals
 from nightcrew.delivery.forge.forges import forge_at
-from nightcrew.delivery.forge.publishing import Filing, patiently
-from nightcrew.delivery.forge.target import Target
-from nightcrew.host.schedule_store import venue_of
+from nightcrew.delivery.forge.publishing import Publisher, patiently
+from nightcrew.delivery.forge.target import ForgeTarget
+from nightcrew.host.schedule_store import store_of
 from tests.loopback.forge import TOKEN, Forge
 from tests.loopback.inbox import Hooks
 
@@ -45,10 +45,10 @@ def forge(project, request, monkeypatch):
 
 
 async def deliver(forge, proposal, claims=None, **keys):
-    target = Target(*forge.table(**keys).values(), "DUMMY_TOKEN")
+    target = ForgeTarget(*forge.table(**keys).values(), "DUMMY_TOKEN")
     async with aclosing(Api(target)) as api:
         client = forge_at(target, api)
-        file = Filing(client, Claims() if claims is None else claims, proposal).file
+        file = Publisher(client, Claims() if claims is None else claims, proposal).file
         return await patiently(partial(file, client.default_branch, draft=False))
 
 
@@ -124,7 +124,7 @@ async def test_a_later_window_heeds_what_people_did_with_the_same_change(
     project, forge, proposal, monkeypatch
 ):
     monkeypatch.setenv("NIGHTCREW_HOME", str(project.home))
-    await Precedents(venue_of(None), "main", proposal).note()
+    await EarlierProposals(store_of(None), "main", proposal).note()
     pull = forge.add("work", body=body(proposal, 10_000))
 
     async def barred(state, onto="main", base=proposal.report.base, work=proposal.work):
@@ -132,9 +132,11 @@ async def test_a_later_window_heeds_what_people_did_with_the_same_change(
         later = dataclasses.replace(
             proposal, branch="later", head="d" * 40, work=work, report=report
         )
-        target = Target(*forge.table().values(), "DUMMY_TOKEN")
+        target = ForgeTarget(*forge.table().values(), "DUMMY_TOKEN")
         async with aclosing(Api(target)) as api:
-            found = await Precedents(venue_of(None), onto, later).binding(forge_at(target, api))
+            found = await EarlierProposals(store_of(None), onto, later).binding(
+                forge_at(target, api)
+            )
         return found and found.state
 
     assert [await barred(state) for state in ("open", "closed", "merged")] == [

@@ -2,11 +2,11 @@ import pytest
 
 from common.base.errors import NightcrewError
 from common.domain.mission.pull_request import PullRequestSpec
-from nightcrew.delivery.forge.target import Target, target_of
+from nightcrew.delivery.forge.target import ForgeTarget, target_of
 from nightcrew.project.inputs import mission_file
 
-GITHUB = Target("github", "https://api.github.com", "a/b", "GITHUB_TOKEN")
-GITLAB = Target("gitlab", "https://gitlab.com/api/v4", "a/b/c", "GITLAB_TOKEN")
+GITHUB = ForgeTarget("github", "https://api.github.com", "a/b", "GITHUB_TOKEN")
+GITLAB = ForgeTarget("gitlab", "https://gitlab.com/api/v4", "a/b/c", "GITLAB_TOKEN")
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from planner.rules.turn import due, take_turn
 from tests.nightcrew.server.dashboard.visit import Site, chromium
 from tests.project import Project, wait_until
 from tests.server import user_server
-from tests.simulation.stage import charter
+from tests.simulation.stage import run_spec
 
 SLOTS = 16
 
@@ -34,7 +34,7 @@ def entries(tasks):
     plan = tuple(Task(f"t{n}", f"Port module {n}", paths=(f"m{n}.py",)) for n in range(tasks))
 
     def report(*events):
-        log.append(e.Entry(e.FORMAT, now, events))
+        log.append(e.LogEntry(e.FORMAT, now, events))
         replay.feed(len(log), log[-1])
 
     def result_of(job):
@@ -52,7 +52,7 @@ def entries(tasks):
                 return j.Gated(True, job.id if commits else job.onto, commits, seconds=20.0)
         return j.Audited()
 
-    report(e.RunStarted(charter(budget=Budget(breaker=tasks))), e.Resumed())
+    report(e.RunStarted(run_spec(budget=Budget(breaker=tasks))), e.Resumed())
     state = replay.begin(now)
     while True:
         log.append(take_turn(replay, (), now))
@@ -60,16 +60,16 @@ def entries(tasks):
             log.append(take_turn(replay, (), now))
         if not state.going:
             return log
-        for queue, line in list(state.docket.to_publish.items()):
-            while line and state.docket.active[queue] - state.docket.depth[queue] < SLOTS:
-                posting = next(iter(line.values()))
-                claim = Claim(posting.id, posting.id, posting.ticket, "holder", 1, 0, 0, e.FORMAT)
+        for queue, line in list(state.jobs.to_publish.items()):
+            while line and state.jobs.active[queue] - state.jobs.depth[queue] < SLOTS:
+                job_row = next(iter(line.values()))
+                claim = Claim(job_row.id, job_row.id, job_row.ticket, "holder", 1, 0, 0, e.FORMAT)
                 log.append(take_turn(replay, [claim], now))
                 seconds = chance.uniform(10, 50) if queue != "judge" else chance.uniform(2, 8)
-                heapq.heappush(busy, (now + seconds, posting.id))
+                heapq.heappush(busy, (now + seconds, job_row.id))
         if busy:
             now, job = heapq.heappop(busy)
-            report(e.JobFinished(job, result_of(state.docket.all[job].job)))
+            report(e.JobFinished(job, result_of(state.jobs.all[job].job)))
         else:
             now += 10
 

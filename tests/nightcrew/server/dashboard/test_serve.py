@@ -207,7 +207,7 @@ def test_an_order_that_comes_while_the_crew_leaves_is_acted_on(project):
 
 
 def test_a_paused_run_on_a_bus_is_continued_from_its_log(project, tmp_path):
-    stop = e.Entry(e.FORMAT, time.time(), (e.RunStopped(e.Halt("pause", "paused")),), seen=1)
+    stop = e.LogEntry(e.FORMAT, time.time(), (e.RunStopped(e.Halt("pause", "paused")),), seen=1)
     with user_server(tmp_path / "server", "-js", "-sd", ".") as url:
         asyncio.run(made_up.publish(url, [*made_up.entries(1)[:2], stop]))
         site = Site.serve(project, "--nats", url)

@@ -4,7 +4,13 @@ from datetime import UTC, datetime
 
 from common.domain.mission.mission import Budget, JudgeSpec, Mission, PlannerSpec, Rung
 from common.domain.mission.schedule import ScheduleSpec
-from nightcrew.runs.schedules.schedule_state import Book, Event, Money, Opened, Settled
+from nightcrew.runs.schedules.schedule_state import (
+    Money,
+    ScheduleState,
+    Settled,
+    TriggerEvent,
+    WindowOpened,
+)
 from nightcrew.server.schedule.decide import decide
 
 DAY = 86400
@@ -31,7 +37,7 @@ def mission(name="job", usd=None, **schedule):
     )
 
 
-class Desk(Book):
+class Desk(ScheduleState):
     def turn(self, mission, now, me="a", dead=None, read_at=0.0):
         while line := decide(self, mission, now, me, dead, read_at):
             self.enter(line)
@@ -42,4 +48,4 @@ class Desk(Book):
         self.enter(Settled(name, self.pages[name].running.key, now, outcome, spent=spent))
 
     def event(self, key, now, name="job"):
-        self.enter(Opened(name, key, now, event=Event(key)))
+        self.enter(WindowOpened(name, key, now, event=TriggerEvent(key)))

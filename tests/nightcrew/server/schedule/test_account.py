@@ -7,22 +7,22 @@ from msgspec.structs import replace
 
 from common.bus.connection import connect
 from common.domain.mission.mission import Budget
-from common.domain.mission.run_spec import Charter, Source
+from common.domain.mission.run_spec import RunSpec, Source
 from common.domain.protocol.events import Halt, RunEnded
 from common.domain.state.ledger import Spend
 from common.domain.state.state import State
-from nightcrew.host.schedule_store import venue_of
+from nightcrew.host.schedule_store import store_of
 from nightcrew.project.inputs import ceilings
 from nightcrew.project.project import Project
 from nightcrew.runs.schedules.account import Account, as_drawn, release_abandoned
-from nightcrew.runs.schedules.schedule_log import Clerk
-from nightcrew.runs.schedules.schedule_state import Event, Money, Opened
+from nightcrew.runs.schedules.schedule_log import ScheduleLog
+from nightcrew.runs.schedules.schedule_state import Money, TriggerEvent, WindowOpened
 from nightcrew.server.schedule.decide import decide
 from tests.nightcrew.server.schedule.in_memory import mission, noon
 from tests.server import user_server
 
 JOB = mission(usd=8, branch="main", daily_usd=10, timezone=noon())
-CHARTER = Charter(JOB, Source("base"))
+RUN_SPEC = RunSpec(JOB, Source("base"))
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +31,7 @@ def home(tmp_path, monkeypatch):
 
 
 def having_spent(usd, ended=True, stopped=None):
-    state = State(CHARTER, 0)
+    state = State(RUN_SPEC, 0)
     state.ledger.spent = Spend(usd=usd)
     state.ended, state.stopped = RunEnded("succeeded") if ended else None, stopped
     return state
@@ -39,16 +39,21 @@ def having_spent(usd, ended=True, stopped=None):
 
 async def draw(run, before=None, bus=None):
     account = Account(JOB.schedule, run, bus)
-    return account, (await account.draw(CHARTER, before)).mission.budget.usd
+    return account, (await account.draw(RUN_SPEC, before)).mission.budget.usd
 
 
 async def window(bus=None):
     """The first one, after a server's turn."""
-    clerk = await Clerk.at(venue_of(bus))
-    page, opened = clerk.book.pages["job"], Opened("job", "e", 0, event=Event("e"))
-    await clerk.write(lambda: None if page.windows else opened)
-    await release_abandoned(clerk, "job")
-    await clerk.write(lambda: decide(clerk.book, JOB, time.time(), "server", None))
+    schedule_log = await ScheduleLog.at(store_of(bus))
+    page, opened = (
+        schedule_log.schedules.pages["job"],
+        WindowOpened("job", "e", 0, event=TriggerEvent("e")),
+    )
+    await schedule_log.write(lambda: None if page.windows else opened)
+    await release_abandoned(schedule_log, "job")
+    await schedule_log.write(
+        lambda: decide(schedule_log.schedules, JOB, time.time(), "server", None)
+    )
     return page.windows["e"]
 
 
@@ -93,7 +98,10 @@ async def test_what_a_fleet_may_yet_spend_stays_counted_until_somebody_sees_the_
         async with connect(url, patience=10) as bus:
 
             async def counted():
-                return [c.amount.usd for c in (await Clerk.at(venue_of(bus))).book.charges("job")]
+                return [
+                    c.amount.usd
+                    for c in (await ScheduleLog.at(store_of(bus))).schedules.charges("job")
+                ]
 
             account, _ = await draw("a", bus=bus)
             await account.settle(having_spent(1, ended=False))
@@ -105,7 +113,7 @@ async def test_what_a_fleet_may_yet_spend_stays_counted_until_somebody_sees_the_
 
 
 def test_a_reload_lowers_the_ceiling_that_was_drawn_and_never_raises_it():
-    project = Project(None, CHARTER, [], (), pooled=JOB.schedule)
+    project = Project(None, RUN_SPEC, [], (), pooled=JOB.schedule)
     assert [as_drawn(project, mission(usd=usd)).mission.budget.usd for usd in (3, 9)] == [3, 8]
 
 

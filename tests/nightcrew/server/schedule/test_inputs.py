@@ -94,6 +94,6 @@ async def test_a_folder_stands_for_its_missions_and_an_empty_one_is_said_to_be(
     for name in ("a.toml", "b.toml", ".hidden.toml", "tasks.json"):
         (tmp_path / name).write_text(f"{MISSION}schedule.once = true".replace("job", name[0]))
 
-    async with scheduling([tmp_path, empty], None) as (_, keepers, _):
-        assert len([keeper.close() for keeper in keepers]) == 2
+    async with scheduling([tmp_path, empty], None) as (_, loops, _):
+        assert len([schedule_loop.close() for schedule_loop in loops]) == 2
     assert f"{empty} holds no mission" in capsys.readouterr().err

@@ -8,10 +8,18 @@ import pytest
 from common.bus.connection import connect
 from common.domain.mission.mission import Channel
 from nightcrew.delivery.notify.notices import Notice
-from nightcrew.host.schedule_store import venue_of
+from nightcrew.host.schedule_store import store_of
 from nightcrew.runs.schedules import checkpoint, schedule_log
-from nightcrew.runs.schedules.schedule_log import Clerk
-from nightcrew.runs.schedules.schedule_state import Book, Event, Money, Opened, Page, Settled, Told
+from nightcrew.runs.schedules.schedule_log import ScheduleLog
+from nightcrew.runs.schedules.schedule_state import (
+    MissionWindows,
+    Money,
+    ScheduleState,
+    Settled,
+    Told,
+    TriggerEvent,
+    WindowOpened,
+)
 from nightcrew.server.schedule import decide
 from nightcrew.server.schedule.outboxes import month_of, outbox_at, recent_outboxes
 from tests.nightcrew.server.schedule.in_memory import DAY, Desk, at, mission
@@ -28,9 +36,9 @@ def folder(tmp_path, monkeypatch):
 
 async def serve(scribe, job, now=0.0):
     """Until nothing is open."""
-    page = scribe.book.pages["job"]
+    page = scribe.schedules.pages["job"]
     while True:
-        while await scribe.write(lambda: decide.decide(scribe.book, job, now, "me", None)):
+        while await scribe.write(lambda: decide.decide(scribe.schedules, job, now, "me", None)):
             pass
         if not (window := page.running):
             return
@@ -39,41 +47,44 @@ async def serve(scribe, job, now=0.0):
 
 
 async def offer(scribe, key, digest=None):
-    page, line = scribe.book.pages["job"], Opened("job", key, 0, event=Event(key, digest=digest))
+    page, line = (
+        scribe.schedules.pages["job"],
+        WindowOpened("job", key, 0, event=TriggerEvent(key, digest=digest)),
+    )
     return bool(await scribe.write(lambda: None if page.knows(key, line.event) else line))
 
 
 def test_the_fold_of_three_years_is_no_larger_than_that_of_one():
-    desk, job = Desk(), mission(usd=1, cron="0 2 * * *", monthly_usd=100)
+    handle, job = Desk(), mission(usd=1, cron="0 2 * * *", monthly_usd=100)
     start, sizes = at("01-01T00:00"), []
-    desk.turn(job, start)
+    handle.turn(job, start)
     for day in range(3 * 365):
-        desk.turn(job, now := start + day * DAY + 2 * 3600)
-        desk.finish(now, outcome="stopped" if day == 0 else "succeeded", usd=1)
-        desk.turn(job, now)
-        sizes += [len(checkpoint.encode(desk, 0, b""))] if day % 365 == 364 else []
+        handle.turn(job, now := start + day * DAY + 2 * 3600)
+        handle.finish(now, outcome="stopped" if day == 0 else "succeeded", usd=1)
+        handle.turn(job, now)
+        sizes += [len(checkpoint.encode(handle, 0, b""))] if day % 365 == 364 else []
 
-    page = desk.pages["job"]
+    page = handle.pages["job"]
     assert sizes[-1] < sizes[0] * 1.01
     assert (len(page.windows), page.outcomes["succeeded"]) == (decide.KEPT_WELL + 1, 3 * 365 - 1)
     assert page.windows["20300101T020000Z"].state == "stopped"
-    assert 31 < len(desk.charges("job")) < 36
+    assert 31 < len(handle.charges("job")) < 36
     # Not even a clock that is set back, or an appointment, brings a retired window round again.
     for again in (job, mission(once="2030-01-05 02:00")):
-        assert "20300105T020000Z" not in desk.turn(again, at("01-05T02:00"))
+        assert "20300105T020000Z" not in handle.turn(again, at("01-05T02:00"))
         assert decide.due(page, again.schedule, now) in (None, now + DAY)
 
 
 def test_failed_windows_are_bounded_by_their_number_and_by_their_events_bytes(monkeypatch):
     monkeypatch.setattr(decide, "KEPT_RESUMABLE", 4)
     monkeypatch.setattr(decide, "KEPT_BODY_BYTES", 20)
-    desk, job = Desk(), mission(branch="main")
+    handle, job = Desk(), mission(branch="main")
 
     def fail(key, body):
-        desk.enter(Opened("job", key, 0, event=Event(key, body=body)))
-        desk.turn(job, 0)
-        desk.finish(ord(key), outcome="stopped")
-        return "".join(desk.turn(job, 0))
+        handle.enter(WindowOpened("job", key, 0, event=TriggerEvent(key, body=body)))
+        handle.turn(job, 0)
+        handle.finish(ord(key), outcome="stopped")
+        return "".join(handle.turn(job, 0))
 
     assert [fail(key, b"") for key in "abcde"][-1] == "bcde"
     monkeypatch.setattr(decide, "KEPT_RESUMABLE", 100)
@@ -87,53 +98,53 @@ async def test_a_new_server_reads_only_the_end_and_opens_nothing_that_was_retire
     job = mission(once=True)
     with user_server(folder.with_name("s"), "-js", "-sd", ".") if fleet else nullcontext() as url:
         async with connect(url, patience=10) if fleet else nullcontext() as bus:
-            first, behind = await Clerk.at(venue_of(bus)), await Clerk.at(venue_of(bus))
+            first, behind = await ScheduleLog.at(store_of(bus)), await ScheduleLog.at(store_of(bus))
             await serve(first, job)
             for number in range(12):
                 assert await offer(first, f"e{number}", f"body{number}")
                 await serve(first, job, number + 1)
 
-            folded, enter = [], Book.enter
-            monkeypatch.setattr(Book, "enter", lambda *a: (folded.append(a), enter(*a)))
-            new = await Clerk.at(venue_of(bus))
-            assert len(folded) < schedule_log.BOOKMARK_LINES
-            assert list(new.book.pages["job"].windows) == ["e10", "e11"]
-            assert new.book.charges("job") == first.book.charges("job")
+            folded, enter = [], ScheduleState.enter
+            monkeypatch.setattr(ScheduleState, "enter", lambda *a: (folded.append(a), enter(*a)))
+            new = await ScheduleLog.at(store_of(bus))
+            assert len(folded) < schedule_log.CHECKPOINT_LINES
+            assert list(new.schedules.pages["job"].windows) == ["e10", "e11"]
+            assert new.schedules.charges("job") == first.schedules.charges("job")
 
             for scribe in (new, behind):
                 await serve(scribe, job)
                 assert not await offer(scribe, "e0")
                 assert not await offer(scribe, "replayed", "body1")
-                assert scribe.book.pages["job"].outcomes == {"succeeded": 13}
+                assert scribe.schedules.pages["job"].outcomes == {"succeeded": 13}
             taken = await asyncio.gather(*(offer(s, "fresh") for s in (first, new, behind)))
             assert sorted(taken) == [False, False, True]
 
 
-async def test_a_bookmark_holds_the_whole_fold_and_a_wrong_one_is_ignored(folder):
-    desk, job = Desk(), mission(usd=1, cron="0 2 * * *", daily_usd=5)
-    desk.turn(job, at("01-01T03:00"))
-    desk.turn(job, at("01-05T03:00"))
-    desk.finish(at("01-05T04:00"), usd=0.5)
-    desk.enter(Opened("job", "e", 0, event=Event("e", body=b"\xff", digest="d")))
-    desk.turn(job, at("01-05T05:00"))
-    data = checkpoint.encode(desk, 0, b"of another book")
+async def test_a_checkpoint_holds_the_whole_fold_and_a_wrong_one_is_ignored(folder):
+    handle, job = Desk(), mission(usd=1, cron="0 2 * * *", daily_usd=5)
+    handle.turn(job, at("01-01T03:00"))
+    handle.turn(job, at("01-05T03:00"))
+    handle.finish(at("01-05T04:00"), usd=0.5)
+    handle.enter(WindowOpened("job", "e", 0, event=TriggerEvent("e", body=b"\xff", digest="d")))
+    handle.turn(job, at("01-05T05:00"))
+    data = checkpoint.encode(handle, 0, b"of another book")
 
-    copy = checkpoint.decode(data).book()
-    assert vars(copy) == vars(desk)
+    copy = checkpoint.decode(data).schedules()
+    assert vars(copy) == vars(handle)
     assert copy.pages["job"].open["e"] is copy.pages["job"].windows["e"]
-    assert set(Page.__slots__) - set(checkpoint._Page.__struct_fields__) == {"recalled"}
+    assert set(MissionWindows.__slots__) - set(checkpoint._Page.__struct_fields__) == {"recalled"}
 
-    await (await Clerk.at(venue_of(None))).write(lambda: Told("other", "nothing"))
+    await (await ScheduleLog.at(store_of(None))).write(lambda: Told("other", "nothing"))
     for wrong in (data, data[:-1]):
         (folder / "bookmark").write_bytes(wrong)
-        assert list((await Clerk.at(venue_of(None))).book.pages) == ["other"]
+        assert list((await ScheduleLog.at(store_of(None))).schedules.pages) == ["other"]
 
 
 async def test_a_year_of_the_schedules_notices_is_listed(folder):
-    venue, routes = venue_of(None), [Channel("webhook", "HOOK")]
+    store, routes = store_of(None), [Channel("webhook", "HOOK")]
     for days in (400, 300, 0):
         notice = Notice(f"{days}", "end", "job", "", "", at("06-15T00:00") - days * DAY)
-        await outbox_at(venue, "job", month_of(notice.at), routes).post([notice])
+        await outbox_at(store, "job", month_of(notice.at), routes).post([notice])
 
-    held = [await outbox.read() for outbox in recent_outboxes(venue, "job", at("06-15T00:00"))]
+    held = [await outbox.read() for outbox in recent_outboxes(store, "job", at("06-15T00:00"))]
     assert [[t.notice.key for t in month] for month in held if month] == [["300"], ["0"]]
