@@ -37,17 +37,17 @@ async def attempt(job_context: JobContext) -> Result:
     assert isinstance(job, WorkJob)
     rung = job_context.run_spec.mission.rung(job.rung)
     # Where no sandbox works, a command may leave traces, so it waits for the base to pass.
-    if job.early and (await job_context.process.sandbox(job_context.run_spec)).kind == "none":
+    if job.early and (await job_context.sandbox()).kind == "none":
         await job_context.state_once_sound()
     if not rung.model:
         return await _attempt(job_context, job, None)
     caller = await Caller.choose(job_context, ModelChoice("worker", rung.model, rung.fallback))
     # Or agents that start together would all wait for the last worktree before any asks its model.
-    await job_context.place.enter()
+    await job_context.permit.enter()
     try:
         return await _attempt(job_context, job, caller)
     finally:
-        job_context.place.leave()
+        job_context.permit.leave()
 
 
 async def _attempt(job_context: JobContext, job: WorkJob, caller: Caller | None) -> Result:

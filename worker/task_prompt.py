@@ -56,7 +56,7 @@ async def brief(
 
 async def _whole_output(job_context: JobContext, job: str | None) -> str:
     """Of each command that failed in a job, or else of its last command."""
-    steps = await Transcript(job_context.process.bus, job_context.run, job).read() if job else []
+    steps = await Transcript(job_context.bus, job_context.run, job).read() if job else []
     commands = [step for step in steps if isinstance(step, Ran)]
     # A check that fails is run twice.
     failed = {ran.command: ran for ran in commands if ran.code}.values()

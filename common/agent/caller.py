@@ -40,13 +40,14 @@ class ModelChoice:
 class Caller:
     def __init__(self, job_context: JobContext, role: Role, models: list[Model]) -> None:
         self._job_context, self._role, self._models = job_context, role, models
+        self._pool = job_context.models
 
     @classmethod
     async def choose(cls, job_context: JobContext, choice: ModelChoice) -> "Caller":
         specs = (
             job_context.run_spec.mission.model(m) for m in (choice.model, choice.fallback) if m
         )
-        return cls(job_context, choice.role, [await job_context.process.model(s) for s in specs])
+        return cls(job_context, choice.role, [await job_context.models.get(s) for s in specs])
 
     @property
     def room(self) -> int:
@@ -64,8 +65,8 @@ class Caller:
         """
         pause, usable = FIRST_PAUSE, list(self._models)
         while True:
-            model = min(usable, key=self._rest_left)
-            if wait := self._rest_left(model):
+            model = min(usable, key=self._pool.rest_left)
+            if wait := self._pool.rest_left(model):
                 await asyncio.sleep(min(wait, LONGEST_PAUSE))
                 # In a long wait it still asks now and then, to hear if the run has stopped.
                 if wait < LONGEST_PAUSE:
@@ -80,17 +81,8 @@ class Caller:
                     if model is self._models[-1]:
                         raise NightcrewError(str(failure)) from failure
                     usable.remove(model)
-                    self._rest(model, BAD_KEY_PAUSE)
+                    self._pool.rest(model, BAD_KEY_PAUSE)
                 pause = min(pause * 2, LONGEST_PAUSE)
-
-    def _rest_left(self, model: Model) -> float:
-        until = self._job_context.process.resting.get(repr(model.spec), 0.0)
-        return max(0.0, until - time.monotonic())
-
-    def _rest(self, model: Model, seconds: float) -> None:
-        """Keep every agent in this process away from the model."""
-        until = time.monotonic() + max(seconds, self._rest_left(model))
-        self._job_context.process.resting[repr(model.spec)] = until
 
     async def _call(self, model: Model, request: Request, pause: float) -> Replied | None:
         """None if the model pushed back while this call waited for its turn."""
@@ -98,7 +90,7 @@ class Caller:
         job, name = job_context.job.id, model.spec.name
         call = Call(job_context.new_key(), job, self._role, name, cost.tokens, cost.usd)
         await self._reserve(call)
-        if self._rest_left(model):
+        if self._pool.rest_left(model):
             reason = f"it was held back, since {name} needs a pause"
             await job_context.report(CallSettled(call.id, "refused", reason=reason))
             return None
@@ -130,7 +122,7 @@ class Caller:
             await asyncio.gather(asking, return_exceptions=True)
 
     async def _exchange(self, model: Model, request: Request, call: Call, pause: float) -> Replied:
-        meter = self._job_context.process.meters.model(self._role, model.spec.name)
+        meter = self._pool.meters.model(self._role, model.spec.name)
         began = time.monotonic()
         try:
             reply = await model.call(request)
@@ -140,7 +132,7 @@ class Caller:
             # Before the report, which lets the next call in line go.
             if failure.kind in ("rate_limit", "outage"):
                 asked, guess = failure.retry_after, pause * random.uniform(1, 1.5)
-                self._rest(model, guess if asked is None else max(asked, pause / 4))
+                self._pool.rest(model, guess if asked is None else max(asked, pause / 4))
             await self._job_context.report(_settled(call, failure))
             raise
         meter.answered.add(time.monotonic() - began)

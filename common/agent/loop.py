@@ -69,7 +69,7 @@ class Agent:
         self._final = next((tool for tool in brief.tools if tool.final), None)
         advice = (instructions("common.agent", "sandbox"), brief.method)
         self._system = joined(brief.system, *(advice if caller.room >= ROOM_FOR_ADVICE else ()))
-        self._place = job_context.place
+        self._permit = job_context.permit
         self._shared = describe_mission(job_context.run_spec)
 
     @property
@@ -82,7 +82,7 @@ class Agent:
         try:
             return await self._run()
         finally:
-            self._place.leave()
+            self._permit.leave()
 
     async def _run(self) -> str:
         context = self._context
@@ -121,9 +121,9 @@ class Agent:
                 return
             await self._record(Said(plea, asks_for_handoff=True))
         try:
-            self._place.leave()
+            self._permit.leave()
             context.take(await caller.consult(self._request()))
-            await self._place.enter()
+            await self._permit.enter()
         except ModelFailure as failure:
             if failure.kind != "context" or not context.has_history:
                 raise GaveUp("request", str(failure)) from failure

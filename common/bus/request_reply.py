@@ -13,8 +13,7 @@ from common.bus.connection import Bus
 from common.bus.log import Log
 from common.bus.objects import pack, unpack
 from common.domain.mission.mission import Mission
-from common.domain.protocol.requests import LetGo, SchedulerReply, SchedulerRequest
-from common.runtime.jobs.policy import Admission
+from common.domain.protocol.requests import Admission, LetGo, SchedulerReply, SchedulerRequest
 
 ASK_SECONDS = 3.0
 # A scheduler that is silent for this long is replaced. One that has died is missed at once.

@@ -12,8 +12,7 @@ from pathlib import Path
 from common.base import programs
 from common.base.errors import NightcrewError
 from common.base.home import home
-from common.domain.mission.mission import SandboxSpec
-from common.runtime.jobs.policy import Least
+from common.domain.mission.mission import Least, SandboxSpec
 from common.sandbox.base import Sandbox
 from common.sandbox.bubblewrap import Bubblewrap
 from common.sandbox.outcome import SandboxBroken

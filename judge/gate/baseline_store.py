@@ -22,7 +22,7 @@ async def baseline_of(
     """The job may still be running, and is waited for up to `patience` seconds."""
     if job is None or not report_pattern(job_context.run_spec.mission.judge):
         return None
-    bus, run, name = job_context.process.bus, job_context.run, f"baseline-{job}"
+    bus, run, name = job_context.bus, job_context.run, f"baseline-{job}"
     deadline = time.monotonic() + patience
     while await objects.label(bus, run, name) is None and time.monotonic() < deadline:
         await asyncio.sleep(_POLL_SECONDS)
@@ -36,4 +36,4 @@ async def baseline_of(
 async def keep_baseline(job_context: JobContext, baseline: Baseline | None) -> None:
     if report_pattern(job_context.run_spec.mission.judge):
         name, data = f"baseline-{job_context.job.id}", msgspec.json.encode(baseline)
-        await objects.put(job_context.process.bus, job_context.run, name, data)
+        await objects.put(job_context.bus, job_context.run, name, data)

@@ -63,7 +63,7 @@ async def _run_whole(
 
     checkout = job_context.workspace(stacked.head, "fresh")
     ran = await run_gate_in(checkout, None if job.purpose == "prove" else baseline, retest)
-    unconfined = (await job_context.process.sandbox(job_context.run_spec)).kind == "none"
+    unconfined = (await job_context.sandbox()).kind == "none"
     gated = replace(stacked, seconds=ran.seconds, failing=ran.trial.failing, unconfined=unconfined)
     if outcome := ran.outcome:
         gated = replace(

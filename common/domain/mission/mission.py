@@ -29,6 +29,10 @@ def seconds(duration: str) -> float:
     return total
 
 
+# Sandboxes, from the weakest to the strongest.
+Least = Literal["none", "landlock", "bubblewrap"]
+
+
 class Price(Section, frozen=True):
     """USD per million tokens. Cached input costs as much as other input unless stated."""
 

@@ -7,7 +7,7 @@ holder's last report, and the scheduler reads that far first.
 
 from msgspec import field
 
-from common.base.record import Tagged
+from common.base.record import Record, Tagged
 from common.domain.mission.run_spec import STORED_NAMES, Lesson, RunSpec
 from common.domain.protocol.events import Call
 from common.domain.protocol.jobs import GateJob
@@ -70,3 +70,13 @@ class LetGo(Tagged, frozen=True):
 
 
 SchedulerReply = Briefing | Proceed | LetGo
+
+
+class Admission(Record, frozen=True):
+    """A role's answer to somebody who is about to submit a mission."""
+
+    refusal: str | None = None
+    # Whether each of the operator's models that the mission names has a known price.
+    priced: dict[str, bool] = field(default_factory=dict)
+    # Whether commands see the submitter's checkout, on a host that has it.
+    carries: bool = True

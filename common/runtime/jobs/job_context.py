@@ -1,4 +1,4 @@
-"""An assignment: one claimed job, with all that its handler may use."""
+"""One claimed job, with all that its handler may use."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -20,6 +20,7 @@ from common.runtime.jobs.process_context import ProcessContext
 from common.runtime.jobs.step_limiter import StepPermit
 from common.runtime.workspaces.pool import Readiness
 from common.runtime.workspaces.workspace import Workspace
+from common.sandbox import Sandbox
 
 _POLL_SECONDS = 0.3
 
@@ -36,27 +37,30 @@ class JobContext:
     def __init__(
         self, process: ProcessContext, ticket: Ticket, briefing: Briefing, run_spec: RunSpec
     ) -> None:
-        self.process, self.job = process, briefing.gate or ticket.job
+        self.job, self.bus, self.models = briefing.gate or ticket.job, process.bus, process.models
         self.briefing, self.run_spec = briefing, run_spec
         self.transcript = Transcript(process.bus, ticket.run, ticket.job.id)
         # What earlier holders of this job stored.
         self.earlier: list[Step] = []
         # How long a model call that is out may still take, once the job has been cancelled.
         self.grace = 0.0
-        self.run, self._resources = ticket.run, process.resources(ticket.run)
+        self.run, self._resources = ticket.run, process.runs.of(ticket.run)
         self.bundles, self.cache = self._resources.bundles, self._resources.bundles.cache
         self._log, self._replay = Log(process.bus, ticket.run), Replay()
-        self.place = StepPermit(process.step_limiter)
+        self.permit, self._sandboxes = StepPermit(process.models.permits), process.sandboxes
         self._reported = self._asked = 0
 
     @asynccontextmanager
     async def workspace(self, commit: str, readiness: Readiness) -> AsyncIterator[Workspace]:
         """Raises `Unprepared` if the worktree cannot be made ready."""
         await self.fetch(commit)
-        sandbox, pool = await self.process.sandbox(self.run_spec), self._resources.pool
+        sandbox, pool = await self.sandbox(), self._resources.pool
         record = self.transcript.append
         async with pool.workspace(self.run_spec, sandbox, commit, readiness, record) as workspace:
             yield workspace
+
+    async def sandbox(self) -> Sandbox:
+        return await self._sandboxes.of(self.run_spec)
 
     async def fetch(self, commit: str) -> None:
         await self.bundles.fetch(commit)
@@ -99,5 +103,5 @@ class JobContext:
         await self._ask(UseTool(self.briefing.epoch, self.job.id, self.new_key(), self._reported))
 
     async def _ask(self, ask: Reserve | UseTool) -> None:
-        if isinstance(await request_reply.ask(self.process.bus, self.run, ask), LetGo):
+        if isinstance(await request_reply.ask(self.bus, self.run, ask), LetGo):
             raise Released

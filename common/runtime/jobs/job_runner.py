@@ -135,7 +135,7 @@ class JobRunner:
             log_context.subject.reset(outside)
 
     async def _hold(self, held: _Held) -> None:
-        resources = self._process.resources(held.delivery.ticket.run)
+        resources = self._process.runs.of(held.delivery.ticket.run)
         resources.jobs += 1
         try:
             room = await self._admit(held.delivery.ticket) if self._admit else nullcontext()
@@ -194,7 +194,7 @@ class JobRunner:
 
     async def _claim(self, delivery: Delivery, claim_id: str) -> JobContext | None:
         process, ticket = self._process, delivery.ticket
-        resources = process.resources(ticket.run)
+        resources = process.runs.of(ticket.run)
         known, version = resources.run_spec, resources.version
         claim = Claim(
             claim_id,
@@ -282,7 +282,7 @@ class JobRunner:
             if checked == bus.client.stats["reconnects"]:
                 await bus.reconnection()
             checked = bus.client.stats["reconnects"]
-            self._process.forget_logs()
+            self._process.runs.forget_logs()
             for held in list(self._held.values()):
                 if await held.delivery.is_lost(bus) and not held.recalled:
                     held.recalled = True
@@ -298,7 +298,7 @@ class JobRunner:
         while True:
             await asyncio.sleep(TIDY_SECONDS)
             try:
-                await self._process.tidy()
+                await self._process.runs.tidy()
             except Exception:
                 log.exception("the worktrees of a run could not be removed")
 
@@ -344,7 +344,7 @@ async def _what_can_be_redone(job_context: JobContext) -> BundlesLost | None:
 
 async def _turn_away(job_context: JobContext, reason: str) -> JobReturned | RunEnded:
     """A run that has something to lose only stops, so that it can go on once it is put right."""
-    state = await Log(job_context.process.bus, job_context.run).load()
+    state = await Log(job_context.bus, job_context.run).load()
     if state and not (state.ended or state.ledger.spent.model_calls or state.tasks.rows):
         return RunEnded("refused", reason)
     return JobReturned(job_context.job.id, job_context.briefing.epoch, reason)

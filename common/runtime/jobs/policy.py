@@ -3,21 +3,19 @@
 import os
 from collections.abc import Callable
 from pathlib import PurePath
-from typing import Literal, get_args
+from typing import get_args
 
 from msgspec import field
 from msgspec.structs import replace
 
 from common import models
 from common.base.errors import NightcrewError
-from common.base.record import Record
 from common.base.text import one_line, some
-from common.domain.mission.mission import Mission, ModelSpec, SandboxSpec
+from common.domain.mission.mission import Least, Mission, ModelSpec, SandboxSpec
 from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.section import Section, Text
+from common.domain.protocol.requests import Admission
 
-# From the weakest to the strongest.
-Least = Literal["none", "landlock", "bubblewrap"]
 STRENGTHS: tuple[Least, ...] = get_args(Least)
 
 
@@ -37,16 +35,6 @@ class OperatorSettings(Section, frozen=True):
 
     models: dict[str, ModelSpec] = field(default_factory=dict)
     sandbox: SandboxAllowance = SandboxAllowance()
-
-
-class Admission(Record, frozen=True):
-    """A role's answer to somebody who is about to submit a mission."""
-
-    refusal: str | None = None
-    # Whether each of the operator's models that the mission names has a known price.
-    priced: dict[str, bool] = field(default_factory=dict)
-    # Whether commands see the submitter's checkout, on a host that has it.
-    carries: bool = True
 
 
 class Forbidden(NightcrewError):

@@ -8,7 +8,7 @@ from common.base.home import home
 from common.base.text import count, some
 from common.bus import expiry
 from common.bus.connection import Bus, connect
-from common.runtime.jobs import process_context
+from common.runtime.workspaces import worktree_root
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
 from nightcrew.runs.housekeeping import expire, keep_seconds
@@ -25,7 +25,7 @@ async def clean(nats: str | None, older_than: str | None, *, dry_run: bool, as_j
             bus = await stack.enter_async_context(connect(nats, patience=PATIENCE_SECONDS))
         before = await _use(bus)
         if not (bus or dry_run):
-            process_context.sweep()
+            worktree_root.sweep()
         expired = await expire(bus, keep, dry=dry_run)
         after = await _use(bus)
     freed = max(0, sum(before.values()) - sum(after.values()))

@@ -61,7 +61,7 @@ async def rejudge(
             ceilings = _ceilings(run_spec, judges, usd, tokens)
             process = ProcessContext(opened.log.bus, holder_name("rejudge", os.getpid()))
             stack.push_async_callback(process.close)
-            bundles = process.resources(run).bundles
+            bundles = process.runs.of(run).bundles
             bundles.cache.cut_history_at(run_spec.source.shallow)
             cases = await stored.gather(state, bundles, limit)
         if not cases:

@@ -16,13 +16,14 @@ from common.base.masking import Secrets
 from common.base.threads import blocking
 from common.bus import access, request_reply
 from common.bus.connection import Bus, connect
-from common.domain.mission.mission import SandboxSpec
+from common.domain.mission.mission import Least, SandboxSpec
 from common.models import key_variable
-from common.runtime.jobs.policy import Least, OperatorSettings, Policy
-from common.runtime.jobs.process_context import ProcessContext, holder_name, sweep
+from common.runtime.jobs.policy import OperatorSettings, Policy
+from common.runtime.jobs.process_context import ProcessContext, holder_name
 from common.runtime.telemetry import log_context
 from common.runtime.telemetry.meters import Meters
 from common.runtime.telemetry.metrics_cache import MetricsCache
+from common.runtime.workspaces.worktree_root import sweep
 from nightcrew.host import logs
 from nightcrew.host.health import Health
 from nightcrew.host.signals import until_signal

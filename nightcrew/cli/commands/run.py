@@ -17,7 +17,7 @@ from common.base.home import home
 from common.bus import log as logs
 from common.domain.protocol.events import Halt
 from common.domain.state.state import State
-from common.runtime.jobs import process_context
+from common.runtime.workspaces import worktree_root
 from nightcrew.delivery.branch import Branch
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
@@ -148,7 +148,7 @@ async def run_project(
 
     `continuing` goes on with the run that `launch` was read from, and never begins one.
     """
-    process_context.sweep()
+    worktree_root.sweep()
     files.require_space(home())
     folder = RunFolder.of(project.repository, project.mission.name)
     folder.create(project.repository, project.mission.name)

@@ -13,8 +13,9 @@ from common.bus.connection import Overtaken
 from common.bus.journal import Journal
 from common.domain.mission.run_spec import RunSpec
 from common.git.cache import Cache
-from common.runtime.jobs.process_context import WorktreeRoot, holder_name
+from common.runtime.jobs.process_context import holder_name
 from common.runtime.workspaces.pool import WorkspacePool
+from common.runtime.workspaces.worktree_root import WorktreeRoot
 from judge.gate.baseline import Baseline
 from judge.gate.gate_outcome import GateOutcome
 from judge.gate.gate_run import run_gate_in

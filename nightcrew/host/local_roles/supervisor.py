@@ -11,6 +11,7 @@ from common.bus.connection import TOKEN_VARIABLE
 from common.bus.log import Log
 from common.domain.protocol.events import HolderLost
 from common.runtime.jobs import process_context
+from common.runtime.workspaces import worktree_root
 from nightcrew.host import own_command, screen
 from nightcrew.host.child import Child, Process, how
 from nightcrew.host.folder import RunFolder
@@ -67,7 +68,7 @@ class Supervisor:
                 await asyncio.gather(*(child.stop(DRAIN_SECONDS + 5) for child in leaving))
         finally:
             await asyncio.gather(*(child.stop(0) for child in self._children.values()))
-            process_context.sweep()
+            worktree_root.sweep()
 
     async def _keep(self, role: str) -> None:
         false_starts = 0

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from common.git.cache import Cache
-from common.runtime.jobs.process_context import WorktreeRoot, holder_name
+from common.runtime.jobs.process_context import holder_name
 from common.runtime.workspaces.pool import WorkspacePool
+from common.runtime.workspaces.worktree_root import WorktreeRoot
 from nightcrew.project.project import Project
 
 

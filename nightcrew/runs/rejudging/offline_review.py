@@ -107,7 +107,7 @@ class OfflineReview(JobContext):
         with suppress(FileNotFoundError, msgspec.DecodeError):
             return msgspec.json.decode(self._kept.read_bytes(), type=Ruling)
         task, change = self._case.task, self._case.change
-        await self.process.model(self.run_spec.mission.model(self._label))
+        await self.models.get(self.run_spec.mission.model(self._label))
         async with self.workspace(change.commit, "clean") as workspace:
             began = time.monotonic()
             verdict = await review_change(

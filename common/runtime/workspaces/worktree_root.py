@@ -1,0 +1,40 @@
+"""Each process's folder of worktrees, and removing those of processes that have died."""
+
+from pathlib import Path
+
+from common.base import files
+from common.base.home import home
+
+
+def worktrees_folder() -> Path:
+    folder = home() / "worktrees"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+def sweep() -> None:
+    """Remove the worktrees of processes that have died. A living one holds its lock."""
+    for mark in worktrees_folder().glob("*.lock"):
+        if held := files.lock(mark, wait=False):
+            with held:
+                files.remove(mark.with_suffix(""))
+                mark.unlink(missing_ok=True)
+
+
+class WorktreeRoot:
+    """A folder for one process's worktrees, which `sweep` removes if the process cannot."""
+
+    def __init__(self, owner: str) -> None:
+        self.folder = worktrees_folder() / owner
+        self._mark = self.folder.with_name(f"{owner}.lock")
+        # The lock is taken under another name, so that a sweep never finds it free.
+        draft = self.folder.with_name(f"{owner}.new")
+        self._held = files.lock(draft, wait=True)
+        draft.replace(self._mark)
+        files.remove(self.folder)
+
+    def close(self) -> None:
+        files.remove(self.folder)
+        self._mark.unlink(missing_ok=True)
+        assert self._held
+        self._held.close()
