@@ -83,7 +83,9 @@ class Branch:
             if current == head:
                 return None
             await self._fetch(head, current if current in heads else heads[0], bundles)
-            obstacle = await blocking(self._move, current, heads, current in state.former_heads)
+            obstacle = await blocking(
+                self._move, current, heads, current in state.rewrites.former_heads
+            )
         except GitError as error:
             obstacle = f"could not be moved ({error}). Put that right and run again"
         with suppress(GitError):
@@ -96,7 +98,7 @@ class Branch:
         """An order may have replaced a head that the branch here never had."""
         record = self._record.with_name("replaced")
         done = record.read_text().split() if record.exists() else []
-        for result in (one for one in state.replaced if one.commit not in done):
+        for result in (one for one in state.rewrites.replaced if one.commit not in done):
             with suppress(Lost, GitError):
                 if not await blocking(self.repository.commit, result.commit):
                     await self._fetch(result.commit, result.base, bundles)

@@ -17,7 +17,7 @@ def reconcile(state: State, new: RunSpec) -> tuple[MissionEdited | None, list[st
     old, mission, explanations = state.run_spec, new.mission, []
     # With the result branch checked out, HEAD is the run's own work and no new base.
     ours = [*(landing.head for landing in state.landings), *state.branch_heads[1:]]
-    if new.source.base not in ((state.next_source or old.source).base, *ours):
+    if new.source.base not in ((state.rewrites.next_source or old.source).base, *ours):
         explanations.append(
             f"repo.base ({mission.repo.base}) is now {new.source.base[:10]}, but this run stays on "
             f"{old.source.base[:10]}, where it began. `nightcrew rebase` takes the new base in."

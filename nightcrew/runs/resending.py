@@ -19,14 +19,14 @@ async def mend(
     project: Project, state: State, bundles: Bundles, *, shared: bool
 ) -> RolledBack | None:
     """A head of which nobody here has a copy is given up. The branch has never been there."""
-    if state.rebase:
+    if state.rewrites.rebase:
         await _send_again(project, state, state.branch_heads, bundles, shared=shared)
     heads = [landing.head for landing in state.landings] or [state.base]
     if (last := await _send_again(project, state, heads, bundles, shared=shared)) == heads[-1]:
         return None
     screen.say(f"Warning: the bus has lost the heads after {last[:10]}, so they are made again.")
     current = await blocking(project.repository.branch, state.mission.branch)
-    earlier = state.last_rebase.landings if state.last_rebase else []
+    earlier = state.rewrites.last_rebase.landings if state.rewrites.last_rebase else []
     return RolledBack(last, lost=True, in_rebase=any(current == one.head for one in earlier))
 
 

@@ -181,7 +181,7 @@ class Session:
         proposer = self.proposer if _has_a_result(state) else None
         if self.proposer:
             await self.proposer.recall(self.log)
-        if self.proposer and not (proposer or state.going or state.rebase):
+        if self.proposer and not (proposer or state.going or state.rewrites.rebase):
             self.unproposed = await self.proposer.withdraw(state, self.log)
             self.obstacle = self.obstacle or self.unproposed
         if proposer and proposer.splits and await is_expired(self.log):
@@ -258,7 +258,7 @@ class Session:
 
 def _has_a_result(state: State) -> bool:
     refused = state.ended and state.ended.status == "refused"
-    unfinished = state.going or refused or state.rebase
+    unfinished = state.going or refused or state.rewrites.rebase
     return not unfinished and bool(state.landings) and state.head != state.base
 
 

@@ -126,7 +126,9 @@ def retry(state: State, tasks: tuple[str, ...], cause: str | None) -> Order:
     else:
         which = f" with the cause {cause}" if cause else ""
         return Order(f"No task failed{which}. Nothing to retry.")
-    words += " The rebase goes on." * bool(state.ended and (state.rebase or state.next_source))
+    words += " The rebase goes on." * bool(
+        state.ended and (state.rewrites.rebase or state.rewrites.next_source)
+    )
     return Order(words, (e.RetryRequested(chosen),), needs_roles=True)
 
 

@@ -104,5 +104,5 @@ def _kept_for_others(state: State, cost: Spend) -> Spend:
     )
     if not under_way:
         return Spend()
-    total, finished = state.attempt_costs
+    total, finished = state.statistics.attempt_costs
     return (total * (1 / finished) if finished else cost * FIRST_GUESS) * under_way

@@ -15,16 +15,16 @@ PATIENCE_SECONDS = 30.0
 
 
 def ask(state: State, now: float) -> e.Event | None:
-    if not state.unshadowed or not (state.sound or state.landings):
+    if not state.shadow.due or not (state.sound or state.landings):
         return None
-    judged = state.jobs.all[next(iter(state.unshadowed))].job
+    judged = state.jobs.all[next(iter(state.shadow.due))].job
     assert isinstance(judged, JudgeJob)
     return e.JobIssued(ShadowJob(state.jobs.next_id(), judged.id, judged.task, judged.change))
 
 
 def abandon(state: State, now: float) -> e.Event | None:
     """Even in the middle of a call, since nothing may wait for a shadow for long."""
-    if not state.shadowing:
+    if not state.shadow.open:
         return None
     active, elapsed, limit = state.jobs.active, state.elapsed_at(now), state.mission.budget.time
     if state.halt or state.shortfall:
@@ -33,11 +33,14 @@ def abandon(state: State, now: float) -> e.Event | None:
         why = "it was taken out of the mission"
     elif limit and elapsed >= RUNS_SHARE * span(limit):
         why = "half of budget.time was used"
-    elif active.total() == active["shadow"] and elapsed - state.last_result >= PATIENCE_SECONDS:
+    elif (
+        active.total() == active["shadow"]
+        and elapsed - state.shadow.last_result >= PATIENCE_SECONDS
+    ):
         why = "the run had nothing else to wait for"
     else:
         return None
-    return e.JobFinished(next(iter(state.shadowing)), Shadowed(None, why))
+    return e.JobFinished(next(iter(state.shadow.open)), Shadowed(None, why))
 
 
 def give_way(state: State, job_row: JobRow, cost: Spend) -> e.Event | None:

@@ -51,7 +51,7 @@ class Orders:
         before, self._head = self._head, state.branch_head
         if before is None or before in state.branch_heads:
             return
-        require(before in state.former_heads, "lost", "the branch goes back unasked")
+        require(before in state.rewrites.former_heads, "lost", "the branch goes back unasked")
         if not isinstance(event, e.RolledBack):
             tasks_on = self._world.repository.tasks_on
             for task in set(tasks_on(before)).difference(tasks_on(self._head)):

@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 from msgspec.structs import replace
 
-from common.domain.fold import gating, landing, rebase, steering
+from common.domain.fold import gating, landing, rebase, results, steering
 from common.domain.fold.replay import Replay
 from common.domain.mission.mission import Budget
 from common.domain.mission.run_spec import RunSpec
@@ -17,7 +17,6 @@ from common.domain.protocol.requests import Reserve
 from common.domain.state import locks
 from common.domain.state.ledger import Spend
 from common.domain.state.phases import Ready
-from common.domain.state.state import State
 from common.domain.state.task_table import TaskRow, TaskTable
 from judge.gate.baseline import Baseline
 from judge.gate.gate_outcome import assess
@@ -169,7 +168,7 @@ def blame_the_first_of_a_failed_batch(patch):
 
 
 def forget_what_an_order_interrupts(patch):
-    patch(State, "interrupt", State.withdraw)
+    patch(results, "interrupt", results.withdraw)
 
 
 def move_the_branch_in_mid_rebase(patch):

@@ -2,6 +2,7 @@
 
 from common.domain.fold import format_1, gating, landing, losses, rebase, steering, together
 from common.domain.fold.results import end_run, extend_streak, reject, reopen_features, take_result
+from common.domain.fold.withdrawing import cancel_gates, withdraw
 from common.domain.mission.task import KINDS
 from common.domain.protocol import events as e
 from common.domain.protocol.jobs import (
@@ -126,7 +127,7 @@ def _apply(state: State, event: e.Event) -> bool:
         case e.GateAssigned():
             gating.assign(state, event.job)
         case e.GatesCancelled():
-            state.cancel_gates(event.jobs)
+            cancel_gates(state, event.jobs)
         case e.PassAccepted():
             return landing.accept(state, event.job)
         case e.HeadRefused():
@@ -167,7 +168,7 @@ def _apply(state: State, event: e.Event) -> bool:
         case e.TaskRejected():
             row = task_table.rows[event.task]
             state.merging.culprits += event.rejection.cause == "gate"
-            state.withdraw(row)
+            withdraw(state, row)
             reject(state, row, event.rejection)
         case e.TaskRetried():
             row = task_table.rows[event.task]
@@ -227,8 +228,8 @@ def _issue(state: State, job: Job) -> None:
         case GateJob():
             state.merging.unassigned[job.id] = None
         case ShadowJob():
-            del state.unshadowed[job.judged]
-            state.shadowing[job.id] = None
+            del state.shadow.due[job.judged]
+            state.shadow.open[job.id] = None
         case AuditJob():
             state.iteration.audit_job = job.id
         case PlanJob() | WorkJob() | JudgeJob():

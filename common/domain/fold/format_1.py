@@ -5,6 +5,7 @@ log still gives the state that its scheduler had, the rules of that time are kep
 """
 
 from common.domain.fold import gating, landing
+from common.domain.fold.withdrawing import withdraw_gate
 from common.domain.mission.run_spec import RunSpec
 from common.domain.protocol.jobs import Gated, GateJob, JudgeJob
 from common.domain.state.phases import Busy, Ended
@@ -60,7 +61,7 @@ def is_built_on(state: State, row: TaskRow, heads: set[str]) -> bool:
 
 def leave(state: State) -> None:
     """The head is gated anew, since a baseline of format 1 may not be the head's own."""
-    state.withdraw_gate()
+    withdraw_gate(state)
     state.merging.flakes.update(state.merging.flaky.keys())
     state.gate_version += bool(state.landings)
 

@@ -1,5 +1,6 @@
 """What is recorded as gate runs and probes begin and end. None of it moves a task or the head."""
 
+from common.domain.fold.withdrawing import withdraw_search
 from common.domain.protocol.jobs import Gated, GateJob, Room
 from common.domain.state.merging import Merging, symptoms
 from common.domain.state.search import GateRun, Head, Search
@@ -32,7 +33,7 @@ def record(state: State, job: GateJob, result: Gated) -> None:
     merging.probes += result.probes
     merging.unconfined |= result.unconfined
     if result.seconds is not None and job.tests:
-        state.probe_times.add(result.seconds)
+        state.statistics.probe_times.add(result.seconds)
     elif result.seconds is not None:
         measure(state, result.seconds)
         merging.passes += result.passed
@@ -46,7 +47,7 @@ def record(state: State, job: GateJob, result: Gated) -> None:
         _compare(state, run, merging.proofs)
         if not result.passed:
             # A batch that began beside it was to be judged against its baseline.
-            state.withdraw_search()
+            withdraw_search(state)
     elif search := merging.search:
         left_out = search.tree_of((*result.conflicts, *result.redundant))
         search.dropped |= left_out
@@ -60,7 +61,7 @@ def record(state: State, job: GateJob, result: Gated) -> None:
 
 def measure(state: State, seconds: float) -> None:
     state.merging.durations.append(seconds)
-    state.gate_times.add(seconds)
+    state.statistics.gate_times.add(seconds)
 
 
 def _compare(state: State, run: GateRun, runs: list[GateRun]) -> None:

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from common.domain.fold import rebase, together
 from common.domain.fold.results import UNCHANGED, deliver, end_run, reject
+from common.domain.fold.withdrawing import reopen, withdraw_gate, withdraw_search
 from common.domain.mission.run_spec import Source
 from common.domain.mission.task import Change
 from common.domain.protocol.events import Blame, Halt, RunEnded
@@ -37,7 +38,7 @@ def accept(state: State, job_id: str) -> bool:
         if result.commits:
             search.heads.append(Head(run.tree, result.head, job.id))
         if not search.pending:
-            state.withdraw_search()
+            withdraw_search(state)
     else:
         return False
     return True
@@ -72,7 +73,7 @@ def _settle_the_rest(state: State, result: Gated) -> None:
 
 def prove(state: State, job: GateJob, result: Gated) -> None:
     """The gate passed on the base, on a new base, or on the head after the gate was edited."""
-    source, state.next_source = state.next_source, None
+    source, state.rewrites.next_source = state.rewrites.next_source, None
     state.merging.known_failures = result.failing
     if source:
         _rebuild_on(state, source)
@@ -82,8 +83,8 @@ def prove(state: State, job: GateJob, result: Gated) -> None:
 
 def refuse_head(state: State, job_id: str, result: Gated) -> None:
     """The gate keeps failing with no change to blame."""
-    source, state.next_source = state.next_source, None
-    state.withdraw_gate()
+    source, state.rewrites.next_source = state.rewrites.next_source, None
+    withdraw_gate(state)
     if not state.landings:
         advice = "If it passes by hand, `nightcrew check` looks for the cause."
         reason = red_base(result.reason, result.failing, advice)
@@ -112,7 +113,7 @@ def end_search(state: State, blamed: tuple[Blame, ...]) -> None:
     merging.fruitful = bool(merging.search.landed)
     merging.refills = 0 if blamed else merging.refills + 1
     merging.culprits += len(blamed)
-    state.withdraw_search()
+    withdraw_search(state)
     for blame in blamed:
         if blame.task == WHOLE:
             together.refuse(state, blame.rejection)
@@ -140,15 +141,15 @@ def _rebuild_on(state: State, source: Source) -> None:
     ]
     for row in rows.values():
         row.former = row.former or Change(state.base, state.head)
-    state.former_heads.update(state.merging.draft.heads)
+    state.rewrites.former_heads.update(state.merging.draft.heads)
     again += together.unstack(state)
     for row in again:
         assert row.change
         row.kept = Queued(row.change, state.elapsed)
-    state.reopen(again)
+    reopen(state, again)
     state.run_spec = replace(state.run_spec, source=source)
     state.version += 1
-    state.former_heads.update(landing.head for landing in state.landings)
+    state.rewrites.former_heads.update(landing.head for landing in state.landings)
     state.landings = []
     # The new base may have paths that the search would have found.
     if state.iteration.planned and (state.mission.planner.find or state.mission.planner.glob):

@@ -1,6 +1,7 @@
 """How a run goes on after its bus has lost some of what it had stored."""
 
 from common.base.text import count, dollars, some
+from common.domain.fold.withdrawing import withdraw, withdraw_gate
 from common.domain.protocol.events import BundlesLost, RecordsLost
 from common.domain.state.phases import Ended, Ready, Stacked
 from common.domain.state.state import State
@@ -33,7 +34,7 @@ def records_lost(state: State, lost: RecordsLost) -> None:
 def bundles_lost(state: State, lost: BundlesLost) -> bool:
     if lost.job not in state.jobs.running:
         return False
-    state.withdraw_gate()
+    withdraw_gate(state)
     if not lost.tasks:
         # It was the head's baseline, which the gate then sets anew.
         state.gate_version += 1
@@ -42,7 +43,7 @@ def bundles_lost(state: State, lost: BundlesLost) -> bool:
     rows = [state.tasks.rows[task] for task in lost.tasks if task in state.tasks.rows]
     rows = [row for row in rows if not isinstance(row.phase, Ended | Stacked)]
     for row in rows:
-        state.withdraw(row)
+        withdraw(state, row)
         row.change = row.former = None
         row.tries_on_rung = max(row.tries_on_rung - 1, 0)
         state.tasks.move(row, Ready())

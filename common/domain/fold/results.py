@@ -6,6 +6,7 @@ import re
 from msgspec.structs import replace
 
 from common.base.text import one_line
+from common.domain.fold.withdrawing import interrupt, withdraw, withdraw_gate, withdraw_search
 from common.domain.mission.run_spec import Lesson
 from common.domain.mission.task import KINDS, Rejection, Setback, Task
 from common.domain.protocol.events import Halt, RunEnded
@@ -44,13 +45,13 @@ def take_result(state: State, job_row: JobRow, result: Result) -> None:
         # The scheduler may have ended it, and then its holder has yet to hear.
         state.jobs.take_back(job_row, "closed")
     if not isinstance(job, ShadowJob):
-        state.last_result = state.elapsed
+        state.shadow.last_result = state.elapsed
     state.jobs.finish(job_row, result)
     state.waits.pop(state.subject_of(job_row), None)
     if row:
         row.seconds += job_row.seconds
     if isinstance(job, WorkJob):
-        state.attempt_times.add(job_row.seconds)
+        state.statistics.attempt_times.add(job_row.seconds)
     match job, result:
         case PlanJob(), Planned() | Failed() if row:
             _replanned(state, row, result)
@@ -70,7 +71,7 @@ def take_result(state: State, job_row: JobRow, result: Result) -> None:
         case JudgeJob(), Accept() | Retry() | EndIteration() | Failed() if row:
             _judged(state, row, job, result)
         case ShadowJob(), Shadowed() | Failed():
-            del state.shadowing[job.id]
+            del state.shadow.open[job.id]
         case GateJob(), Gated():
             pass  # `common.domain.fold.gating` records it, and the scheduler decides what follows.
         case AuditJob(), Audited():
@@ -81,7 +82,7 @@ def take_result(state: State, job_row: JobRow, result: Result) -> None:
                 state.merging.forget(job.id)
                 # A search rests on its first run, and on the baseline of the base.
                 if not (state.merging.search and state.merging.search.runs and state.sound):
-                    state.withdraw_search()
+                    withdraw_search(state)
             else:
                 state.iteration.audit_job = None
             state.halt = Halt("environment", rejection.reason)
@@ -107,7 +108,7 @@ def reopen_features(state: State, tasks: tuple[str, ...]) -> None:
 
 def reject(state: State, row: TaskRow, rejection: Rejection) -> None:
     row.setbacks.append(Setback(row.attempts, rejection, row.change))
-    state.rejections[rejection.cause] += 1
+    state.statistics.rejections[rejection.cause] += 1
     state.tasks.move(row, Rejected(rejection))
     if KINDS[rejection.cause] == "environment":
         extend_streak(state, rejection)
@@ -124,19 +125,19 @@ def end_run(state: State, ended: RunEnded) -> None:
     left = [row for row in state.tasks.rows.values() if not isinstance(row.phase, Ended)]
     if state.format > 1:
         for row in left:
-            state.interrupt(row)
+            interrupt(state, row)
         for job in (state.iteration.plan_job, state.iteration.audit_job):
             if job and state.jobs.all[job].epoch and not state.jobs.all[job].result:
                 state.iteration.interrupted = job
-    state.withdraw_gate()
+    withdraw_gate(state)
     state.merging.draft = Draft()
     for job_row in state.jobs.open():
         state.jobs.take_back(job_row, "closed")
     state.iteration.plan_job = state.iteration.audit_job = None
     state.waits.clear()
     state.unproposed.clear()
-    state.unshadowed.clear()
-    state.shadowing.clear()
+    state.shadow.due.clear()
+    state.shadow.open.clear()
     state.tasks.cancel(left, ended.reason or "the run ended")
 
 
@@ -161,8 +162,8 @@ def _attempted(state: State, row: TaskRow, job: WorkJob, result: Attempted | Fai
     row.change, row.handoff = result.change, result.handoff or row.handoff
     row.idle_output = result.output if isinstance(result, Attempted) else ""
     if cost := state.ledger.by_job.get(job.id):
-        total, number = state.attempt_costs
-        state.attempt_costs = (total + cost, number + 1)
+        total, number = state.statistics.attempt_costs
+        state.statistics.attempt_costs = (total + cost, number + 1)
     if isinstance(result, Failed):
         reject(state, row, result.rejection)
         return
@@ -178,10 +179,10 @@ def _judged(
     row.judged_by = None if isinstance(result, Failed) else result.by
     passed_commands = isinstance(result, Accept) or row.judged_by
     if state.mission.judge.shadow and passed_commands and not job.change.empty:
-        state.unshadowed[job.id] = None
+        state.shadow.due[job.id] = None
     match result:
         case Accept():
-            state.verdicts["accept"] += 1
+            state.statistics.verdicts["accept"] += 1
             row.verified, row.uninstalled = result.verified, result.uninstalled
             if job.change.empty and _is_replaced(state, job.change.base):
                 # That nothing needed changing there says nothing of the head.
@@ -197,16 +198,16 @@ def _judged(
             else:
                 state.tasks.move(row, Queued(job.change, state.elapsed))
         case Retry(rejection) | Failed(rejection):
-            state.verdicts["retry"] += isinstance(result, Retry)
+            state.statistics.verdicts["retry"] += isinstance(result, Retry)
             reject(state, row, rejection)
         case EndIteration(reason):
-            state.verdicts["end_iteration"] += 1
+            state.statistics.verdicts["end_iteration"] += 1
             _cut_iteration(state, reason)
             reject(state, row, Rejection("review", f"the judge ended the iteration: {reason}"))
 
 
 def _is_replaced(state: State, head: str) -> bool:
-    return state.format > 1 and head in state.former_heads and head != state.work_start
+    return state.format > 1 and head in state.rewrites.former_heads and head != state.work_start
 
 
 def _cut_iteration(state: State, reason: str) -> None:
@@ -215,7 +216,7 @@ def _cut_iteration(state: State, reason: str) -> None:
     waiting = (row for row in state.tasks.lane(Waiting).values() if not row.kept)
     unstarted = [row for row in (*waiting, *unclaimed) if row]
     for row in unstarted:
-        state.withdraw(row)
+        withdraw(state, row)
     state.tasks.cancel(unstarted, "the judge ended the iteration")
     # No task is left that the plan's approval could release.
     state.waits.pop(PLAN, None)

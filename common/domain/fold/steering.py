@@ -4,6 +4,13 @@ from msgspec.structs import replace
 
 from common.domain.fold import format_1, rebase, together
 from common.domain.fold.results import reject
+from common.domain.fold.withdrawing import (
+    interrupt,
+    reopen,
+    withdraw,
+    withdraw_gate,
+    withdraw_search,
+)
 from common.domain.mission.mission import Budget
 from common.domain.mission.run_spec import RunSpec, Source
 from common.domain.mission.task import Change, Rejection, Task
@@ -48,7 +55,7 @@ def _withdraw_unbegun(state: State) -> None:
     for job_row in state.jobs.open():
         row = state.task_row_of(job_row)
         if row and isinstance(job_row.job, WorkJob) and row.attempts == 1 and not job_row.epoch:
-            state.withdraw(row)
+            withdraw(state, row)
             row.attempts = row.tries_on_rung = 0
             state.tasks.move(row, Ready())
 
@@ -65,9 +72,9 @@ def edit(state: State, run_spec: RunSpec) -> bool:
     run_spec = replace(run_spec, source=source, scaffold=state.run_spec.scaffold)
     if gate(run_spec) != gate(state.run_spec):
         state.gate_version += 1
-        state.withdraw_gate()
+        withdraw_gate(state)
     elif state.merging.search and searching(run_spec) != searching(state.run_spec):
-        state.withdraw_search()
+        withdraw_search(state)
     if run_spec.mission.budget != state.mission.budget:
         state.warned.clear()
     if run_spec.listed != state.run_spec.listed:
@@ -117,13 +124,13 @@ def roll_back(state: State, order: RolledBack) -> bool:
     if order.head not in heads[:-1]:
         return False
     if not order.lost:
-        state.replaced.append(Change(state.base, state.head))
+        state.rewrites.replaced.append(Change(state.base, state.head))
     kept = heads.index(order.head) + 1
     gone = {*heads[kept:], *state.merging.draft.heads}
     stacked = dict.fromkeys(together.unstack(state))
     del state.landings[kept:]
-    state.former_heads.update(gone)
-    state.withdraw_gate()
+    state.rewrites.former_heads.update(gone)
+    withdraw_gate(state)
 
     def is_undone(row: TaskRow) -> bool:
         if state.format == 1:
@@ -136,25 +143,25 @@ def roll_back(state: State, order: RolledBack) -> bool:
 
     undone = [row for row in state.tasks.rows.values() if is_undone(row)]
     for row in stacked:
-        state.interrupt(row)
+        interrupt(state, row)
     intact = [row for row in undone if order.lost and row.change and not row.change.empty]
     _start_over([row for row in undone if row not in intact])
     for row in intact:
         assert row.change
         row.kept = Queued(row.change, state.elapsed)
     _reopen_run(state, list(dict.fromkeys((*undone, *stacked))))
-    state.rebase = None
-    rebase.resume(state, state.last_rebase if order.in_rebase else None)
+    state.rewrites.rebase = None
+    rebase.resume(state, state.rewrites.last_rebase if order.in_rebase else None)
     return True
 
 
 def move_base(state: State, source: Source) -> bool:
     """To the base that the run is on, it calls off a move to another."""
     stays = source.base == state.base
-    if not state.landings or (stays and (state.format == 1 or not state.next_source)):
+    if not state.landings or (stays and (state.format == 1 or not state.rewrites.next_source)):
         return False
-    state.next_source = None if stays else source
-    state.withdraw_gate()
+    state.rewrites.next_source = None if stays else source
+    withdraw_gate(state)
     if not stays:
         _reopen_run(state, [])
     return True
@@ -249,7 +256,7 @@ def _reopen_run(state: State, rows: list[TaskRow], *, same_head: bool = False) -
     if state.format > 1:
         rows = list(dict.fromkeys((*rows, *rebase.cut_short(state))))
     if rows:
-        state.reopen(rows)
+        reopen(state, rows)
         together.drop_stale_repairs(state, rows)
     was_cancelled = bool(ended and ended.status == "cancelled" and state.format > 1)
     if ended and not was_cancelled:
@@ -264,7 +271,7 @@ def _reopen_run(state: State, rows: list[TaskRow], *, same_head: bool = False) -
             iteration.audit_job = job
         else:
             iteration.plan_job = job
-    if rows or state.next_source or not (was_cancelled and same_head):
+    if rows or state.rewrites.next_source or not (was_cancelled and same_head):
         _forget_audit(state)
 
 

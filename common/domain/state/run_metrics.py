@@ -64,8 +64,10 @@ def read(state: State, sequence: int, now: float) -> RunMetrics:
         progressed=state.progressed,
         waiting_for=waiting.cause if (waiting := waiting_for(state, now)) else None,
         tasks={label: state.tasks.counts[label] for label in LABELS},
-        verdicts={name: state.verdicts[name] for name in ("accept", "retry", "end_iteration")},
-        rejections={cause: state.rejections[cause] for cause in KINDS},
+        verdicts={
+            name: state.statistics.verdicts[name] for name in ("accept", "retry", "end_iteration")
+        },
+        rejections={cause: state.statistics.rejections[cause] for cause in KINDS},
         depth={queue: job_table.depth[queue] for queue in _QUEUES},
         running={queue: job_table.active[queue] - job_table.depth[queue] for queue in _QUEUES},
         ages={
@@ -80,9 +82,9 @@ def read(state: State, sequence: int, now: float) -> RunMetrics:
             for key, (used, limit) in budget.usage(state).items()
         },
         tallies={key: copy(tally) for key, tally in list(state.ledger.tallies.items())},
-        attempts=state.attempt_times.copy(),
-        gates=state.gate_times.copy(),
-        probes=state.probe_times.copy(),
+        attempts=state.statistics.attempt_times.copy(),
+        gates=state.statistics.gate_times.copy(),
+        probes=state.statistics.probe_times.copy(),
         gating=_gating(state, elapsed),
         searched=search.pending.bit_count() if search and search.runs else 0,
         redos=state.merging.redos,

@@ -1,7 +1,6 @@
-"""The state of one run. Only `common.domain.fold.fold` and the modules that it calls change it."""
+"""The state of one run. Only `common.domain.fold` changes it."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,20 +10,11 @@ from common.domain.mission.mission import Mission
 from common.domain.mission.run_spec import Lesson, RunSpec, Source
 from common.domain.mission.task import Change, Rejection
 from common.domain.protocol.events import Halt, RunEnded
-from common.domain.protocol.jobs import Audited, WorkJob, task_of
+from common.domain.protocol.jobs import Audited, task_of
 from common.domain.state.job_table import JobRow, JobTable
 from common.domain.state.ledger import Ledger, Spend
-from common.domain.state.merging import Bisection, Merging
-from common.domain.state.phases import (
-    Busy,
-    Interrupted,
-    Queued,
-    Ready,
-    Stacked,
-    Unapproved,
-    Waiting,
-)
-from common.domain.state.task_table import PLAN, TaskRow, TaskTable
+from common.domain.state.merging import Merging
+from common.domain.state.task_table import TaskRow, TaskTable
 
 MAX_LESSONS = 20
 # A scheduler writes an entry at least this often. That bounds the running time that a crash
@@ -99,6 +89,37 @@ class Streak:
     length: int = 0
 
 
+@dataclass(slots=True)
+class Rewrites:
+    """What `rebase` and `rollback` are doing to the branch, and have done."""
+
+    next_source: Source | None = None
+    rebase: Rebase | None = None
+    last_rebase: Rebase | None = None
+    # Each result that was replaced, from its base to its head, and all the heads on the way.
+    replaced: list[Change] = field(default_factory=list)
+    former_heads: set[str] = field(default_factory=set)
+
+
+@dataclass(slots=True)
+class ShadowQueue:
+    # Judge jobs whose changes the shadow judge has yet to be asked about, oldest first.
+    due: OrderedDict[str, None] = field(default_factory=OrderedDict)
+    open: OrderedDict[str, None] = field(default_factory=OrderedDict)
+    # The elapsed time when any job but the shadow judge's last finished.
+    last_result: float = 0.0
+
+
+class Statistics:
+    def __init__(self) -> None:
+        self.verdicts, self.rejections = Counter[str](), Counter[str]()
+        self.attempt_times = Histogram.over(JOB_EDGES)
+        self.gate_times = Histogram.over(JOB_EDGES)
+        self.probe_times = Histogram.over(JOB_EDGES)
+        # The total cost of the attempts by models that have finished, and their number.
+        self.attempt_costs = (Spend(), 0)
+
+
 class State:
     def __init__(self, run_spec: RunSpec, at: float) -> None:
         self.run_spec = run_spec
@@ -116,13 +137,7 @@ class State:
         self.past_iterations: list[Iteration] = []
         self.landings: list[Landing] = []
         self.gate_version = 1
-        self.next_source: Source | None = None
-        self.rebase: Rebase | None = None
-        self.last_rebase: Rebase | None = None
-        # The results that an order has replaced, each from its base to its head.
-        self.replaced: list[Change] = []
-        # The heads that a rebase or a rollback has replaced.
-        self.former_heads: set[str] = set()
+        self.rewrites = Rewrites()
         self.waits: dict[str, Wait] = {}
         # The bytes done and in all of each process's slow download, since a job last finished.
         self.downloads: dict[str, tuple[int, int]] = {}
@@ -131,22 +146,11 @@ class State:
         self.unproposed: list[str] = []
         self.lessons: list[Lesson] = []
         self.learned: list[Lesson] = []
-        self.verdicts: Counter[str] = Counter()
-        self.rejections: Counter[str] = Counter()
-        self.attempt_times = Histogram.over(JOB_EDGES)
-        self.gate_times = Histogram.over(JOB_EDGES)
-        self.probe_times = Histogram.over(JOB_EDGES)
         # The scheduler's clock when the run last got further, or was set going again.
         self.progressed = at
-        # Judge jobs whose changes the shadow judge has yet to be asked about, oldest first.
-        self.unshadowed: OrderedDict[str, None] = OrderedDict()
-        # The shadow's jobs that are open, and the elapsed time when any other job last finished.
-        self.shadowing: OrderedDict[str, None] = OrderedDict()
-        self.last_result = 0.0
+        self.statistics, self.shadow = Statistics(), ShadowQueue()
         self.retries = 0
         self.streak = Streak()
-        # The total cost of the attempts by models that have finished, and their number.
-        self.attempt_costs = (Spend(), 0)
         # The elapsed time at which a call last joined the line, left it, or settled.
         self.calls_moved = 0.0
         self.pilot_size: int | None = None
@@ -173,15 +177,16 @@ class State:
     @property
     def branch_heads(self) -> list[str]:
         """The states of the result branch, from its base on. They lag while a rebase goes on."""
-        return [one.head for one in (self.rebase.landings if self.rebase else self.landings)]
+        rebase = self.rewrites.rebase
+        return [one.head for one in (rebase.landings if rebase else self.landings)]
 
     @property
     def branch_base(self) -> str:
-        return self.rebase.landings[0].head if self.rebase else self.base
+        return rebase.landings[0].head if (rebase := self.rewrites.rebase) else self.base
 
     @property
     def branch_head(self) -> str:
-        return self.rebase.landings[-1].head if self.rebase else self.head
+        return rebase.landings[-1].head if (rebase := self.rewrites.rebase) else self.head
 
     @property
     def work_start(self) -> str:
@@ -218,67 +223,3 @@ class State:
 
     def spent_on(self, row: TaskRow) -> Spend:
         return sum((self.ledger.by_job.get(job, Spend()) for job in row.jobs), Spend())
-
-    def withdraw(self, row: TaskRow) -> None:
-        """Drop whatever is out for a task: its job, its wait, its part in a gate run."""
-        self.waits.pop(row.id, None)
-        if isinstance(row.phase, Busy):
-            self.jobs.take_back(self.jobs.all[row.phase.job], "closed")
-        elif isinstance(row.phase, Queued):
-            self.withdraw_gate()
-
-    def interrupt(self, row: TaskRow) -> None:
-        """Withdraw a task, and keep all of it that is finished or paid for."""
-        phase, wait = row.phase, self.waits.get(row.id)
-        self.withdraw(row)
-        if self.format == 1:
-            # It kept only a change that was ready to land.
-            row.tries_on_rung, row.kept = 0, phase if isinstance(phase, Queued) else None
-            return
-        match phase:
-            case Waiting() | Ready():
-                pass
-            case Busy(job) if self._is_unpaid_attempt(job):
-                row.tries_on_rung -= 1
-            case Busy() | Unapproved():
-                guarded = wait.paths if isinstance(wait, ChangeApproval) else ()
-                row.kept = Interrupted(phase, guarded)
-            case Stacked():
-                assert row.change
-                row.kept = Queued(row.change, self.elapsed)
-            case _:
-                row.kept = phase
-
-    def _is_unpaid_attempt(self, job: str) -> bool:
-        return isinstance(self.jobs.all[job].job, WorkJob) and job not in self.ledger.by_job
-
-    def reopen(self, rows: list[TaskRow]) -> None:
-        for row in rows:
-            self.withdraw(row)
-            row.commit = row.delivered_at = None
-            row.reopened_in = self.iteration.number
-        self.tasks.reopen(rows, self.interrupt)
-        plan = self.waits.get(PLAN)
-        proposed = set(plan.tasks if isinstance(plan, PlanApproval) else ())
-        self.unproposed = [
-            row.id
-            for row in self.tasks.lane(Waiting).values()
-            if not row.approved and row.id not in proposed
-        ]
-
-    def withdraw_gate(self) -> None:
-        """Drop every gate job, and all that has been learned and not yet acted on."""
-        merging = self.merging
-        self.cancel_gates((*merging.unassigned, *merging.out))
-        merging.proofs, merging.stacked, merging.search = [], None, None
-        merging.bisection = Bisection()
-
-    def withdraw_search(self) -> None:
-        merging = self.merging
-        self.cancel_gates([job for job, run in merging.out.items() if run.job.purpose != "prove"])
-        merging.search = None
-
-    def cancel_gates(self, jobs: Iterable[str]) -> None:
-        for job in jobs:
-            self.jobs.take_back(self.jobs.all[job], "closed")
-            self.merging.forget(job)

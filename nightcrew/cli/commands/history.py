@@ -35,7 +35,7 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
             )
             return
         await require_whole(opened.log)
-        if state.rebase:
+        if state.rewrites.rebase:
             raise NightcrewError(
                 f"The rebase onto {state.base[:10]} is not finished, so the branch's commits are "
                 "not the run's. Let the run finish it first."
@@ -113,8 +113,8 @@ async def rebase(file: Path, nats: str | None) -> None:
 
 def _staying(state: State, source: Source) -> Order:
     base = source.base[:10]
-    if other := state.next_source:
+    if other := state.rewrites.next_source:
         words = f"The run stays on {base}, and does not move to {other.base[:10]}."
         return Order(words, (BaseMoved(source),))
-    rest = " `nightcrew retry` finishes the rebase." * bool(state.rebase and state.ended)
+    rest = " `nightcrew retry` finishes the rebase." * bool(state.rewrites.rebase and state.ended)
     return Order(f"The run is on {base} already.{rest}")

@@ -204,7 +204,9 @@ def _rates(state: State) -> dict[str, Share]:
     rates = {
         "tasks_accepted": Share(counts["accepted"], len(rows) - counts["split"]),
         "accepted_at_first_attempt": Share(first, counts["accepted"]),
-        "verdicts_that_accept": Share(state.verdicts["accept"], state.verdicts.total()),
+        "verdicts_that_accept": Share(
+            state.statistics.verdicts["accept"], state.statistics.verdicts.total()
+        ),
         "changes_that_the_gate_refused": Share(merging.culprits, merging.culprits + merging.landed),
     }
     return rates | ({"shadow_judge_agrees": Share(sum(agreed), len(agreed))} if agreed else {})

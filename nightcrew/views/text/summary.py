@@ -145,9 +145,9 @@ def _task(row: TaskRow) -> dict[str, Any]:
 
 def _on_branch(state: State, row: TaskRow) -> dict[str, Any]:
     """A run that ended in mid-rebase has the result that it had before."""
-    if not (state.rebase and state.ended):
+    if not (state.rewrites.rebase and state.ended):
         return {}
-    if commit := state.rebase.commits.get(row.id):
+    if commit := state.rewrites.rebase.commits.get(row.id):
         landed = {"state": "accepted", "commit": commit, "verified": [*row.verified, "gate"]}
         return landed | {"reason": None, "cause": None}
     if row.label == "accepted":

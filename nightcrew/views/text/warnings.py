@@ -17,10 +17,10 @@ class RunWarning(NamedTuple):
 def warnings_of(state: State) -> Iterator[RunWarning]:
     rows, audit = state.tasks.rows, state.iteration.audit
     yield from (RunWarning(f"Warning: {loss}") for loss in dict.fromkeys(state.losses))
-    if state.rebase:
+    if state.rewrites.rebase:
         yield RunWarning(
             f"The rebase onto {state.base[:10]} is not finished, so the branch keeps the "
-            f"{count(len(state.rebase.commits), 'task')} that had landed on "
+            f"{count(len(state.rewrites.rebase.commits), 'task')} that had landed on "
             f"{state.branch_base[:10]}." + " `nightcrew retry` finishes it." * bool(state.ended)
         )
     regressed = list(audit.regressed.items()) if audit else []

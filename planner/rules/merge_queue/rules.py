@@ -67,7 +67,7 @@ def _decide(state: State) -> e.Event | None:
         return None if failures_lacking(state, proofs) else e.HeadRefused(proofs[-1].job.id)
     if merging.stacked:
         return e.PassAccepted(merging.stacked.job.id)
-    if not state.sound or state.next_source:
+    if not state.sound or state.rewrites.next_source:
         return None
     if merging.search:
         if batching.can_refill(state):
@@ -100,11 +100,11 @@ def _limit(state: State) -> int:
 def _runs_worth_making(state: State, now: float) -> list[_Run]:
     merging, waiting = state.merging, state.tasks.lane(Queued)
     baseline = state.landings[-1].baseline if state.landings else None
-    if state.next_source or not state.sound:
+    if state.rewrites.next_source or not state.sound:
         if state.halt:
             return []
         if not (proving := [job for job, r in merging.out.items() if r.job.purpose == "prove"]):
-            onto = state.next_source.base if state.next_source else state.head
+            onto = state.rewrites.next_source.base if state.rewrites.next_source else state.head
             return [_Run(partial(replace, onto=onto, purpose="prove"), bool(merging.proofs))]
         # The first batch may be gated beside the base, and is judged against what that shows.
         if state.landings or state.mission.planner.together:
@@ -163,7 +163,7 @@ def _candidates(state: State, rows: Iterable[TaskRow]) -> tuple[Candidate, ...]:
     def candidate(row: TaskRow) -> Candidate:
         assert isinstance(row.phase, Queued)
         change = row.phase.change
-        if change.base in state.former_heads:
+        if change.base in state.rewrites.former_heads:
             return Candidate(row.id, row.task.title, change, row.task, former=row.former)
         return Candidate(row.id, row.task.title, change)
 

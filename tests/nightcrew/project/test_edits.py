@@ -7,12 +7,13 @@ from msgspec.structs import replace
 from common.domain.mission.mission import JudgeSpec, Mission, PlannerSpec, Rung
 from common.domain.mission.run_spec import RunSpec, Source
 from common.domain.state.ledger import Ledger
+from common.domain.state.state import Rewrites
 from nightcrew.project.edits import reconcile
 
 MISSION = Mission("job", "A goal.", PlannerSpec(glob="*"), (Rung("true"),), JudgeSpec("true"))
 RUN_SPEC = RunSpec(MISSION, Source("base", carry=("b/node_modules", "a/node_modules")))
 BEGUN = SimpleNamespace(
-    run_spec=RUN_SPEC, landings=[], branch_heads=[], ledger=Ledger(), next_source=None
+    run_spec=RUN_SPEC, landings=[], branch_heads=[], ledger=Ledger(), rewrites=Rewrites()
 )
 
 

@@ -15,7 +15,7 @@ def shadowed(**keys):
     stage = Stage([task("a")], judge=JudgeSpec(GATE, shadow="anthropic:x"), **keys)
     stage.work("a")
     stage.gate()
-    (job,) = stage.state.shadowing
+    (job,) = stage.state.shadow.open
     stage.claim(job)
     assert (stage.label("a"), stage.state.jobs.active["judge"]) == ("accepted", 0)
     return stage, stage.state.jobs.all[job]
