@@ -128,14 +128,6 @@ def require_keys(mission: Mission) -> None:
         raise NightcrewError("\n".join(dict.fromkeys(missing)))
 
 
-def require_channels(mission: Mission) -> None:
-    """A notification that could never be sent is found out now, and not at its occasion."""
-    for channel in mission.notify:
-        from nightcrew.delivery.notify.channels import address
-
-        address(channel)
-
-
 def nearest(file: Path) -> Path:
     """A mission file that is named without a folder may lie above, within the repository."""
     if file.parent == Path() and not file.exists():

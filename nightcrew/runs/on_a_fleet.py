@@ -61,16 +61,16 @@ async def submit_project(
         session = Session(bus, run, project, folder, submitted=True)
         before = await session.load()
         if terms and before:
-            session.branch.adopt(before)
-        if fresh and (kept := session.branch.set_aside()):
+            session.delivery.branch.adopt(before)
+        if fresh and (kept := session.delivery.branch.set_aside()):
             screen.say(f"The earlier run's branch is kept as {kept}.")
 
         async def close(state: State) -> int:
             if terms:
                 terms.state, terms.obstacle, terms.unheard = (
                     state,
-                    session.obstacle,
-                    session.unheard,
+                    session.delivery.obstacle,
+                    session.delivery.unheard,
                 )
             return await announce(session, state, attended=True, as_json=as_json)
 

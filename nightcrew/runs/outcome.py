@@ -20,32 +20,32 @@ def plead() -> None:
 
 
 def facts_of(session: Session, state: State, *, attended: bool) -> dict[str, Any]:
-    facts = summary(state, attended, session.obstacle)
-    if session.proposer:
-        facts["pull_requests"] = session.proposer.facts
+    facts = summary(state, attended, session.delivery.obstacle)
+    if session.delivery.proposer:
+        facts["pull_requests"] = session.delivery.proposer.facts
     return facts
 
 
 async def announce(
     session: Session, state: State, *, attended: bool, as_json: bool, slots: int = 1
 ) -> int:
-    facts = facts_of(session, state, attended=attended)
+    facts, delivery = facts_of(session, state, attended=attended), session.delivery
     if state.ended and state.ended.status == "refused":
         screen.say(f"Error: {state.ended.reason}\n{state.ended.output}".rstrip())
     else:
         if state.stopped and state.stopped.kind == "pilot":
             await _show_pilot(session, state, slots)
-        git = session.branch.repository.shell_command()
-        steps = {session.unpushed: "pushed", session.unproposed: "delivered"}
-        step = steps.get(session.obstacle, "moved")
-        screen.say("\n" + closing(state, attended, git, session.obstacle, step))
-        if session.pusher and session.pusher.pushed == state.branch_head:
-            screen.say(f"Pushed {session.pusher.branch} to {session.pusher.remote.address}.")
-        elif session.unpushed and session.unpushed != session.obstacle:
-            screen.say(f"Warning: {session.unpushed}")
-        if session.unproposed not in (None, session.obstacle):
-            screen.say(f"Warning: {session.unproposed}")
-        for remark in session.proposer.remarks if session.proposer else ():
+        git = delivery.branch.repository.shell_command()
+        steps = {delivery.unpushed: "pushed", delivery.unproposed: "delivered"}
+        step = steps.get(delivery.obstacle, "moved")
+        screen.say("\n" + closing(state, attended, git, delivery.obstacle, step))
+        if delivery.pusher and delivery.pusher.pushed == state.branch_head:
+            screen.say(f"Pushed {delivery.pusher.branch} to {delivery.pusher.remote.address}.")
+        elif delivery.unpushed and delivery.unpushed != delivery.obstacle:
+            screen.say(f"Warning: {delivery.unpushed}")
+        if delivery.unproposed not in (None, delivery.obstacle):
+            screen.say(f"Warning: {delivery.unproposed}")
+        for remark in delivery.proposer.remarks if delivery.proposer else ():
             screen.say(remark)
     if as_json:
         screen.show_json(facts)

@@ -18,13 +18,14 @@ from judge.gate.gate_outcome import GateObservation, assess, observe, run_gate
 from judge.gate.retest import retest_for
 from nightcrew.delivery.branch import Branch
 from nightcrew.delivery.forge.proposer import Proposer
+from nightcrew.delivery.notify.requirements import require_channels
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
 from nightcrew.project.checking.diagnosis import diagnose
 from nightcrew.project.checking.dry_run import rehearsal
 from nightcrew.project.checking.worker_trial import look_for_workers, try_worker
 from nightcrew.project.inputs import task_file
-from nightcrew.project.project import Project, nearest, open_project, require_channels, require_keys
+from nightcrew.project.project import Project, nearest, open_project, require_keys
 from planner.planning.listing import list_tasks
 
 TESTS_PROBED = 3

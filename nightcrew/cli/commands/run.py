@@ -210,13 +210,17 @@ async def run_project(
         if launch:
             # A full disk may be the very trouble.
             with suppress(OSError):
-                launch.record(folder, trouble or session.obstacle)
+                launch.record(folder, trouble or session.delivery.obstacle)
         if state.ended and state.ended.status == "refused":
             litter.push(undo)
             litter.callback(files.remove, folder.store)
             litter.callback(files.remove, session.bundles.cache.path)
         if terms:
-            terms.state, terms.obstacle, terms.unheard = state, session.obstacle, session.unheard
+            terms.state, terms.obstacle, terms.unheard = (
+                state,
+                session.delivery.obstacle,
+                session.delivery.unheard,
+            )
         reopened = state.going and not interrupted
         if not reopened:
             await announce(session, state, attended=False, as_json=False, slots=workers)

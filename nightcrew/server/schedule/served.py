@@ -9,8 +9,9 @@ from common.domain.mission.mission import Channel, Mission
 from common.domain.mission.schedule import ScheduleSpec
 from nightcrew.delivery.forge.target import target_of
 from nightcrew.delivery.notify.channels import address
+from nightcrew.delivery.notify.requirements import require_channels
 from nightcrew.project.inputs import mission_file, text_file
-from nightcrew.project.project import nearest, remote_of, repository_of, require_channels
+from nightcrew.project.project import nearest, remote_of, repository_of
 
 SHORTEST_SECRET = 16
 

@@ -19,8 +19,11 @@ from common.domain.state.state import State
 from nightcrew import api
 from nightcrew.host import screen
 from nightcrew.views.text.narration import narrate
+from nightcrew.views.text.waiting import waiting
 
 FRAME_SECONDS = 0.2
+# A run that gets no further says why after this long, and again whenever the wait has doubled.
+SILENT_SECONDS = 60.0
 
 
 def _print_lines(state: State, event: Event, at: float) -> None:
@@ -36,8 +39,30 @@ def _pass_on(file: IO[bytes], state: State, event: Event, at: float) -> None:
         file.write(msgspec.json.encode(told) + b"\n")
 
 
+async def _tell_of_waits(current: Callable[[], State | None]) -> None:
+    since, patience = 0.0, SILENT_SECONDS
+    while True:
+        await asyncio.sleep(1)
+        if state := current():
+            if state.progressed != since:
+                since, patience = state.progressed, SILENT_SECONDS
+            if time.time() - since > patience and (words := waiting(state, time.time())):
+                screen.say(words)
+                patience = 2 * (time.time() - since)
+
+
 @asynccontextmanager
 async def showing_progress(current: Callable[[], State | None]) -> AsyncIterator[Listener]:
+    telling = background.start(_tell_of_waits(current), "telling of waits")
+    try:
+        async with _showing_events(current) as listener:
+            yield listener
+    finally:
+        telling.cancel()
+
+
+@asynccontextmanager
+async def _showing_events(current: Callable[[], State | None]) -> AsyncIterator[Listener]:
     if path := os.environ.get(api.EVENTS_VARIABLE):
         with open(path, "ab", buffering=0) as file:
             yield partial(_pass_on, file)
