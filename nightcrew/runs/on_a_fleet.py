@@ -67,11 +67,7 @@ async def submit_project(
 
         async def close(state: State) -> int:
             if terms:
-                terms.state, terms.obstacle, terms.unheard = (
-                    state,
-                    session.delivery.obstacle,
-                    session.delivery.unheard,
-                )
+                terms.note(state, session.delivery)
             return await announce(session, state, attended=True, as_json=as_json)
 
         if before and terms and terms.is_over(before):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from common.domain.state.state import State
+from nightcrew.delivery.delivery import Delivery
 
 
 @dataclass(slots=True)
@@ -16,6 +17,9 @@ class WindowTerms:
     state: State | None = None
     obstacle: str | None = None
     unheard: Sequence[str] = ()
+
+    def note(self, state: State, delivery: Delivery) -> None:
+        self.state, self.obstacle, self.unheard = state, delivery.obstacle, delivery.unheard
 
     def is_over(self, state: State) -> bool:
         return bool(state.ended or (state.stopped and not self.revive))

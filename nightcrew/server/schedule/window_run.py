@@ -20,12 +20,12 @@ from common.bus.log import Log, runs
 from common.domain.mission.mission import Mission
 from common.domain.mission.schedule import ScheduleSpec
 from common.domain.state.state import State
-from nightcrew.cli.commands.run import run_project
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
 from nightcrew.project.inputs import mission_file
 from nightcrew.project.inputs.fingerprint import edit_since, fingerprint
 from nightcrew.project.project import open_project, repository_of
+from nightcrew.runs.locally import Options, run_project
 from nightcrew.runs.lookup import NotStarted, generations, open_folder, stem_of
 from nightcrew.runs.on_a_fleet import PATIENCE_SECONDS, submit_project
 from nightcrew.runs.schedules.allowance import capped, spent_by
@@ -96,7 +96,7 @@ async def _attend(order: WindowRequest) -> WindowResult | None:
     if order.nats:
         await submit_project(project, file, nats=order.nats, wait=True, terms=terms)
     else:
-        await run_project(project, workers=spec.workers, terms=terms)
+        await run_project(project, Options(spec.workers), terms=terms)
     state = terms.state
     if state is None or state.going:
         return None
