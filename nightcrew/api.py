@@ -5,7 +5,8 @@
             print(event.task, event.message)
         print(run.wait().status)
 
-The run is a process of its own, so a slow reader never holds it up.
+The run is a process of its own, so a slow reader never holds it up. Nothing here imports `common`,
+which may be the name of one of the calling program's own modules.
 """
 
 import os
@@ -20,7 +21,6 @@ from typing import Literal, Self
 import msgspec
 from msgspec import Struct
 
-from common.base.errors import NightcrewError
 from nightcrew.host import own_command
 
 __all__ = [
@@ -34,9 +34,11 @@ __all__ = [
     "start",
 ]
 
-# Names the file that `run` and `submit` append their events to.
-EVENTS_VARIABLE = "NIGHTCREW_EVENTS_FILE"
 _POLL_SECONDS = 0.05
+
+
+class NightcrewError(Exception):
+    """The run was refused, or its process died. The message names the cause and the fix."""
 
 
 class Event(Struct, frozen=True):
@@ -108,7 +110,7 @@ class Run:
         with self._out.open("wb") as out, self._err.open("wb") as err:
             self._process = subprocess.Popen(
                 [*own_command.COMMAND, *arguments],
-                env={**env, EVENTS_VARIABLE: str(self._events)},
+                env={**env, own_command.EVENTS_VARIABLE: str(self._events)},
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,

@@ -6,6 +6,8 @@ from typing import Any, NoReturn
 
 import click
 
+from common.base.text import printable
+
 
 def finish(work: Coroutine[Any, Any, int | None], as_json: bool = False) -> NoReturn:
     import uvloop
@@ -18,7 +20,11 @@ def finish(work: Coroutine[Any, Any, int | None], as_json: bool = False) -> NoRe
     except BrokenPipeError:
         raise  # Click ends quietly on this, as a command before `| head` should.
     except (NightcrewError, OSError) as error:
-        screen.fail(str(error), as_json)
+        screen.say(f"Error: {error}")
+        if as_json:
+            from nightcrew.views.text.summary import without_a_run
+
+            screen.show_json(without_a_run("refused", printable(str(error))))
         code = 2
     sys.exit(code)
 

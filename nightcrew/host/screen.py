@@ -22,14 +22,6 @@ def show_json(value: object) -> None:
     _write(sys.stdout, json.dumps(value))
 
 
-def fail(message: str, as_json: bool) -> None:
-    say(f"Error: {message}")
-    if as_json:
-        from nightcrew.views.text.summary import without_a_run
-
-        show_json(without_a_run("refused", printable(message)))
-
-
 def _write(stream: TextIO, text: str) -> None:
     text = known_secrets().mask(text)
     encoding = stream.encoding or "utf-8"

@@ -17,7 +17,7 @@ from common.domain.fold.replay import Listener
 from common.domain.protocol.events import Event
 from common.domain.state.state import State
 from nightcrew import api
-from nightcrew.host import screen
+from nightcrew.host import own_command, screen
 from nightcrew.views.text.narration import narrate
 from nightcrew.views.text.waiting import waiting
 
@@ -63,7 +63,7 @@ async def showing_progress(current: Callable[[], State | None]) -> AsyncIterator
 
 @asynccontextmanager
 async def _showing_events(current: Callable[[], State | None]) -> AsyncIterator[Listener]:
-    if path := os.environ.get(api.EVENTS_VARIABLE):
+    if path := os.environ.get(own_command.EVENTS_VARIABLE):
         with open(path, "ab", buffering=0) as file:
             yield partial(_pass_on, file)
         return
