@@ -51,6 +51,6 @@ def _path(run: str) -> Path:
 @cache
 def _code() -> bytes:
     """Stands for the source of the fold and of all that a state holds."""
-    common = Path(__file__).parent
-    sources = [*common.glob("*.py"), *common.glob("run/*.py"), common / "models/conversation.py"]
+    common = Path(__file__).parent.parent
+    sources = [*common.glob("base/*.py"), *common.glob("domain/**/*.py")]
     return hashlib.sha1(b"".join(path.read_bytes() for path in sorted(sources))).digest()

@@ -10,7 +10,7 @@ from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Rejection
 from judge.dependencies import installed
 from judge.dependencies.manifests import Dependency, Ecosystem, declared, ecosystem_of
-from judge.tampering.weakening import Revision
+from judge.revision import Revision
 
 
 class DependencyComparison(NamedTuple):

@@ -14,8 +14,9 @@ from common.git.objects import FOLDER, LINK, SUBMODULE, TreeEntry
 from common.git.trees import TreeEdit
 from judge.dependencies.comparison import compare
 from judge.dependencies.manifests import ecosystem_of
+from judge.revision import Revision
 from judge.tampering.gate_files import GateFiles
-from judge.tampering.weakening import Revision, holds_tests, weakening
+from judge.tampering.weakening import holds_tests, weakening
 
 _ALLOW_IT = "If that is meant, name it in judge.relax"
 

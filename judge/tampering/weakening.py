@@ -7,9 +7,9 @@ A JUnit report from the gate (`judge.junit`) catches what is not.
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from common.base.text import some
+from judge.revision import Revision
 from judge.tampering.source_tests import SourceTest, python, survey
 
 _SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb)$")
@@ -18,14 +18,6 @@ _TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|specs?)/")
 _COLLECTED = re.compile(
     r"(^|/)test[^/]*$|[._-](test|spec)s?\.\w+$|(Tests?|IT)\.\w+$|\.rs$|(__tests__|test)/.*[jt]sx?$"
 )
-
-
-class Revision(NamedTuple):
-    """One file before and after a change. A side that does not exist is empty."""
-
-    path: str
-    old: str
-    new: str
 
 
 def holds_tests(path: str) -> bool:

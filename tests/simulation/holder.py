@@ -1,4 +1,4 @@
-"""One delivery in the hands of `common.runtime.jobs.job_runner`, with the agent loop's calls and questions."""
+"""One delivery in the hands of `JobRunner`, with the agent loop's calls and questions."""
 
 from typing import TYPE_CHECKING
 

@@ -13,8 +13,9 @@
 `Again` is `Ready` for a further attempt, which counts against `budget.retries`. A task holds its
 paths from `Ready` until it ends. With `planner.together` it gives them up in `Stacked`, which comes
 after `Queued`. A task that an order interrupts keeps its phase, and goes back to it from `Waiting`.
-`common.domain.fold.results` makes the moves that follow from a job's result, `common.domain.fold.landing` those out
-of `Queued`, and `planner.rules.retries` chooses the way out of `Rejected`.
+`common.domain.fold.results` makes the moves that follow from a job's result,
+`common.domain.fold.landing` those out of `Queued`, and `planner.rules.retries` chooses
+the way out of `Rejected`.
 """
 
 from typing import ClassVar

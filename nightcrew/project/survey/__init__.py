@@ -1,1 +1,1 @@
-"""Works out how a repository is built and tested, for `init` and for the default of `repo.carry`."""
+"""Works out how a repository is built and tested, for `init` and `repo.carry`."""

@@ -1,4 +1,4 @@
-"""Keeps this process's copy of the schedule log current, and writes in it only what that copy justifies."""
+"""Keeps the state of the schedules current, and appends only what that state justifies."""
 
 import asyncio
 from collections.abc import Callable

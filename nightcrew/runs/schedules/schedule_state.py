@@ -238,7 +238,7 @@ class MissionWindows:
     recalled: deque[str] = field(default_factory=lambda: deque(maxlen=RECALLED))
 
     def knows(self, key: str, event: TriggerEvent | None = None) -> bool:
-        """If not, the window may still be a retired one. The schedule log finds out before it opens."""
+        """If not, the window may still be a retired one. `ScheduleLog` then asks the archive."""
         places = (self.windows, self.digests, self.recalled)
         return any(mark in place for mark in marks(key, event) for place in places)
 

@@ -1,4 +1,4 @@
-"""What a server writes in the schedule log next. Overlap, downtime and duplicates are all decided here."""
+"""What a server appends to the schedule log next: on overlap, downtime and duplicates too."""
 
 from itertools import takewhile
 

@@ -1,4 +1,4 @@
-"""The metrics of served missions. They are read off the schedule log, so all servers give the same."""
+"""The metrics of served missions. They come from the schedule log, so all servers agree."""
 
 import math
 import time

@@ -1,4 +1,4 @@
-"""Serves one mission: takes its windows through the schedule log, with its other duties beside that."""
+"""Serves one mission: opens, runs and settles its windows, with its other duties beside that."""
 
 import asyncio
 import time

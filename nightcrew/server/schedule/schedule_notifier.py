@@ -24,7 +24,7 @@ class ScheduleNotifier:
     def __init__(self, handle: ScheduleHandle) -> None:
         self._handle = handle
         self._reported: object = None
-        # The schedule log's untold notices that are on their way. None if no channel is to have one.
+        # The untold notices that are on their way. None if no channel is to have one.
         self._posted: dict[str, NoticeSender | None] = {}
         self._couriers: dict[tuple[int, tuple[Channel, ...]], NoticeSender] = {}
 

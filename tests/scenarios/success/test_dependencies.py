@@ -8,7 +8,7 @@ from common.domain.mission.mission import JudgeSpec, Mission, PlannerSpec, Rung,
 from common.domain.mission.run_spec import RunSpec, Source
 from judge.dependencies.comparison import compare
 from judge.dependencies.installed import satisfies
-from judge.tampering.weakening import Revision
+from judge.revision import Revision
 
 INSTALLED = {
     ".venv/pyvenv.cfg": "",
