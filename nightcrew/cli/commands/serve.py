@@ -12,6 +12,7 @@ from nightcrew.host import screen
 from nightcrew.host.health import Health
 from nightcrew.host.signals import until_signal
 from nightcrew.runs.housekeeping import keep_house, keep_seconds
+from nightcrew.server.dashboard import assets
 from nightcrew.server.dashboard import routes as dashboard
 from nightcrew.server.dashboard.catalog import open_catalog
 from nightcrew.server.dashboard.continuing import Continuer
@@ -66,4 +67,4 @@ async def serve(
 
             hint = "" if access.generated else f" (sign in with {TOKEN_VARIABLE})"
             screen.say(f"Dashboard: {access.url(port)}{hint}")
-            await until_signal(serve_http(routes, access, listener), *side_tasks)
+            await until_signal(serve_http(routes, access, listener, assets.page(401)), *side_tasks)

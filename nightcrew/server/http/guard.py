@@ -10,7 +10,6 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Match, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from nightcrew.server.dashboard import assets
 from nightcrew.server.http.address import DashboardAccess, ip_address, name_in
 
 SIGN_IN = "/api/session"
@@ -35,9 +34,14 @@ class OpenRoute(Route):
 
 class Guard:
     def __init__(
-        self, app: ASGIApp, routes: Sequence[BaseRoute], access: DashboardAccess, port: int
+        self,
+        app: ASGIApp,
+        routes: Sequence[BaseRoute],
+        access: DashboardAccess,
+        port: int,
+        locked_page: Response,
     ) -> None:
-        self._app, self._access = app, access
+        self._app, self._access, self._locked_page = app, access, locked_page
         self._open = [route for route in routes if isinstance(route, OpenRoute)]
         # Browsers share a host's cookies between its ports.
         self._cookie = f"nightcrew-{port}"
@@ -77,7 +81,7 @@ class Guard:
         if _same(request.cookies.get(self._cookie, ""), self._session):
             return None if reading or origin else refusal(403, "Steering needs an Origin header.")
         if reading and "text/html" in request.headers.get("accept", ""):
-            return assets.page(401)
+            return self._locked_page
         return refusal(401, "The token is missing or wrong. Open the address that was printed.")
 
     def _with_cookie(self, request: Request, response: Response) -> Response:

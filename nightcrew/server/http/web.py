@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.responses import Response
 from starlette.routing import BaseRoute
 
 from nightcrew.server.http.address import DashboardAccess
@@ -23,10 +24,13 @@ class _Server(uvicorn.Server):
 
 
 async def serve_http(
-    routes: Sequence[BaseRoute], access: DashboardAccess, listener: socket.socket
+    routes: Sequence[BaseRoute],
+    access: DashboardAccess,
+    listener: socket.socket,
+    locked_page: Response,
 ) -> None:
     """Until cancelled. Requests that are under way then get a moment to finish."""
-    app = Guard(Starlette(routes=routes), routes, access, listener.getsockname()[1])
+    app = Guard(Starlette(routes=routes), routes, access, listener.getsockname()[1], locked_page)
     config = uvicorn.Config(
         app,
         ws="none",
