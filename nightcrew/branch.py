@@ -82,7 +82,7 @@ class Branch:
             current = await blocking(self.repository.branch, self.name)
             if current == head:
                 return None
-            await self._fetch(head, current if current in heads else heads[0], bundles)
+            await self._fetch(head, current if current in heads else state.branch_base, bundles)
             obstacle = await blocking(self._move, current, heads, current in state.former_heads)
         except GitError as error:
             obstacle = f"could not be moved ({error}). Put that right and run again"

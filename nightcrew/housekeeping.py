@@ -162,7 +162,7 @@ async def _undelivered(run_log: logs.Log, state: State) -> set[str]:
     _, delivered = await Journal(run_log.bus, run_log.run, "delivered").read()
     if state.branch_head == state.branch_base or state.branch_head.encode() in delivered:
         return set()
-    return set(state.branch_heads)
+    return {state.branch_base, *state.branch_heads}
 
 
 def _remove_leftovers(before: float) -> None:

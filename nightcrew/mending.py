@@ -21,7 +21,7 @@ async def mend(
     """A head of which nobody here has a copy is given up. The branch has never been there."""
     if state.rebase:
         await _send_again(project, state, state.branch_heads, bundles, shared=shared)
-    heads = [landing.head for landing in state.landings] or [state.base]
+    heads = list(dict.fromkeys([state.base, *(landing.head for landing in state.landings)]))
     if (last := await _send_again(project, state, heads, bundles, shared=shared)) == heads[-1]:
         return None
     screen.say(f"Warning: the bus has lost the heads after {last[:10]}, so they are made again.")

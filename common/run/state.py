@@ -164,7 +164,7 @@ class State:
 
     @property
     def branch_heads(self) -> list[str]:
-        """The states of the result branch, from its base on. They lag while a rebase goes on."""
+        """The states of the result branch that passed the gate. They lag during a rebase."""
         return [one.head for one in (self.rebase.landings if self.rebase else self.landings)]
 
     @property

@@ -79,7 +79,7 @@ def node(project, provider, nightly):
         node.secrets[f"{role}-keys"] = {shipped[role]["api_key_env"]: provider.key}
     node.config_maps["models"]["models.toml"] = f"models = {toml(models)}"
     if nats_server_and_version(print)[1] < SYNCS_FROM:
-        settings = node.config_maps["nats"]
+        (settings,) = (found for found in node.config_maps.values() if "nats.conf" in found)
         settings["nats.conf"] = settings["nats.conf"].replace("sync_interval", "# sync_interval")
     yield node
     node.close()
