@@ -1,6 +1,7 @@
 """`python -m tests.simulation --runs N`: many seeds. `--first S --runs 1 --log` shows one."""
 
 import argparse
+import gc
 import sys
 import time
 import traceback
@@ -17,6 +18,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument("--log", action="store_true", help="print every event")
     options = parser.parse_args()
+    gc.set_threshold(50_000)
 
     began, runs = time.monotonic(), 0
     endings, events, faults = Counter[str](), Counter[str](), Counter[str]()

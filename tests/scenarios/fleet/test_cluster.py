@@ -69,6 +69,6 @@ async def test_streams_and_queues_with_too_few_replicas_are_raised(cluster, monk
         wait_until(lambda: [copies(d) for d in cluster.streams().values()] == [3] * 5, "replicas")
         # During an election the server lists every member as a replica, the last leader too.
         look = partial(bus.js.consumer_info, JOBS, "work")
-        while not (queue := await bus.insist(look)).cluster.leader:
+        while not ((queue := await bus.insist(look)).cluster.leader and queue.cluster.replicas):
             await asyncio.sleep(0.05)
         assert len(queue.cluster.replicas) == 2
