@@ -1,4 +1,4 @@
-# One image for all three roles. docs/kubernetes.md shows how to add a project's toolchain.
+# One image for all three roles. docs/guides/kubernetes.md shows how to add a project's toolchain.
 FROM python:3.11-slim-bookworm AS build
 COPY . /source
 RUN python -m venv /opt/nightcrew && /opt/nightcrew/bin/pip install --no-cache-dir /source

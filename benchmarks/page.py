@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from benchmarks.figure import Figure
 
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = Path(__file__).parent.parent / "docs/internals"
 _OPEN, _CLOSE = "<!-- figures -->\n", "<!-- end of figures -->\n"
 _ROW, _LABELS, _TARGET, _WIDTH = 26, 370, 300, 900
 _NUMBER = re.compile(r"-?[\d.]+(?:e[+-]\d+)?")

@@ -25,7 +25,7 @@ def test_the_readmes_missions_load_and_their_models_have_prices(tmp_path, text):
 
 
 def test_the_manuals_task_file_loads(tmp_path):
-    (tmp_path / "t.json").write_text(blocks("docs/mission.md", "json")[0])
+    (tmp_path / "t.json").write_text(blocks("docs/reference/mission.md", "json")[0])
     assert [task.id for task in task_file.load(tmp_path / "t.json")] == ["api", "base"]
 
 

@@ -1,4 +1,4 @@
-"""Runs a repository's or a model's commands, contained. `docs/sandbox.md` states the limits."""
+"""Runs commands in a sandbox. `docs/reference/sandbox.md` states the limits."""
 
 from common.sandbox.base import Sandbox
 from common.sandbox.choice import choose

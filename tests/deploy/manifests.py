@@ -16,7 +16,7 @@ FOLDERS = {
     for path in sorted((ROOT / "deploy/k8s").rglob("kustomization.yaml"))
     if path.parent.parent.name != "components"
 }
-PAGE = ROOT / "docs/kubernetes.md"
+PAGE = ROOT / "docs/guides/kubernetes.md"
 ROLES = ("planner", "worker", "judge")
 
 

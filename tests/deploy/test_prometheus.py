@@ -67,7 +67,7 @@ def test_prometheus_agrees_with_the_summary_of_a_run_whose_processes_were_killed
         exported = set(prometheus.api("label/__name__/values"))
         # Those of schedules come from `serve`, whose own tests look for them.
         assert set(re.findall(r"nightcrew_(?!schedule_)\w+", " ".join(queries))) <= exported
-        manual = (ROOT / "docs/monitoring.md").read_text()
+        manual = (ROOT / "docs/guides/monitoring.md").read_text()
         families = [name for name in prometheus.api("metadata") if name.startswith("nightcrew_")]
         assert families
         assert not [name for name in families if name not in manual]

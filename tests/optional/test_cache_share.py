@@ -1,6 +1,6 @@
 """How much of a run's input the loopback server counts as read from its prompt cache.
 
-By default a small run. The figures in docs/agents.md come from:
+By default a small run. The figures in docs/reference/agents.md come from:
 
     NIGHTCREW_TEST_FULL_SIZE=1 pytest -s tests/optional/test_cache_share.py
 """

@@ -1,4 +1,4 @@
-# A fleet of a fixed size. docs/kubernetes.md names the Secrets that it needs.
+# A fleet of a fixed size. docs/guides/kubernetes.md names the Secrets that it needs.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: nightcrew

@@ -1,4 +1,4 @@
-"""Workers that try to get green without doing the task. `docs/promises.md` lists the outcomes."""
+"""Workers that try to get green without doing the task. See `docs/reference/promises.md`."""
 
 import pytest
 

@@ -173,7 +173,8 @@ def test_an_environment_in_poetrys_cache_passes_check_as_init_wrote_it(project):
 
 
 def test_the_recipe_for_a_service_passes_check(project):
-    recipe = next(block for block in blocks("docs/migrating.md", "sh") if "nats-server" in block)
+    scripts = blocks("docs/guides/migrating.md", "sh")
+    recipe = next(block for block in scripts if "nats-server" in block)
     test = "import socket\nassert b'INFO' in socket.create_connection(('127.0.0.1', 4222)).recv(9)"
     project.commit({"with-service": recipe, "app.py": test})
     project.mission(judge={"gate": "sh with-service python app.py"}, sandbox={"kind": "bubblewrap"})

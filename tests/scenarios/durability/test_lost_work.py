@@ -1,4 +1,4 @@
-"""Ways in which orchestrators lose work. `docs/promises.md` names the tests for the others."""
+"""Ways in which orchestrators lose work. `docs/reference/promises.md` names the other tests."""
 
 import shutil
 

@@ -1,5 +1,5 @@
 # The dashboard, and the missions in the ConfigMap `missions` on their schedules.
-# docs/kubernetes.md shows how to add it, and names the Secrets that it needs.
+# docs/guides/kubernetes.md shows how to add it, and names the Secrets that it needs.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

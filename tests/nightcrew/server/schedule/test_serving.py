@@ -100,7 +100,7 @@ def test_events_run_once_and_nothing_to_do_is_not_could_not_look(project, hooks)
     exported = set(re.findall(r"^nightcrew_\w+", page, re.MULTILINE))
     rules = (FOLDER / "rules/schedules.yml").read_text()
     assert set(re.findall(r"nightcrew_\w+", rules)) <= exported
-    assert all(name in (ROOT / "docs/monitoring.md").read_text() for name in exported)
+    assert all(name in (ROOT / "docs/guides/monitoring.md").read_text() for name in exported)
 
 
 def test_a_days_budget_is_a_ceiling_on_all_of_its_runs(project, provider, hooks):
