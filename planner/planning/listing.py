@@ -30,14 +30,15 @@ async def list_tasks(
     """`covered` are paths that earlier iterations have dealt with."""
     planner, entries = run_spec.mission.planner, await blocking(cache.entries, commit)
     tracked, links = [os.fsdecode(path) for path in entries], Links(cache.objects, entries)
-    astray: list[str] = []
+    left_out: list[str] = []
     try:
         if planner.file:
             return _from_file(run_spec, tracked, links)
         if planner.find:
             async with workspace() as ready:
-                paths, said = await found_paths(ready, planner.find, tracked)
+                paths, said, untracked = await found_paths(ready, planner.find, tracked)
             source, listed = "planner.find", set(paths)
+            left_out += [f"{count(untracked, 'untracked path')} left out"] * bool(untracked)
             # A link that is printed without its file may be what the command is after.
             paths = [p for p in paths if (real := links.target(p)) == p or real not in listed]
         else:
@@ -45,8 +46,9 @@ async def list_tasks(
             globs = (planner.glob,) if isinstance(planner.glob, str) else planner.glob or ()
             matched = [path for pattern in globs for path in validate.glob(pattern, tracked)]
             source, paths = "planner.glob", links.followed(matched)
-            astray = list(dict.fromkeys(one_line(p) for p in matched if not links.target(p)))
-        return _from_paths(run_spec, source, paths, covered, said, astray)
+            if astray := list(dict.fromkeys(one_line(p) for p in matched if not links.target(p))):
+                left_out.append(f"links that lead to no tracked file left out: {some(astray)}")
+        return _from_paths(run_spec, source, paths, covered, said, left_out)
     except BadListing as error:
         return Failed(error.rejection)
 
@@ -72,7 +74,7 @@ def _from_paths(
     found: list[str],
     covered: tuple[str, ...],
     said: str,
-    astray: list[str],
+    left_out: list[str],
 ) -> Planned:
     seen, protected = frozenset(covered), patterns(run_spec.protect)
     fresh = [path for path in dict.fromkeys(found) if path not in seen]
@@ -93,9 +95,8 @@ def _from_paths(
     remarks = [] if paths else [f"{source} matched {nothing}"]
     if said and not found:
         remarks.append(f"it said: {said}")
-    if left_out := len(fresh) - len(paths):
-        remarks.append(f"{count(left_out, 'protected path')} left out")
-    if astray:
-        remarks.append(f"links that lead to no tracked file left out: {some(astray)}")
+    if refused := len(fresh) - len(paths):
+        remarks.append(f"{count(refused, 'protected path')} left out")
+    remarks += left_out
     tasks = (Task(f"t{n}", some(g, 2), paths=g, kind="group") for n, g in enumerate(groups, 1))
     return Planned(tuple(tasks), "; ".join(remarks))

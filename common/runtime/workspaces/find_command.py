@@ -36,6 +36,8 @@ class Found(NamedTuple):
     paths: list[str]
     # The last line of its standard error.
     remark: str = ""
+    # How many it printed that are carried, in a submodule, or made by set-up.
+    untracked: int = 0
 
 
 async def found_paths(workspace: Workspace, command: str, tracked: list[str]) -> Found:
@@ -59,8 +61,8 @@ async def found_paths(workspace: Workspace, command: str, tracked: list[str]) ->
         remedy = hidden or "Correct it so that it prints one path a line"
         fault = "printed an error and no path" if is_empty else "failed in part"
         raise BadListing(f"planner.find {fault}. {remedy}.", workspace.evidence(outcome))
-    paths = await blocking(_paths, workspace, outcome, tracked)
-    return Found(paths, one_line(errors.rpartition("\n")[2], 200))
+    paths, untracked = await blocking(_paths, workspace, outcome, tracked)
+    return Found(paths, one_line(errors.rpartition("\n")[2], 200), untracked)
 
 
 def advice_on_absent(paths: Sequence[str]) -> str:
@@ -69,11 +71,11 @@ def advice_on_absent(paths: Sequence[str]) -> str:
     return "planner.find must print paths from the repository's root, or ones that the worker makes"
 
 
-def _paths(workspace: Workspace, outcome: Outcome, tracked: list[str]) -> list[str]:
+def _paths(workspace: Workspace, outcome: Outcome, tracked: list[str]) -> tuple[list[str], int]:
     known = {*tracked, *(folder for path in tracked for folder in folders_above(path))}
     roots = (f"{workspace.run_spec.source.checkout}/", f"{workspace.worktree.root}/")
     most = len(known) + min(MAX_TASKS * workspace.run_spec.mission.planner.group, MAX_PATHS)
-    paths: dict[str, None] = {}
+    paths, untracked = dict[str, None](), 0
     for line in _lines(outcome.stdout, known):
         relative = next((line.removeprefix(r) for r in roots if line.startswith(r)), line)
         path = normal(relative)
@@ -88,12 +90,14 @@ def _paths(workspace: Workspace, outcome: Outcome, tracked: list[str]) -> list[s
         carried = within(path, workspace.run_spec.source.carry)
         if path in known or not (carried or os.path.lexists(f"{workspace.worktree.root}/{path}")):
             paths[path] = None
+        else:
+            untracked += 1
         if len(paths) > most:
             raise BadListing(
                 f"planner.find printed more than {most - len(known):,} paths that do not exist, "
                 f"such as {one_line(path)}. Correct it so that it prints one path a line."
             )
-    return list(paths)
+    return list(paths), untracked
 
 
 def _lines(output: bytes, known: set[str]) -> Iterator[str]:

@@ -59,7 +59,7 @@ async def test_a_process_that_leaves_keeps_no_job_that_it_was_about_to_get(url, 
             leaving = await queues.Inbox.open(bus, "gate")
             waiting = asyncio.create_task(leaving.next())
             ticket = Ticket("r", 1, GateJob(f"j{number}", "0"))
-            job_row = asyncio.create_task(queues.post(other, ticket))
+            posted = asyncio.create_task(queues.post(other, ticket))
             for _ in range(number):
                 await asyncio.sleep(0)
             waiting.cancel()
@@ -67,7 +67,7 @@ async def test_a_process_that_leaves_keeps_no_job_that_it_was_about_to_get(url, 
             await leaving.aclose()
             if isinstance(got, queues.Delivery):
                 await got.put_back()
-            await job_row
+            await posted
 
             delivery = await asyncio.wait_for(staying.next(), 60)
             assert delivery.ticket == ticket

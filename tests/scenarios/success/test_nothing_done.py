@@ -75,3 +75,11 @@ def test_a_program_that_is_missing_behind_a_pipe_or_a_negation_fails_the_run(pro
     assert done.states == {"t1": "accepted", "t2": "failed"}
     assert "absent-mod: not found" in done.tasks["t2"]["reason"]
     assert "absent-search: not found" in done.json["reason"]
+
+
+def test_paths_that_find_prints_in_a_carried_folder_are_said_to_be_left_out(project):
+    project.commit({".gitignore": "vendor\n"})
+    project.write({"vendor/a.txt": "old\n"})
+    project.mission(planner={"find": "ls vendor/*"}, repo={"carry": ["vendor"]})
+
+    assert "1 untracked path left out" in project.run().json["reason"]
