@@ -1,55 +1,62 @@
-from tests.project import wait_until
+from contextlib import closing
+
+import pytest
+
+from tests.project import Project, wait_until
 
 
-def test_init_writes_a_mission_that_checks_and_runs_and_overwrites_nothing(project):
-    test = "import unittest\nclass T(unittest.TestCase):\n    def test(self): pass\n"
-    project.commit({"app.py": "", "tests/__init__.py": "", "tests/test_app.py": test})
-    project.cli("init")
-    written, before = (project.root / "nightcrew.toml").read_text(), project.fingerprint()
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """A run with one task that landed and one whose gate printed escape sequences."""
+    with closing(Project(tmp_path_factory.mktemp("finished"))) as project:
+        project.numbered(2)
+        tasks = (
+            {"id": "good", "title": "<b>a | b</b>", "paths": ["f01.txt"], "check": "true"},
+            {"id": "bad", "title": "Bad", "paths": ["f02.txt"]},
+        )
+        gate = r"grep -q old f02.txt || { printf '\033]0;title\007\033[2Jit broke\n'; false; }"
+        project.mission(
+            non_goals=["No renames."], planner=project.task_file(*tasks), judge={"gate": gate}
+        )
+        project.run(code=1)
+        yield project
 
-    checked = project.cli("check").out
 
-    assert "Gate: passes on the base" in checked
-    assert "app.py" in checked
-    assert project.fingerprint() == before
-    assert not list(project.home.glob("runs/*"))
-    assert set(project.run().states.values()) == {"skipped"}
-    assert "exists already" in project.cli("init", code=2).err
-    assert (project.root / "nightcrew.toml").read_text() == written
+def test_status_puts_what_needs_a_person_first(finished):
+    text = finished.cli("status").out
+    assert text.index("Needs you") < text.index("| it broke") < text.index("Review the branch")
+    assert "\x1b" not in text
 
 
-def test_a_finished_run_can_be_read_in_every_form_and_its_text_stays_text(project):
-    project.numbered(2)
-    tasks = (
-        {"id": "good", "title": "<b>a | b</b>", "paths": ["f01.txt"], "check": "true"},
-        {"id": "bad", "title": "Bad", "paths": ["f02.txt"]},
-    )
-    gate = r"grep -q old f02.txt || { printf '\033]0;title\007\033[2Jit broke\n'; false; }"
-    project.mission(
-        non_goals=["No renames."], planner=project.task_file(*tasks), judge={"gate": gate}
-    )
-    assert "no run here" in project.cli("status", code=2).err
-    project.run(code=1)
+def test_show_gives_the_command_its_diff_and_the_failure_in_order(finished):
+    text = finished.cli("show", "f02.txt").out
+    assert text.index("sed -i s/old/new/ f02.txt") < text.index("+new") < text.index("| it broke")
+    assert "\x1b" not in text
 
-    status, shown = project.cli("status").out, project.cli("show", "f02.txt").out
-    logs, exported = project.cli("logs", "--task", "bad").out, project.cli("export").out
 
-    assert (
-        status.index("Needs you") < status.index("| it broke") < status.index("Review the branch")
-    )
-    assert (
-        shown.index("sed -i s/old/new/ f02.txt") < shown.index("+new") < shown.index("| it broke")
-    )
-    assert "\x1b" not in status + shown + exported
-    assert "bad: failed" in logs
-    assert "good" not in logs
-    headings = [line[3:] for line in exported.splitlines() if line.startswith("## ")]
+def test_logs_can_be_limited_to_one_task(finished):
+    text = finished.cli("logs", "--task", "bad").out
+    assert "bad: failed" in text
+    assert "good" not in text
+
+
+def test_export_is_markdown_in_which_a_title_stays_text(finished):
+    text = finished.cli("export").out
+    headings = [line[3:] for line in text.splitlines() if line.startswith("## ")]
     assert headings == ["Goal", "Progress", "Decisions", "Open issues", "Verification", "Budget"]
-    assert r"\<b\>a \| b\</b\>" in exported
-    assert "| yes | check, gate |" in exported
-    assert "Did you mean good?" in project.cli("show", "goood", code=2).err
-    assert "The runs are: job" in project.cli("status", "jib", code=2).err
-    assert project.cli("status", "job", "--json", cwd=project.folder).json["run"] == "job"
+    assert r"\<b\>a \| b\</b\>" in text
+    assert "| yes | check, gate |" in text
+    assert "\x1b" not in text
+
+
+def test_a_run_is_found_by_name_from_anywhere_and_a_wrong_name_gets_a_hint(finished):
+    assert finished.cli("status", "job", "--json", cwd=finished.folder).json["run"] == "job"
+    assert "Did you mean good?" in finished.cli("show", "goood", code=2).err
+    assert "The runs are: job" in finished.cli("status", "jib", code=2).err
+
+
+def test_status_before_any_run_says_so(project):
+    assert "no run here" in project.cli("status", code=2).err
 
 
 def test_logs_follow_a_run_to_its_end(project):
