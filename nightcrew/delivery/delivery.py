@@ -1,6 +1,6 @@
 """All the ways in which one run's result goes out: branch, push, pull requests, notifications."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from common.base.errors import NightcrewError
@@ -16,13 +16,14 @@ from nightcrew.host.folder import RunFolder
 from nightcrew.project.project import Project
 
 
-class Delivery:
+class ResultDelivery:
     """The steps have a fixed order, since each later one tells of the earlier ones."""
 
     def __init__(
         self, project: Project, folder: RunFolder, log: Log, bundles: Bundles, *, submitted: bool
     ) -> None:
         self._mission, self._log, self._bundles = project.mission, log, bundles
+        self._submitted = submitted
         self.branch = Branch(project.repository, folder, project.mission.branch)
         self.pusher = Pusher.of(project, folder, submitted=submitted, log=log)
         # Why the result is not delivered, and why the push and the pull requests have failed.
@@ -47,29 +48,34 @@ class Delivery:
     def watchers(self, current: Callable[[], State | None]) -> list[Coroutine[Any, Any, None]]:
         return [self._notifier.watch(current)] if self._notifier else []
 
-    async def advance(self, state: State) -> None:
-        """While the run goes on, at each new head."""
+    async def advance(self, state: State, prepare: Callable[[State], Awaitable[None]]) -> None:
+        """While the run goes on, at each new head. Nothing that fails here stops the run."""
         known, heads = self.obstacle, state.branch_heads
         try:
+            await prepare(state)
             self.obstacle = await self.branch.follow(state, self._bundles)
         except (NightcrewError, OSError) as error:
             self.obstacle = f"The branch {self.branch.name} could not be moved: {error}"
-        if self.obstacle and not known and not await self._is_outrun():
+        if self.obstacle and self._submitted and await self._is_outrun():
+            self.obstacle = known
+        if self.obstacle and not known:
             screen.say(self.obstacle)
         # A head that has landed since is not in the repository yet, and comes next.
         if self.pusher:
             self.pusher.offer(heads)
 
-    async def finish(self, state: State, *, expired: bool) -> None:
+    async def move_branch(self, state: State) -> None:
         self.obstacle = await self.branch.follow(state, self._bundles)
         await self.branch.keep_replaced(state, self._bundles)
+
+    async def send_out(self, state: State, expired: Callable[[Log], Awaitable[bool]]) -> None:
         proposer = self.proposer if _has_a_result(state) else None
         if self.proposer:
             await self.proposer.recall(self._log)
         if self.proposer and not (proposer or state.going or state.rewrites.rebase):
             self.unproposed = await self.proposer.withdraw(state, self._log)
             self.obstacle = self.obstacle or self.unproposed
-        if proposer and proposer.splits and expired:
+        if proposer and proposer.splits and await expired(self._log):
             screen.say("The run's bundles have expired, so its parts are left as they are.")
             proposer = None
         if self.pusher and proposer and not proposer.splits:
@@ -99,9 +105,7 @@ class Delivery:
         """Whether another follower has moved the branch to a head that this one had yet to see."""
         state, branch = await self._log.load(), self.branch
         current = await blocking(branch.repository.branch, branch.name)
-        if outrun := bool(state and current == state.branch_head):
-            self.obstacle = None
-        return outrun
+        return bool(state and current == state.branch_head)
 
 
 def _has_a_result(state: State) -> bool:

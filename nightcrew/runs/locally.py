@@ -37,7 +37,7 @@ class RunExit:
     state: State
     # The JSON summary.
     facts: dict[str, Any]
-    # An order came while the roles was leaving, and has set the run going again.
+    # An order came while the roles were leaving, and has set the run going again.
     reopened: bool
 
 

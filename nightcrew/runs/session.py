@@ -14,7 +14,7 @@ from common.domain.mission.schedule import ScheduleSpec
 from common.domain.protocol.events import Event, Resumed, RunStarted
 from common.domain.state.state import State
 from common.runtime.transfer.bundles import Bundles
-from nightcrew.delivery.delivery import Delivery
+from nightcrew.delivery.delivery import ResultDelivery
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
 from nightcrew.host.local_bus.log_copy import LogCopy
@@ -36,7 +36,7 @@ class Session:
         self.submitted = submitted
         self.log, self.bundles = Log(bus, run), Bundles(bus, run, _show_download)
         self._copy = None if submitted else LogCopy(folder.store, self.log)
-        self.delivery = Delivery(project, folder, self.log, self.bundles, submitted=submitted)
+        self.delivery = ResultDelivery(project, folder, self.log, self.bundles, submitted=submitted)
         self.replay = Replay()
         self._project, self._lessons = project, LessonStore(project.repository)
         self._resumed_at = 0
@@ -124,9 +124,10 @@ class Session:
         if self._copy:
             await self._copy.catch_up()
         self.bundles.cache.cut_history_at(state.run_spec.source.shallow)
-        self._lessons.learn(state.learned)
         await self._prepare_delivery(state)
-        await self.delivery.finish(state, expired=await is_expired(self.log))
+        await self.delivery.move_branch(state)
+        self._lessons.learn(state.learned)
+        await self.delivery.send_out(state, is_expired)
         if state.ended and not (self.delivery.obstacle or self.delivery.unpushed):
             await note_delivery(self.log, state.branch_head)
         await self.delivery.tell(state)
@@ -149,9 +150,8 @@ class Session:
             if self.replay.seen < self._resumed_at:
                 continue
             if state.branch_head != delivered:
-                await self._prepare_delivery(state)
                 delivered = state.branch_head
-                await self.delivery.advance(state)
+                await self.delivery.advance(state, self._prepare_delivery)
             if len(state.learned) > learned:
                 learned = len(state.learned)
                 self._lessons.learn(state.learned)

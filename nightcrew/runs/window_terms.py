@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from common.domain.state.state import State
-from nightcrew.delivery.delivery import Delivery
+from nightcrew.delivery.delivery import ResultDelivery
 
 
 @dataclass(slots=True)
@@ -18,7 +18,7 @@ class WindowTerms:
     obstacle: str | None = None
     unheard: Sequence[str] = ()
 
-    def note(self, state: State, delivery: Delivery) -> None:
+    def note(self, state: State, delivery: ResultDelivery) -> None:
         self.state, self.obstacle, self.unheard = state, delivery.obstacle, delivery.unheard
 
     def is_over(self, state: State) -> bool:

@@ -14,7 +14,7 @@ from common.runtime.transfer.bundles import Bundles
 from common.runtime.workspaces.pool import WorkspacePool
 from common.runtime.workspaces.worktree_root import WorktreeRoot
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("common.premises")
 
 # A run that goes on, but has sent no job here for this long, gives up its worktrees.
 IDLE_SECONDS = 600.0

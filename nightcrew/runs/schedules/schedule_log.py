@@ -103,7 +103,7 @@ class ScheduleLog:
             lines = [*map(_decoder.decode, records)]
         except msgspec.DecodeError as error:
             raise NightcrewError(
-                f"The book of windows cannot be read ({error}). If a newer nightcrew wrote it, "
+                f"The schedule log cannot be read ({error}). If a newer nightcrew wrote it, "
                 "upgrade this one. Otherwise restore it from a backup."
             ) from None
         self._position = position

@@ -76,3 +76,16 @@ async def test_a_roles_last_words_are_shown_as_words(tmp_path):
     await child.wait()
 
     assert child.last_words() == "Error: no bus.\nplain"
+
+
+def test_loggers_keep_the_names_that_were_released_wherever_their_code_has_moved():
+    from common.runtime.jobs import job_runner, run_resources
+    from common.runtime.workspaces import sandboxes
+    from nightcrew.cli.commands import role
+    from nightcrew.runs import housekeeping
+
+    modules = (job_runner, run_resources, sandboxes, role, housekeeping)
+    assert [module.log.name for module in modules] == [
+        *("common.runner", "common.premises", "common.premises"),
+        *("nightcrew.commands.role", "nightcrew.housekeeping"),
+    ]

@@ -12,7 +12,7 @@ kind: Deployment
 metadata:
   name: serve
 spec:
-  # Its book is on the bus, so a new pod takes over the windows of the last. More than one may run.
+  # Its log is on the bus, so a new pod takes over the windows of the last. More than one may run.
   replicas: 1
   selector:
     matchLabels: {app.kubernetes.io/component: serve}
