@@ -26,8 +26,8 @@ def require(project, *programs):
 
 
 @asynccontextmanager
-async def bench_of(project, files, **judge):
-    """A bench on a commit of `files`. Its `commands` are those in its transcript."""
+async def workspace_of(project, files, **judge):
+    """A workspace on a commit of `files`. Its `commands` are those in its transcript."""
     if "package.json" in files:
         (project.root / "node_modules").mkdir()
         for package in PACKAGES.glob("*"):
@@ -44,18 +44,20 @@ async def bench_of(project, files, **judge):
         for name, value in variables.items():
             patch.setenv(name, value)
         opened, commands = open_project(project.root / "nightcrew.toml"), []
-        charter, box = opened.charter, sandbox.choose(opened.mission.sandbox, print, models=False)
+        run_spec, box = opened.run_spec, sandbox.choose(opened.mission.sandbox, print, models=False)
 
         async def record(ran):
             commands.append(ran)
 
-        with rehearsal(opened, "test") as (_, workspace):
-            async with workspace.bench(charter, box, charter.source.base, "fresh", record) as bench:
-                bench.commands = commands
-                yield bench
+        with rehearsal(opened, "test") as (_, pool):
+            async with pool.workspace(
+                run_spec, box, run_spec.source.base, "fresh", record
+            ) as workspace:
+                workspace.commands = commands
+                yield workspace
 
 
-def edit(bench, path, old, new):
-    file = bench.worktree.root / path
+def edit(workspace, path, old, new):
+    file = workspace.worktree.root / path
     assert old in file.read_text()
     file.write_text(file.read_text().replace(old, new))

@@ -55,8 +55,8 @@ async def test_a_run_has_so_many_rooms_and_closing_one_frees_it():
 
 async def test_processes_share_the_rooms_and_one_that_dies_frees_its_own():
     code = (
-        "import asyncio; from judge.room import Room, take_room\n"
-        "held = asyncio.run(take_room('run', Room(1), None)); print(flush=True); input()"
+        "import asyncio; from judge.gate.room import GateCapacity, take_room\n"
+        "held = asyncio.run(take_room('run', GateCapacity(1), None)); print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code], **pipes) as other:

@@ -8,7 +8,7 @@ from tests.project import wait_until
 
 PARENT = """
 import pathlib, sys
-from nightcrew.local.child import Child
+from nightcrew.host.child import Child
 child = Child(["sleep", "1000"], pathlib.Path(sys.argv[1]), linux=sys.argv[2] == "True")
 print(child.pid, flush=True)
 sys.stdin.read()

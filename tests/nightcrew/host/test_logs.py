@@ -9,8 +9,8 @@ from nightcrew.host.child import Child
 KEY = 'quo"ted\\kéy-123'
 START = """
 import logging, os, sys, threading, warnings
-from common import log_context
-from nightcrew import logs
+from common.runtime.telemetry import log_context
+from nightcrew.host import logs
 logs.start("worker", "nats://crew:bus-password-1@127.0.0.1:1")
 log_context.key_variables.add("PLAIN")
 log_context.subject.set(log_context.Subject("r", "t1", 2, "j3", 4))

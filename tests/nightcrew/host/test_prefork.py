@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="roles are forke
 PRELUDE = """
 import json, os, sys
 from pathlib import Path
-from nightcrew.local import understudy
+from nightcrew.host.local_roles import prefork
 
 def role(arguments):
     title = Path("/proc/self/cmdline").read_text().rstrip("\\0").split("\\0")
@@ -21,9 +21,9 @@ def role(arguments):
     return 7
 
 lock = open("lock", "w")
-understudy.prepare(["judge"], role)
-forked = understudy.take("judge")
-assert understudy.take("judge") is None
+prefork.prepare(["judge"], role)
+forked = prefork.take("judge")
+assert prefork.take("judge") is None
 """
 
 
@@ -56,7 +56,7 @@ print(forked.poll())
     ]
 
 
-def test_a_forked_role_that_gets_no_cue_ends_without_a_word(tmp_path):
+def test_a_forked_role_that_is_never_started_ends_without_a_word(tmp_path):
     done = play(
         tmp_path,
         """

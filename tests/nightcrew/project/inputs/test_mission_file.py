@@ -283,7 +283,7 @@ def test_a_name_too_long_for_a_branch_is_refused(refusal, name):
 def test_loading_imports_no_sdk_and_needs_no_key(load, tmp_path):
     load(PLAIN + 'model = "anthropic:big"')
     script = (
-        "import sys, pathlib; from nightcrew.inputs.mission_file import load;"
+        "import sys, pathlib; from nightcrew.project.inputs.mission_file import load;"
         "load(pathlib.Path(sys.argv[1]));"
         "assert not {'anthropic', 'openai', 'genai_prices'} & set(sys.modules)"
     )

@@ -64,9 +64,9 @@ def stands(pages, stage, *chips):
 
 def is_seen_whole(locator):
     """Its last letter is on the screen's width, and nothing clips or covers it."""
-    locator.scroll_into_view_if_needed()
     return locator.evaluate(
         """(element) => {
+          element.scrollIntoView({ block: "center" });
           const range = document.createRange();
           range.selectNodeContents(element);
           const end = [...range.getClientRects()].at(-1);

@@ -30,7 +30,7 @@ from tests.server import user_server
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("NIGHTCREW_HOME", str(tmp_path))
     monkeypatch.setattr(decide, "KEPT_WELL", 2)
-    monkeypatch.setattr(schedule_log, "BOOKMARK_LINES", 10)
+    monkeypatch.setattr(schedule_log, "CHECKPOINT_LINES", 10)
     return tmp_path / "schedules"
 
 
