@@ -1,6 +1,6 @@
 """Decodes a user's file, however their editor saved it."""
 
-import codecs
+import json
 import os
 import stat
 from pathlib import Path
@@ -17,17 +17,17 @@ def read(path: Path, what: str, limit: int) -> str:
     `what` is a noun for messages, such as "task file". `limit` is in bytes.
     """
     data = _bytes(path, what, limit)
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+    encoding = json.detect_encoding(data)
+    if encoding.startswith("utf-32"):
         raise error(path, 1, f"The {what} is saved as UTF-32. {_RESAVE}")
-    encoding = _encoding(data)
     try:
         text = _tidy(data.decode(encoding))
     except UnicodeDecodeError as cause:
-        line = _tidy(data[: cause.start].decode(encoding)).count("\n") + 1
+        line = _tidy(cause.object[: cause.start].decode(cause.encoding)).count("\n") + 1
         fault = (
-            f"The byte 0x{data[cause.start]:02X} is not UTF-8, so the {what} seems to be in "
-            "another encoding, such as Windows-1252."
-            if encoding == "utf-8"
+            f"The byte 0x{cause.object[cause.start]:02X} is not UTF-8, so the {what} seems to be "
+            "in another encoding, such as Windows-1252."
+            if cause.encoding == "utf-8"
             else f"The {what} starts as UTF-16, but is damaged or cut short here."
         )
         raise error(path, line, f"{fault} {_RESAVE}") from None
@@ -72,15 +72,6 @@ def _bytes(path: Path, what: str, limit: int) -> bytes:
         fault = f"This is too large for a {what}: the limit is {size}."
         raise error(path, None, f"{fault} Shorten it, or check that it is the right file.")
     return data
-
-
-def _encoding(data: bytes) -> str:
-    # With no byte-order mark, UTF-16 shows in the zero byte of a first character that is ASCII.
-    if data.startswith(codecs.BOM_UTF16_LE) or data[1:2] == b"\0":
-        return "utf-16-le"
-    if data.startswith((codecs.BOM_UTF16_BE, b"\0")):
-        return "utf-16-be"
-    return "utf-8"
 
 
 def _tidy(text: str) -> str:

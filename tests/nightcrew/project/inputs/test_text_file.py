@@ -24,6 +24,8 @@ def test_every_way_of_saving_gives_the_same_text(tmp_path, save):
     ("data", "line", "words"),
     [
         ("a\r\nb\rcafé".encode("cp1252"), 3, "0xE9 is not UTF-8"),
+        (b"\xef\xbb\xbfa\n\xe9", 2, "0xE9 is not UTF-8"),
+        (b"\xfe\xff" + "a\nb".encode("utf-16-be")[:-1], 2, "cut short"),
         ("a".encode("utf-32"), 1, "UTF-32"),
         ("a\nb".encode("utf-16")[:-1], 2, "cut short"),
         (b"ab\n" + "c".encode("utf-16-le"), 2, "NUL"),
