@@ -5,6 +5,8 @@ import signal
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from common.base.background import race
+
 
 async def until_signal(
     *work: Coroutine[Any, Any, None], then: Callable[[], None] | None = None
@@ -26,18 +28,15 @@ async def until_signal(
             loop.remove_signal_handler(number)
         excuse()
 
-    tasks: list[asyncio.Task[Any]] = [asyncio.create_task(c) for c in (signalled.wait(), *work)]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for number in caught:
-            if then and not signalled.is_set():
-                loop.add_signal_handler(number, excuse_once, then)
-            else:
-                loop.remove_signal_handler(number)
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    for task in done:
-        task.result()
+    async def await_signal() -> None:
+        try:
+            await signalled.wait()
+        finally:
+            for number in caught:
+                if then and not signalled.is_set():
+                    loop.add_signal_handler(number, excuse_once, then)
+                else:
+                    loop.remove_signal_handler(number)
+
+    await race(await_signal(), *work)
     return signalled.is_set()
