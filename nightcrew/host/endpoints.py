@@ -2,107 +2,84 @@
 
 import asyncio
 import os
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from contextlib import asynccontextmanager, closing
 from functools import partial
-from http import HTTPStatus
 from typing import Any
 
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import request_response
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from common.base import background
 from common.base.errors import NightcrewError
+from nightcrew.host import http_server
 from nightcrew.host.health import Health
 
 REQUEST_SECONDS = 10.0
-LAST_ANSWER_SECONDS = 1.0
+LAST_ANSWER_SECONDS = 1
 MOST_CONNECTIONS = 64
 
-
-@dataclass(frozen=True, slots=True)
-class Response:
-    status: HTTPStatus
-    body: str
-    kind: str = "text/plain; charset=utf-8"
+Page = Callable[[Request], Awaitable[Response]]
 
 
-Routes = Mapping[str, Callable[[], Awaitable[Response]]]
-
-
-def of(health: Health) -> Routes:
+def of(health: Health) -> dict[str, Page]:
     return {
         "/readyz": partial(_probe, health.why_unready),
         "/healthz": partial(_probe, health.why_unhealthy),
     }
 
 
-async def _probe(why_not: Callable[[], Awaitable[str | None]]) -> Response:
+async def _probe(why_not: Callable[[], Awaitable[str | None]], _: Request) -> Response:
     why = await why_not()
-    return Response(HTTPStatus.SERVICE_UNAVAILABLE if why else HTTPStatus.OK, f"{why or 'ok'}\n")
+    return PlainTextResponse(f"{why or 'ok'}\n", 503 if why else 200)
+
+
+class _Connection(H11Protocol):
+    """The oldest goes, so that clients that hang use up no files and lock out no probe."""
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self.opened = time.monotonic()
+        self.loop.call_later(REQUEST_SECONDS, transport.abort)
+        if len(self.connections) > MOST_CONNECTIONS:
+            ours = (one for one in self.connections if isinstance(one, _Connection))
+            self.connections.remove(oldest := min(ours, key=lambda one: one.opened))
+            oldest.transport.abort()
 
 
 @asynccontextmanager
 async def serving(
     host: str,
     port: int,
-    routes: Routes,
+    routes: Mapping[str, Page],
     fix: str = "Choose another --metrics-port or --metrics-host.",
-    on_request: Callable[[bytes], None] | None = None,
+    on_request: Callable[[Mapping[str, str]], None] = lambda _: None,
 ) -> AsyncIterator[None]:
-    # Oldest first, each with whether its request has come.
-    talks: dict[asyncio.Task[Any], bool] = {}
-
-    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.current_task()
-        assert task
-        talks[task] = False
-        if len(talks) > MOST_CONNECTIONS:
-            # The oldest goes, so that clients that hang use up no files and lock out no probe.
-            del talks[oldest := next(iter(talks))]
-            oldest.cancel()
-        try:
-            with suppress(OSError, EOFError, asyncio.LimitOverrunError, asyncio.CancelledError):
-                async with asyncio.timeout(REQUEST_SECONDS):
-                    request = await reader.readuntil(b"\r\n\r\n")
-                    talks[task] = True
-                    if on_request:
-                        on_request(request)
-                    writer.write(await _answer(request, routes))
-                    writer.close()
-                    await writer.wait_closed()
-        finally:
-            talks.pop(task, None)
-            # Closing alone would wait for ever for a client that does not read.
-            if writer.transport.get_write_buffer_size():
-                writer.transport.abort()
-            writer.close()
+    async def answer(request: Request) -> Response:
+        on_request(request.headers)
+        if request.method not in ("GET", "HEAD"):
+            return PlainTextResponse("Use GET.\n", 501)
+        if page := routes.get(request.scope["path"]):
+            return await page(request)
+        return PlainTextResponse(f"There are: {', '.join(routes)}\n", 404)
 
     try:
-        server = await asyncio.start_server(converse, host, port)
+        # The loop binds every address of the host. Given the host, uvicorn would exit on an error.
+        bound = await asyncio.get_running_loop().create_server(asyncio.Protocol, host, port)
     except (OSError, UnicodeError) as error:
         number = getattr(error, "errno", None) or 0
         cause = os.strerror(number) if number > 0 else error
         raise NightcrewError(f"Cannot listen on {host}:{port}: {cause}. {fix}") from None
+    with closing(bound):
+        listeners = [listener.dup() for listener in bound.sockets]
+    options = {"http": _Connection, "headers": [("Connection", "close")]}
+    work = http_server.serve(request_response(answer), listeners, LAST_ANSWER_SECONDS, **options)
+    server = background.start(work, f"serving port {port}")
     try:
         yield
     finally:
-        server.close()
-        if answering := [task for task, asked in talks.items() if asked]:
-            await asyncio.wait(answering, timeout=LAST_ANSWER_SECONDS)
-        for task in talks:
-            task.cancel()
-
-
-async def _answer(request: bytes, routes: Routes) -> bytes:
-    method, _, rest = request.decode("latin-1").partition(" ")
-    route = routes.get(rest.partition(" ")[0].partition("?")[0])
-    if method not in ("GET", "HEAD"):
-        response = Response(HTTPStatus.NOT_IMPLEMENTED, "Use GET.\n")
-    elif route is None:
-        response = Response(HTTPStatus.NOT_FOUND, f"There are: {', '.join(routes)}\n")
-    else:
-        response = await route()
-    body = response.body.encode()
-    head = (
-        f"HTTP/1.1 {response.status.value} {response.status.phrase}\r\n"
-        f"Content-Type: {response.kind}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n"
-    )
-    return head.encode() + (b"" if method == "HEAD" else body)
+        server.cancel()
+        await asyncio.wait([server])

@@ -6,9 +6,10 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
+from starlette.applications import Starlette
 from starlette.routing import BaseRoute
 
-from nightcrew.host import screen
+from nightcrew.host import endpoints, http_server, screen
 from nightcrew.host.health import Health
 from nightcrew.host.signals import until_signal
 from nightcrew.runs.housekeeping import keep_house, keep_seconds
@@ -18,9 +19,10 @@ from nightcrew.server.dashboard.catalog import open_catalog
 from nightcrew.server.dashboard.continuing import Continuer
 from nightcrew.server.dashboard.launcher import Launcher
 from nightcrew.server.dashboard.parent import Parent
-from nightcrew.server.http import health_routes
 from nightcrew.server.http.address import TOKEN_VARIABLE, access_for, listen
-from nightcrew.server.http.web import serve_http
+from nightcrew.server.http.guard import Guard, OpenRoute
+
+GRACE_SECONDS = 3
 
 
 async def serve(
@@ -48,7 +50,7 @@ async def serve(
             if catalog.bus:
                 health = Health()
                 health.bus = catalog.bus
-                routes += health_routes.routes(health)
+                routes += (OpenRoute(path, page) for path, page in endpoints.of(health).items())
                 side_tasks.append(health.watch())
             if files:
                 from nightcrew.server.schedule.service import scheduling
@@ -67,4 +69,5 @@ async def serve(
 
             hint = "" if access.generated else f" (sign in with {TOKEN_VARIABLE})"
             screen.say(f"Dashboard: {access.url(port)}{hint}")
-            await until_signal(serve_http(routes, access, listener, assets.page(401)), *side_tasks)
+            app = Guard(Starlette(routes=routes), routes, access, port, assets.page(401))
+            await until_signal(http_server.serve(app, [listener], GRACE_SECONDS), *side_tasks)

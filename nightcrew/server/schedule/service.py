@@ -10,7 +10,7 @@ from nightcrew.host import screen
 from nightcrew.host.schedule_store import open_store
 from nightcrew.runs.schedules.schedule_log import ScheduleLog
 from nightcrew.server.http.guard import OpenRoute
-from nightcrew.server.http.health_routes import open_route
+from nightcrew.server.http.guard import OpenRoute
 from nightcrew.server.schedule import webhook
 from nightcrew.server.schedule.metrics import ScheduleMetrics
 from nightcrew.server.schedule.schedule_loop import ScheduleLoop
@@ -34,7 +34,7 @@ async def scheduling(
     async with open_store(nats) as store:
         schedule_log = await ScheduleLog.at(store)
         page = exposition.route(ScheduleMetrics(schedule_log.schedules, list(missions.values())))
-        routes = [open_route("/metrics", page), webhook.route(missions, schedule_log)]
+        routes = [OpenRoute("/metrics", page), webhook.route(missions, schedule_log)]
         loops = [ScheduleLoop(served, schedule_log, nats).keep() for served in missions.values()]
         yield routes, loops, {name: served.file for name, served in missions.items()}
 

@@ -2,32 +2,32 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from http import HTTPStatus
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.registry import Collector
+from starlette.requests import Request
+from starlette.responses import Response
 
-from nightcrew.host.endpoints import Response
+from nightcrew.host.endpoints import Page
 
 # The most of a process's time that scrapers can have, however often they ask.
 SHARE = 0.05
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def route(*collectors: Collector) -> Callable[[], Awaitable[Response]]:
+def route(*collectors: Collector) -> Page:
     """Collectors run on the event loop, so they see no half-made change, and must not wait."""
     registry, turn, free_at = CollectorRegistry(), asyncio.Lock(), 0.0
     for collector in collectors:
         registry.register(collector)
 
-    async def page() -> Response:
+    async def page(_: Request) -> Response:
         nonlocal free_at
         async with turn:
             await asyncio.sleep(free_at - time.monotonic())
             began = time.thread_time()
-            text = generate_latest(registry).decode()
+            text = generate_latest(registry)
             free_at = time.monotonic() + (time.thread_time() - began) / SHARE
-        return Response(HTTPStatus.OK, text, _TEXT_FORMAT)
+        return Response(text, media_type=_TEXT_FORMAT)
 
     return page

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import pairwise
 
@@ -10,7 +11,7 @@ from itertools import pairwise
 LONGEST_SECONDS, ASSUMED_INTERVAL = 65.0, 15.0
 # Whatever else asks more than once may be a person, who would not expect to be waited for.
 LONGEST_FOR_OTHERS = 3.0
-_SCRAPERS_HEADER = b"\r\nx-prometheus-scrape-timeout-seconds:"
+_SCRAPERS_HEADER = "x-prometheus-scrape-timeout-seconds"
 
 
 class ScrapeTracker:
@@ -18,8 +19,8 @@ class ScrapeTracker:
         self._visits: dict[bool, deque[float]] = {True: deque(maxlen=5), False: deque(maxlen=5)}
         self._came = {True: asyncio.Event(), False: asyncio.Event()}
 
-    def note(self, request: bytes) -> None:
-        scraper = _SCRAPERS_HEADER in request.lower()
+    def note(self, headers: Mapping[str, str]) -> None:
+        scraper = _SCRAPERS_HEADER in headers
         self._visits[scraper].append(time.monotonic())
         self._came[scraper].set()
 

@@ -2,7 +2,8 @@ import asyncio
 import re
 import socket
 from contextlib import ExitStack
-from http import HTTPStatus
+
+from starlette.responses import Response
 
 from common.domain.fold.fold import advance, apply
 from common.domain.protocol import events as e
@@ -63,15 +64,15 @@ def test_the_values_of_labels_stay_bounded():
 def test_only_somebody_who_will_come_again_is_waited_for():
     scrapers = ScrapeTracker()
     assert not scrapers.patience()
-    scrapers.note(b"GET /metrics HTTP/1.1\r\nUser-Agent: curl\r\n\r\n")
+    scrapers.note({"user-agent": "curl"})
     assert not scrapers.patience()
-    scrapers.note(b"GET /metrics HTTP/1.1\r\nX-Prometheus-Scrape-Timeout-Seconds: 10\r\n\r\n")
+    scrapers.note({"x-prometheus-scrape-timeout-seconds": "10"})
     assert scrapers.patience()
 
 
 async def test_clients_that_hang_lock_out_no_other():
-    async def page():
-        return endpoints.Response(HTTPStatus.OK, "fine")
+    async def page(_):
+        return Response("fine")
 
     (port,) = free_ports(1)
     async with endpoints.serving("127.0.0.1", port, {"/": page}):
