@@ -18,7 +18,6 @@ from common.domain.mission.run_spec import Source
 from common.domain.mission.task import Change
 from common.git.command import git, names, private
 from common.git.objects import Objects, TreeEntry
-from common.git.packs import small_pack
 from common.git.trees import TreeEdit, edits, entry_at
 
 # A base that is built on this many others is fetched whole, since git slows down with each pack.
@@ -84,10 +83,6 @@ class Cache:
         """What someone who has all their bases needs for these changes."""
         wanted = "".join(f"{change.commit}\n^{change.base}\n" for change in changes).encode()
         self._git("pack-objects", "--revs", "--stdout", "-q", feed=wanted, into=into)
-
-    def small_pack(self, commit: str, since: str) -> bytes | None:
-        """The same without a process, if it is one small commit."""
-        return small_pack(self.objects, commit, since)
 
     def unpack(self, commit: str, pack: IO[bytes], *, large: bool) -> None:
         """Small packs become loose objects, as git slows down with thousands of pack files."""

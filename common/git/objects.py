@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import struct
 import threading
 import zlib
 from collections import OrderedDict
@@ -16,9 +15,8 @@ T = TypeVar("T")
 
 FOLDER, LINK, SUBMODULE = b"40000", b"120000", b"160000"
 
-_BLOCK = 4000
 _TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
-# What was just written or read is often wanted again, to pack it or to undo it.
+# What was just written or read is often wanted again, to compare it or to undo it.
 _RECENT_OBJECTS, _RECENT_TREES, _LARGEST_RECENT = 128, 256, 128_000
 
 
@@ -46,14 +44,6 @@ class _Recent(Generic[T]):
             self._values.move_to_end(sha)
             if len(self._values) > self._most:
                 self._values.popitem(last=False)
-
-
-def deflate(data: bytes) -> bytes:
-    """Setting up to compress costs more than storing a disk block's worth as it is."""
-    if len(data) > _BLOCK:
-        return zlib.compress(data, 1)
-    header = b"\x78\x01\x01" + struct.pack("<HH", len(data), len(data) ^ 0xFFFF)
-    return header + data + zlib.adler32(data).to_bytes(4)
 
 
 def blob_name(data: bytes) -> bytes:
@@ -104,7 +94,7 @@ class Objects:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 descriptor = os.open(draft, flags, 0o444)
             with open(descriptor, "wb") as file:
-                file.write(deflate(stored))
+                file.write(zlib.compress(stored, 1))
             os.rename(draft, path)
         self._remember(sha, data)
         return sha

@@ -40,9 +40,7 @@ class Bundles:
     async def send(self, commit: str, since: str) -> None:
         if commit == since:
             return
-        if small := await blocking(self.cache.small_pack, commit, since):
-            await objects.put(self.bus, self.run, commit, small, since)
-        elif await objects.label(self.bus, self.run, commit) is None:
+        if await objects.label(self.bus, self.run, commit) is None:
             with self.scratch_file() as pack:
                 await blocking(self.cache.pack, commit, since, pack)
                 await objects.put(self.bus, self.run, commit, pack, since)

@@ -2,12 +2,10 @@
 
 import os
 import subprocess
-import tempfile
 from random import Random
 
 import pytest
 
-from common.git.cache import Cache
 from common.git.scan import Scan
 from common.git.watch import WriteWatcher
 from common.git.worktree import Worktree
@@ -107,14 +105,13 @@ def test_a_worktree_with_a_lookout_and_one_left_to_git_never_differ(trees, cache
             assert on_disk(trees[0]) == on_disk(trees[1]), script
 
 
-def test_plain_edits_are_stored_undone_and_packed_with_no_git_process(trees, cache, monkeypatch):
+def test_plain_edits_are_stored_and_undone_with_no_git_process(trees, cache, monkeypatch):
     tree, first = trees[1], trees[1].base
     cache.objects.tree_of(first)
     sh(tree, "sed -i s/2/two/ a; chmod +x dir/b")
     with monkeypatch.context() as patch:
         patch.setattr(subprocess, "run", None)
         commit = tree.snapshot("test")
-        assert cache.small_pack(commit, first)
         tree.reset(first, keep_ignored=False)
         assert (tree.root / "a").read_text() == FILES["a"]
         tree.reset(commit, keep_ignored=False)
@@ -145,20 +142,6 @@ def test_new_files_are_stored_as_git_add_would_store_them(trees, cache, script):
     assert by_git.decode().strip() == cache.objects.tree_of(commit).hex()
     tree.reset(tree.base, keep_ignored=False)
     assert on_disk(tree) == on_disk(trees[0])
-
-
-@pytest.mark.parametrize("trees", [Scan], indirect=True)
-@pytest.mark.parametrize("script", [*PLAIN[:3], *OTHERS[:3], "cp -r dir copy; seq 999 > dir/b"])
-def test_git_reads_a_pack_that_was_written_without_it(trees, cache, tmp_path, script):
-    tree, elsewhere = trees[0], Cache(cache.path.with_name("elsewhere"))
-    sh(tree, script)
-    commit = tree.snapshot("test")
-
-    assert elsewhere.borrow(tree.base)
-    with tempfile.TemporaryFile(buffering=0) as pack:
-        pack.write(cache.small_pack(commit, tree.base))
-        elsewhere.unpack(commit, pack, large=False)
-    subprocess.run(["git", "-C", elsewhere.path, "fsck", "--strict", commit], check=True)
 
 
 def test_old_ignored_output_is_no_part_of_a_change_once_it_is_not_ignored(trees, cache):
