@@ -9,27 +9,17 @@ import os
 import stat
 import time
 from pathlib import Path
-from typing import NamedTuple
 
 MOST_ENTRIES, _MOST_YOUNG_BYTES = 600, 4_000_000
 # A file can change again within one tick of its filesystem's clock, and keep its times.
 _TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
 
 
-class _TooLarge(OSError):
-    pass
-
-
-class _Seen(NamedTuple):
-    status: tuple[int, ...]
-    # Only of a file that was too young for its times to be trusted.
-    digest: bytes | None
-
-
 class Scan:
     def __init__(self, root: Path) -> None:
         self._root = bytes(root) + b"/"
-        self._before: dict[bytes, _Seen] | None = None
+        # Each path's status, and a digest if the file was too young for its times to be trusted.
+        self._before: dict[bytes, tuple[tuple[int, ...], bytes | None]] | None = None
         self._closed = False
         self.deleted: set[bytes] = set()
 
@@ -60,7 +50,7 @@ class Scan:
                 self._before = None
                 return
             self._before = {
-                path: _Seen(_essence(status), self._digest(path) if path in young else None)
+                path: (_essence(status), self._digest(path) if path in young else None)
                 for path, status in found.items()
             }
         except OSError:
@@ -80,7 +70,7 @@ class Scan:
                     if stat.S_ISDIR(status.st_mode):
                         folders.append(folder + entry.name + b"/")
                     if len(found) > MOST_ENTRIES:
-                        raise _TooLarge
+                        raise OSError("too many entries to scan")
         return found
 
     def _digest(self, path: bytes) -> bytes:

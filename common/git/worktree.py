@@ -4,7 +4,7 @@ It has two git directories: the host's, which is described in `host`, and the on
 see, which is described in `guest`.
 
 Git can do all that is done here, at the price of several processes that each look at every file.
-Where a lookout knows what was touched and the edits are plain, no process is needed.
+Where inotify or a scan tells what was touched and the edits are plain, no process is needed.
 """
 
 import os
@@ -33,7 +33,7 @@ from common.git.watch import WriteWatcher
 _OWNERS = {stat.S_IFREG: stat.S_IRUSR | stat.S_IWUSR, stat.S_IFDIR: stat.S_IRWXU}
 
 # What tells which paths were written to.
-BranchPoller = type[WriteWatcher | Scan]
+Tracking = Literal["git", "scan", "inotify"]
 
 
 class Worktree:
@@ -42,7 +42,7 @@ class Worktree:
         cache: Cache,
         folder: Path,
         carried: tuple[str, ...] = (),
-        lookout: BranchPoller | None = None,
+        tracking: Tracking = "git",
         checkout: Path | None = None,
     ) -> None:
         """The `carried` paths come from the user's `checkout`, and are part of no change."""
@@ -58,10 +58,10 @@ class Worktree:
         # What set-up made, and whether a change has taken any of that, which a reset then removes.
         self._kept = set_up.Output()
         self.took_from_set_up = False
-        self._lookout = (lookout or Scan)(self.root)
-        if not lookout:
-            self._lookout.close()
-        # What may lie about beside the commit's files, unknown to the lookout.
+        self._tracker = WriteWatcher(self.root) if tracking == "inotify" else Scan(self.root)
+        if tracking == "git":
+            self._tracker.close()
+        # What may lie about beside the commit's files, unknown to the tracker.
         self._litter: Literal["nothing", "ignored", "anything"] = "nothing"
 
     @property
@@ -81,7 +81,7 @@ class Worktree:
         # Only what happened since the last snapshot is undone, so a worker keeps its own commits.
         self._restore(commit, suspects, keep_ignored, None)
         self._recorder.note_restored()
-        self._lookout.clear()
+        self._tracker.clear()
 
     def snapshot(self, label: str, vet: Vet = lambda _: None) -> str:
         """What git would record, as one commit on the base, or the base if they are equal.
@@ -103,7 +103,7 @@ class Worktree:
         else:
             self._host.commit = objects.write_commit(tree, self.base, NOBODY, 0, label)
             self.cache.mark_complete(self.commit)
-        self._lookout.clear()
+        self._tracker.clear()
         if suspects is None:
             self._host.index.save()  # An agent may now wait for minutes, and should not hold it.
         return self.commit
@@ -122,7 +122,7 @@ class Worktree:
         self._kept, self._litter, self.took_from_set_up = set_up.Output(), "anything", False
 
     def close(self) -> None:
-        self._lookout.close()
+        self._tracker.close()
 
     def _staging_is_recorded(self) -> bool:
         try:
@@ -153,7 +153,7 @@ class Worktree:
         self._recorder.begin(base, restored)
         if len(unstaged) < len(restored):
             self._guest.reread()
-        self._lookout.clear()
+        self._tracker.clear()
 
     def _plain_to_see(self, restored: list[TreeEdit]) -> list[TreeEdit]:
         """The edits that `git add -A` would find again. The others have to be staged."""
@@ -174,7 +174,7 @@ class Worktree:
 
     def _suspects(self) -> dict[bytes, TreeEntry] | None:
         """The files that were written to. None if that is not known, or if more has happened."""
-        touched = self._lookout.touched()
+        touched = self._tracker.touched()
         outer = {path for path in touched or () if path.partition(b"/")[0] != b".git"}
         if outer != touched:
             self._guest.note_touched()
@@ -183,14 +183,14 @@ class Worktree:
         suspects = {}
         for path, status in self._unlock(outer).items():
             entry = self.cache.entry(self.commit, os.fsdecode(path))
-            if not (entry or status or path in self._lookout.deleted):
+            if not (entry or status or path in self._tracker.deleted):
                 continue  # A draft that was renamed over the real file.
             if not (entry and plain.is_file(entry) and status and stat.S_ISREG(status.st_mode)):
                 return None
             if path.rpartition(b"/")[2] in plain.RULES:
                 return None
             if status.st_nlink > 1:
-                self._lookout.close()
+                self._tracker.close()
                 return None
             suspects[path] = entry
         return suspects

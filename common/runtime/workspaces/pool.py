@@ -19,9 +19,7 @@ from common.git.cache import Cache
 from common.git.command import GitError
 from common.git.guest import GuestSettings, identity_settings
 from common.git.objects import SUBMODULE
-from common.git.scan import Scan
-from common.git.watch import WriteWatcher
-from common.git.worktree import BranchPoller, Worktree
+from common.git.worktree import Tracking, Worktree
 from common.runtime.workspaces.workspace import Recorder, Workspace
 from common.sandbox import Sandbox, WorkingArea
 
@@ -66,7 +64,7 @@ class _Slot:
     folder: Path
     worktree: Worktree
     carry: tuple[str, ...]
-    lookout: BranchPoller | None
+    tracking: Tracking
     # The set-up command whose output is in the worktree, and the commit that it ran on.
     set_up: tuple[str, str] | None = None
 
@@ -75,19 +73,14 @@ class _Slot:
         files.remove(self.folder)
 
 
-def _lookout(run_spec: RunSpec, sandbox: Sandbox, readiness: Readiness) -> BranchPoller | None:
+def _tracking(run_spec: RunSpec, sandbox: Sandbox, readiness: Readiness) -> Tracking:
     """The gate relies on git alone.
 
     A watch misses writes through a hard link outside the worktree, which only bubblewrap rules
     out, and through one that is hidden on purpose, which a model might do.
     """
-    if readiness == "fresh":
-        return None
-    return (
-        WriteWatcher
-        if sandbox.kind == "bubblewrap" and not run_spec.mission.model_labels()
-        else Scan
-    )
+    reliable = sandbox.kind == "bubblewrap" and not run_spec.mission.model_labels()
+    return "git" if readiness == "fresh" else "inotify" if reliable else "scan"
 
 
 def _checkout(run_spec: RunSpec) -> Path | None:
@@ -167,8 +160,8 @@ class WorkspacePool:
         setup: str | None,
         readiness: Readiness,
     ) -> _Slot:
-        carry, lookout = run_spec.source.carry, _lookout(run_spec, sandbox, readiness)
-        if slot and (slot.carry, slot.lookout) == (carry, lookout):
+        carry, tracking = run_spec.source.carry, _tracking(run_spec, sandbox, readiness)
+        if slot and (slot.carry, slot.tracking) == (carry, tracking):
             try:
                 return self._reset(slot, run_spec, commit, setup, readiness)
             except (GitError, OSError):
@@ -177,8 +170,8 @@ class WorkspacePool:
             slot.remove()
         folder = self._folder / str(next(self._numbers))
         try:
-            worktree = Worktree(self._cache, folder, carry, lookout, _checkout(run_spec))
-            slot = _Slot(folder, worktree, carry, lookout)
+            worktree = Worktree(self._cache, folder, carry, tracking, _checkout(run_spec))
+            slot = _Slot(folder, worktree, carry, tracking)
             return self._reset(slot, run_spec, commit, setup, readiness)
         except GitError as error:
             files.remove(folder)

@@ -10,8 +10,6 @@ import pytest
 from common.base.masking import known_secrets
 from common.domain.mission.task import Change, Refused
 from common.git.command import GitError
-from common.git.scan import Scan
-from common.git.watch import WriteWatcher
 from common.git.worktree import Worktree
 from common.runtime.workspaces.vetting import vet_files
 
@@ -116,7 +114,7 @@ def start(project, base):
 
 @pytest.fixture
 def tree(cache, start, tmp_path):
-    tree = Worktree(cache, tmp_path / "slot", (".venv",), Scan)
+    tree = Worktree(cache, tmp_path / "slot", (".venv",), "scan")
     tree.reset(start, keep_ignored=False)
     yield tree
     tree.close()
@@ -139,8 +137,8 @@ def test_random_commands_give_the_tree_of_an_ordinary_clone_on_every_path(
     project, cache, start, tmp_path, seed
 ):
     random = Random(seed)
-    ways = {"git status": None, "scan": Scan, "inotify": WriteWatcher}
-    trees = {way: Worktree(cache, tmp_path / way, (), lookout) for way, lookout in ways.items()}
+    ways = ("git", "scan", "inotify")
+    trees = {way: Worktree(cache, tmp_path / way, (), way) for way in ways}
     for job in range(3):
         clone, done = tmp_path / f"clone-{job}", []
         project.git("clone", "--quiet", ".", clone)
@@ -237,7 +235,7 @@ def test_restored_work_keeps_its_bump_of_a_submodule_that_is_carried_in(
     project, cache, base, tmp_path
 ):
     sh(project.root, "git init -q lib; git -C lib commit -q --allow-empty -m Pinned")
-    tree = Worktree(cache, tmp_path / "slot", ("lib",), Scan, project.root)
+    tree = Worktree(cache, tmp_path / "slot", ("lib",), "scan", project.root)
     tree.reset(base({}), keep_ignored=False)
     sh(tree.root, f"git update-index --cacheinfo 160000,{BUMPED},lib")
     made = tree.snapshot("test")

@@ -6,8 +6,6 @@ from random import Random
 
 import pytest
 
-from common.git.scan import Scan
-from common.git.watch import WriteWatcher
 from common.git.worktree import Worktree
 
 FILES = {
@@ -74,7 +72,7 @@ def on_disk(tree):
     }
 
 
-@pytest.fixture(params=[WriteWatcher, Scan])
+@pytest.fixture(params=["inotify", "scan"])
 def trees(cache, base, tmp_path, request):
     commit = base(FILES)
     both = [Worktree(cache, tmp_path / "git"), Worktree(cache, tmp_path / "own", (), request.param)]
@@ -85,7 +83,7 @@ def trees(cache, base, tmp_path, request):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("NIGHTCREW_TEST_SEEDS", 2))))
-def test_a_worktree_with_a_lookout_and_one_left_to_git_never_differ(trees, cache, seed):
+def test_a_tracked_worktree_and_one_left_to_git_never_differ(trees, cache, seed):
     random, commits = Random(seed), [trees[0].base]
     for number in range(30):
         script = random.choice(PLAIN if random.random() < 0.7 else OTHERS)
@@ -121,7 +119,7 @@ def test_plain_edits_are_stored_and_undone_with_no_git_process(trees, cache, mon
     )
 
 
-@pytest.mark.parametrize("trees", [Scan], indirect=True)
+@pytest.mark.parametrize("trees", ["scan"], indirect=True)
 @pytest.mark.parametrize(
     "script",
     [

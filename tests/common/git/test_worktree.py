@@ -3,17 +3,15 @@ import subprocess
 import pytest
 
 from common.domain.mission.task import Change
-from common.git.scan import Scan
 from common.git.trees import edited
-from common.git.watch import WriteWatcher
 from common.git.worktree import Worktree
 
 FILES = {"a": "1\n2\n3\n4\n5\n6\n7\n", "dir/b": "b\n", "dir.txt": "", ".gitignore": "build/\n"}
 
 
-@pytest.fixture(params=[None, Scan, WriteWatcher])
+@pytest.fixture(params=["git", "scan", "inotify"])
 def tree(cache, base, tmp_path, request):
-    tree = Worktree(cache, tmp_path / "slot", lookout=request.param)
+    tree = Worktree(cache, tmp_path / "slot", tracking=request.param)
     tree.reset(base(FILES), keep_ignored=False)
     yield tree
     tree.close()
