@@ -120,7 +120,7 @@ async def _supervise(
     """As `_work`, for a run that has just begun. Only its refusal can still undo it."""
     session, undo, judge = store.session, store.undo.pop_all(), project.mission.judge
     if metrics:
-        metrics.show(session.replay)
+        metrics.run.replay = session.replay
     store.server.announce()
     if launch:
         launch.record(store.folder)

@@ -9,10 +9,10 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from nightcrew.runs.schedules import allowance
-from nightcrew.runs.schedules.schedule_state import WELL, Outcome, ScheduleState
+from nightcrew.runs.schedules.schedule_state import WELL, MissionWindows, Outcome, ScheduleState
 from nightcrew.server.schedule import decide
 from nightcrew.server.schedule.served import Served
-from nightcrew.views.metrics.families import counter, gauge
+from nightcrew.views.metrics.families import Families
 
 
 class ScheduleMetrics(Collector):
@@ -20,53 +20,46 @@ class ScheduleMetrics(Collector):
         self._schedules, self._missions = schedules, missions
 
     def collect(self) -> Iterator[Metric]:
-        now, label = time.time(), ["mission"]
-        pages = [(served, self._schedules.pages[served.name]) for served in self._missions]
-        yield gauge(
+        now, each = time.time(), Families(["mission"], {(s.name,): s for s in self._missions})
+
+        def page(served: Served) -> MissionWindows:
+            return self._schedules.pages[served.name]
+
+        yield each.gauge(
             "schedule_due_timestamp_seconds",
             "When the oldest window that has not started was or will be due.",
-            label,
-            (([s.name], decide.due(page, s.spec, now) or math.inf) for s, page in pages),
+            lambda s: decide.due(page(s), s.spec, now) or math.inf,
         )
-        yield gauge(
+        yield each.gauge(
             "schedule_last_success_timestamp_seconds",
             "When a window last succeeded or found nothing to do.",
-            label,
-            (([s.name], page.last_well) for s, page in pages),
+            lambda s: page(s).last_well,
         )
-        yield gauge(
+        yield each.gauge(
             "schedule_oldest_window_age_seconds",
             "How long the oldest window that is waiting or running has been open.",
-            label,
-            (
-                ([s.name], max((now - w.opened for w in page.open.values()), default=0))
-                for s, page in pages
-            ),
+            lambda s: max((now - window.opened for window in page(s).open.values()), default=0),
         )
-        yield gauge(
+        yield each.gauge(
             "schedule_failing",
             "1 if the latest outcome was neither of those, or the mission file is broken.",
-            label,
-            (
-                ([s.name], bool(s.fault or (page.latest and page.latest.outcome not in WELL)))
-                for s, page in pages
-            ),
+            lambda s: bool(s.fault or ((latest := page(s).latest) and latest.outcome not in WELL)),
         )
-        yield counter(
+        yield each.counter(
             "schedule_windows",
             "Windows that were settled.",
-            [*label, "outcome"],
-            (([s.name, o], page.outcomes[o]) for s, page in pages for o in get_args(Outcome)),
+            lambda s: {outcome: page(s).outcomes[outcome] for outcome in get_args(Outcome)},
+            "outcome",
         )
-        yield gauge(
+        yield each.gauge(
             "schedule_budget_used_ratio",
             "The share of a day's or a month's budget that is spent or reserved.",
-            [*label, "budget"],
-            (row for served in self._missions for row in self._shares(served, now)),
+            lambda s: dict(self._shares(s, now)),
+            "budget",
         )
 
-    def _shares(self, served: Served, now: float) -> Iterator[tuple[list[str], float]]:
+    def _shares(self, served: Served, now: float) -> Iterator[tuple[str, float]]:
         charges = self._schedules.charges(served.spec.pool or served.name)
         for span, limit in served.spec.spans().items():
             used = allowance.used(charges, span, served.spec, now)
-            yield [served.name, span], used / limit if limit else 1.0
+            yield span, used / limit if limit else 1.0

@@ -10,7 +10,6 @@ from nightcrew.host import screen
 from nightcrew.host.schedule_store import open_store
 from nightcrew.runs.schedules.schedule_log import ScheduleLog
 from nightcrew.server.http.guard import OpenRoute
-from nightcrew.server.http.guard import OpenRoute
 from nightcrew.server.schedule import webhook
 from nightcrew.server.schedule.metrics import ScheduleMetrics
 from nightcrew.server.schedule.schedule_loop import ScheduleLoop

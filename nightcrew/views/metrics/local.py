@@ -1,10 +1,8 @@
 """The one address of a local run, for the run's own metrics and those of its processes."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 
-from common.domain.fold.replay import Replay
 from nightcrew.host import endpoints, screen
 from nightcrew.host.folder import RunFolder
 from nightcrew.host.local_roles import meter_files
@@ -17,22 +15,13 @@ from nightcrew.views.metrics.scrape_tracker import ScrapeTracker
 
 class LocalMetrics:
     def __init__(self, folder: RunFolder) -> None:
-        self._folder, self._scrapers, self._replay = folder, ScrapeTracker(), Replay()
+        self._folder, self._scrapers, self.run = folder, ScrapeTracker(), RunCollector()
 
-    def show(self, replay: Replay) -> None:
-        """Call this once it has caught up. Half a fold would look like counters that were reset."""
-        self._replay = replay
-
-    @asynccontextmanager
-    async def serving(self, port: int) -> AsyncIterator[None]:
+    def serving(self, port: int) -> AbstractAsyncContextManager[None]:
         meter_files.clear(self._folder)
-        page = exposition.route(
-            RunCollector(lambda: self._replay.state, lambda: self._replay.written),
-            ProcessCollector(partial(meter_files.read, self._folder)),
-        )
+        page = exposition.route(self.run, ProcessCollector(partial(meter_files.read, self._folder)))
         routes, fix = {"/metrics": page, "/": page}, "Choose another --metrics-port."
-        async with endpoints.serving("127.0.0.1", port, routes, fix, self._scrapers.note):
-            yield
+        return endpoints.serving("127.0.0.1", port, routes, fix, self._scrapers.note)
 
     async def await_last_scrape(self) -> None:
         if (seconds := self._scrapers.patience()) > 3:

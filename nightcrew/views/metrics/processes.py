@@ -6,7 +6,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from common.runtime.telemetry.meters import Meters
-from nightcrew.views.metrics.families import counter, gauge, histogram
+from nightcrew.views.metrics.families import Families
 
 
 class ProcessCollector(Collector):
@@ -15,29 +15,22 @@ class ProcessCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         processes = self._by_role()
-        by = ["role", "queue"]
-        queues = [
-            ((role, queue), meter)
-            for role, meters in processes.items()
-            for queue, meter in meters.queues.items()
-        ]
-        yield gauge(
+        queues = {
+            (role, queue): q for role, m in processes.items() for queue, q in m.queues.items()
+        }
+        each = Families(["role", "queue"], queues)
+        yield each.gauge(
             "slots",
             "Jobs that the process can hold at once. 0 once it is leaving.",
-            by,
-            ((key, meter.slots) for key, meter in queues),
+            lambda q: q.slots,
         )
-        yield gauge(
-            "slots_busy", "Jobs that it holds.", by, ((key, meter.busy) for key, meter in queues)
-        )
-        yield counter(
+        yield each.gauge("slots_busy", "Jobs that it holds.", lambda q: q.busy)
+        yield each.counter(
             "redeliveries",
             "Jobs that came to it after some process had claimed them before.",
-            by,
-            ((key, meter.redeliveries) for key, meter in queues),
+            lambda q: q.redeliveries,
         )
 
-        by = ["role", "model"]
         # Each of a model's roles is played in one kind of process, so no key comes twice.
         models = {
             (role, name): meter
@@ -45,21 +38,15 @@ class ProcessCollector(Collector):
             for role, named in meters.models.items()
             for name, meter in named.items()
         }
-        yield histogram(
-            "model_call_duration_seconds",
-            "Time per answered model call.",
-            by,
-            ((key, meter.answered) for key, meter in models.items()),
+        calls = Families(["role", "model"], models)
+        yield calls.histogram(
+            "model_call_duration_seconds", "Time per answered model call.", lambda m: m.answered
         )
-        yield counter(
-            "model_errors",
-            "Model calls that gave no reply.",
-            [*by, "kind"],
-            (((*key, kind), n) for key, m in models.items() for kind, n in m.errors.items()),
+        yield calls.counter(
+            "model_errors", "Model calls that gave no reply.", lambda m: m.errors, "kind"
         )
-        yield counter(
+        yield calls.counter(
             "model_cache_hits",
             "Answered calls that read from the provider's prompt cache.",
-            by,
-            ((key, meter.cache_hits) for key, meter in models.items()),
+            lambda m: m.cache_hits,
         )

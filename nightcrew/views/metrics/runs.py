@@ -1,33 +1,29 @@
 """Facts about runs. They are read off the log's fold, so nothing that restarts counts twice."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import get_args
 
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
+from common.domain.fold.replay import Replay
 from common.domain.state.run_metrics import STATUSES, RunMetrics, read
-from common.domain.state.state import State
 from common.domain.state.waiting import Cause
 from common.runtime.telemetry.metrics_cache import MetricsCache
-from nightcrew.views.metrics.families import counter, gauge, histogram
-
-# Each reading, by the values of the labels that tell it from the others.
-Runs = Mapping[tuple[str, ...], RunMetrics]
+from nightcrew.views.metrics.families import Families
 
 
 class RunCollector(Collector):
     """The only run at its address, which therefore has no label."""
 
-    def __init__(
-        self, current: Callable[[], State | None], sequence: Callable[[], int] = lambda: 0
-    ) -> None:
-        self._current, self._sequence = current, sequence
+    def __init__(self) -> None:
+        # Set once it has caught up. Half a fold would look like counters that were reset.
+        self.replay = Replay()
 
     def collect(self) -> Iterator[Metric]:
-        if state := self._current():
-            yield from _families([], {(): read(state, self._sequence(), time.time())})
+        if state := self.replay.state:
+            yield from _families(Families([], {(): read(state, self.replay.written, time.time())}))
 
 
 class FleetCollector(Collector):
@@ -37,148 +33,108 @@ class FleetCollector(Collector):
         self._metrics_cache = metrics_cache
 
     def collect(self) -> Iterator[Metric]:
-        return _families(["run"], {(run,): r for run, r in self._metrics_cache.readings().items()})
+        readings = {(run,): reading for run, reading in self._metrics_cache.readings().items()}
+        return _families(Families(["run"], readings))
 
 
-def _families(by: list[str], runs: Runs) -> Iterator[Metric]:
+def _families(runs: Families[RunMetrics]) -> Iterator[Metric]:
     for part in (_standing, _outcomes, _jobs, _merge_queue, _spend):
-        yield from part(by, runs)
+        yield from part(runs)
 
 
-def _standing(by: list[str], runs: Runs) -> Iterator[Metric]:
-    yield gauge(
+def _standing(runs: Families[RunMetrics]) -> Iterator[Metric]:
+    yield runs.gauge(
         "run_log_sequence",
         "How far into the log these values are. Of two exporters of a run, the higher is right.",
-        by,
-        ((run, r.sequence) for run, r in runs.items()),
+        lambda r: r.sequence,
     )
-    yield gauge(
+    yield runs.gauge(
         "run_status",
         "1 for the status that the run has, and 0 for the others.",
-        [*by, "status"],
-        (((*run, s), int(s == r.status)) for run, r in runs.items() for s in STATUSES),
+        lambda r: {status: status == r.status for status in STATUSES},
+        "status",
     )
-    yield gauge(
-        "breaker_open",
-        "1 if the circuit breaker has stopped the run.",
-        by,
-        ((run, int(r.breaker_open)) for run, r in runs.items()),
+    yield runs.gauge(
+        "breaker_open", "1 if the circuit breaker has stopped the run.", lambda r: r.breaker_open
     )
-    yield gauge(
+    yield runs.gauge(
         "last_progress_timestamp_seconds",
         "When a job last ended, a model answered, or a person set the run going.",
-        by,
-        ((run, r.progressed) for run, r in runs.items()),
+        lambda r: r.progressed,
     )
-    yield gauge(
+    yield runs.gauge(
         "run_waiting",
         "1 for what a run that is getting no further waits for, and 0 for the other causes.",
-        [*by, "cause"],
-        (((*run, c), int(c == r.waiting_for)) for run, r in runs.items() for c in get_args(Cause)),
+        lambda r: {cause: cause == r.waiting_for for cause in get_args(Cause)},
+        "cause",
     )
-    yield gauge(
-        "waits",
-        "Approvals and questions that wait for a person.",
-        by,
-        ((run, r.waits) for run, r in runs.items()),
-    )
+    yield runs.gauge("waits", "Approvals and questions that wait for a person.", lambda r: r.waits)
 
 
-def _outcomes(by: list[str], runs: Runs) -> Iterator[Metric]:
-    yield gauge(
-        "tasks",
-        "Tasks in each state.",
-        [*by, "state"],
-        (((*run, state), n) for run, r in runs.items() for state, n in r.tasks.items()),
-    )
-    yield counter(
-        "verdicts",
-        "Verdicts given.",
-        [*by, "verdict"],
-        (((*run, verdict), n) for run, r in runs.items() for verdict, n in r.verdicts.items()),
-    )
-    yield counter(
+def _outcomes(runs: Families[RunMetrics]) -> Iterator[Metric]:
+    yield runs.gauge("tasks", "Tasks in each state.", lambda r: r.tasks, "state")
+    yield runs.counter("verdicts", "Verdicts given.", lambda r: r.verdicts, "verdict")
+    yield runs.counter(
         "rejections",
         "Attempts that did not land, whatever refused them.",
-        [*by, "cause"],
-        (((*run, cause), n) for run, r in runs.items() for cause, n in r.rejections.items()),
+        lambda r: r.rejections,
+        "cause",
     )
 
 
-def _jobs(by: list[str], runs: Runs) -> Iterator[Metric]:
-    yield gauge(
-        "queue_depth",
-        "Unclaimed jobs.",
-        [*by, "queue"],
-        (((*run, queue), n) for run, r in runs.items() for queue, n in r.depth.items()),
+def _jobs(runs: Families[RunMetrics]) -> Iterator[Metric]:
+    yield runs.gauge("queue_depth", "Unclaimed jobs.", lambda r: r.depth, "queue")
+    yield runs.gauge(
+        "jobs_running", "Jobs that a process has claimed.", lambda r: r.running, "queue"
     )
-    yield gauge(
-        "jobs_running",
-        "Jobs that a process has claimed.",
-        [*by, "queue"],
-        (((*run, queue), n) for run, r in runs.items() for queue, n in r.running.items()),
-    )
-    yield gauge(
+    yield runs.gauge(
         "oldest_job_age_seconds",
         "How long the oldest job has been queued, or running. 0 if there is none.",
-        [*by, "queue", "status"],
-        (((*run, *key), age) for run, r in runs.items() for key, age in r.ages.items()),
+        lambda r: r.ages,
+        "queue",
+        "status",
     )
-    attempts = ((run, r.attempts) for run, r in runs.items())
-    yield histogram("attempt_duration_seconds", "Time per attempt.", by, attempts)
+    yield runs.histogram("attempt_duration_seconds", "Time per attempt.", lambda r: r.attempts)
 
 
-def _merge_queue(by: list[str], runs: Runs) -> Iterator[Metric]:
-    gates = ((run, r.gates) for run, r in runs.items())
-    yield histogram("gate_duration_seconds", "Time per gate run.", by, gates)
-    probes = ((run, r.probes) for run, r in runs.items())
-    yield histogram("probe_duration_seconds", "Time per probe job.", by, probes)
-    jobs = [((*run, *key), found) for run, r in runs.items() for key, found in r.gating.items()]
-    yield gauge(
+def _merge_queue(runs: Families[RunMetrics]) -> Iterator[Metric]:
+    yield runs.histogram("gate_duration_seconds", "Time per gate run.", lambda r: r.gates)
+    yield runs.histogram("probe_duration_seconds", "Time per probe job.", lambda r: r.probes)
+    yield runs.gauge(
         "gate_jobs_running",
         "Whole gate runs and probes that are running, by what each is for.",
-        [*by, "kind", "purpose"],
-        ((key, number) for key, (number, _) in jobs),
+        lambda r: {key: number for key, (number, _) in r.gating.items()},
+        "kind",
+        "purpose",
     )
-    yield gauge(
+    yield runs.gauge(
         "gate_job_age_seconds",
         "How long the oldest of them has been running. 0 if there is none.",
-        [*by, "kind", "purpose"],
-        ((key, age) for key, (_, age) in jobs),
+        lambda r: {key: age for key, (_, age) in r.gating.items()},
+        "kind",
+        "purpose",
     )
-    yield gauge(
+    yield runs.gauge(
         "changes_searched",
         "Changes of a failed batch that have neither landed nor been blamed.",
-        by,
-        ((run, r.searched) for run, r in runs.items()),
+        lambda r: r.searched,
     )
-    yield counter(
-        "redos",
-        "Attempts that were done again because of a conflict.",
-        by,
-        ((run, r.redos) for run, r in runs.items()),
+    yield runs.counter(
+        "redos", "Attempts that were done again because of a conflict.", lambda r: r.redos
     )
 
 
-def _spend(by: list[str], runs: Runs) -> Iterator[Metric]:
-    yield gauge(
-        "budget_used_ratio",
-        "The share of each ceiling used.",
-        [*by, "budget"],
-        (((*run, key), share) for run, r in runs.items() for key, share in r.budgets.items()),
+def _spend(runs: Families[RunMetrics]) -> Iterator[Metric]:
+    def tokens(r: RunMetrics) -> dict[tuple[str, ...], float]:
+        kinds = ("input", "output", "cache_read", "cache_write")
+        return {(*key, kind): getattr(t, kind) for key, t in r.tallies.items() for kind in kinds}
+
+    def usd(r: RunMetrics) -> dict[tuple[str, ...], float]:
+        # What is assumed for a lost call may be corrected downwards, which no counter can do.
+        return {key: tally.usd for key, tally in r.tallies.items()}
+
+    yield runs.gauge(
+        "budget_used_ratio", "The share of each ceiling used.", lambda r: r.budgets, "budget"
     )
-    tallies = [((*run, *key), tally) for run, r in runs.items() for key, tally in r.tallies.items()]
-    kinds = ("input", "output", "cache_read", "cache_write")
-    yield counter(
-        "model_tokens",
-        "Tokens used.",
-        [*by, "role", "model", "kind"],
-        (((*key, kind), getattr(tally, kind)) for key, tally in tallies for kind in kinds),
-    )
-    # What is assumed for a lost call may be corrected downwards, which no counter can do.
-    yield counter(
-        "model_cost_usd",
-        "Cost of answered calls.",
-        [*by, "role", "model"],
-        ((key, tally.usd) for key, tally in tallies),
-    )
+    yield runs.counter("model_tokens", "Tokens used.", tokens, "role", "model", "kind")
+    yield runs.counter("model_cost_usd", "Cost of answered calls.", usd, "role", "model")
