@@ -65,12 +65,18 @@ def replace_with(path: Path, data: bytes) -> None:
     draft.replace(path)
 
 
-def lock(path: Path, *, wait: bool) -> IO[bytes] | None:
+def lock(path: Path, flags: int = 0) -> IO[bytes]:
     """An exclusive lock that lasts until the file is closed or every process that has it ends."""
     file = path.open("ab")
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        fcntl.flock(file, fcntl.LOCK_EX | flags)
     except BlockingIOError:
         file.close()
-        return None
+        raise
     return file
+
+
+def try_lock(path: Path) -> IO[bytes] | None:
+    with suppress(BlockingIOError):
+        return lock(path, fcntl.LOCK_NB)
+    return None

@@ -1,6 +1,5 @@
 """Finds the outside programs that nightcrew needs, or unpacks them from the distribution."""
 
-import fcntl
 import os
 import platform
 import re
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from common.base import files
 from common.base.errors import NightcrewError
 from common.base.home import home
 
@@ -133,8 +133,7 @@ def _unpack_once(program: _Program, unpacked: Path, say: Callable[[str], None]) 
     """The folder appears by one rename, so it is either absent or complete."""
     final = unpacked.parent
     final.parent.mkdir(exist_ok=True)
-    with open(final.parent / f"{program.package}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with files.lock(final.parent / f"{program.package}.lock"):
         if unpacked.exists():
             return
         say(

@@ -20,9 +20,7 @@ def clone_of(url: str, *, update: bool) -> Repository:
     folder = clones() / hashlib.sha256(url.encode()).hexdigest()[:12]
     if update or not any(folder.glob("objects/*/*")):
         folder.mkdir(parents=True, exist_ok=True)
-        held = files.lock(folder / "nightcrew.lock", wait=True)
-        assert held
-        with held:
+        with files.lock(folder / "nightcrew.lock"):
             _update(folder, url)
     return Repository(folder, url)
 

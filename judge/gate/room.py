@@ -36,7 +36,7 @@ async def take_room(run: str, room: Room, patience: float | None) -> IO[bytes] |
     began, most = time.monotonic(), room.copies or copies(room.cores, room.memory_mb)
     while True:
         for number in range(most):
-            if held := files.lock(folder / str(number), wait=False):
+            if held := files.try_lock(folder / str(number)):
                 return held
         if patience is not None and time.monotonic() - began >= patience:
             return None

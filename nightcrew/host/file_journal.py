@@ -25,7 +25,7 @@ class FileJournal:
 
     async def append(self, record: bytes, after: int) -> int:
         self._path.parent.mkdir(exist_ok=True)
-        while not (file := files.lock(self._path, wait=False)):
+        while not (file := files.try_lock(self._path)):
             await asyncio.sleep(0.005)
         with file:
             # The lock is opened by the umask, and events may be private.

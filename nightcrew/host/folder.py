@@ -59,7 +59,7 @@ class RunFolder:
     def is_claimed(self) -> bool:
         """`run` takes this lock before it waits for the store, and tries for it for a second."""
         try:
-            held = files.lock(self.path / "run.lock", wait=False)
+            held = files.try_lock(self.path / "run.lock")
         except FileNotFoundError:
             return False
         if held:

@@ -49,9 +49,7 @@ async def attending(bus: Bus | None) -> AsyncIterator[ScheduleStore]:
         await presence.answer_as(bus, store.me)
         yield store
         return
-    held = files.lock(mark := _folder() / f"{store.me}.lock", wait=True)
-    assert held
-    with held:
+    with files.lock(mark := _folder() / f"{store.me}.lock"):
         try:
             yield store
         finally:
@@ -89,7 +87,7 @@ class _InFolder:
         files.replace_with(self._folder / _CHECKPOINT, data)
 
     async def is_alive(self, server: str) -> bool:
-        if held := files.lock(mark := self._folder / f"{server}.lock", wait=False):
+        if held := files.try_lock(mark := self._folder / f"{server}.lock"):
             with held:
                 mark.unlink(missing_ok=True)
         return held is None

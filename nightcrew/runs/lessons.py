@@ -47,7 +47,5 @@ class LessonStore:
 
     def _update(self, change: Callable[[_Book], _Book]) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        held = files.lock(self._path.with_suffix(".lock"), wait=True)
-        assert held
-        with held:
+        with files.lock(self._path.with_suffix(".lock")):
             files.replace_with(self._path, msgspec.json.encode(change(self._read())))

@@ -56,9 +56,7 @@ async def _own(folder: RunFolder, stack: AsyncExitStack) -> IO[bytes]:
     """Become the run's only supervisor, and return the lock on its store."""
     busy = f"The run {folder.name} is going already. Follow it with `nightcrew logs --follow`."
     stuck = f"Another process has held {folder.store} for a minute. End it."
-    stack.enter_context(
-        await _take(lambda: files.lock(folder.path / "run.lock", wait=False), 1, busy)
-    )
+    stack.enter_context(await _take(lambda: files.try_lock(folder.path / "run.lock"), 1, busy))
     return stack.enter_context(await _take(lambda: server.lock_store(folder), STORE_SECONDS, stuck))
 
 

@@ -115,7 +115,7 @@ class Bundles:
 
     async def _fetch_base(self, commit: str, *, listed: bool) -> None:
         """Once for each host, however many of its processes and runs want it."""
-        while not (held := files.lock(self.cache.path / "base.lock", wait=False)):
+        while not (held := files.try_lock(self.cache.path / "base.lock")):
             await asyncio.sleep(0.01)
         with held:
             if self.cache.has(commit):

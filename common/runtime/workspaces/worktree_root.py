@@ -15,7 +15,7 @@ def worktrees_folder() -> Path:
 def sweep() -> None:
     """Remove the worktrees of processes that have died. A living one holds its lock."""
     for mark in worktrees_folder().glob("*.lock"):
-        if held := files.lock(mark, wait=False):
+        if held := files.try_lock(mark):
             with held:
                 files.remove(mark.with_suffix(""))
                 mark.unlink(missing_ok=True)
@@ -29,12 +29,11 @@ class WorktreeRoot:
         self._mark = self.folder.with_name(f"{owner}.lock")
         # The lock is taken under another name, so that a sweep never finds it free.
         draft = self.folder.with_name(f"{owner}.new")
-        self._held = files.lock(draft, wait=True)
+        self._held = files.lock(draft)
         draft.replace(self._mark)
         files.remove(self.folder)
 
     def close(self) -> None:
         files.remove(self.folder)
         self._mark.unlink(missing_ok=True)
-        assert self._held
         self._held.close()

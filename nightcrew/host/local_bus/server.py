@@ -35,7 +35,7 @@ class Address(Record, frozen=True):
 
 def lock_store(folder: RunFolder) -> IO[bytes] | None:
     """Two servers on one store would ruin it. The server inherits this lock, and keeps it."""
-    held = files.lock(folder.path / "bus.lock", wait=False)
+    held = files.try_lock(folder.path / "bus.lock")
     if held:
         (folder.path / "address").unlink(missing_ok=True)
     return held
