@@ -2,6 +2,7 @@
 
 import asyncio
 
+from common.base import background
 from common.domain.protocol.jobs import PlanJob, Result, WorkJob
 from common.runtime.jobs.job_context import JobContext
 from common.runtime.jobs.job_runner import JobRunner
@@ -23,8 +24,7 @@ async def serve(process: ProcessContext, slots: int, drain: float) -> None:
     finally:
         # The scheduler goes last, so that it hears of the jobs that are handed back.
         for task in (runner, scheduler):
-            task.cancel()
-            await asyncio.gather(task, return_exceptions=True)
+            await background.stop(task)
 
 
 async def _handle(job_context: JobContext) -> Result:

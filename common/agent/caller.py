@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+from common.base import background
 from common.base.errors import NightcrewError
 from common.bus.connection import Overtaken
 from common.domain.mission.mission import Role
@@ -100,8 +101,7 @@ class Caller:
         except asyncio.CancelledError:
             # The reply is paid for either way, so a process that is leaving waits for it.
             await asyncio.wait([exchange], timeout=job_context.grace)
-            exchange.cancel()
-            await asyncio.gather(exchange, return_exceptions=True)
+            await background.stop(exchange)
             raise
 
     async def _reserve(self, call: Call) -> None:
@@ -118,8 +118,7 @@ class Caller:
                     await job_context.report(unsent)
             raise
         finally:
-            asking.cancel()
-            await asyncio.gather(asking, return_exceptions=True)
+            await background.stop(asking)
 
     async def _exchange(self, model: Model, request: Request, call: Call, pause: float) -> Replied:
         meter = self._pool.meters.model(self._role, model.spec.name)

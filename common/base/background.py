@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Awaitable, Coroutine
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -21,14 +22,29 @@ def start(work: Coroutine[Any, Any, T], what: str) -> "asyncio.Task[T]":
     return task
 
 
-async def race(*work: Coroutine[Any, Any, None]) -> None:
+@asynccontextmanager
+async def running(work: Coroutine[Any, Any, None], what: str) -> AsyncIterator[None]:
+    """`start` it for the length of a block."""
+    task = start(work, what)
+    try:
+        yield
+    finally:
+        await stop(task)
+
+
+async def stop(*tasks: "asyncio.Future[Any]") -> None:
+    """Cancel them, and wait until they have ended, however they do."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def race(*work: Awaitable[None]) -> None:
     """Run until one piece of work ends or fails, and then cancel the rest."""
-    tasks = [asyncio.create_task(one) for one in work]
+    tasks = [asyncio.ensure_future(one) for one in work]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await stop(*tasks)
     for task in done:
         task.result()

@@ -77,9 +77,5 @@ async def serving(
         listeners = [listener.dup() for listener in bound.sockets]
     options = {"http": _Connection, "headers": [("Connection", "close")]}
     work = http_server.serve(request_response(answer), listeners, LAST_ANSWER_SECONDS, **options)
-    server = background.start(work, f"serving port {port}")
-    try:
+    async with background.running(work, f"serving port {port}"):
         yield
-    finally:
-        server.cancel()
-        await asyncio.wait([server])

@@ -12,7 +12,7 @@ from typing import IO
 
 import msgspec
 
-from common.base import files, programs
+from common.base import background, files, programs
 from common.base.errors import NightcrewError
 from common.base.record import Record
 from common.bus.connection import Bus, BusDown, connect
@@ -143,7 +143,6 @@ async def serving(folder: RunFolder, held: IO[bytes]) -> AsyncIterator[Server]:
     try:
         yield server
     finally:
-        server.restarter.cancel()
-        await asyncio.gather(server.restarter, return_exceptions=True)
+        await background.stop(server.restarter)
         (folder.path / "address").unlink(missing_ok=True)
         await server.child.stop(10)

@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 
+from common.base.background import race
 from common.base.errors import NightcrewError
 from common.base.files import require_space
 from common.base.home import home
@@ -48,17 +49,8 @@ class Supervisor:
 
     async def keep_running(self) -> None:
         """Never returns. Raises if something cannot be kept running."""
-        watchers = [
-            asyncio.shield(self._server.restarter),
-            asyncio.create_task(self._mind_disk()),
-            asyncio.create_task(self._mind_bus()),
-            *(asyncio.create_task(self._keep(role)) for role in ROLES),
-        ]
-        try:
-            await asyncio.gather(*watchers)
-        finally:
-            for watcher in watchers:
-                watcher.cancel()
+        restarter = asyncio.shield(self._server.restarter)
+        await race(restarter, self._mind_disk(), self._mind_bus(), *map(self._keep, ROLES))
 
     async def dismiss(self) -> None:
         """The planner goes last, so that it records the jobs that the others hand back."""

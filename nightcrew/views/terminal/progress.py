@@ -53,12 +53,9 @@ async def _tell_of_waits(current: Callable[[], State | None]) -> None:
 
 @asynccontextmanager
 async def showing_progress(current: Callable[[], State | None]) -> AsyncIterator[Listener]:
-    telling = background.start(_tell_of_waits(current), "telling of waits")
-    try:
-        async with _showing_events(current) as listener:
-            yield listener
-    finally:
-        telling.cancel()
+    telling = background.running(_tell_of_waits(current), "telling of waits")
+    async with telling, _showing_events(current) as listener:
+        yield listener
 
 
 @asynccontextmanager
@@ -87,8 +84,5 @@ async def _showing_events(current: Callable[[], State | None]) -> AsyncIterator[
                     live.update(panel.render(state, time.time(), console.height), refresh=True)
                 await asyncio.sleep(FRAME_SECONDS)
 
-        drawing = background.start(draw(), "the live view")
-        try:
+        async with background.running(draw(), "the live view"):
             yield _print_lines
-        finally:
-            drawing.cancel()
