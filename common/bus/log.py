@@ -1,6 +1,7 @@
 """A run's log, and the marks that say which runs want a scheduler."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
@@ -106,21 +107,25 @@ class Log:
         """When the last entry was made."""
         return entry.at if (entry := await self.last_entry()) else 0.0
 
-    async def follow(self, after: int = 0) -> AsyncGenerator[tuple[int, LogEntry]]:
+    async def follow(
+        self, after: int = 0, end: float = math.inf
+    ) -> AsyncGenerator[tuple[int, LogEntry]]:
+        """The entries past `after` as they come, up to the first that reaches `end`."""
+        if after >= end:
+            return
         async with aclosing(self.bus.read(LOG, self._entries, after)) as messages:
             async for sequence, payload in messages:
                 yield sequence, self.decode(await unpack(self.bus, payload))
+                if sequence >= end:
+                    return
 
     async def catch_up(self, replay: Replay) -> None:
         end = await self.end()
         if not (replay.position or replay.listener):
             await self._skip_ahead(replay, end)
-        if replay.position < end:
-            async with aclosing(self.follow(replay.position)) as entries:
-                async for sequence, entry in entries:
-                    replay.feed(sequence, entry)
-                    if sequence >= end:
-                        break
+        async with aclosing(self.follow(replay.position, end)) as entries:
+            async for sequence, entry in entries:
+                replay.feed(sequence, entry)
         self._next_keep = 0.0
         self.keep(replay)
 

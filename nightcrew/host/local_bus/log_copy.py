@@ -47,12 +47,11 @@ class LogCopy:
 
     async def catch_up(self) -> None:
         """Then `add` takes each later entry."""
-        if (end := await self._log.end()) > self._last.sequence:
-            async with aclosing(self._log.follow(self._last.sequence)) as entries:
-                async for sequence, entry in entries:
-                    self.add(sequence, entry)
-                    if sequence >= end:
-                        break
+        async with aclosing(
+            self._log.follow(self._last.sequence, await self._log.end())
+        ) as entries:
+            async for sequence, entry in entries:
+                self.add(sequence, entry)
 
     def add(self, sequence: int, entry: LogEntry) -> None:
         if sequence > self._last.sequence:
@@ -121,13 +120,10 @@ class LogCopy:
     async def _readable(self) -> int:
         """How many entries the bus has, of those that were copied."""
         end, found = min(await self._log.end(), self._last.sequence), 0
-        if end:
-            with suppress(Lost):
-                async with aclosing(self._log.follow()) as entries:
-                    async for sequence, _ in entries:
-                        found += sequence <= end
-                        if sequence >= end:
-                            break
+        with suppress(Lost):
+            async with aclosing(self._log.follow(0, end)) as entries:
+                async for sequence, _ in entries:
+                    found += sequence <= end
         return found
 
     async def _ends_alike(self) -> bool:
