@@ -10,8 +10,7 @@ from nightcrew.cli.group import cli, finish
 
 
 @cli.command()
-@click.argument("name", required=False)
-@shared.any_bus
+@shared.named_run
 @click.option(
     "--model",
     "labels",
@@ -40,8 +39,7 @@ def rejudge(name: str | None, nats: str | None, as_json: bool, **options: Any) -
 
 
 @cli.command()
-@click.argument("name", required=False)
-@shared.any_bus
+@shared.named_run
 @click.option(
     "--format",
     "form",
@@ -57,14 +55,7 @@ def rejudge(name: str | None, nats: str | None, as_json: bool, **options: Any) -
     metavar="FILE",
     help="Write it here, and not to stdout.",
 )
-def report(
-    name: str | None,
-    nats: str | None,
-    form: str | None,
-    as_json: bool,
-    as_html: bool,
-    output: Path | None,
-) -> None:
+def report(form: str | None, as_json: bool, as_html: bool, **options: Any) -> None:
     """Say what needs you, what landed, what it cost, and which diffs to read."""
     from nightcrew.cli.commands.report import report
 
@@ -72,4 +63,4 @@ def report(
     if len(asked) > 1:
         raise click.UsageError("Choose one format.")
     form = next(iter(asked), None)
-    finish(report(name, nats, form, output), form == "json")
+    finish(report(form=form, **options), form == "json")

@@ -1,5 +1,7 @@
 """The commands that read a run."""
 
+from typing import Any
+
 import click
 
 from nightcrew.cli import shared
@@ -7,8 +9,7 @@ from nightcrew.cli.group import cli, finish
 
 
 @cli.command()
-@click.argument("name", required=False)
-@shared.any_bus
+@shared.named_run
 @shared.as_json
 def status(name: str | None, nats: str | None, as_json: bool) -> None:
     """Say where a run stands."""
@@ -31,8 +32,7 @@ def show(task: str, name: str | None, nats: str | None) -> None:
 
 
 @cli.command()
-@click.argument("name", required=False)
-@shared.any_bus
+@shared.named_run
 @click.option("--task", help="Only what concerns this task.")
 @click.option(
     "--role",
@@ -41,23 +41,15 @@ def show(task: str, name: str | None, nats: str | None) -> None:
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 @click.option("--follow", "-f", is_flag=True, help="Keep printing while the run goes on.")
-def logs(
-    name: str | None,
-    nats: str | None,
-    task: str | None,
-    follow: bool,
-    role: str | None,
-    as_json: bool,
-) -> None:
+def logs(**options: Any) -> None:
     """Print what has happened in a run, in order."""
     from nightcrew.cli.commands.read import logs
 
-    finish(logs(name, nats, task, follow, role, as_json))
+    finish(logs(**options))
 
 
 @cli.command()
-@click.argument("name", required=False)
-@shared.any_bus
+@shared.named_run
 def export(name: str | None, nats: str | None) -> None:
     """Print a run's goal, progress, decisions and budget as Markdown."""
     from nightcrew.cli.commands.read import export

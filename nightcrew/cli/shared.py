@@ -25,6 +25,10 @@ bus = click.option(
 any_bus = click.option("--nats", metavar="URL", help="Look on this server, not on this machine.")
 
 
+def named_run(command: F) -> F:
+    return click.argument("name", required=False)(any_bus(command))
+
+
 def one_run(command: F) -> F:
     named = click.option("--run", "name", metavar="NAME", help="Default: this folder's run.")
     return named(any_bus(command))

@@ -10,23 +10,21 @@ from nightcrew.cli.group import cli, finish
 
 
 @cli.command()
-@click.argument("name", required=False)
-@shared.any_bus
+@shared.named_run
 def pause(name: str | None, nats: str | None) -> None:
     """Land what is finished, then stop. `run` resumes."""
-    from nightcrew.cli.commands.steer import pause
+    from nightcrew.runs.steering import give_to, pause
 
-    finish(pause(name, nats))
+    finish(give_to(name, nats, pause))
 
 
 @cli.command()
-@click.argument("name", required=False)
-@shared.any_bus
+@shared.named_run
 def cancel(name: str | None, nats: str | None) -> None:
     """End a run. What has landed stays on its branch."""
-    from nightcrew.cli.commands.steer import cancel
+    from nightcrew.runs.steering import cancel, give_to
 
-    finish(cancel(name, nats))
+    finish(give_to(name, nats, lambda state, _: cancel(state)))
 
 
 @cli.command()
@@ -38,11 +36,15 @@ def retry(
     tasks: tuple[str, ...], failed: bool, cause: str | None, name: str | None, nats: str | None
 ) -> None:
     """Reopen tasks that did not land."""
-    from nightcrew.cli.commands.steer import retry
+    from nightcrew.runs.steering import give_to, require_cause, retry
+
+    async def reopen() -> None:
+        require_cause(cause)
+        await give_to(name, nats, lambda state, _: retry(state, tasks, cause))
 
     if tasks and failed:
         raise click.UsageError("Give either tasks or --failed.")
-    finish(retry(name, nats, tasks, cause))
+    finish(reopen())
 
 
 @cli.command()
@@ -53,9 +55,9 @@ def retry(
 @shared.one_run
 def approve(name: str | None, nats: str | None, **ruling: Any) -> None:
     """Approve a plan, or a change to guarded paths."""
-    from nightcrew.cli.commands.steer import approve
+    from nightcrew.runs.steering import approve, give_to
 
-    finish(approve(name, nats, **ruling))
+    finish(give_to(name, nats, lambda state, _: approve(state, **ruling)))
 
 
 @cli.command()
@@ -64,9 +66,9 @@ def approve(name: str | None, nats: str | None, **ruling: Any) -> None:
 @shared.one_run
 def answer(task: str, text: str, name: str | None, nats: str | None) -> None:
     """Answer an agent's question."""
-    from nightcrew.cli.commands.steer import answer
+    from nightcrew.runs.steering import answer, give_to
 
-    finish(answer(name, nats, task, text))
+    finish(give_to(name, nats, lambda state, _: answer(state, task, text)))
 
 
 @cli.command()
@@ -110,8 +112,7 @@ def reload(file: Path, nats: str | None) -> None:
 
 
 @cli.command()
-@click.argument("name", required=False)
-@shared.any_bus
+@shared.named_run
 @click.option("--ack", "keys", multiple=True, metavar="KEY", help="Record that you have seen this.")
 @click.option("--ack-all", "everything", is_flag=True, help="Record that you have seen them all.")
 @click.option("--schedule", "served", is_flag=True, help="Those of the mission's schedule instead.")

@@ -79,8 +79,8 @@ async def logs(
     nats: str | None,
     task: str | None,
     follow: bool,
-    role: str | None = None,
-    as_json: bool = False,
+    role: str | None,
+    as_json: bool,
 ) -> None:
     def wanted(line: Line, state: State) -> bool:
         row = state.tasks.rows.get(line.task or "")
