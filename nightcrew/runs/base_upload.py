@@ -1,5 +1,6 @@
 """Puts the commit that a run builds on onto the bus."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from common.base import files
@@ -44,29 +45,29 @@ async def _send_what_is_lacking(project: Project, bundles: Bundles) -> None:
 
 
 async def _send_whole(project: Project, bundles: Bundles) -> None:
-    """Also as what is new since the last one, which is all that this host's caches lack."""
-    source, repository = project.run_spec.source, project.repository
-    commits, bare = project.history.commits, project.history.bare
-    record, mark = repository_folder(repository) / "last-base", bundles.cache.base_mark(source.base)
-    earlier, *history = record.read_text().split() if record.exists() else [mark]
-    if earlier != mark:
-        # The repository may have dropped those commits since.
-        with suppress(GitError), bundles.scratch_file() as pack:
-            await blocking(repository.pack, commits, pack, history, bare)
-            await bundles.send_update(source.base, pack, earlier)
+    """To a private bus. Its roles use this host's caches, which need only what is new."""
+    base, repository, cache = project.run_spec.source.base, project.repository, bundles.cache
     with bundles.scratch_file() as pack:
-        await blocking(repository.pack, commits, pack, (), bare)
-        await bundles.send_base(source.base, pack)
+        await blocking(repository.pack, project.history.commits, pack, (), project.history.bare)
+        await bundles.send_pack(base, "", pack)
+    record, mark = repository_folder(repository) / "last-base", cache.base_mark(base)
+    earlier, *history = record.read_text().split() if record.exists() else [mark]
+    # The repository may have dropped those commits since.
+    with suppress(GitError):
+        if earlier != mark and cache.borrow(base, earlier):
+            await cache_base(project, base, bundles, history)
     record.parent.mkdir(parents=True, exist_ok=True)
-    files.replace_with(record, " ".join([mark, *commits]).encode())
+    files.replace_with(record, " ".join([mark, *project.history.commits]).encode())
 
 
-async def cache_base(project: Project, base: str, bundles: Bundles) -> None:
-    """From the repository, since downloading it from a fleet may take far longer."""
+async def cache_base(
+    project: Project, base: str, bundles: Bundles, had: Sequence[str] = ()
+) -> None:
+    """From the repository, less what the cache `had`, since a download may take far longer."""
     cache, history = bundles.cache, project.history
     if base == project.run_spec.source.base and not (cache.has(base) or cache.borrow(base)):
         with bundles.scratch_file() as pack:
-            await blocking(project.repository.pack, history.commits, pack, (), history.bare)
+            await blocking(project.repository.pack, history.commits, pack, had, history.bare)
             await blocking(cache.unpack, base, pack, large=True)
 
 

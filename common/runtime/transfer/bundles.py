@@ -5,7 +5,6 @@ Following the labels from any commit leads back to the run's base, whose bundle 
 """
 
 import asyncio
-import re
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,10 +23,9 @@ from common.domain.mission.task import Change
 from common.git.cache import Cache
 from common.runtime.transfer import bases
 
-_UPDATE, _SOURCE, _BATCH = "-update", "-source", "batch-"
+_SOURCE, _BATCH = "-source", "batch-"
 # Fewer changes than this are quicker to fetch one by one.
 _MANY = 4
-_MARK = re.compile(r"base-[0-9a-f-]+")
 
 
 class Bundles:
@@ -58,13 +56,6 @@ class Bundles:
                 )
             return False
         return label is not None
-
-    async def send_base(self, commit: str, pack: IO[bytes]) -> None:
-        await objects.put(self.bus, self.run, commit, pack)
-
-    async def send_update(self, commit: str, pack: IO[bytes], earlier: str) -> None:
-        """A second form of a base, for hosts that have the earlier base with this mark."""
-        await objects.put(self.bus, self.run, commit + _UPDATE, pack, earlier)
 
     async def send_source(self, source: Source) -> None:
         """The gate runs on a new base before the run spec has that base's tags and history."""
@@ -127,10 +118,8 @@ class Bundles:
                 return
             if listed:
                 await self._fetch_packs(commit)
-                return
-            earlier = await objects.label(self.bus, self.run, commit + _UPDATE)
-            known = earlier and _MARK.fullmatch(earlier) and self.cache.borrow(commit, earlier)
-            await self._download(commit + _UPDATE * bool(known), commit, large=True)
+            else:
+                await self._download(commit, commit, large=True)
 
     async def _fetch_packs(self, commit: str) -> None:
         kept = []
