@@ -29,6 +29,7 @@ KEEP_VARIABLE, DEFAULT_KEEP = "NIGHTCREW_KEEP", "30d"
 ROUND_SECONDS, PASSING_SECONDS = 3600.0, 3.0
 # Long enough for a nightly run to build on the last one's base, also over a weekend.
 FLEET_CACHE_SECONDS = 4 * 86400.0
+_CACHES, _WINDOW_LOGS = "caches/*", "schedules/logs/*.log"
 
 
 def keep_seconds(given: str | None = None) -> float:
@@ -104,8 +105,8 @@ async def keep_house(bus: Bus | None, *, expiring: bool, serving: bool = False) 
     while True:
         try:
             if bus:
-                await blocking(_remove_caches, time.time() - unused - ROUND_SECONDS)
-            await blocking(_remove_window_logs, time.time() - max(keep, ROUND_SECONDS))
+                await blocking(_remove_unused, _CACHES, time.time() - unused - ROUND_SECONDS)
+            await blocking(_remove_unused, _WINDOW_LOGS, time.time() - max(keep, ROUND_SECONDS))
             for run in await expire(bus) if expiring else ():
                 log.info("the transcripts and bundles of %s have expired", run)
         except (NightcrewError, OSError) as error:
@@ -174,18 +175,11 @@ def _remove_leftovers(before: float) -> None:
             if store.stat().st_ctime < before and not RunFolder(store.parent).is_claimed():
                 files.remove(store)
     # A run that is going may be using its cache, however briefly things are to be kept.
-    _remove_caches(min(before, time.time() - FLEET_CACHE_SECONDS))
+    _remove_unused(_CACHES, min(before, time.time() - FLEET_CACHE_SECONDS))
 
 
-def _remove_caches(before: float) -> None:
-    for cache in (home() / "caches").glob("*"):
+def _remove_unused(pattern: str, before: float) -> None:
+    for path in home().glob(pattern):
         with suppress(OSError):
-            if cache.stat().st_mtime < before:
-                files.remove(cache)
-
-
-def _remove_window_logs(before: float) -> None:
-    for output in (home() / "schedules/logs").glob("*.log"):
-        with suppress(OSError):
-            if output.stat().st_mtime < before:
-                output.unlink()
+            if path.stat().st_mtime < before:
+                files.remove(path)

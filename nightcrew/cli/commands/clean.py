@@ -1,7 +1,7 @@
 """`nightcrew clean`: what takes up space, and letting go of what is old."""
 
 import os
-from contextlib import AsyncExitStack, suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from common.base.home import home
@@ -19,10 +19,7 @@ RUNS_SHOWN = 10
 
 async def clean(nats: str | None, older_than: str | None, *, dry_run: bool, as_json: bool) -> None:
     keep = keep_seconds(older_than)
-    async with AsyncExitStack() as stack:
-        bus = None
-        if nats is not None:
-            bus = await stack.enter_async_context(connect(nats, patience=PATIENCE_SECONDS))
+    async with nullcontext() if nats is None else connect(nats, patience=PATIENCE_SECONDS) as bus:
         before = await _use(bus)
         if not (bus or dry_run):
             worktree_root.sweep()
@@ -34,15 +31,10 @@ async def clean(nats: str | None, older_than: str | None, *, dry_run: bool, as_j
         return
     lines = [f"{bus.address if bus else home()} holds {_size(sum(after.values()))}:"]
     lines += (f"  {_size(size):>10}  {kind}" for kind, size in after.items())
-    if (
-        runs := []
-        if bus
-        else sorted(((_bytes(f.path), f.name) for f in RunFolder.all()), reverse=True)
-    ):
-        lines += [
-            "The largest runs:",
-            *(f"  {_size(n):>10}  {name}" for n, name in runs[:RUNS_SHOWN]),
-        ]
+    folders = [] if bus else RunFolder.all()
+    if runs := sorted(((_bytes(folder.path), folder.name) for folder in folders), reverse=True):
+        lines.append("The largest runs:")
+        lines += (f"  {_size(size):>10}  {name}" for size, name in runs[:RUNS_SHOWN])
     what = f"transcripts and bundles of {count(len(expired), 'finished run')}: {some(expired, 20)}"
     if expired:
         lines.append(f"Would remove the {what}." if dry_run else f"Removed the {what}.")

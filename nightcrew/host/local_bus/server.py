@@ -5,10 +5,11 @@ import json
 import os
 import secrets
 import time
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import msgspec
 
@@ -20,6 +21,8 @@ from nightcrew.host import screen
 from nightcrew.host.child import Child, how
 from nightcrew.host.folder import RunFolder
 from nightcrew.host.local_bus.repair import repair
+
+T = TypeVar("T")
 
 START_SECONDS = 60.0
 MAX_FALSE_STARTS = 5
@@ -55,6 +58,14 @@ def _wants_syncing() -> bool:
     return wanted == "always"
 
 
+async def _retrying(attempt: Callable[[], Awaitable[T]], failure: type[Exception]) -> T:
+    for _ in range(MAX_FALSE_STARTS - 1):
+        with suppress(failure):
+            return await attempt()
+        await asyncio.sleep(WATCH_SECONDS)
+    return await attempt()
+
+
 class Server:
     address: Address
     child: Child
@@ -71,14 +82,7 @@ class Server:
 
     async def start(self) -> None:
         """A restart keeps the port and the token, so that clients reconnect by themselves."""
-        for tries_left in reversed(range(MAX_FALSE_STARTS)):
-            try:
-                await self._start_once()
-                return
-            except NightcrewError:
-                if not tries_left:
-                    raise
-                await asyncio.sleep(WATCH_SECONDS)
+        await _retrying(self._start_once, NightcrewError)
 
     async def keep_running(self) -> None:
         while True:
@@ -89,16 +93,9 @@ class Server:
     @asynccontextmanager
     async def connected(self, patience: float) -> AsyncIterator[Bus]:
         async with AsyncExitStack() as stack:
-            for tries_left in reversed(range(MAX_FALSE_STARTS)):
-                try:
-                    link = connect(self.address.url, self.address.token, patience=patience)
-                    bus = await stack.enter_async_context(link)
-                    break
-                except BusDown:
-                    # It may have died just now, and is then on its way back.
-                    if not tries_left:
-                        raise
-                    await asyncio.sleep(WATCH_SECONDS)
+            link = partial(connect, self.address.url, self.address.token, patience=patience)
+            # It may have died just now, and is then on its way back.
+            bus = await _retrying(lambda: stack.enter_async_context(link()), BusDown)
             await repair(self._folder.store, bus, was_killed=self._was_killed)
             yield bus
 

@@ -8,10 +8,10 @@ from statistics import median
 
 from msgspec import Struct
 
+from common.base.statistics import mcnemar, wilson
 from common.domain.protocol.jobs import Accept, Verdict, reason_of
 from nightcrew.runs.rejudging.cases import Kind, LabelledChange
 from nightcrew.runs.rejudging.offline_review import Ruling
-from nightcrew.runs.rejudging.statistics import mcnemar, wilson
 
 RECORDED = "the run's judge"
 SIGNIFICANT = 0.05

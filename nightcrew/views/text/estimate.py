@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from common.base.statistics import wilson
 from common.base.text import count, dollars, duration
 from common.domain.state import budget
 from common.domain.state.phases import DELIVERED, OPEN
@@ -67,7 +68,7 @@ def forecast(state: State, slots: int) -> list[str]:
     if not sample:
         return ["No task of the pilot has ended, so there is nothing to estimate from."]
     landed = sum(all(part.label in DELIVERED for part in _leaves(row)) for row in sample)
-    least, most = _wilson(landed, len(sample))
+    least, most = wilson(landed, len(sample)) or (0.0, 1.0)
     times = _sum_of_more([_total(state, row, "seconds") for row in sample], len(left))
     gates = state.merging.durations or [0.0]
     # At best the gate's runs overlap with the work, and at worst each change has its own.
@@ -129,11 +130,3 @@ def _sum_of_more(values: list[float], more: int) -> tuple[float, float, float]:
     t = _T[n - 2] if n - 2 < len(_T) else _Z + 2.5 / (n - 1)
     margin = t * statistics.stdev(values) * math.sqrt(more * more / n + more)
     return max(0.0, middle - margin), middle, middle + margin
-
-
-def _wilson(successes: int, trials: int) -> tuple[float, float]:
-    centre = (successes + _Z**2 / 2) / (trials + _Z**2)
-    margin = (
-        _Z * math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4) / (trials + _Z**2)
-    )
-    return max(0.0, centre - margin), min(1.0, centre + margin)

@@ -12,7 +12,7 @@ from common.domain.protocol.events import Halt
 from common.domain.protocol.jobs import Accept
 from common.domain.state.phases import LABELS, UNFINISHED, Ended
 from common.domain.state.state import ChangeApproval, PlanApproval, Question, State, Wait
-from common.domain.state.task_table import PLAN, TaskRow
+from common.domain.state.task_table import TaskRow
 from common.test_runners.evidence import failing_in, foremost, shorten
 from nightcrew.views.text import estimate, gating, shadowing
 from nightcrew.views.text.narration import opinion
@@ -141,19 +141,12 @@ def describe_wait(state: State, subject: str, wait: Wait, *, afar: bool = False)
     """What waits, and how a person settles it. From `afar`, commands have to name the run."""
     run = f" --run {shlex.quote(state.mission.name)}" * afar
     name, limit = shlex.quote(subject), state.mission.budget.human_wait
+    commands, default = f"nightcrew show {name}{run}, then nightcrew approve {name}{run}", "no"
     match wait:
         case PlanApproval(tasks=tasks):
             text = f"The plan of {count(len(tasks), 'task')} waits for approval."
-            commands, default = (
-                f"nightcrew show {PLAN}{run}, then nightcrew approve {PLAN}{run}",
-                "no",
-            )
         case ChangeApproval(paths=paths):
             text = f"{subject} waits for approval to change {some(paths)}."
-            commands, default = (
-                f"nightcrew show {name}{run}, then nightcrew approve {name}{run}",
-                "no",
-            )
         case Question():
             text = f"{subject} asks: {one_line(wait.text, 1000)}"
             commands, default = f"nightcrew answer {name} TEXT{run}", one_line(wait.default)

@@ -5,10 +5,10 @@ from random import Random
 
 import pytest
 
+from common.base.statistics import mcnemar, wilson
 from common.domain.mission.task import Change
 from common.git.cache import Cache
 from nightcrew.runs.rejudging.faults import plant
-from nightcrew.runs.rejudging.statistics import mcnemar, wilson
 from tests.loopback import Fault, steps
 from tests.loopback.roles import bash, task_of, verdict
 from tests.project import wait_until
