@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Sequence
 from difflib import get_close_matches
 from functools import cache
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -250,21 +251,14 @@ def _id_fault(name: str, position: int, first: int) -> str | None:
 def _cycle(tasks: Sequence[Task]) -> list[str]:
     """One cycle of two or more tasks, each coming after the next, if there is any."""
     after = {task.id: task.after for task in reversed(tasks)}
-    cleared: set[str] = set()
-    for task in tasks:
-        # The tasks on the way from this one, in order, each with its links still to follow.
-        trail = {task.id: iter(task.after)}
-        ends = [task.id]
-        while ends:
-            step = next(trail[ends[-1]], None)
-            if step is None:
-                del trail[ends[-1]]
-                cleared.add(ends.pop())
-            elif step in trail and step != ends[-1]:
-                return ends[ends.index(step) :]
-            elif step in after and step not in trail and step not in cleared:
-                trail[step] = iter(after[step])
-                ends.append(step)
+    # The links are reversed, so that a cycle is listed in their direction.
+    sorter = TopologicalSorter[str](dict.fromkeys((task.id for task in tasks), ()))
+    for name, earlier in ((n, e) for n, links in after.items() for e in links if e != n):
+        sorter.add(earlier, name)
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        return list(error.args[1][:-1])
     return []
 
 

@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from graphlib import TopologicalSorter
 
 from msgspec.structs import replace
 
@@ -215,19 +216,16 @@ def ordered(
 ) -> tuple[Task, ...]:
     """By priority, but never before a dependency. In a `chain`, each waits for the one before."""
     dropped = {task.id for task, entry in zip(tasks, entries, strict=True) if entry.dropped}
-    unmet, dependents = [len(task.after) for task in tasks], defaultdict(list)
-    for position, task in enumerate(tasks):
-        for earlier in task.after:
-            dependents[earlier].append(position)
-    ready = sorted((entry.priority, n) for n, entry in enumerate(entries) if not unmet[n])
-    result = []
+    ranks = {task.id: (entries[n].priority, n) for n, task in enumerate(tasks)}
+    sorter = TopologicalSorter({task.id: task.after for task in tasks})
+    sorter.prepare()
+    ready, result = list[tuple[float, int]](), []
     previous: tuple[str, ...] = ()
-    while ready:
+    while sorter.is_active():
+        for name in sorter.get_ready():
+            heapq.heappush(ready, ranks[name])
         task = tasks[heapq.heappop(ready)[1]]
-        for position in dependents[task.id]:
-            unmet[position] -= 1
-            if not unmet[position]:
-                heapq.heappush(ready, (entries[position].priority, position))
+        sorter.done(task.id)
         if task.id not in dropped:
             after = dict.fromkeys(name for name in (*previous, *task.after) if name not in dropped)
             result.append(replace(task, after=tuple(after)))
