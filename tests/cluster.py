@@ -56,7 +56,7 @@ class Cluster:
                 f"-sd . -l log --cluster_name fleet --cluster nats://127.0.0.1:{self._route[name]} "
                 f"--routes {routes}"
             )
-            argv = [nats_server(print), *options.split()]
+            argv = [nats_server(print)[0], *options.split()]
             self._servers[name] = subprocess.Popen(argv, cwd=folder, env={})
         for name in names or NAMES:
             wait_until(lambda name=name: self._accepts(name), f"{name} to listen")

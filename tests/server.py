@@ -21,7 +21,7 @@ class UserServer:
         folder.mkdir(exist_ok=True)
         for stale in folder.glob("*.ports"):
             stale.unlink()
-        argv = [nats_server(print), "-a", "127.0.0.1", "-p", self._port, "--ports_file_dir", "."]
+        argv = [nats_server(print)[0], "-a", "127.0.0.1", "-p", self._port, "--ports_file_dir", "."]
 
         def url():
             with suppress(StopIteration, ValueError):

@@ -119,7 +119,7 @@ def test_the_readmes_models_have_prices(tmp_path):
 
 def test_the_manuals_task_file_loads(tmp_path):
     (tmp_path / "t.json").write_text(blocks("docs/reference/mission.md", "json")[0])
-    assert [task.id for task in task_file.load(tmp_path / "t.json")] == ["api", "base"]
+    assert [task.id for task in task_file.read(tmp_path / "t.json").tasks] == ["api", "base"]
 
 
 def test_the_manual_names_every_key_command_and_cause():

@@ -64,12 +64,8 @@ class _UnpackFailed(Exception):
     """Why the distribution's package could not be used."""
 
 
-def nats_server(say: Callable[[str], None]) -> Path:
-    """A nats-server that is new enough."""
-    return nats_server_and_version(say)[0]
-
-
-def nats_server_and_version(say: Callable[[str], None]) -> tuple[Path, tuple[int, ...]]:
+def nats_server(say: Callable[[str], None]) -> tuple[Path, tuple[int, ...]]:
+    """A nats-server that is new enough, and its version."""
     path = _obtain(_NATS, say)
     answer = _run(path, "--version").stdout.strip()
     version = re.search(r"(\d+)\.(\d+)\.(\d+)", answer)

@@ -82,7 +82,7 @@ def assess(
         pattern = junit.report_pattern(judge)
         if pattern and not failure and (judge.junit or before):
             reason = f"the gate left no JUnit report that can be read at {pattern}"
-            return GateOutcome(Rejection("gate", reason, Workspace.evidence(outcome)))
+            return GateOutcome(Rejection("gate", reason, evidence(outcome.output)))
         return GateOutcome(failure, tuple(one_line(test.id) for test, _ in printed[:NAMES_KEPT]))
 
     if before is None:

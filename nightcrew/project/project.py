@@ -89,7 +89,7 @@ def open_project(file: Path, *, fleet: bool = False, mission: Mission | None = N
         _for_other_hosts(mission, file.parent),
         source,
         tuple(replace(document, text=mask(document.text)) for document in documents),
-        task_file.load(listed) if listed else (),
+        task_file.read(listed).tasks if listed else (),
         tuple(literal(path) for path in own if path == one_line(path, 4096)),
         pool=mission.schedule and mission.schedule.budgets(mission.name),
     )

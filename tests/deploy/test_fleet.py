@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from common.base.programs import nats_server_and_version
+from common.base.programs import nats_server
 from nightcrew.host.local_bus.server import SYNCS_FROM
 from tests.deploy.manifests import FOLDERS, ROLES, from_the_manual, render
 from tests.deploy.node import SERVERS, Node
@@ -78,7 +78,7 @@ def node(project, provider, nightly):
         models[role] = provider.table(role, wire, shipped[role]["api_key_env"])
         node.secrets[f"{role}-keys"] = {shipped[role]["api_key_env"]: provider.key}
     node.config_maps["models"]["models.toml"] = f"models = {toml(models)}"
-    if nats_server_and_version(print)[1] < SYNCS_FROM:
+    if nats_server(print)[1] < SYNCS_FROM:
         (settings,) = (found for found in node.config_maps.values() if "nats.conf" in found)
         settings["nats.conf"] = settings["nats.conf"].replace("sync_interval", "# sync_interval")
     yield node

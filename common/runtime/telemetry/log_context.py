@@ -15,10 +15,10 @@ class Subject:
     mission_version: int | None = None
 
     @classmethod
-    def of(cls, run: str, job: Job, mission_version: int | None = None) -> "Subject":
+    def of(cls, run: str, job: Job) -> "Subject":
         task = job.task.id if isinstance(job, ShadowJob) else task_of(job)
         attempt = job.attempt if isinstance(job, WorkJob | JudgeJob) else None
-        return cls(run, task, attempt, job.id, mission_version)
+        return cls(run, task, attempt, job.id)
 
 
 # Set by the asyncio task that holds a job, so that even a library's lines name that job.

@@ -13,6 +13,7 @@ from common.domain.mission.task import Refused, Rejection
 from common.runtime.workspaces.workspace import Workspace
 from common.sandbox import Outcome
 from common.sandbox.lost_errors import failed_search, missing_program
+from common.test_runners.evidence import evidence
 
 MAX_TASKS, MAX_PATHS = 100_000, 500_000
 
@@ -60,7 +61,7 @@ async def found_paths(workspace: Workspace, command: str, tracked: list[str]) ->
         hidden = workspace.explain_hidden(command, errors)
         remedy = hidden or "Correct it so that it prints one path a line"
         fault = "printed an error and no path" if is_empty else "failed in part"
-        raise BadListing(f"planner.find {fault}. {remedy}.", workspace.evidence(outcome))
+        raise BadListing(f"planner.find {fault}. {remedy}.", evidence(outcome.output))
     paths, untracked = await blocking(_paths, workspace, outcome, tracked)
     return Found(paths, one_line(errors.rpartition("\n")[2], 200), untracked)
 

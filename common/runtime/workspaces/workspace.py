@@ -122,7 +122,7 @@ class Workspace:
         by_user = cause == "command" or not self.run_spec.mission.model_labels()
         if cause != "gate" and by_user and (hidden := self.explain_hidden(command, outcome.output)):
             reason += f". {hidden}"
-        return Rejection(cause, reason, self.evidence(outcome))
+        return Rejection(cause, reason, evidence(outcome.output))
 
     def existed(self, path: str) -> bool:
         """Whether the run's base has this file or folder."""
@@ -134,10 +134,6 @@ class Workspace:
         # The worktree also lacks a file of the base that a change has deleted.
         uncommitted = [path for path in found.uncommitted if not self.existed(path)]
         return explain(self.sandbox, self.place, found._replace(uncommitted=uncommitted))
-
-    @staticmethod
-    def evidence(outcome: Outcome) -> str:
-        return evidence(outcome.output)
 
     async def snapshot(self, label: str) -> Change:
         """Raises `Refused` if the worktree holds what must not or cannot be stored."""

@@ -74,7 +74,7 @@ class Server:
 
     def __init__(self, folder: RunFolder, held: IO[bytes]) -> None:
         self._folder, self._held = folder, held
-        self._program, version = programs.nats_server_and_version(screen.say)
+        self._program, version = programs.nats_server(screen.say)
         self._synced = version >= SYNCS_FROM and _wants_syncing()
         # A server that ends in order removes this file.
         self._was_killed = any(folder.path.glob("*.ports"))

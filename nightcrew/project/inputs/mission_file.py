@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from common.domain.mission.mission import Mission
-from nightcrew.project.inputs import mission_rules, schema, text_file, toml_file
+from nightcrew.project.inputs import mission_rules, schema, text_file, toml_text
 
-MAX_BYTES = toml_file.MAX_BYTES
+MAX_BYTES = toml_text.MAX_BYTES
 
 DIALECT = schema.Dialect(
     table="a table",
@@ -62,4 +62,4 @@ def load(path: Path, *, fleet: bool = False) -> Mission:
             raise text_file.error(path, None, fault)
         return mission_rules.checked(schema.convert(document, Mission, DIALECT), fleet=fleet)
 
-    return toml_file.load(path, "mission file", build)
+    return toml_text.load(path, "mission file", build)

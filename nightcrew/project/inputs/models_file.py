@@ -10,7 +10,7 @@ from common.base.errors import NightcrewError
 from common.bus import access
 from common.models import key_variable
 from common.runtime.jobs.policy import OperatorSettings
-from nightcrew.project.inputs import mission_file, mission_rules, schema, text_file, toml_file
+from nightcrew.project.inputs import mission_file, mission_rules, schema, text_file, toml_text
 from nightcrew.project.inputs.flaw import Flaw, quoted
 
 log = logging.getLogger("nightcrew.inputs.models_file")
@@ -21,7 +21,7 @@ _DIALECT = replace(
 
 
 def load(path: Path) -> OperatorSettings:
-    return toml_file.load(path, "models file", _terms)
+    return toml_text.load(path, "models file", _terms)
 
 
 def _terms(document: dict[str, Any]) -> OperatorSettings:

@@ -57,12 +57,8 @@ class _Found(NamedTuple):
     unused_keys: list[str]
 
 
-def load(path: Path) -> tuple[Task, ...]:
-    """The tasks, with their paths as written: `planner.validate.resolve` comes next."""
-    return read(path).tasks
-
-
 def read(path: Path) -> Listing:
+    """The tasks have their paths as written: `validate.resolve` comes next."""
     text = text_file.read(path, "task file", MAX_BYTES)
     if not text.strip():
         raise text_file.error(path, None, f"The task file is empty. Write a list like {_EXAMPLE}.")

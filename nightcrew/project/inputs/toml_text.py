@@ -1,15 +1,20 @@
-"""Parses TOML, and finds the line that a value came from."""
+"""Reads a TOML file into a checked value, and finds the line that a value came from."""
 
 import json
 import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from nightcrew.project.inputs import syntax
-from nightcrew.project.inputs.flaw import Where
+from nightcrew.project.inputs import syntax, text_file, values
+from nightcrew.project.inputs.flaw import Flaw, Where
 from nightcrew.project.inputs.text_file import error
 from nightcrew.project.inputs.values import MAX_DEPTH, TOO_DEEP
+
+T = TypeVar("T")
+
+MAX_BYTES = 1 << 20
 
 # A closing quote is optional, so that text which does not parse is still read in one pass.
 _TOKEN = re.compile(
@@ -37,6 +42,17 @@ _HINTS = (
     ),
     (r"^\s*\x00[\w\"'\[]", "Check for a missing comma or ] at the end of the line above."),
 )
+
+
+def load(path: Path, what: str, build: Callable[[dict[str, Any]], T]) -> T:
+    """`what` is a noun for messages. `build` raises a `Flaw` for what it cannot take."""
+    text = text_file.read(path, what, MAX_BYTES)
+    document = parse(path, text)
+    try:
+        values.check(document)
+        return build(document)
+    except Flaw as flaw:
+        raise error(path, line_of(text, flaw.where), flaw.message) from None
 
 
 def parse(path: Path, text: str) -> dict[str, Any]:

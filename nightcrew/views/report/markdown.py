@@ -12,12 +12,12 @@ from nightcrew.views.text.markup import escaped, table
 ROWS = 100
 
 
-def markdown(report: Report, rows: int = ROWS, words: Callable[[str], str] = str) -> str:
-    """`words` is applied to all text outside code blocks, before it is escaped."""
-    return joined(*(render(block, words) for block in outline(report, rows)))
+def markdown(report: Report) -> str:
+    return joined(*map(render, outline(report, ROWS)))
 
 
 def render(block: Block, words: Callable[[str], str] = str) -> str:
+    """`words` is applied to all text outside code blocks, before it is escaped."""
     match block:
         case Heading(text, level):
             return f"{'#' * level} {escaped(words(text))}"

@@ -76,7 +76,10 @@ def test_an_installed_program_is_used_silently(tools, tmp_path, monkeypatch):
     monkeypatch.setattr(programs, "SYSTEM_FOLDERS", (str(tmp_path / "sbin"),))
     server = script(tmp_path / "sbin/nats-server", "echo nats-server: v2.10.1")
     bwrap = script(tools / "bwrap", "")
-    assert (programs.nats_server(pytest.fail), programs.bubblewrap(pytest.fail)) == (server, bwrap)
+    assert (programs.nats_server(pytest.fail)[0], programs.bubblewrap(pytest.fail)) == (
+        server,
+        bwrap,
+    )
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def load(tmp_path):
             content = json.dumps(content)
         path = tmp_path / "tasks.json"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return task_file.load(path)
+        return task_file.read(path).tasks
 
     return load
 
