@@ -5,19 +5,16 @@ import os
 import re
 import threading
 import zlib
-from collections import OrderedDict
+from functools import lru_cache
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from common.git.command import GitError, private
-
-T = TypeVar("T")
 
 FOLDER, LINK, SUBMODULE = b"40000", b"120000", b"160000"
 
 _TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
-# What was just written or read is often wanted again, to compare it or to undo it.
-_RECENT_OBJECTS, _RECENT_TREES, _LARGEST_RECENT = 128, 256, 128_000
+_RECENT_TREES = 256
 
 
 class TreeEntry(NamedTuple):
@@ -26,24 +23,6 @@ class TreeEntry(NamedTuple):
 
 
 Tree = dict[bytes, TreeEntry]
-
-
-class _Recent(Generic[T]):
-    """The values that were last put in. Threads may share it."""
-
-    def __init__(self, most: int) -> None:
-        self._values: OrderedDict[bytes, T] = OrderedDict()
-        self._most, self._changing = most, threading.Lock()
-
-    def get(self, sha: bytes) -> T | None:
-        return self._values.get(sha)
-
-    def put(self, sha: bytes, value: T) -> None:
-        with self._changing:
-            self._values[sha] = value
-            self._values.move_to_end(sha)
-            if len(self._values) > self._most:
-                self._values.popitem(last=False)
 
 
 def blob_name(data: bytes) -> bytes:
@@ -59,18 +38,19 @@ class Objects:
         self._git.update_environment(**private(git_dir), GIT_OBJECT_DIRECTORY=f"{git_dir}/objects")
         self._folder = str(git_dir / "objects")
         self._pipe = threading.Lock()
-        self._recent, self._trees = _Recent[bytes](_RECENT_OBJECTS), _Recent[Tree](_RECENT_TREES)
+        # Callers share the trees, so one that changes a tree copies it first.
+        self.tree = lru_cache(_RECENT_TREES)(self._tree)
+        self.tree_of = lru_cache(_RECENT_TREES)(self._tree_of)
 
     def read(self, sha: bytes) -> bytes:
-        if (data := self._recent.get(sha) or self._read_loose(sha)) is not None:
-            return self._remember(sha, data)
+        if (data := self._read_loose(sha)) is not None:
+            return data
         with self._pipe:
             try:
-                data = self._git.get_object_data(sha.hex())[3]
+                return self._git.get_object_data(sha.hex())[3]
             except (ValueError, OSError) as error:
                 self._git.clear_cache()
                 raise GitError(f"git cannot read the object {sha.hex()}: {error}") from error
-        return self._remember(sha, data)
 
     def blob(self, sha: bytes) -> bytes | None:
         """For a name that may be of nothing, or of another kind of object."""
@@ -96,28 +76,13 @@ class Objects:
             with open(descriptor, "wb") as file:
                 file.write(zlib.compress(stored, 1))
             os.rename(draft, path)
-        self._remember(sha, data)
         return sha
-
-    def tree(self, sha: bytes) -> Tree:
-        """Cached, so a caller that changes the result copies it first."""
-        if (tree := self._trees.get(sha)) is None:
-            found = _TREE_ENTRY.findall(self.read(sha))
-            tree = {name: TreeEntry(mode, to) for mode, name, to in found}
-        self._trees.put(sha, tree)
-        return tree
-
-    def tree_of(self, commit: str) -> bytes:
-        return bytes.fromhex(self.read(bytes.fromhex(commit))[5:45].decode())
 
     def write_tree(self, tree: Tree) -> bytes:
         # Git sorts a folder as if its name ended in a slash.
         order = sorted(tree, key=lambda name: name + b"/" if tree[name].mode == FOLDER else name)
-        sha = self.write(
-            "tree", b"".join([b"%s %s\0%s" % (tree[n][0], n, tree[n][1]) for n in order])
-        )
-        self._trees.put(sha, tree)
-        return sha
+        rows = [b"%s %s\0%s" % (tree[name].mode, name, tree[name].sha) for name in order]
+        return self.write("tree", b"".join(rows))
 
     def write_commit(
         self, tree: bytes, parent: str, author: str, at: int, message: str, committer: str = ""
@@ -130,6 +95,12 @@ class Objects:
         with self._pipe:
             self._git.clear_cache()
 
+    def _tree(self, sha: bytes) -> Tree:
+        return {name: TreeEntry(mode, to) for mode, name, to in _TREE_ENTRY.findall(self.read(sha))}
+
+    def _tree_of(self, commit: str) -> bytes:
+        return bytes.fromhex(self.read(bytes.fromhex(commit))[5:45].decode())
+
     def _loose(self, sha: bytes) -> str:
         return f"{self._folder}/{sha[:1].hex()}/{sha[1:].hex()}"
 
@@ -139,8 +110,3 @@ class Objects:
                 return zlib.decompress(file.read()).partition(b"\0")[2]
         except (OSError, zlib.error):
             return None
-
-    def _remember(self, sha: bytes, data: bytes) -> bytes:
-        if len(data) <= _LARGEST_RECENT:
-            self._recent.put(sha, data)
-        return data
