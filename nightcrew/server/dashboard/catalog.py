@@ -2,15 +2,15 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
 
 from common.base.home import home
 from common.bus import log as logs
 from common.bus.connection import Bus, connect
 from nightcrew.host.folder import RunFolder
 from nightcrew.runs.lookup import PATIENCE_SECONDS
-from nightcrew.server.dashboard.log_sources import InFolder, OnBus
-from nightcrew.server.dashboard.run_watcher import LogSource, RunWatcher
+from nightcrew.server.dashboard.log_sources import InFolder, LogSource, OnBus
+from nightcrew.server.dashboard.run_watcher import RunWatcher
 from nightcrew.server.http.address import key_of
 
 READS_AT_ONCE = 2
@@ -37,7 +37,7 @@ class RunCatalog:
             return known
         return (await self.all()).get(key)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await asyncio.gather(*(watch.close() for watch in self._watches.values()))
 
     async def _places(self) -> dict[str, LogSource]:
@@ -54,10 +54,6 @@ class RunCatalog:
 
 @asynccontextmanager
 async def open_catalog(nats: str | None) -> AsyncIterator[RunCatalog]:
-    async with AsyncExitStack() as stack:
-        bus = None
-        if nats is not None:
-            bus = await stack.enter_async_context(connect(nats, patience=PATIENCE_SECONDS))
-        catalog = RunCatalog(bus)
-        stack.push_async_callback(catalog.close)
+    link = nullcontext() if nats is None else connect(nats, patience=PATIENCE_SECONDS)
+    async with link as bus, aclosing(RunCatalog(bus)) as catalog:
         yield catalog

@@ -17,10 +17,12 @@ class InFolder:
     name: str
 
     def open(self) -> AbstractAsyncContextManager[OpenRun]:
+        """By whatever means. This may take the run's store."""
         return open_folder(self.folder)
 
     @asynccontextmanager
     async def attach(self) -> AsyncIterator[OpenRun]:
+        """Through what is live. This never takes the store."""
         if address := server.announced(self.folder):
             async with connect(address.url, address.token, patience=PATIENCE_SECONDS) as bus:
                 for run in await runs(bus):
@@ -29,14 +31,16 @@ class InFolder:
         raise BusDown(f"The run {self.name} has just stopped.")
 
     def claimed(self) -> bool:
+        """Whether the log is in the hands of the run itself, or is about to be."""
         return self.folder.is_claimed()
 
     def live(self) -> Hashable:
+        """What can be followed, if anything. It changes when that has gone."""
         address = server.announced(self.folder)
         return address if address and self.claimed() else None
 
     def mark(self) -> Hashable:
-        """Every append grows one of the log's files, and looking at them takes no lock."""
+        """Changes with the log, as every append grows one of its files. It takes no lock."""
         blocks = self.folder.store.glob(f"jetstream/*/streams/{LOG}/msgs/*.blk")
         return frozenset((s.st_ino, s.st_size, s.st_mtime_ns) for s in (b.stat() for b in blocks))
 
@@ -63,3 +67,6 @@ class OnBus:
 
     def mark(self) -> Hashable:
         return None
+
+
+LogSource = InFolder | OnBus

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
@@ -43,12 +44,6 @@ class DashboardRoutes:
 View = Callable[[DashboardRoutes, Request], Awaitable[object]]
 
 
-class _Refused(Exception):
-    def __init__(self, status: int, why: str) -> None:
-        super().__init__(why)
-        self.status = status
-
-
 def routes(site: DashboardRoutes) -> list[BaseRoute]:
     viewers = site.parent and site.parent.viewers
 
@@ -65,8 +60,8 @@ def routes(site: DashboardRoutes) -> list[BaseRoute]:
         async def endpoint(request: Request) -> Response:
             try:
                 return _json(request, await view(site, request))
-            except _Refused as error:
-                return refusal(error.status, _clean(str(error)))
+            except HTTPException as error:
+                return refusal(error.status_code, _clean(error.detail))
             except (NightcrewError, OSError) as error:
                 return refusal(
                     503 if isinstance(error, BusDown | OSError) else 409, _clean(str(error))
@@ -119,7 +114,7 @@ async def _tasks(site: DashboardRoutes, request: Request) -> object:
     try:
         number = int(query.get("page") or 1)
     except ValueError as error:
-        raise _Refused(400, "page must be a whole number.") from error
+        raise HTTPException(400, "page must be a whole number.") from error
     return tree.page(
         state,
         watch.attended,
@@ -135,7 +130,7 @@ async def _show(site: DashboardRoutes, request: Request) -> object:
     try:
         page, items = subject.outline(state, request.query_params.get("task", ""), watch.attended)
     except NightcrewError as error:
-        raise _Refused(404, str(error)) from error
+        raise HTTPException(404, str(error)) from error
     chapters = await subject.chapters(watch, state, items)
     return page | {"chapters": chapters, "standstill": await _standstill(site, watch, state)}
 
@@ -144,11 +139,13 @@ async def _steer(site: DashboardRoutes, request: Request) -> object:
     watch, body = await _watch(site, request), b""
     async for chunk in request.stream():
         if len(body := body + chunk) > BODY_BYTES:
-            raise _Refused(413, f"The request is over {BODY_BYTES:,} bytes. Say it in fewer words.")
+            raise HTTPException(
+                413, f"The request is over {BODY_BYTES:,} bytes. Say it in fewer words."
+            )
     try:
         action = steering.decoder.decode(body)
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise _Refused(400, f"That is not an order that a run takes: {error}.") from error
+        raise HTTPException(400, f"That is not an order that a run takes: {error}.") from error
     return await steering.carry_out(watch, site.continuer, action)
 
 
@@ -157,10 +154,10 @@ async def _watch(site: DashboardRoutes, request: Request) -> RunWatcher:
     watch = await site.catalog.find(key)
     folder = watch.place.folder if watch and isinstance(watch.place, InFolder) else None
     if site.parent and (why := site.parent.refusal(key, folder)):
-        raise _Refused(410, why)
+        raise HTTPException(410, why)
     if watch:
         return watch
-    raise _Refused(404, f"There is no run {key} here. The first page lists the runs.")
+    raise HTTPException(404, f"There is no run {key} here. The first page lists the runs.")
 
 
 async def _folded(site: DashboardRoutes, request: Request) -> tuple[RunWatcher, State]:
@@ -170,9 +167,9 @@ async def _folded(site: DashboardRoutes, request: Request) -> tuple[RunWatcher, 
         if watch.ready and watch.replay.state:
             return watch, watch.replay.state
         if watch.trouble:
-            raise _Refused(503, watch.trouble)
+            raise HTTPException(503, watch.trouble)
         await asyncio.sleep(FIRST_READ_SECONDS / FIRST_READ_LOOKS)
-    raise _Refused(202, f"Reading the log of {watch.place.name}…")
+    raise HTTPException(202, f"Reading the log of {watch.place.name}…")
 
 
 def _json(request: Request, value: object) -> Response:

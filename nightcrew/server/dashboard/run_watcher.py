@@ -4,14 +4,15 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Hashable
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
-from typing import Any, Protocol
+from contextlib import aclosing, asynccontextmanager
+from typing import Any
 
 from common.base.errors import NightcrewError
 from common.bus.log import Log
 from common.domain.fold.replay import Replay
 from common.domain.protocol.events import LogEntry
 from nightcrew.runs.lookup import OpenRun
+from nightcrew.server.dashboard.log_sources import LogSource
 from nightcrew.server.dashboard.timeline import Timeline
 
 log = logging.getLogger("nightcrew.dashboard.watch")
@@ -22,28 +23,6 @@ IDLE_SECONDS = 600.0
 # A scheduler takes reports up at once. After this long there is evidently none.
 UNSCHEDULED_SECONDS = 2.0
 ENTRIES_BETWEEN_LOOKS = 200
-
-
-class LogSource(Protocol):
-    """Where a run's log is kept."""
-
-    @property
-    def name(self) -> str: ...
-
-    def open(self) -> AbstractAsyncContextManager[OpenRun]:
-        """By whatever means. This may take the run's store."""
-
-    def attach(self) -> AbstractAsyncContextManager[OpenRun]:
-        """Through what is live. This never takes the store."""
-
-    def claimed(self) -> bool:
-        """Whether the log is in the hands of the run itself, or is about to be."""
-
-    def live(self) -> Hashable:
-        """What can be followed, if anything. It changes when that has gone."""
-
-    def mark(self) -> Hashable:
-        """Changes when the log of a run that is not claimed does."""
 
 
 class _Diverged(Exception):

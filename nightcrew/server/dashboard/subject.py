@@ -123,9 +123,4 @@ def _failures_first(part: task_detail.DetailPart, command: str) -> task_detail.D
 def _part(part: task_detail.DetailPart) -> dict[str, Any]:
     limit = DIFF_BYTES if part.kind == "diff" else PART_BYTES
     body = part.body and clip(part.body, limit)
-    return {
-        "kind": part.kind,
-        "heading": clip(part.heading, PART_BYTES),
-        "body": body,
-        "job": part.job,
-    }
+    return part._replace(heading=clip(part.heading, PART_BYTES), body=body)._asdict()

@@ -7,6 +7,7 @@ import heapq
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Literal, get_args
 
 from common.domain.protocol import events as e
@@ -123,11 +124,9 @@ def _bars(spans: list[Span], now: float) -> list[tuple[float, float, Ending, str
         for column in range(_column(span.start, now), _column(min(span.end, now), now) + 1):
             ranks[column] = max(ranks[column], rank)
     bars: list[tuple[float, float, Ending, str | None]] = []
-    first, width = 0, now / COLUMNS
-    for column, rank in enumerate([*ranks, -1]):
-        if rank != ranks[first]:
-            if ranks[first] >= 0:
-                ending = _ENDINGS[ranks[first]]
-                bars.append((round(first * width, 2), round(column * width, 2), ending, None))
-            first = min(column, COLUMNS - 1)
+    end, width = 0, now / COLUMNS
+    for rank, columns in groupby(ranks):
+        start, end = end, end + len(list(columns))
+        if rank >= 0:
+            bars.append((round(start * width, 2), round(end * width, 2), _ENDINGS[rank], None))
     return bars

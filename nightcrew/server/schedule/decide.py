@@ -38,23 +38,21 @@ def decide(
 
     `dead` is a server that is known to be gone, and `read_at` when this one read the mission.
     """
-    return _next(schedules, mission, now, me, dead, read_at) or _surplus(
-        schedules.pages[mission.name]
-    )
+    spec, page = mission.schedule, schedules.pages[mission.name]
+    assert spec
+    line = _by_the_clock(page, mission.name, spec, now, read_at) or _too_late(page, spec, now)
+    return line or _claim(schedules, mission, spec, now, me, dead) or _surplus(page)
 
 
-def _next(
+def _claim(
     schedules: ScheduleState,
     mission: Mission,
+    spec: ScheduleSpec,
     now: float,
     me: str,
     dead: str | None,
-    read_at: float,
 ) -> Line | None:
-    spec, page = mission.schedule, schedules.pages[mission.name]
-    assert spec
-    if line := _by_the_clock(page, mission.name, spec, now, read_at) or _too_late(page, spec, now):
-        return line
+    page = schedules.pages[mission.name]
     if running := page.running:
         return Claimed(mission.name, running.key, now, me) if running.holder == dead else None
     if (window := next(iter(page.open.values()), None)) is None:
