@@ -1,19 +1,17 @@
 """What a run needs a person for, in the form that the page shows."""
 
-from collections import defaultdict
 from itertools import islice
 from typing import Any
 
 from common.base.text import clip, count, one_line, some
 from common.domain.protocol.jobs import Accept
-from common.domain.state.phases import UNFINISHED, Ended
+from common.domain.state.phases import Ended
 from common.domain.state.state import ChangeApproval, PlanApproval, Question, State
-from common.domain.state.task_table import TaskRow
 from common.test_runners.evidence import shorten
 from nightcrew.runs import steering
 from nightcrew.server.dashboard.tree import title_of
 from nightcrew.views.text.narration import opinion
-from nightcrew.views.text.summary import evidence, whole_output
+from nightcrew.views.text.summary import evidence, unfinished, whole_output
 from nightcrew.views.text.warnings import idle_workers
 from nightcrew.views.text.warnings import warnings_of as unproven
 
@@ -55,23 +53,19 @@ def wait(state: State, subject: str) -> dict[str, Any]:
 
 
 def _failures(state: State) -> list[dict[str, Any]]:
-    groups: defaultdict[tuple[str, str | None], list[tuple[TaskRow, Ended]]] = defaultdict(list)
-    for row in state.tasks.lane(Ended).values():
-        if isinstance(row.phase, Ended) and row.phase.outcome in UNFINISHED:
-            groups[row.label, row.phase.cause].append((row, row.phase))
     return [
         {
             "state": label,
             "cause": cause,
             "count": len(rows),
             "tasks": [
-                {"id": c.id, "title": title_of(c), "reason": one_line(end.reason or "", 600)}
-                for c, end in rows[:TASKS_PER_CAUSE]
+                {"id": c.id, "title": title_of(c), "reason": one_line(reason, 600)}
+                for c, reason in rows[:TASKS_PER_CAUSE]
             ],
             "output": shorten(evidence(rows[0][0]), OUTPUT_BYTES).strip(),
             "whole": whole_output(rows[0][0]),
         }
-        for (label, cause), rows in sorted(groups.items(), key=lambda g: UNFINISHED.index(g[0][0]))
+        for (label, cause), rows in unfinished(state.tasks.lane(Ended).values()).items()
     ]
 
 

@@ -1,16 +1,15 @@
 """What did not land, in groups of like failures."""
 
 import re
-from collections import defaultdict
 
 from msgspec import Struct
 
 from common.base.text import printable
-from common.domain.state.phases import UNFINISHED, Ended
+from common.domain.state.phases import UNFINISHED
 from common.domain.state.state import State
 from common.domain.state.task_table import TaskRow
 from common.test_runners.evidence import failing_in, shorten
-from nightcrew.views.text.summary import evidence, whole_output
+from nightcrew.views.text.summary import evidence, unfinished, whole_output
 
 OUTPUT_BYTES = 1500
 
@@ -39,23 +38,16 @@ class Failures(Struct):
 
 
 def failures(state: State) -> list[Failures]:
-    groups: defaultdict[tuple[str, str | None], dict[str, FailureGroup]] = defaultdict(dict)
-    for row in state.tasks.rows.values():
-        if isinstance(row.phase, Ended) and row.label in UNFINISHED:
-            reason, output = row.phase.reason or "", printable(evidence(row))
+    found = []
+    for (label, cause), rows in unfinished(state.tasks.rows.values()).items():
+        kinds: dict[str, FailureGroup] = {}
+        for row, reason in rows:
+            output = printable(evidence(row))
             shown = shorten(output, OUTPUT_BYTES)
             first = FailureGroup([], reason, shown, row.task.paths, whole_output(row))
-            kinds = groups[row.label, row.phase.cause]
             kinds.setdefault(_signature(row, reason, output), first).tasks.append(row.id)
-    found = [
-        Failures(
-            label,
-            cause,
-            sum(len(kind.tasks) for kind in kinds.values()),
-            sorted(kinds.values(), key=lambda kind: -len(kind.tasks)),
-        )
-        for (label, cause), kinds in groups.items()
-    ]
+        commonest = sorted(kinds.values(), key=lambda kind: -len(kind.tasks))
+        found.append(Failures(label, cause, len(rows), commonest))
     return sorted(found, key=lambda group: (UNFINISHED.index(group.state), -group.count))
 
 

@@ -67,7 +67,7 @@ def forecast(state: State, slots: int) -> list[str]:
     sample = [row for row in sample if row.id in (state.pilot or ())]
     if not sample:
         return ["No task of the pilot has ended, so there is nothing to estimate from."]
-    landed = sum(all(part.label in DELIVERED for part in _leaves(row)) for row in sample)
+    landed = sum(all(part.label in DELIVERED for part in row.leaves()) for row in sample)
     least, most = wilson(landed, len(sample)) or (0.0, 1.0)
     times = _sum_of_more([_total(state, row, "seconds") for row in sample], len(left))
     gates = state.merging.durations or [0.0]
@@ -94,7 +94,7 @@ def forecast(state: State, slots: int) -> list[str]:
 
 def _gate_runs(state: State, tasks: int, sample: Sequence[TaskRow]) -> float:
     """A run for the batch, and a search for the changes that the gate will refuse."""
-    setbacks = (setback for row in sample for part in _leaves(row) for setback in part.setbacks)
+    setbacks = (setback for row in sample for part in row.leaves() for setback in part.setbacks)
     failures = tasks * sum(s.rejection.cause == "gate" for s in setbacks) / len(sample)
     if not failures or state.merging.probes:
         return min(tasks, 2 if failures else 1)
@@ -109,12 +109,8 @@ def _sample(state: State) -> tuple[list[TaskRow], list[TaskRow]]:
         if row.task.kind not in ("area", "skeleton")
         and (row.parent is None or row.parent.task.kind == "area")
     ]
-    left = {row.id: row for row in planned if any(p.label in OPEN for p in _leaves(row))}
+    left = {row.id: row for row in planned if any(p.label in OPEN for p in row.leaves())}
     return [c for c in planned if c.attempts and c.id not in left], list(left.values())
-
-
-def _leaves(row: TaskRow) -> list[TaskRow]:
-    return [leaf for part in row.parts for leaf in _leaves(part)] or [row]
 
 
 def _total(state: State, row: TaskRow, key: str) -> float:

@@ -3,21 +3,19 @@
 import re
 import shlex
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from textwrap import indent
 
 from common.base.text import count, dollars, duration, one_line, printable, some
 from common.domain.protocol.events import Halt
 from common.domain.protocol.jobs import Accept
-from common.domain.state.phases import LABELS, UNFINISHED, Ended
+from common.domain.state.phases import LABELS
 from common.domain.state.state import ChangeApproval, PlanApproval, Question, State, Wait
-from common.domain.state.task_table import TaskRow
 from common.test_runners.evidence import failing_in, foremost, shorten
 from nightcrew.views.text import estimate, gating, shadowing
 from nightcrew.views.text.narration import opinion
 from nightcrew.views.text.resuming import resume_command, window_of
-from nightcrew.views.text.summary import evidence, seconds_of, status_of, whole_output
+from nightcrew.views.text.summary import evidence, seconds_of, status_of, unfinished, whole_output
 from nightcrew.views.text.waiting import waiting
 from nightcrew.views.text.warnings import RunWarning, idle_workers, warnings_of
 
@@ -84,24 +82,17 @@ def needs_a_person(state: State) -> list[str]:
         "\n  ".join(describe_wait(state, subject, wait)) for subject, wait in state.waits.items()
     ]
     audit = state.iteration.audit
-    doubted = audit and audit.verdict and not isinstance(audit.verdict, Accept)
-    if doubted and state.ended and state.ended.status == "succeeded":
-        assert audit
-        assert audit.verdict
+    succeeded = state.ended and state.ended.status == "succeeded"
+    if succeeded and audit and audit.verdict and not isinstance(audit.verdict, Accept):
         lines.append(f"done_when is met, but the judge on the goal: {opinion(audit.verdict)}")
-    by_cause: defaultdict[tuple[str, str | None], list[TaskRow]] = defaultdict(list)
-    for row in state.tasks.rows.values():
-        if isinstance(row.phase, Ended) and row.label in UNFINISHED:
-            by_cause[row.label, row.phase.cause].append(row)
-    for (label, cause), rows in sorted(by_cause.items(), key=lambda g: UNFINISHED.index(g[0][0])):
+    by_cause = unfinished(state.tasks.rows.values())
+    for (label, cause), group in by_cause.items():
         remedy = f", cause {cause} (nightcrew retry --cause {cause})" if cause else ""
         remedy = " (nightcrew retry)" if label == "cancelled" else remedy
-        lines.append(f"{count(len(rows), 'task')} {label}{remedy}:")
+        lines.append(f"{count(len(group), 'task')} {label}{remedy}:")
         shown: set[str] = set()
-        for row in rows[:TASKS_PER_CAUSE]:
-            assert isinstance(row.phase, Ended)
-            why = one_line(row.phase.reason or "", 300)
-            lines.append(f"  {row.id}  {one_line(row.task.title, 100)}: {why}")
+        for row, why in group[:TASKS_PER_CAUSE]:
+            lines.append(f"  {row.id}  {one_line(row.task.title, 100)}: {one_line(why, 300)}")
             excerpt = _excerpt(evidence(row), OUTPUT_LINES)
             if excerpt and excerpt not in shown and len(shown) < TASKS_WITH_OUTPUT:
                 shown.add(excerpt)
@@ -109,8 +100,8 @@ def needs_a_person(state: State) -> list[str]:
                 lines.append(
                     f"    The whole output: nightcrew show {shlex.quote(whole_output(row))}"
                 )
-        if len(rows) > TASKS_PER_CAUSE:
-            lines.append(f"  and {some([row.id for row in rows[TASKS_PER_CAUSE:]], 20)}")
+        if len(group) > TASKS_PER_CAUSE:
+            lines.append(f"  and {some([row.id for row, _ in group[TASKS_PER_CAUSE:]], 20)}")
     rows = list(state.tasks.rows.values())
     if unverified := [c for c in rows if c.label == "skipped" and c.handoff and not c.verified]:
         what = count(len(unverified), "task")
@@ -121,8 +112,8 @@ def needs_a_person(state: State) -> list[str]:
     lines += _lines(warnings_of(state))
     if clashes := gating.clashes(state):
         lines.append(clashes)
-    if failed := next((rows for key, rows in by_cause.items() if key[0] == "failed"), None):
-        lines.append(f"See all of a task's evidence: nightcrew show {shlex.quote(failed[0].id)}")
+    if failed := next((group[0][0] for key, group in by_cause.items() if key[0] == "failed"), None):
+        lines.append(f"See all of a task's evidence: nightcrew show {shlex.quote(failed.id)}")
     return lines
 
 

@@ -1,11 +1,13 @@
 """The JSON summary of a run, and its exit code."""
 
 import time
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import asdict
 
-from common.domain.state.phases import Ended
+from common.domain.state.phases import UNFINISHED, Ended
 from common.domain.state.state import Question, State
 from common.domain.state.task_table import TaskRow
 from common.test_runners.evidence import shorten
@@ -39,6 +41,15 @@ def status_of(state: State, attended: bool) -> tuple[str, str | None]:
 def seconds_of(state: State, attended: bool) -> float:
     """The log has the time of the scheduler's last entry, which may be a minute old."""
     return state.elapsed_at(time.time()) if attended else state.elapsed
+
+
+def unfinished(rows: Iterable[TaskRow]) -> dict[tuple[str, str | None], list[tuple[TaskRow, str]]]:
+    """The tasks that ended without landing, each with its reason, by their state and cause."""
+    groups = defaultdict[tuple[str, str | None], list[tuple[TaskRow, str]]](list)
+    for row in rows:
+        if isinstance(row.phase, Ended) and row.label in UNFINISHED:
+            groups[row.label, row.phase.cause].append((row, row.phase.reason or ""))
+    return dict(sorted(groups.items(), key=lambda group: UNFINISHED.index(group[0][0])))
 
 
 def evidence(row: TaskRow) -> str:
