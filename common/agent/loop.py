@@ -57,12 +57,8 @@ class Agent:
     def __init__(
         self, job_context: JobContext, workspace: Workspace, caller: Caller, brief: Brief
     ) -> None:
-        self._job_context, self._workspace, self._caller, self._brief = (
-            job_context,
-            workspace,
-            caller,
-            brief,
-        )
+        self._job_context, self._workspace = job_context, workspace
+        self._caller, self._brief = caller, brief
         self._context = Context(brief.topic, job_context.earlier)
         reader = read_output(self._context.long_outputs, self._space)
         self._tools = {tool.name: tool for tool in (*brief.tools, reader)}

@@ -213,7 +213,7 @@ class Bus:
                         if self.client.is_closed:
                             raise BusDown(f"The connection to {self.address} is closed.") from None
                         if not self.client.is_connected:
-                            await self.insist(self._probe)
+                            await self.insist(lambda: self.client.flush(timeout=1))
                         elif self.clustered and time.monotonic() - heard > QUIET_SECONDS:
                             if not await cancellable(is_served(subscription)):
                                 break
@@ -249,9 +249,6 @@ class Bus:
         except (nats.errors.Error, TimeoutError):
             return False
         return True
-
-    async def _probe(self) -> None:
-        await self.client.flush(timeout=1)
 
     async def _create_streams(self, replicas: int | None) -> None:
         replicas = self._replicas = replicas or (CLUSTER_REPLICAS if self.clustered else 1)

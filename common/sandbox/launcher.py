@@ -1,6 +1,6 @@
 """The supervisor where there is no bubblewrap: confines one command and outlasts its tree.
 
-    launcher.py FOLDER [RULE ...] -- PROGRAM [ARGUMENT ...]
+    The arguments of `main`: FOLDER [RULE ...] -- PROGRAM [ARGUMENT ...]
 
 A rule is `landlock`, `offline`, or `r`, `w` or `s` followed by a path. This runs in a new
 interpreter for each command, so it imports little, and nothing of nightcrew. `process.py` explains
@@ -193,7 +193,3 @@ def main(arguments: list[str]) -> int:
         return _wait(shell)
     finally:
         _kill_tree(shell)
-
-
-if __name__ == "__main__":
-    os._exit(main(sys.argv[1:]))

@@ -188,10 +188,8 @@ class _Derived(Retest):
             variable, name, text = owner.runner.note
             workspace.leave_note(variable, name, text.encode())
         outcome = await workspace.perform("probe", owner.command(tests))
-        output, site = (
-            uncoloured(outcome.output),
-            RunnerSetting(workspace.worktree.root, owner.folder),
-        )
+        output = uncoloured(outcome.output)
+        site = RunnerSetting(workspace.worktree.root, owner.folder)
         results = await blocking(owner.runner.read, output, site)
         began = re.search(owner.runner.began, output, re.MULTILINE) or _none_ran(output)
         return _Run(outcome, results, bool(began))

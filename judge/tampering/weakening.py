@@ -32,10 +32,8 @@ def same_name(test: str) -> str:
 
 def weakening(revisions: Iterable[Revision]) -> str | None:
     """How the change weakens the tests, if it does. Moving or renaming a test is no loss."""
-    before, after = (
-        defaultdict[str, list[SourceTest]](list),
-        defaultdict[str, list[SourceTest]](list),
-    )
+    before = defaultdict[str, list[SourceTest]](list)
+    after = defaultdict[str, list[SourceTest]](list)
     new_tables, skipping = 0, []
     for path, old_text, new_text in revisions:
         # Both sides are read the same way, also when the old one is Python 2.

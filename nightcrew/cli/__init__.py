@@ -1,17 +1,5 @@
 """The command line. Each command imports its code when it runs, which keeps `--help` quick."""
 
-from nightcrew.cli import judging, reading, roles, running, serving, steering, upkeep
-from nightcrew.cli.group import cli
-from nightcrew.cli.shared import MISSION_FILE
-
-__all__ = [
-    "MISSION_FILE",
-    "cli",
-    "judging",
-    "reading",
-    "roles",
-    "running",
-    "serving",
-    "steering",
-    "upkeep",
-]
+# Importing these adds their commands to the group.
+from nightcrew.cli import judging, reading, roles, running, serving, steering, upkeep  # noqa: F401
+from nightcrew.cli.group import cli as cli

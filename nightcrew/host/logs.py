@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from dataclasses import asdict
 from types import TracebackType
 from urllib.parse import unquote
 
@@ -32,18 +33,8 @@ def as_json(
 ) -> str:
     """In ASCII, so that no locale can garble it and no text in it can steer a terminal."""
     clock = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(at))
-    fields = {
-        "time": f"{clock}.{int(at % 1 * 1000):03}Z",
-        "level": level,
-        "role": role,
-        "run": subject.run,
-        "task": subject.task,
-        "attempt": subject.attempt,
-        "job": subject.job,
-        "mission_version": subject.mission_version,
-        "message": message,
-    }
-    return json.dumps(fields | more)
+    head = {"time": f"{clock}.{int(at % 1 * 1000):03}Z", "level": level, "role": role}
+    return json.dumps({**head, **asdict(subject), "message": message, **more})
 
 
 def start(role: str, nats: str) -> None:

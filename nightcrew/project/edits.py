@@ -47,7 +47,7 @@ def reconcile(state: State, new: RunSpec) -> tuple[MissionEdited | None, list[st
         old, mission=mission, source=source, documents=new.documents, listed=listed, pool=new.pool
     )
 
-    changes = list(_differences("", _plain(old.mission), _plain(mission)))
+    changes = list(_differences("", msgspec.to_builtins(old.mission), msgspec.to_builtins(mission)))
     changes += ["the guides, examples or instructions"] * (edited.documents != old.documents)
     changes += ["the words or checks in the task file"] * (listed != old.listed)
     changes += ["the carried paths"] * (source != old.source)
@@ -79,10 +79,6 @@ def _no_higher(new: Budget, old: Budget) -> Budget:
 def _source_of(planner: PlannerSpec) -> object:
     keys = ("find", "glob", "file", "group", "initialize", "together")
     return [getattr(planner, key) for key in keys]
-
-
-def _plain(value: msgspec.Struct) -> Any:
-    return msgspec.json.decode(msgspec.json.encode(value))
 
 
 def _differences(key: str, old: Any, new: Any) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from pathlib import Path
+from typing import Any
 
 from common.base.errors import NightcrewError
 from common.bus import log as logs
@@ -31,13 +32,8 @@ def stem_on_shared_bus(project: Project) -> str:
     return stem_of(project.mission.name, f"{socket.gethostname()}:{project.repository.git_dir}")
 
 
-async def submit(
-    file: Path, *, nats: str, wait: bool, as_json: bool, fresh: bool, pilot: int | None
-) -> int:
-    project = open_project(file, fleet=True)
-    return await submit_project(
-        project, file, nats=nats, wait=wait, as_json=as_json, fresh=fresh, pilot=pilot
-    )
+async def submit(file: Path, **options: Any) -> int:
+    return await submit_project(open_project(file, fleet=True), file, **options)
 
 
 async def submit_project(

@@ -1,5 +1,7 @@
 """The `[schedule]` table of a mission. Its budgets bind every run, and the rest only `serve`."""
 
+from typing import Any
+
 from common.domain.mission.section import Amount, Count, Limit, Section, Text
 
 
@@ -26,16 +28,9 @@ class ScheduleSpec(Section, frozen=True):
 
     def budgets(self, mission: str) -> "ScheduleSpec | None":
         """Only what concerns the ceilings across runs, if there are any."""
-        if not self.spans():
-            return None
-        return ScheduleSpec(
-            timezone=self.timezone,
-            daily_usd=self.daily_usd,
-            monthly_usd=self.monthly_usd,
-            daily_tokens=self.daily_tokens,
-            monthly_tokens=self.monthly_tokens,
-            pool=self.pool or mission,
-        )
+        limits: dict[str, Any] = self.spans()
+        kept = ScheduleSpec(timezone=self.timezone, pool=self.pool or mission, **limits)
+        return kept if limits else None
 
     def spans(self) -> dict[str, float]:
         """The ceilings that reach across runs, by their keys."""

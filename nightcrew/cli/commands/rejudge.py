@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -71,16 +72,8 @@ async def rejudge(
             )
         review_budget = await stack.enter_async_context(funded(run_spec, judges, ceilings, nats))
         screen.say(f"Putting {count(len(cases), 'change')} before {some(judges)}.")
-        reviews = (
-            (
-                case,
-                {
-                    label: OfflineReview(process, run, run_spec, review_budget, case, label)
-                    for label in judges
-                },
-            )
-            for case in cases
-        )
+        review = partial(OfflineReview, process, run, run_spec, review_budget)
+        reviews = ((case, {label: review(case, label) for label in judges}) for case in cases)
         heard, stopped = await _hear(reviews, workers)
     heard.sort(key=lambda pair: cases.index(pair[0]))
     unheard, spent = len(cases) - len(heard), review_budget.ledger.spent.usd

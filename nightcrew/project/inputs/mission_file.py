@@ -7,8 +7,6 @@ from typing import Any
 from common.domain.mission.mission import Mission
 from nightcrew.project.inputs import mission_rules, schema, text_file, toml_text
 
-MAX_BYTES = toml_text.MAX_BYTES
-
 DIALECT = schema.Dialect(
     table="a table",
     examples={
