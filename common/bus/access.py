@@ -7,7 +7,7 @@ import ssl
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from common.base.errors import NightcrewError
 
@@ -106,7 +106,8 @@ def _login() -> dict[str, Any]:
     if len(ways) > 1:
         raise NightcrewError(f"{' and '.join(ways)} are each a way to log in. Keep one.")
     if ways == [CREDS]:
-        return _Creds().callbacks()
+        creds = _Creds()
+        return {"signature_cb": creds.sign, "user_jwt_cb": lambda: creds.jwt}
     return {"token": _value(TOKEN), "user": _value(USER), "password": _value(PASSWORD)}
 
 
@@ -116,27 +117,19 @@ class _Creds:
     def __init__(self) -> None:
         self._load()
 
-    def callbacks(self) -> dict[str, Any]:
-        return {"signature_cb": self._sign, "user_jwt_cb": lambda: self._jwt}
-
     def _load(self) -> None:
         import nkeys
 
-        found = _CREDS.search(_read(CREDS))
-        if not found:
-            self._refuse()
-        try:
-            self._pair, self._jwt = nkeys.from_seed(bytearray(found[2])), found[1]
-        except (nkeys.NkeysError, ValueError):
-            self._refuse()
-
-    def _refuse(self) -> NoReturn:
+        with suppress(nkeys.NkeysError, ValueError):
+            if found := _CREDS.search(_read(CREDS)):
+                self._pair, self.jwt = nkeys.from_seed(bytearray(found[2])), found[1]
+                return
         raise NightcrewError(
             f"{CREDS} names {_path(CREDS)}, which does not hold a user's JWT and seed. "
             "Write one with `nsc generate creds`."
         )
 
-    def _sign(self, nonce: str) -> bytes:
+    def sign(self, nonce: str) -> bytes:
         # Read for each connection, as credentials expire and their file is replaced.
         with suppress(NightcrewError):
             self._load()

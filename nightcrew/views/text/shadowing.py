@@ -16,9 +16,9 @@ class SecondOpinion(NamedTuple):
 
 def opinions(state: State) -> list[SecondOpinion]:
     return [
-        SecondOpinion(job, result.verdict, _accepts(result.verdict) == _accepts(real))
+        SecondOpinion(job, result.verdict, isinstance(result.verdict, Accept) == accepted)
         for job, result in _results(state)
-        for real in [state.jobs.all[job.judged].result]
+        for accepted in [isinstance(state.jobs.all[job.judged].result, Accept)]
         if result.verdict
     ]
 
@@ -39,7 +39,3 @@ def _results(state: State) -> list[tuple[ShadowJob, Shadowed]]:
         for job_row in state.jobs.all.values()
         if isinstance(job_row.job, ShadowJob) and isinstance(job_row.result, Shadowed)
     ]
-
-
-def _accepts(result: object) -> bool:
-    return isinstance(result, Accept)
