@@ -3,6 +3,7 @@
 from common.agent.prompt import (
     describe_lessons,
     describe_mission,
+    describe_setback,
     describe_task,
     fenced,
     instructions,
@@ -12,12 +13,10 @@ from common.agent.prompt import (
 from common.base.text import clip
 from common.base.threads import blocking
 from common.bus.transcript import Transcript
-from common.domain.mission.task import Setback
 from common.domain.protocol.jobs import WorkJob
 from common.domain.protocol.steps import Ran
 from common.runtime.jobs.job_context import JobContext
 from common.runtime.workspaces.workspace import Workspace
-from common.test_runners.evidence import shorten
 
 PATCH_VARIABLE = "NIGHTCREW_PREVIOUS_PATCH"
 OUTPUT_VARIABLE = "NIGHTCREW_PREVIOUS_OUTPUT"
@@ -43,7 +42,7 @@ async def brief(
         clip(describe_lessons(job_context.briefing.lessons), space // 2),
         section("What the tasks before this one reported", clip(job.notes, space // 2)),
         describe_task(run_spec, job.task),
-        *(_refusal(setback, space // 2 // len(job.setbacks)) for setback in job.setbacks),
+        *(describe_setback(one, space // 2 // len(job.setbacks)) for one in job.setbacks),
         f'The whole output of the last refusal is in the file "${OUTPUT_VARIABLE}".'
         if output
         else "",
@@ -61,13 +60,6 @@ async def _whole_output(job_context: JobContext, job: str | None) -> str:
     # A check that fails is run twice.
     failed = {ran.command: ran for ran in commands if ran.code}.values()
     return "".join(f"$ {ran.command}\n{ran.output}\n" for ran in failed or commands[-1:])
-
-
-def _refusal(setback: Setback, space: int) -> str:
-    rejection = setback.rejection
-    evidence = joined(rejection.reason, fenced(shorten(rejection.output, space)))
-    what = f"Attempt {setback.attempt}" if setback.attempt else "The whole change"
-    return section(f"{what} was refused", evidence)
 
 
 def _earlier_change(patch: bytes, space: int, *, applied: bool) -> str:

@@ -5,8 +5,9 @@ from functools import cache
 from importlib.resources import files
 
 from common.domain.mission.run_spec import Lesson, RunSpec
-from common.domain.mission.task import Task
+from common.domain.mission.task import Setback, Task
 from common.sandbox import fill
+from common.test_runners.evidence import shorten
 
 _HEADINGS = {
     "instructions": "The repository's instructions",
@@ -48,6 +49,13 @@ def describe_mission(run_spec: RunSpec) -> str:
         section("The gate, which every change must pass", fenced(mission.judge.gate)),
         *(section(f"{_HEADINGS[d.kind]}: {d.name}", fenced(d.text)) for d in run_spec.documents),
     )
+
+
+def describe_setback(setback: Setback, space: int) -> str:
+    rejection = setback.rejection
+    evidence = joined(rejection.reason, fenced(shorten(rejection.output, space)))
+    what = f"Attempt {setback.attempt}" if setback.attempt else "The whole change"
+    return section(f"{what} was refused", evidence)
 
 
 def describe_task(run_spec: RunSpec, task: Task) -> str:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from common.agent import toolbox
 from common.agent.loop import Agent, Brief, GaveUp
-from common.agent.prompt import fenced, instructions, joined, section
+from common.agent.prompt import describe_setback, fenced, instructions, joined
 from common.agent.tool import Tool, ToolError
 from common.base.threads import blocking
 from common.domain.mission.run_spec import Scaffold
@@ -14,7 +14,6 @@ from common.domain.protocol.conversation import ToolCall
 from common.domain.protocol.jobs import Attempted, Failed, WorkJob
 from common.runtime.jobs.job_context import JobContext
 from common.runtime.workspaces.workspace import Workspace
-from common.test_runners.evidence import shorten
 from planner.planning.model_plan import planner_choice
 from planner.planning.proposal import Proposed, accepted, require_failing_checks
 
@@ -41,13 +40,7 @@ async def initialize(job_context: JobContext, job: WorkJob) -> Attempted | Faile
             return "Accepted."
 
         tool = Tool("submit_project", SkeletonProject, submit, final=True)
-        refusals = (
-            section(
-                f"Attempt {setback.attempt} was refused",
-                joined(setback.rejection.reason, fenced(shorten(setback.rejection.output, 2000))),
-            )
-            for setback in job.setbacks
-        )
+        refusals = (describe_setback(setback, 2000) for setback in job.setbacks)
         brief = Brief(
             instructions("planner", "initializer"),
             joined(job.task.title + ".", *refusals),
@@ -88,10 +81,8 @@ async def _scaffold(
 
 async def _try_out(job_context: JobContext, workspace: Workspace, scaffold: Scaffold) -> None:
     """Run what the judge will run, while the model can still put it right."""
-    run_spec, change = (
-        replace(job_context.run_spec, scaffold=scaffold),
-        await job_context.save(workspace),
-    )
+    run_spec = replace(job_context.run_spec, scaffold=scaffold)
+    change = await job_context.save(workspace)
     if change.empty:
         raise ToolError("You have not written a skeleton yet.")
     commands = {"set-up": run_spec.setup, "smoke test": run_spec.smoke}
