@@ -55,15 +55,11 @@ class Account:
             return Drawn(mission.name, self._run, now, holder, pool, reserved, spent)
 
         await schedule_log.write(choose)
-        line, others = (
-            schedule_log.schedules.draws[self._run].line,
-            schedule_log.schedules.charges(pool, but=self._run),
-        )
+        line = schedule_log.schedules.draws[self._run].line
+        others = schedule_log.schedules.charges(pool, but=self._run)
         for span in spec.spans():
-            unit, standing = (
-                allowance.unit_of(span),
-                allowance.standing(others, span, spec, line.at),
-            )
+            unit = allowance.unit_of(span)
+            standing = allowance.standing(others, span, spec, line.at)
             most = amount(unit, line.reserved.of(unit))
             screen.say(f"{standing}. This run counts there, and may spend {most} from now on.")
         ceiling = line.reserved.on_top_of(spent or Money())
