@@ -67,6 +67,30 @@ async def serve(
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, WANTED_FILES)), hard))
     policy, health = _policy(models, least_sandbox), health or Health()
     meters, metrics_cache = Meters(), MetricsCache() if metrics_port and role == "planner" else None
+
+    async def work() -> None:
+        # Each process loads its own role and no other.
+        module = importlib.import_module(f"{role}.role")
+        async with connect(nats) as bus:
+            if not access.is_private():
+                await _open_to_submitters(bus, role, policy)
+            sweeping = background.start(asyncio.to_thread(sweep), "removing old worktrees")
+            process = ProcessContext(
+                bus, holder_name(role, os.getpid()), policy, meters, metrics_cache
+            )
+            health.bus = bus
+            log.info("%s serves %s with %d slots", process.holder, bus.address, slots)
+            try:
+                async with asyncio.TaskGroup() as group:
+                    if not access.is_private():
+                        from nightcrew.runs.housekeeping import keep_house
+
+                        group.create_task(keep_house(bus, expiring=role == "planner"))
+                    await module.serve(process, slots, drain, *filter(None, [gate_slots]))
+            finally:
+                await asyncio.wait([sweeping])
+                await process.close()
+
     async with AsyncExitStack() as stack:
         if metrics_port:
             from nightcrew.host import endpoints
@@ -82,9 +106,8 @@ async def serve(
             from nightcrew.host.local_roles.meter_files import keep_writing
 
             stack.callback(background.start(keep_writing(meters_file, meters), "metering").cancel)
-        work = _work(role, nats, slots, drain, policy, health, meters, metrics_cache, gate_slots)
         try:
-            await until_signal(health.watch(), work)
+            await until_signal(health.watch(), work())
         except* NightcrewError as group:
             raise _first(group) from None
 
@@ -103,38 +126,6 @@ def _policy(models: Path | None, least: Least | None) -> Policy:
 
     terms()
     return Policy(terms, least or "landlock")
-
-
-async def _work(
-    role: str,
-    nats: str,
-    slots: int,
-    drain: float,
-    policy: Policy,
-    health: Health,
-    meters: Meters,
-    metrics_cache: MetricsCache | None,
-    gate_slots: int | None,
-) -> None:
-    # Each process loads its own role and no other.
-    module = importlib.import_module(f"{role}.role")
-    async with connect(nats) as bus:
-        if not access.is_private():
-            await _open_to_submitters(bus, role, policy)
-        sweeping = background.start(asyncio.to_thread(sweep), "removing old worktrees")
-        process = ProcessContext(bus, holder_name(role, os.getpid()), policy, meters, metrics_cache)
-        health.bus = bus
-        log.info("%s serves %s with %d slots", process.holder, bus.address, slots)
-        try:
-            async with asyncio.TaskGroup() as group:
-                if not access.is_private():
-                    from nightcrew.runs.housekeeping import keep_house
-
-                    group.create_task(keep_house(bus, expiring=role == "planner"))
-                await module.serve(process, slots, drain, *filter(None, [gate_slots]))
-        finally:
-            await asyncio.wait([sweeping])
-            await process.close()
 
 
 async def _open_to_submitters(bus: Bus, role: str, policy: Policy) -> None:
