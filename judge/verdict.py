@@ -120,7 +120,7 @@ async def _needs_edits(
         # A tree must fail twice before a change is blamed.
         for _ in range(2):
             ran = await run_gate_in(job_context.workspace(commit, "fresh"), baseline)
-            if not (failure := ran.trial.failure):
+            if not (failure := ran.result.failure):
                 break
     if failure is None:
         return None

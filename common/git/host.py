@@ -56,7 +56,7 @@ class Host:
         self._usual: tuple[str, ...] = leftovers.RULES
 
     def spare_tracked(self) -> None:
-        """Fit the rules for droppings to what the index tracks, from the next `exclude` on."""
+        """Fit the rules for leftovers to what the index tracks, from the next `exclude` on."""
         tracked = self.index.tracked(*leftovers.MARKS)
         self._usual = (*leftovers.RULES, *leftovers.exceptions(tracked))
 
@@ -138,7 +138,7 @@ class Host:
         return git(*args, env=self._env, cwd=self._root, feed=feed)
 
     def _moved_droppings(self, base: str, gone: list[bytes]) -> list[bytes]:
-        """Tracked files that were moved to where they look like droppings."""
+        """Tracked files that were moved to where they look like leftovers."""
         lost = [path for path in gone if not untrusted.status(self._root, path)]
         if not lost:
             return []

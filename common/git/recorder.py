@@ -80,7 +80,7 @@ class Recorder:
         host, objects = self._host, self._cache.objects
         self._refuse_carried(now)
         self._written.update(filter(self._is_written, now.entries))
-        given = staging.Circumstances(
+        given = staging.StagingInputs(
             self._root,
             objects,
             self._in_base,

@@ -32,7 +32,7 @@ class StagingPlan:
 
 
 @dataclass(frozen=True, slots=True)
-class Circumstances:
+class StagingInputs:
     root: Path
     objects: Objects
     in_base: Callable[[bytes], TreeEntry | None]
@@ -44,7 +44,7 @@ class Circumstances:
     own_commits: int | None
 
 
-def plan(entries: dict[bytes, Staged | None], given: Circumstances) -> StagingPlan:
+def plan(entries: dict[bytes, Staged | None], given: StagingInputs) -> StagingPlan:
     made = StagingPlan()
     moved = {staged.inode for staged in entries.values() if staged}
     for path, staged in entries.items():
@@ -68,7 +68,7 @@ def _stands(
     staged: Staged,
     old: TreeEntry | None,
     found: os.stat_result | None,
-    given: Circumstances,
+    given: StagingInputs,
 ) -> bool:
     if staged.kind == "pending":
         return False
@@ -91,7 +91,7 @@ def _stands(
 
 
 def _mode_stands(
-    staged: Staged, old: TreeEntry | None, found: os.stat_result, given: Circumstances
+    staged: Staged, old: TreeEntry | None, found: os.stat_result, given: StagingInputs
 ) -> bool:
     """Whether the entry's mode differs from the one that the file had when git last saw it."""
     if staged.kind == "pending" or not (
@@ -108,7 +108,7 @@ def _describes(staged: Staged, found: os.stat_result) -> bool:
     return (staged.changed_at, staged.inode) == (found.st_ctime_ns, found.st_ino & _WORD)
 
 
-def _stand_in(entry: TreeEntry, old: TreeEntry | None, given: Circumstances) -> TreeEntry:
+def _stand_in(entry: TreeEntry, old: TreeEntry | None, given: StagingInputs) -> TreeEntry:
     """Staged contents are not vetted yet, so they stay out of the cache.
 
     All that git asks of them is whether they have CRLF line ends, which `text=auto` then keeps.

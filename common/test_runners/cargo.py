@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from common.domain.mission.task import FailedTest
 from common.test_runners.options import kept_options
-from common.test_runners.runner import Read, Results, Runner, RunnerSetting, blocks
+from common.test_runners.runner import Read, Results, Runner, RunnerContext, blocks
 
 # The id of the build, which fails as a whole before any test runs.
 _BUILD = "cargo build"
@@ -36,7 +36,7 @@ class Cargo(Runner):
         return [*cargo, "--no-fail-fast", "--", *harness]
 
     def select(
-        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+        self, options: Sequence[str], tests: Sequence[FailedTest], context: RunnerContext
     ) -> list[str]:
         names = [test.id for test in tests if test.id != _BUILD]
         if not names:
@@ -46,7 +46,7 @@ class Cargo(Runner):
         exact = [] if any(" " in name for name in names) else ["--exact"]
         return [*options, *exact, *map(shlex.quote, filters)]
 
-    def read(self, output: str, site: RunnerSetting) -> Results:
+    def read(self, output: str, context: RunnerContext) -> Results:
         results = Results()
         if re.search(r"^error: could not compile `", output, re.MULTILINE):
             errors = blocks(r"^error(?:\[E\d+\])?: .*", output, r"^warning|^For more information")
@@ -60,7 +60,7 @@ class Cargo(Runner):
                 r"panicked at (?:'.*', )?(\S+\.rs):\d", text
             )
             text = re.sub(r"(?m)^note: run with `RUST_BACKTRACE.*\n", "", text)
-            results.fail(heading[1], site.file(place[1]) if place else "", text)
+            results.fail(heading[1], context.file(place[1]) if place else "", text)
         failed = set[str]()
         for name, word in re.findall(rf"(?m)^test {_NAME} \.\.\. (ok|ignored|FAILED)\b", output):
             {"ok": results.passed, "ignored": results.absent, "FAILED": failed}[word].add(name)

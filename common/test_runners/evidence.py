@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from common.base.text import clip, one_line, uncoloured
 from common.domain.mission.task import EVIDENCE_BYTES
-from common.test_runners import Failure, RunnerSetting, read_any
+from common.test_runners import Failure, RunnerContext, read_any
 
 _FAILED = "Failed: "
 _MORE = "Also failed: "
@@ -28,7 +28,7 @@ _ENDING_LINES = 5
 def evidence(output: str, failures: Sequence[Failure] | None = None) -> str:
     """The failing tests if the output names any, and otherwise its start and its end."""
     if failures is None:
-        failures = list(read_any(output, RunnerSetting()).failures.values())
+        failures = list(read_any(output, RunnerContext()).failures.values())
     if not any(failure.text for failure in failures):
         names = f"{present(failures, EVIDENCE_BYTES // 3)}\n\n{_REST}\n" if failures else ""
         return names + clip(output, EVIDENCE_BYTES - len(names.encode()))

@@ -12,7 +12,7 @@ import msgspec
 
 from common.domain.mission.task import FailedTest
 from common.test_runners.options import any_of, kept_options, literal
-from common.test_runners.runner import Read, Results, Runner, RunnerSetting, blocks
+from common.test_runners.runner import Read, Results, Runner, RunnerContext, blocks
 
 _FLAGS = r"--?(v|x|a|race|msan|asan|short|cover|failfast|json|trimpath|benchmem|fullpath)"
 _DROPPED = r"--?(v|run|skip|failfast|json|cover\w*|bench\w*)"
@@ -39,7 +39,7 @@ class Go(Runner):
         return [*kept_options(arguments[:own], flags=_FLAGS, dropped=_DROPPED), *arguments[own:]]
 
     def select(
-        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+        self, options: Sequence[str], tests: Sequence[FailedTest], context: RunnerContext
     ) -> list[str]:
         ids = [test.id.partition("::") for test in tests]
         names = any_of(literal(name.partition("/")[0]) for _, _, name in ids)
@@ -48,11 +48,11 @@ class Go(Runner):
         # Any -count turns the cache of results off, and a later one of the gate's own wins.
         return [*map(shlex.quote, [*packages, *only]), "-v", "-count=1", *options]
 
-    def read(self, output: str, site: RunnerSetting) -> Results:
+    def read(self, output: str, context: RunnerContext) -> Results:
         output, results, start = _without_json(output), Results(), 0
         for ending in _PACKAGE.finditer(output):
             section, start, package = output[start : ending.start()], ending.end(), ending[2]
-            folder = _folder(package, site)
+            folder = _folder(package, context)
             texts, verdicts = defaultdict[str, str](str), dict[str, str]()
             for mark, text in blocks(_MARK, section, r"^(FAIL|PASS)$"):
                 texts[mark[2]] += text.rstrip()
@@ -66,7 +66,7 @@ class Go(Runner):
                         f"{package}::{name}"
                     )
                 elif name not in parents:
-                    file = _file(name, folder, site)
+                    file = _file(name, folder, context)
                     results.fail(f"{package}::{name}", file, textwrap.dedent(texts[name]))
             if ending[1] == "FAIL" and not failed:
                 if "failed]" in ending[3]:
@@ -87,16 +87,18 @@ def _without_json(output: str) -> str:
     return "".join(text for texts in printed.values() for text in texts) or output
 
 
-def _folder(package: str, site: RunnerSetting) -> str:
+def _folder(package: str, context: RunnerContext) -> str:
     """An import path ends with the package's folder, unless that is the module's own."""
     parts = package.split("/")
-    endings = (site.file("/".join(parts[start:]) or ".") for start in range(1, len(parts) + 1))
-    return next(filter(site.has, endings), "")
+    endings = (context.file("/".join(parts[start:]) or ".") for start in range(1, len(parts) + 1))
+    return next(filter(context.has, endings), "")
 
 
-def _file(test: str, folder: str, site: RunnerSetting) -> str:
+def _file(test: str, folder: str, context: RunnerContext) -> str:
     declaration = f"func {test.partition('/')[0]}(".encode()
-    for path in sorted((site.root / folder).glob("*_test.go")) if site.root and folder else ():
+    for path in (
+        sorted((context.root / folder).glob("*_test.go")) if context.root and folder else ()
+    ):
         if path.is_file() and not path.is_symlink() and declaration in path.read_bytes():
             return os.path.normpath(f"{folder}/{path.name}")
     return ""

@@ -10,7 +10,7 @@ import msgspec
 
 from common.domain.mission.task import FailedTest
 from common.test_runners import RUNNERS
-from common.test_runners.runner import Read, Runner, RunnerSetting
+from common.test_runners.runner import Read, Runner, RunnerContext
 
 _TOKEN = re.compile(
     r"""(?:[ \t]|\\\n|2>&1|\#.*)+|(?P<end>&&\s*|[;\n])"""
@@ -52,7 +52,7 @@ class Invocation(NamedTuple):
     options: tuple[str, ...]
 
     def command(self, tests: Sequence[FailedTest]) -> str:
-        selection = self.runner.select(self.options, tests, RunnerSetting(folder=self.folder))
+        selection = self.runner.select(self.options, tests, RunnerContext(folder=self.folder))
         return " ".join([self.start, *selection])
 
     def runs(self, test: FailedTest) -> bool:

@@ -10,7 +10,7 @@ import msgspec
 
 from common.domain.mission.task import FailedTest
 from common.test_runners.options import kept_options, titles
-from common.test_runners.runner import Read, Results, Runner, RunnerSetting, blocks
+from common.test_runners.runner import Read, Results, Runner, RunnerContext, blocks
 
 _SEPARATOR = " \u203a "
 _FLAGS = (
@@ -51,20 +51,22 @@ class Jest(Runner):
         return kept_options(arguments, flags=_FLAGS, dropped=_DROPPED)
 
     def select(
-        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+        self, options: Sequence[str], tests: Sequence[FailedTest], context: RunnerContext
     ) -> list[str]:
         names = titles([test.id for test in tests], _SEPARATOR)
         only = [f"--testNamePattern=^(?:{names})$"] if names else []
         fixed = "--coverage=false --bail=0 --reporters=default --json --runTestsByPath"
-        files = dict.fromkeys(site.argument(test.file) for test in tests)
+        files = dict.fromkeys(context.argument(test.file) for test in tests)
         return [*options, *map(shlex.quote, [*only, *fixed.split(), *files])]
 
-    def read(self, output: str, site: RunnerSetting) -> Results:
+    def read(self, output: str, context: RunnerContext) -> Results:
         results = Results()
         for heading, report in blocks(_FILE, output, _END):
             # With `projects`, the project's name comes before the path.
-            paths = [site.file(path) for path in (heading[1], heading[1].partition(" ")[2]) if path]
-            file = next(filter(site.has, paths), paths[0])
+            paths = [
+                context.file(path) for path in (heading[1], heading[1].partition(" ")[2]) if path
+            ]
+            file = next(filter(context.has, paths), paths[0])
             for title, text in blocks(r"^  ● (.+)$", report, r"\Z"):
                 if title[1] == "Test suite failed to run":
                     results.fail(file, file, textwrap.dedent(text))
@@ -73,7 +75,7 @@ class Jest(Runner):
         for line in re.findall(r'\{"numFailedTestSuites".*', output):
             with suppress(msgspec.DecodeError):
                 for tested in msgspec.json.decode(line, type=_Report).test_results:
-                    file = site.file(tested.name)
+                    file = context.file(tested.name)
                     for case in tested.assertion_results:
                         name = f"{file}::{_SEPARATOR.join([*case.ancestor_titles, case.title])}"
                         if case.status != "failed":

@@ -11,7 +11,7 @@ import msgspec
 from common.domain.mission.task import FailedTest
 from common.test_runners import tap
 from common.test_runners.options import any_of, kept_options, literal
-from common.test_runners.runner import Read, Results, Runner, RunnerSetting, blocks
+from common.test_runners.runner import Read, Results, Runner, RunnerContext, blocks
 
 _FLAGS = r"--(test|test-only|test-force-exit|experimental-(?!loader)[\w-]+|no-[\w-]+|enable-[\w-]+)"
 _DROPPED = r"--(test-(name-pattern|reporter.*|shard|coverage.*)|experimental-test-coverage)"
@@ -42,7 +42,7 @@ class Node(Runner):
         return kept_options(arguments, flags=_FLAGS, dropped=_DROPPED)
 
     def select(
-        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+        self, options: Sequence[str], tests: Sequence[FailedTest], context: RunnerContext
     ) -> list[str]:
         paths = [test.id.partition("::")[2].split(" > ") for test in tests]
         # A subtest runs only if its parents match too, and a title may itself hold ` > `.
@@ -53,27 +53,27 @@ class Node(Runner):
             for end in range(start + 1, len(path) + 1)
         )
         only = [f"--test-name-pattern=^(?:{names})$"] if names else []
-        files = dict.fromkeys(site.argument(test.file) for test in tests)
+        files = dict.fromkeys(context.argument(test.file) for test in tests)
         reporters = (
             f"--test-reporter={name} --test-reporter-destination=stdout"
             for name in ("tap", '"$NIGHTCREW_REPORTER"')
         )
         return [*options, *reporters, *map(shlex.quote, [*only, *files])]
 
-    def read(self, output: str, site: RunnerSetting) -> Results:
-        results = tap.read(output, site)
+    def read(self, output: str, context: RunnerContext) -> Results:
+        results = tap.read(output, context)
         if not results.failures:
-            results.include(_read_spec(output, site))
+            results.include(_read_spec(output, context))
         for line in re.findall(r"^passed: (\[.*\])$", output, re.MULTILINE):
             with suppress(msgspec.DecodeError, ValueError):
                 path, *names = msgspec.json.decode(line, type=list[str])
                 results.passed.add(
-                    f"{site.file(path.removeprefix('file://'))}::{' > '.join(names)}"
+                    f"{context.file(path.removeprefix('file://'))}::{' > '.join(names)}"
                 )
         return results
 
 
-def _read_spec(output: str, site: RunnerSetting) -> Results:
+def _read_spec(output: str, context: RunnerContext) -> Results:
     """The `spec` reporter's list of failures has files, and the tree above it has suites."""
     results = Results()
     tree, _, listed = output.partition("✖ failing tests:")
@@ -87,7 +87,7 @@ def _read_spec(output: str, site: RunnerSetting) -> Results:
             paths.setdefault(title, []).append(" > ".join([*parents.values(), title]))
     heading = rf"^test at (.+):\d+:\d+\n[✖⚠] (.+?)(?:{_TIME})?( # .*)?$"
     for (path, title, todo), text in ((h.groups(), t) for h, t in blocks(heading, listed, r"\Z")):
-        file = site.file(path)
+        file = context.file(path)
         if title.endswith(path):
             # What the dying process printed is in the tree, above the file's own line.
             printed = re.split(r"(?m)^ *[▶✖✔] .*", tree.partition(f"✖ {title}")[0])[-1]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from common.domain.mission.task import FailedTest
 from common.test_runners.options import kept_options
-from common.test_runners.runner import Read, Results, Runner, RunnerSetting, blocks
+from common.test_runners.runner import Read, Results, Runner, RunnerContext, blocks
 
 _FLAGS = (
     r"-[qvxsl]+|-[rnkmpWco].+|--(quiet|verbose|exitfirst|showlocals|pyargs|lf|ff|nf|sw|stepwise"
@@ -56,7 +56,7 @@ class Pytest(Runner):
         return kept
 
     def select(
-        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+        self, options: Sequence[str], tests: Sequence[FailedTest], context: RunnerContext
     ) -> list[str]:
         targets = (
             # A conftest.py holds no tests, and is loaded for those in its folder.
@@ -66,7 +66,7 @@ class Pytest(Runner):
         fixed = "-rpfExX --tb=short --maxfail=0 --continue-on-collection-errors"
         return [*options, *fixed.split(), *targets]
 
-    def read(self, output: str, site: RunnerSetting) -> Results:
+    def read(self, output: str, context: RunnerContext) -> Results:
         results = Results()
         texts = defaultdict[str, list[str]](list)
         for heading, text in blocks(_HEADING, output, r"^=+ .* =+$|^-+ generated xml|^!+ "):
@@ -92,14 +92,16 @@ class Pytest(Runner):
                 path, own = name.partition("::")[0], texts[title]
                 if len(names) > 1:
                     own = [text for text in own if f"{path}:" in text] or own
-                results.fail(name, site.file(path), "".join(own) or failed[name])
+                results.fail(name, context.file(path), "".join(own) or failed[name])
 
         for heading, text in blocks(_CONFTEST, output, r"\Z"):
-            file = site.file(heading[1])
-            results.fail(site.argument(file).removeprefix("./"), file, text)
+            file = context.file(heading[1])
+            results.fail(context.argument(file).removeprefix("./"), file, text)
         for missing in _NOT_FOUND.findall(output):
             path, colons, rest = missing.partition("::")
-            results.absent.add(site.argument(site.file(path)).removeprefix("./") + colons + rest)
+            results.absent.add(
+                context.argument(context.file(path)).removeprefix("./") + colons + rest
+            )
         # A test that ran has loaded each conftest.py above it.
         for folder in {name.partition("::")[0].rpartition("/")[0] for name in results.passed}:
             parts = folder.split("/") if folder else []

@@ -42,7 +42,7 @@ class Results:
         self.absent |= other.absent
 
 
-class RunnerSetting(NamedTuple):
+class RunnerContext(NamedTuple):
     """Where a runner ran. With no `root`, paths stay as they were printed."""
 
     root: Path | None = None
@@ -89,12 +89,12 @@ class Runner(ABC):
 
     @abstractmethod
     def select(
-        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+        self, options: Sequence[str], tests: Sequence[FailedTest], context: RunnerContext
     ) -> list[str]:
         """The shell words that run these tests, and make `read` list those that pass."""
 
     @abstractmethod
-    def read(self, output: str, site: RunnerSetting) -> Results:
+    def read(self, output: str, context: RunnerContext) -> Results:
         """`output` has no colours. Another program's output gives no results."""
 
 

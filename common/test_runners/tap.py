@@ -3,7 +3,7 @@
 import re
 import textwrap
 
-from common.test_runners.runner import Results, RunnerSetting, blocks
+from common.test_runners.runner import Results, RunnerContext, blocks
 
 _POINT = r"^( *)(?:# Subtest: (.*)|(not )?ok (\d+)(?: -)?(?: (.*))?)$"
 _DIRECTIVE = re.compile(r"(?:^| )# (?:skip|todo)", re.IGNORECASE)
@@ -11,7 +11,7 @@ _LOCATION = re.compile(r"^ *location: ['\"](?:file://)?(.+):\d+:\d+['\"]$", re.M
 _BOOKKEEPING = re.compile(r"^ *(---|\.\.\.|(duration_ms|type|failureType): .*)\n", re.MULTILINE)
 
 
-def read(output: str, site: RunnerSetting) -> Results:
+def read(output: str, context: RunnerContext) -> Results:
     results = Results()
     parents: dict[int, str] = {}
     previous = 0
@@ -32,7 +32,7 @@ def read(output: str, site: RunnerSetting) -> Results:
             "cancelledByParent" in text and not parents
         ):
             location = _LOCATION.search(text)
-            file = site.file(location[1]) if location else ""
+            file = context.file(location[1]) if location else ""
             text = textwrap.dedent(_BOOKKEEPING.sub("", text))
             if location and "exitCode: " in text and location[1].endswith(name):
                 # The file's process died, and what it printed came first, as comments.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from common.domain.mission.task import FailedTest
 from common.test_runners.options import kept_options
-from common.test_runners.runner import Read, Results, Runner, RunnerSetting, blocks
+from common.test_runners.runner import Read, Results, Runner, RunnerContext, blocks
 
 _FLAGS = r"-[vqfcb]+|-[kspt].+|--(verbose|quiet|failfast|catch|buffer|locals)"
 _DROPPED = r"-[vqf]+|-k.*|--(verbose|quiet|failfast)"
@@ -27,20 +27,20 @@ class Unittest(Runner):
         return kept_options(arguments, flags=_FLAGS, dropped=_DROPPED, operands=True)
 
     def select(
-        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+        self, options: Sequence[str], tests: Sequence[FailedTest], context: RunnerContext
     ) -> list[str]:
         # Without a `*`, a pattern matches any part of a name.
         patterns = (form.format(test.id) for test in tests for form in ("*{}", "{}.*"))
         return [*options, "-v", *(f"-k {shlex.quote(pattern)}" for pattern in patterns)]
 
-    def read(self, output: str, site: RunnerSetting) -> Results:
+    def read(self, output: str, context: RunnerContext) -> Results:
         results = Results()
         for heading, text in blocks(
             rf"^(?:FAIL|ERROR|UNEXPECTED SUCCESS): {_TEST}(.*)", output, _END
         ):
             name = _id(heading[1], heading[2])
             own = heading[3].strip() + text.replace("\n" + "-" * 70, "", 1)
-            results.fail(name, _file(name, text, site), own)
+            results.fail(name, _file(name, text, context), own)
         finished = re.search(r"^Ran \d+ test", output, re.MULTILINE)
         for heading, text in blocks(rf"^{_TEST}(?= \.\.\. |\n.* \.\.\. )", output, _END):
             name = _id(heading[1], heading[2])
@@ -60,9 +60,9 @@ def _id(method: str, owner: str) -> str:
     return owner if method in _FIXTURES or owner.endswith(f".{method}") else f"{owner}.{method}"
 
 
-def _file(name: str, traceback: str, site: RunnerSetting) -> str:
+def _file(name: str, traceback: str, context: RunnerContext) -> str:
     parts = name.split(".")
     modules = ["/".join(parts[:n]) + ".py" for n in range(len(parts), 0, -1)]
     frames = re.findall(r'File "(.+?)", line', traceback)
     seen = [frame for module in modules for frame in frames if frame.endswith(f"/{module}")]
-    return next(filter(site.has, map(site.file, [*seen, *modules])), "")
+    return next(filter(context.has, map(context.file, [*seen, *modules])), "")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from common.domain.mission.task import FailedTest
 from common.test_runners.options import kept_options, titles
-from common.test_runners.runner import Read, Results, Runner, RunnerSetting, blocks
+from common.test_runners.runner import Read, Results, Runner, RunnerContext, blocks
 
 _FLAGS = (
     r"--(run|watch|coverage(\.enabled)?|globals|dom|silent|no-[\w.-]+|passWithNoTests|typecheck"
@@ -33,18 +33,18 @@ class Vitest(Runner):
         return kept_options(arguments, flags=_FLAGS, dropped=_DROPPED)
 
     def select(
-        self, options: Sequence[str], tests: Sequence[FailedTest], site: RunnerSetting
+        self, options: Sequence[str], tests: Sequence[FailedTest], context: RunnerContext
     ) -> list[str]:
         names = titles([test.id for test in tests], " > ")
         # A suite whose hook fails is reported by its own name, which its tests' names begin with.
         only = [f"--testNamePattern=^ ?(?:{names})(?:$| )"] if names else []
-        files = dict.fromkeys(site.argument(test.file) for test in tests)
+        files = dict.fromkeys(context.argument(test.file) for test in tests)
         fixed = ["--reporter=verbose", "--coverage.enabled=false", "--bail=0"]
         return ["run", *map(shlex.quote, files), *options, *map(shlex.quote, [*only, *fixed])]
 
-    def read(self, output: str, site: RunnerSetting) -> Results:
+    def read(self, output: str, context: RunnerContext) -> Results:
         def named(path: str, title: str | None) -> str:
-            return site.file(path) + (f"::{title}" if title else "")
+            return context.file(path) + (f"::{title}" if title else "")
 
         results = Results()
         waiting: list[re.Match[str]] = []
@@ -53,7 +53,7 @@ class Vitest(Runner):
             waiting.append(heading)
             if text.strip():
                 for each in waiting:
-                    results.fail(named(each[1], each[2]), site.file(each[1]), text)
+                    results.fail(named(each[1], each[2]), context.file(each[1]), text)
                 waiting.clear()
         for mark, path, title in re.findall(rf"^ +([✓↓]) {_TEST}{_ENDING}", output, re.MULTILINE):
             (results.passed if mark == "✓" else results.absent).add(named(path, title))

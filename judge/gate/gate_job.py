@@ -64,7 +64,7 @@ async def _run_whole(
     checkout = job_context.workspace(stacked.head, "fresh")
     ran = await run_gate_in(checkout, None if job.purpose == "prove" else baseline, retest)
     unconfined = (await job_context.sandbox()).kind == "none"
-    gated = replace(stacked, seconds=ran.seconds, failing=ran.trial.failing, unconfined=unconfined)
+    gated = replace(stacked, seconds=ran.seconds, failing=ran.result.failing, unconfined=unconfined)
     if outcome := ran.outcome:
         gated = replace(
             gated,
@@ -74,11 +74,11 @@ async def _run_whole(
             memory_mb=outcome.memory_mb,
             crowded=outcome.crowded,
         )
-    if failure := ran.trial.failure:
+    if failure := ran.result.failure:
         gated = replace(gated, passed=False, reason=failure.reason, output=failure.output)
         return await blocking(_with_clues, job_context, job, gated, ran, bool(retest))
     await job_context.bundles.send(gated.head, job.onto)
-    kept = ran.trial.baseline
+    kept = ran.result.baseline
     await keep_baseline(job_context, kept)
     return replace(gated, failing=kept.known[:NAMES_KEPT] if kept else ())
 

@@ -10,7 +10,7 @@ from common.domain.mission.task import FailedTest, Rejection
 from common.domain.protocol.jobs import NAMES_KEPT
 from common.runtime.workspaces.workspace import Workspace
 from common.sandbox import Outcome
-from common.test_runners import Failure, RunnerSetting, read_any
+from common.test_runners import Failure, RunnerContext, read_any
 from common.test_runners.evidence import evidence
 from judge.gate import junit
 from judge.gate.baseline import Baseline, is_among, labels
@@ -63,7 +63,7 @@ async def observe(workspace: Workspace) -> GateObservation:
         ]
         if outcome.ok:
             return GateObservation(outcome, None, report)
-        printed = list(read_any(outcome.output, RunnerSetting(root)).failures.values())
+        printed = list(read_any(outcome.output, RunnerContext(root)).failures.values())
         return GateObservation(
             outcome, workspace.rejection("gate", "gate", judge.gate, outcome), report, printed
         )

@@ -19,7 +19,7 @@ BaselineSource = Callable[[], Awaitable[Baseline | None]]
 
 
 class GateExecution(NamedTuple):
-    trial: GateOutcome
+    result: GateOutcome
     # With the checkout and its set-up.
     seconds: float
     # Of the gate's own command, if it was reached, and the time at which that ended.
@@ -48,6 +48,8 @@ async def run_gate_in(
         # A change can break the set-up as surely as it can break a test.
         return GateExecution(GateOutcome(error.rejection), time.monotonic() - began)
     seconds, before = time.monotonic() - began, await baseline() if baseline else None
-    trial = await blocking(assess, observed, workspace.run_spec, before, sets_baseline=not baseline)
-    new = [failure for failure in failures if trial.failure and not trial.tolerated(failure.test)]
-    return GateExecution(trial, seconds, outcome, ended, new)
+    result = await blocking(
+        assess, observed, workspace.run_spec, before, sets_baseline=not baseline
+    )
+    new = [failure for failure in failures if result.failure and not result.tolerated(failure.test)]
+    return GateExecution(result, seconds, outcome, ended, new)

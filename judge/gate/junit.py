@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from common.base.text import one_line, uncoloured
 from common.domain.mission.mission import JudgeSpec
 from common.domain.mission.task import FailedTest
-from common.test_runners import RunnerSetting
+from common.test_runners import RunnerContext
 
 MAX_REPORT_BYTES = 64_000_000
 
@@ -27,7 +27,7 @@ _NOT_XML = re.compile(
 )
 
 
-Verdict = Literal["passed", "failed", "skipped"]
+CaseResult = Literal["passed", "failed", "skipped"]
 
 
 class JunitCase(NamedTuple):
@@ -37,7 +37,7 @@ class JunitCase(NamedTuple):
     name: str
     # The names of the suites around it, outermost first.
     suite: str
-    outcome: Verdict
+    outcome: CaseResult
     file: str
     text: str
     # The report that it is in, from the repository's root.
@@ -120,7 +120,7 @@ def parse(report: bytes, source: str, *, retried: bool = False) -> list[JunitCas
     return found
 
 
-def _outcome(case: ElementTree.Element) -> tuple[Verdict, str]:
+def _outcome(case: ElementTree.Element) -> tuple[CaseResult, str]:
     """Maven's `flakyFailure` and `flakyError` are earlier tries of a test that then passed."""
     problems = [child for child in case if child.tag in ("failure", "error")]
     skipped = case.find("skipped")
@@ -130,13 +130,13 @@ def _outcome(case: ElementTree.Element) -> tuple[Verdict, str]:
     return "passed" if skipped is None else "skipped", ""
 
 
-def pytest_id(case: JunitCase, site: RunnerSetting) -> FailedTest | None:
+def pytest_id(case: JunitCase, context: RunnerContext) -> FailedTest | None:
     """pytest makes one dotted name of a test's file and classes."""
     owner, _, name = case.name.partition("::")
     parts = (owner or name).split(".")
     for length in range(len(parts), 0, -1):
         path = "/".join(parts[:length]) + ".py"
-        if site.has(site.file(path)):
+        if context.has(context.file(path)):
             inner = [*parts[length:], name] if owner else []
-            return FailedTest("::".join([path, *inner]), site.file(path))
+            return FailedTest("::".join([path, *inner]), context.file(path))
     return None

@@ -13,13 +13,13 @@ from common.domain.mission.task import FailedTest, Rejection
 from common.runtime.workspaces.workspace import Workspace
 from common.sandbox import Outcome
 from common.sandbox.command import fill_in
-from common.test_runners import Failure, Results, RunnerSetting, read_any
+from common.test_runners import Failure, Results, RunnerContext, read_any
 from common.test_runners.evidence import error_in, present
 from common.test_runners.invocation import Invocation, invocations
 from judge.gate import junit
 
 Tests = Sequence[FailedTest]
-Verdicts = dict[str, Literal["passed", "failed", "absent"]]
+CaseResults = dict[str, Literal["passed", "failed", "absent"]]
 
 _NONE_RAN = re.compile(
     r"no tests (ran|to run|found)|no test files|\bRan 0 tests|^1\.\.0\b|^running 0 tests"
@@ -66,8 +66,8 @@ class Retest(ABC):
 
     async def probe(self, workspace: Workspace, tests: Tests) -> Probe:
         tests = list({test.id: test for test in tests}.values())
-        waiting = self._groups(tests, RunnerSetting(workspace.worktree.root))
-        verdicts: Verdicts = {}
+        waiting = self._groups(tests, RunnerContext(workspace.worktree.root))
+        verdicts: CaseResults = {}
         failures: dict[str, Failure] = {}
         errors: dict[str, str | None] = {}
         runs = 0
@@ -108,7 +108,7 @@ class Retest(ABC):
         """The command that runs these tests, which one runner printed."""
 
     @abstractmethod
-    def _groups(self, tests: Tests, site: RunnerSetting) -> list[Tests]:
+    def _groups(self, tests: Tests, context: RunnerContext) -> list[Tests]:
         """The tests that may exist in this tree, by the command that runs them."""
 
     @abstractmethod
@@ -124,15 +124,17 @@ class Retest(ABC):
     def _read(self, output: str, root: Path) -> Results:
         results, plain = Results(), uncoloured(output)
         for invocation in self._invocations:
-            site = RunnerSetting(root, invocation.folder)
-            found = invocation.runner.read(plain, site)
+            context = RunnerContext(root, invocation.folder)
+            found = invocation.runner.read(plain, context)
             if len(self._invocations) > 1:
                 # One runner in two folders prints the same paths for different files.
                 own = found.failures.items()
-                found.failures = {k: f for k, f in own if not f.test.file or site.has(f.test.file)}
+                found.failures = {
+                    k: f for k, f in own if not f.test.file or context.has(f.test.file)
+                }
             results.include(found)
         if not self._invocations:
-            results = read_any(output, RunnerSetting(root))
+            results = read_any(output, RunnerContext(root))
         if self._report:
             self._add_report(results, junit.cases(root, self._report, output) or [], root)
         return results
@@ -143,7 +145,7 @@ class Retest(ABC):
         printed = bool(results.failures)
         for case in cases:
             tests = (
-                junit.pytest_id(case, RunnerSetting(root, folder)) for folder in folders or [""]
+                junit.pytest_id(case, RunnerContext(root, folder)) for folder in folders or [""]
             )
             test = next(filter(None, tests), None)
             if case.outcome != "failed":
@@ -155,7 +157,7 @@ class Retest(ABC):
                     results.failures[test.id] = Failure(test, case.text)
             elif not printed and not self._invocations:
                 results.fail(
-                    case.name, RunnerSetting(root).file(case.file) if case.file else "", case.text
+                    case.name, RunnerContext(root).file(case.file) if case.file else "", case.text
                 )
 
 
@@ -174,11 +176,11 @@ class _Derived(Retest):
         fitting = [each for each in self._invocations if each.runs(test)] or self._invocations
         return max(fitting, key=lambda each: len(each.folder))
 
-    def _groups(self, tests: Tests, site: RunnerSetting) -> list[Tests]:
+    def _groups(self, tests: Tests, context: RunnerContext) -> list[Tests]:
         groups: dict[Invocation, list[FailedTest]] = {}
         for test in tests:
             owner = self._owner(test)
-            if not (owner.runner.needs_file and test.file) or site.has(test.file):
+            if not (owner.runner.needs_file and test.file) or context.has(test.file):
                 groups.setdefault(owner, []).append(test)
         return list(groups.values())
 
@@ -189,8 +191,8 @@ class _Derived(Retest):
             workspace.leave_note(variable, name, text.encode())
         outcome = await workspace.perform("probe", owner.command(tests))
         output = uncoloured(outcome.output)
-        site = RunnerSetting(workspace.worktree.root, owner.folder)
-        results = await blocking(owner.runner.read, output, site)
+        context = RunnerContext(workspace.worktree.root, owner.folder)
+        results = await blocking(owner.runner.read, output, context)
         began = re.search(owner.runner.began, output, re.MULTILINE) or _none_ran(output)
         return _Run(outcome, results, bool(began))
 
@@ -214,11 +216,11 @@ class _Given(Retest):
         files = list(dict.fromkeys(test.file for test in tests if test.file))
         return fill_in(self._template, {"tests": [test.id for test in tests], "files": files})
 
-    def _groups(self, tests: Tests, site: RunnerSetting) -> list[Tests]:
+    def _groups(self, tests: Tests, context: RunnerContext) -> list[Tests]:
         by_file = "{files}" in self._template
         # No command line can hold a NUL.
         passable = (test for test in tests if "\0" not in test.id)
-        present = [t for t in passable if not (by_file and t.file) or site.has(t.file)]
+        present = [t for t in passable if not (by_file and t.file) or context.has(t.file)]
         return [present] if present else []
 
     async def _run(self, workspace: Workspace, tests: Tests) -> _Run:
@@ -227,7 +229,7 @@ class _Given(Retest):
         outcome = await workspace.perform("probe", self.command(tests))
         results = await blocking(self._read, outcome.output, root)
         if not results.failures:
-            results.include(await blocking(read_any, outcome.output, RunnerSetting(root)))
+            results.include(await blocking(read_any, outcome.output, RunnerContext(root)))
         if outcome.ok:
             # A test that failed and then passed on a rerun is printed both ways.
             results.passed |= results.failures.keys()
@@ -269,12 +271,12 @@ def _parents(name: str) -> Iterator[str]:
     return (name[:cut] for cut in reversed(cuts))
 
 
-def _verdicts(tests: Tests, results: Results) -> Verdicts:
+def _verdicts(tests: Tests, results: Results) -> CaseResults:
     above_failed, above_passed = (
         {parent for name in names for parent in _parents(name)}
         for names in (results.failures, results.passed)
     )
-    verdicts: Verdicts = {}
+    verdicts: CaseResults = {}
     for name in (test.id for test in tests):
         if name in results.failures or (name in above_failed and "::" in name):
             verdicts[name] = "failed"

@@ -7,7 +7,7 @@ from typing import IO
 
 from common.base import files
 from common.base.home import home
-from common.domain.protocol.jobs import Room
+from common.domain.protocol.jobs import GateCapacity
 from common.sandbox import host
 
 MOST_COPIES = 64
@@ -26,7 +26,7 @@ def copies(cores: float | None, memory_mb: int) -> int:
     return max(1, int(min(by_cpu, by_memory, MOST_COPIES)))
 
 
-async def take_room(run: str, room: Room, patience: float | None) -> IO[bytes] | None:
+async def take_room(run: str, room: GateCapacity, patience: float | None) -> IO[bytes] | None:
     """One of as many locks as `room` allows, or None if none comes free within `patience` seconds.
 
     All processes with this home share them. Closing the file frees it, as does the process's end.

@@ -36,7 +36,7 @@ def serve(order: Path | None, **options: Any) -> None:
     A folder stands for the *.toml files in it.
     """
     if order:
-        from nightcrew.server.schedule.window_run import fire
+        from nightcrew.server.schedule.window_main import fire
 
         finish(fire(order))
     from nightcrew.cli.commands.serve import serve

@@ -97,7 +97,7 @@ async def expire_in_passing(sparing: RunFolder) -> None:
         screen.warn(f"old runs did not expire: {error}")
 
 
-async def keep_house(bus: Bus | None, *, expiring: bool, serving: bool = False) -> None:
+async def clean_up_regularly(bus: Bus | None, *, expiring: bool, serving: bool = False) -> None:
     """For a role on a fleet, or for the command that is `serving`. Never returns."""
     keep, warn = keep_seconds(), screen.warn if serving else log.warning
     # A role touches its caches as it goes. Whoever follows a run does so only when work lands.

@@ -12,7 +12,7 @@ from common.git.repository import Repository
 from nightcrew.host.folder import repository_folder
 
 
-class _Book(Record, frozen=True):
+class _LessonFile(Record, frozen=True):
     lessons: tuple[Lesson, ...] = ()
     # Every lesson ever taken in, so that one that was deleted does not come back from its log.
     seen: tuple[str, ...] = ()
@@ -26,9 +26,9 @@ class LessonStore:
         return self._read().lessons
 
     def learn(self, lessons: Iterable[Lesson]) -> None:
-        def add(schedules: _Book) -> _Book:
+        def add(schedules: _LessonFile) -> _LessonFile:
             new = [lesson for lesson in lessons if lesson.id not in schedules.seen]
-            return _Book(
+            return _LessonFile(
                 (*schedules.lessons, *new)[-MAX_LESSONS:], (*schedules.seen, *(n.id for n in new))
             )
 
@@ -37,15 +37,17 @@ class LessonStore:
 
     def forget(self, ids: Iterable[str]) -> None:
         doomed = set(ids)
-        self._update(lambda b: _Book(tuple(x for x in b.lessons if x.id not in doomed), b.seen))
+        self._update(
+            lambda b: _LessonFile(tuple(x for x in b.lessons if x.id not in doomed), b.seen)
+        )
 
-    def _read(self) -> _Book:
+    def _read(self) -> _LessonFile:
         try:
-            return msgspec.json.decode(self._path.read_bytes(), type=_Book)
+            return msgspec.json.decode(self._path.read_bytes(), type=_LessonFile)
         except FileNotFoundError:
-            return _Book()
+            return _LessonFile()
 
-    def _update(self, change: Callable[[_Book], _Book]) -> None:
+    def _update(self, change: Callable[[_LessonFile], _LessonFile]) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with files.lock(self._path.with_suffix(".lock")):
             files.replace_with(self._path, msgspec.json.encode(change(self._read())))

@@ -19,13 +19,13 @@ from nightcrew.project.launch import Launch
 from nightcrew.project.project import Project, require_keys
 from nightcrew.runs.housekeeping import expire_in_passing
 from nightcrew.runs.local_store import LocalStore, open_store
-from nightcrew.runs.outcome import announce, facts_of, plead
+from nightcrew.runs.outcome import announce, facts_of, say_still_delivering
 from nightcrew.runs.session import Session
 from nightcrew.views.terminal.progress import showing_progress
 from nightcrew.views.text.resuming import pilot_to_keep
 
 if TYPE_CHECKING:
-    from nightcrew.runs.window_terms import WindowTerms
+    from nightcrew.runs.window_run import WindowRun
     from nightcrew.views.metrics.local import LocalMetrics
 
 
@@ -57,9 +57,9 @@ async def run_project(
     pilot: int | None = None,
     launch: Launch | None = None,
     continuing: bool = False,
-    terms: "WindowTerms | None" = None,
+    window: "WindowRun | None" = None,
 ) -> RunExit:
-    """A person's run has a `launch`, and a schedule's has `terms`.
+    """A person's run has a `launch`, and a schedule's has a `window`.
 
     `continuing` goes on with the run that `launch` was read from, and never begins one.
     """
@@ -70,14 +70,14 @@ async def run_project(
             if before is None or Launch.of(folder) != launch:
                 raise NightcrewError("Another command has started or removed the run meanwhile.")
             pilot = pilot_to_keep(before)
-        elif before and not terms and overtaken_by_edits(before, project.run_spec):
+        elif before and not window and overtaken_by_edits(before, project.run_spec):
             screen.say("The earlier run found nothing to do, so the edited mission starts anew.")
             await stack.aclose()
             return await run_project(project, options, fresh=True, pilot=pilot, launch=launch)
         metrics, interrupted, trouble = None, False, None
         if before and before.ended and not continuing:
             state = await _already_over(session, project, before)
-        elif before and (before.ended or (terms and terms.is_over(before))):
+        elif before and (before.ended or (window and window.is_over(before))):
             state = await session.conclude(before)
         else:
             _require_means(project)
@@ -95,8 +95,8 @@ async def run_project(
         if state.ended and state.ended.status == "refused":
             store.undo.callback(files.remove, folder.store)
             store.undo.callback(files.remove, session.bundles.cache.path)
-        if terms:
-            terms.note(state, session.delivery)
+        if window:
+            window.note(state, session.delivery)
         reopened = state.going and not interrupted
         if not reopened:
             await announce(session, state, attended=False, as_json=False, slots=options.workers)
@@ -170,7 +170,7 @@ async def _work(session: Session, roles: Supervisor) -> tuple[State, bool, str |
         try:
             async with showing_progress(lambda: session.replay.state) as listener:
                 work = roles.keep_running(), session.follow(listener)
-                if signalled := await until_signal(*work, then=plead):
+                if signalled := await until_signal(*work, then=say_still_delivering):
                     screen.say("Stopping. What is finished is kept.")
         finally:
             await roles.dismiss()

@@ -18,9 +18,9 @@ from nightcrew.project import admission
 from nightcrew.project.edits import overtaken_by_edits
 from nightcrew.project.project import Project, open_project
 from nightcrew.runs.lookup import generations, stem_of
-from nightcrew.runs.outcome import announce, plead
+from nightcrew.runs.outcome import announce, say_still_delivering
 from nightcrew.runs.session import Session
-from nightcrew.runs.window_terms import WindowTerms
+from nightcrew.runs.window_run import WindowRun
 from nightcrew.views.terminal.progress import showing_progress
 from nightcrew.views.text.summary import EXIT_CODES
 
@@ -45,7 +45,7 @@ async def submit_project(
     as_json: bool = False,
     fresh: bool = False,
     pilot: int | None = None,
-    terms: WindowTerms | None = None,
+    window: WindowRun | None = None,
 ) -> int:
     folder = RunFolder.of(project.repository, project.mission.name)
     folder.create(project.repository, project.mission.name)
@@ -53,20 +53,20 @@ async def submit_project(
         project, refusal = await admission.enquire(bus, project, file)
         if refusal and fresh:
             raise NightcrewError(refusal)
-        run = terms.run if terms else await _find(bus, project, fresh=fresh)
+        run = window.run if window else await _find(bus, project, fresh=fresh)
         session = Session(bus, run, project, folder, submitted=True)
         before = await session.load()
-        if terms and before:
+        if window and before:
             session.delivery.branch.adopt(before)
         if fresh and (kept := session.delivery.branch.set_aside()):
             screen.say(f"The earlier run's branch is kept as {kept}.")
 
         async def close(state: State) -> int:
-            if terms:
-                terms.note(state, session.delivery)
+            if window:
+                window.note(state, session.delivery)
             return await announce(session, state, attended=True, as_json=as_json)
 
-        if before and terms and terms.is_over(before):
+        if before and window and window.is_over(before):
             return await close(await session.conclude(before))
         if before and before.ended:
             screen.say("This run has ended, so nothing was submitted. `--fresh` starts anew.")
@@ -92,7 +92,7 @@ async def _wait(session: Session) -> tuple[State, bool]:
     while True:
         async with showing_progress(lambda: session.replay.state) as listener:
             work = session.follow(listener), _mind_the_fleet(session)
-            left = await until_signal(*work, then=plead)
+            left = await until_signal(*work, then=say_still_delivering)
         state = await session.conclude()
         if left or not state.going:
             return state, left

@@ -8,13 +8,13 @@ from common.domain.state.state import State
 from nightcrew.host import screen
 from nightcrew.runs.session import Session
 from nightcrew.views.text import estimate, task_detail
-from nightcrew.views.text.final_summary import closing
+from nightcrew.views.text.final_summary import final_summary
 from nightcrew.views.text.summary import EXIT_CODES, summary
 
 PILOT_DIFF_BYTES = 6000
 
 
-def plead() -> None:
+def say_still_delivering() -> None:
     """For a signal that comes once the work is over."""
     screen.say("Delivering the result first. A second Ctrl-C leaves that to the next run.")
 
@@ -38,7 +38,7 @@ async def announce(
         git = delivery.branch.repository.shell_command()
         steps = {delivery.unpushed: "pushed", delivery.unproposed: "delivered"}
         step = steps.get(delivery.obstacle, "moved")
-        screen.say("\n" + closing(state, attended, git, delivery.obstacle, step))
+        screen.say("\n" + final_summary(state, attended, git, delivery.obstacle, step))
         if delivery.pusher and delivery.pusher.pushed == state.branch_head:
             screen.say(f"Pushed {delivery.pusher.branch} to {delivery.pusher.remote.address}.")
         elif delivery.unpushed and delivery.unpushed != delivery.obstacle:

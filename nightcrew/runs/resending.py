@@ -15,7 +15,7 @@ from nightcrew.project.project import Project
 from nightcrew.runs.base_upload import send_base
 
 
-async def mend(
+async def resend_lost(
     project: Project, state: State, bundles: Bundles, *, shared: bool
 ) -> RolledBack | None:
     """A head of which nobody here has a copy is given up. The branch has never been there."""

@@ -23,7 +23,7 @@ from nightcrew.project.project import Project
 from nightcrew.runs.base_upload import cache_base, send_base
 from nightcrew.runs.housekeeping import is_expired, note_delivery
 from nightcrew.runs.lessons import LessonStore
-from nightcrew.runs.resending import mend
+from nightcrew.runs.resending import resend_lost
 
 if TYPE_CHECKING:
     from nightcrew.runs.schedules.account import Account
@@ -69,7 +69,7 @@ class Session:
         else:
             self.bundles.cache.cut_history_at(before.run_spec.source.shallow)
             self._lessons.learn(before.learned)
-            if undone := await mend(project, before, self.bundles, shared=self.submitted):
+            if undone := await resend_lost(project, before, self.bundles, shared=self.submitted):
                 events.append(undone)
             edited, explanations = reconcile(before, run_spec)
             for explanation in explanations:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from common import sandbox
-from nightcrew.project.checking.dry_run import rehearsal
+from nightcrew.project.checking.dry_run import dry_run
 from nightcrew.project.project import open_project
 
 PACKAGES = Path(__file__).with_name("node_modules")
@@ -49,7 +49,7 @@ async def workspace_of(project, files, **judge):
         async def record(ran):
             commands.append(ran)
 
-        with rehearsal(opened, "test") as (_, pool):
+        with dry_run(opened, "test") as (_, pool):
             async with pool.workspace(
                 run_spec, box, run_spec.source.base, "fresh", record
             ) as workspace:

@@ -31,12 +31,16 @@ def gated(state: State, job: GateJob, result: Gated) -> None:
     if result.seconds is not None:
         gating.measure(state, result.seconds)
     if not job.candidates:
-        doubt = known.doubt if known.doubt and known.doubt.head == result.head else None
-        known.doubt = None if result.passed or doubt else result
+        first_failure = (
+            known.first_failure
+            if known.first_failure and known.first_failure.head == result.head
+            else None
+        )
+        known.first_failure = None if result.passed or first_failure else result
         if result.passed:
-            _note_flake(state, doubt)
+            _note_flake(state, first_failure)
             landing.prove(state, job, result)
-        elif doubt:
+        elif first_failure:
             landing.refuse_head(state, job.id, result)
     elif result.passed:
         settled = {candidate.task for candidate in job.candidates}

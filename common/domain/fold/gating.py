@@ -1,7 +1,7 @@
 """What is recorded as gate runs and probes begin and end. None of it moves a task or the head."""
 
 from common.domain.fold.withdrawing import withdraw_search
-from common.domain.protocol.jobs import Gated, GateJob, Room
+from common.domain.protocol.jobs import GateCapacity, Gated, GateJob
 from common.domain.state.merging import Merging, symptoms
 from common.domain.state.search import GateRun, Head, Search
 from common.domain.state.state import State
@@ -39,7 +39,7 @@ def record(state: State, job: GateJob, result: Gated) -> None:
         merging.passes += result.passed
         # A run that had to share the cores would have used more of them.
         cores = result.cores and result.cores * (2 if result.crowded else 1)
-        merging.cost = Room(None, cores, result.memory_mb)
+        merging.cost = GateCapacity(None, cores, result.memory_mb)
     if job.purpose == "stack":
         merging.stacked = run
     elif job.purpose == "prove":

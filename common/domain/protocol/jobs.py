@@ -64,7 +64,7 @@ class Candidate(Record, frozen=True):
     former: Change | None = None
 
 
-class Room(Record, frozen=True):
+class GateCapacity(Record, frozen=True):
     """How many gate runs a host may have at once: `copies`, or as many as it can hold."""
 
     copies: int | None = None
@@ -95,7 +95,7 @@ class GateJob(Tagged, frozen=True):
     onto: str
     candidates: tuple[Candidate, ...] = ()
     purpose: Purpose | None = None
-    room: Room = Room()
+    room: GateCapacity = GateCapacity()
     # The time of its commits, so that every judge gives them the same ids.
     at: int = 0
     # The job that set the baseline of `onto`.

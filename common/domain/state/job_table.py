@@ -136,17 +136,17 @@ class JobTable:
 
     def _file(self, job_row: JobRow, sign: int) -> None:
         queue = queue_of(job_row.job)
-        drawers = {
+        indexes = {
             "queued": (self.queued, self.to_publish[queue], self._by_age[queue, "queued"]),
             "running": (self.running, self._by_age[queue, "running"]),
             "parked": (self.parked,),
             "closed": (),
         }[job_row.status]
-        for drawer in drawers:
+        for index in indexes:
             if sign > 0:
-                drawer[job_row.id] = job_row
+                index[job_row.id] = job_row
             else:
-                drawer.pop(job_row.id, None)
+                index.pop(job_row.id, None)
         # What is half paid for goes first.
         if sign > 0 and job_row.status == "queued" and job_row.id in self._ledger.by_job:
             self.to_publish[queue].move_to_end(job_row.id, last=False)

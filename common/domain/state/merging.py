@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from common.domain.mission.mission import Mission
 from common.domain.mission.task import Rejection
-from common.domain.protocol.jobs import Gated, Room
+from common.domain.protocol.jobs import GateCapacity, Gated
 from common.domain.state.search import GateRun, Search
 from common.domain.state.task_table import PLAN
 
@@ -33,7 +33,7 @@ class Bisection:
 
     suspects: tuple[str, ...] = ()
     failure: Gated | None = None
-    doubt: Gated | None = None
+    first_failure: Gated | None = None
 
 
 @dataclass(slots=True)
@@ -62,7 +62,7 @@ class Merging:
     passes: int = 0
 
     # What the latest whole run took of its host, and whether any ran with no sandbox.
-    cost: Room = field(default_factory=Room)
+    cost: GateCapacity = field(default_factory=GateCapacity)
     unconfined: bool = False
     # Two runs have passed side by side. A tree has failed beside another run, and passed alone.
     coexists: bool = False
@@ -92,9 +92,9 @@ class Merging:
         exposed = self.copies_meet(mission) and (bool(run.job.tests) or not self.coexists)
         return run.overlapped and (run.outcome.crowded or self.clashes or exposed)
 
-    def room(self, mission: Mission) -> Room:
+    def room(self, mission: Mission) -> GateCapacity:
         if mission.judge.parallel or self.copies_meet(mission):
-            return Room(mission.judge.parallel or 1)
+            return GateCapacity(mission.judge.parallel or 1)
         return self.cost
 
 

@@ -44,10 +44,10 @@ class Forbidden(NightcrewError):
 
 class Policy:
     def __init__(
-        self, terms: Callable[[], OperatorSettings] | None = None, least: Least = "none"
+        self, settings: Callable[[], OperatorSettings] | None = None, least: Least = "none"
     ) -> None:
-        """`terms` gives the operator's file as it is now. Without it, missions are trusted."""
-        self._terms, self.least, self.trusting = terms, least, terms is None
+        """`settings` gives the operator's file as it is now. Without it, missions are trusted."""
+        self._settings, self.least, self.trusting = settings, least, settings is None
 
     def admit(self, run_spec: RunSpec) -> RunSpec:
         """The run spec as this host carries it out. Raises `Forbidden`."""
@@ -70,14 +70,18 @@ class Policy:
         return Admission(priced=priced, carries=False)
 
     def _admit(self, mission: Mission) -> Mission:
-        terms, faults, kind = self._terms() if self._terms else None, [], mission.sandbox.kind
+        settings, faults, kind = (
+            self._settings() if self._settings else None,
+            [],
+            mission.sandbox.kind,
+        )
         if kind != "auto" and STRENGTHS.index(kind) < STRENGTHS.index(self.least):
             faults.append(
                 f'sandbox.kind is "{kind}", but the operator requires at least {self.least}. '
                 "Remove it."
             )
-        if terms:
-            faults += [*_model_faults(mission, terms), *_host_faults(mission, terms.sandbox)]
+        if settings:
+            faults += [*_model_faults(mission, settings), *_host_faults(mission, settings.sandbox)]
         else:
             faults += [
                 f'{key} names an unknown model, "{one_line(label)}". Define it in a '
@@ -86,14 +90,14 @@ class Policy:
             ]
         if faults:
             raise Forbidden(faults)
-        if not terms:
+        if not settings:
             return mission
         # All of the operator's models, used or not, so that every one of their keys is masked.
         return replace(
             mission,
-            models=terms.models,
+            models=settings.models,
             repo=replace(mission.repo, carry=()),
-            sandbox=_granted(mission.sandbox, terms.sandbox),
+            sandbox=_granted(mission.sandbox, settings.sandbox),
         )
 
 
@@ -108,10 +112,10 @@ def undefined_models(mission: Mission) -> dict[str, str]:
     return undefined
 
 
-def _model_faults(mission: Mission, terms: OperatorSettings) -> list[str]:
+def _model_faults(mission: Mission, settings: OperatorSettings) -> list[str]:
     offered = (
-        f"name one of the operator's models: {some(list(terms.models), 20)}."
-        if terms.models
+        f"name one of the operator's models: {some(list(settings.models), 20)}."
+        if settings.models
         else "use a command, as the operator offers no model."
     )
     faults, budget = [], mission.budget
@@ -125,13 +129,13 @@ def _model_faults(mission: Mission, terms: OperatorSettings) -> list[str]:
         if label in mission.models:
             continue
         # This covers the short forms, which would spend a hosted key on a model of their choice.
-        if label not in terms.models:
+        if label not in settings.models:
             faults.append(
                 f'{key} is "{one_line(label)}", which the operator has not defined. '
                 f"Instead, {offered}"
             )
         elif (budget.usd, budget.task.usd) != (None, None) and not models.is_priced(
-            terms.models[label]
+            settings.models[label]
         ):
             faults.append(
                 f"A usd budget cannot be enforced, because the operator's model {label} has no "

@@ -22,7 +22,7 @@ from nightcrew.delivery.notify.requirements import require_channels
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
 from nightcrew.project.checking.diagnosis import diagnose
-from nightcrew.project.checking.dry_run import rehearsal
+from nightcrew.project.checking.dry_run import dry_run
 from nightcrew.project.checking.worker_trial import look_for_workers, try_worker
 from nightcrew.project.inputs import task_file
 from nightcrew.project.project import Project, nearest, open_project, require_keys
@@ -56,7 +56,7 @@ async def check(file: Path) -> None:
         screen.show(f"Pull request: to {proposer.describe()}")
     if carried := project.run_spec.source.carry:
         screen.show(f"Carried from your checkout: {some(carried)}")
-    with rehearsal(project, "check") as (cache, pool):
+    with dry_run(project, "check") as (cache, pool):
         try:
             await _try_gate(project, pool, box)
             tasks = await _list(project, pool, box, cache)
@@ -75,18 +75,18 @@ async def _try_gate(project: Project, pool: WorkspacePool, box: sandbox.Sandbox)
         return
     async with pool.workspace(run_spec, box, run_spec.source.base, "fresh") as workspace:
         await look_for_workers(workspace)
-        trial = first = await run_gate(workspace, None, sets_baseline=True)
+        result = first = await run_gate(workspace, None, sets_baseline=True)
         if first.failure:
             await workspace.start_over()
             again = await observe(workspace)
-            trial = assess(again, run_spec, None, sets_baseline=True)
-            if trial.failure:
-                output = again.outcome.output if again.outcome else trial.failure.output
-                raise _refusal(trial.failure, trial.failing, diagnose(project, workspace, output))
+            result = assess(again, run_spec, None, sets_baseline=True)
+            if result.failure:
+                output = again.outcome.output if again.outcome else result.failure.output
+                raise _refusal(result.failure, result.failing, diagnose(project, workspace, output))
         screen.show("Gate: passes on the base.")
         if first.failure:
             screen.show(f"  Warning: it is flaky: {some(first.failing) or first.failure.reason}")
-        if baseline := trial.baseline:
+        if baseline := result.baseline:
             known = f" Known failures: {some(baseline.known)}." if baseline.known else ""
             screen.show(f"  Its report has {count(len(baseline.passing), 'passing test')}.{known}")
             if baseline.known and re.search(r"[;&|\n]", run_spec.mission.judge.gate.strip()):

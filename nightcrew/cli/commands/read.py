@@ -19,7 +19,7 @@ from nightcrew.host import screen
 from nightcrew.runs.housekeeping import is_expired
 from nightcrew.runs.lookup import OpenRun, find_task, read_run
 from nightcrew.views.text import attribution, export_document, task_detail
-from nightcrew.views.text.final_summary import closing
+from nightcrew.views.text.final_summary import final_summary
 from nightcrew.views.text.narration import Line, doing, narrate
 from nightcrew.views.text.summary import summary
 
@@ -42,7 +42,7 @@ async def status(name: str | None, nats: str | None, as_json: bool) -> None:
         screen.show_json(facts)
         return
     if unplanned:
-        rest = closing(state, attended=True).partition("\n\n")[2]
+        rest = final_summary(state, attended=True).partition("\n\n")[2]
         screen.show(f"Run {state.mission.name}: running, but {NO_PLANNER}.\n\n{rest}")
         return
     git = "git"
@@ -51,7 +51,7 @@ async def status(name: str | None, nats: str | None, as_json: bool) -> None:
             git = (
                 Repository(Path(state.run_spec.source.checkout or opened.folder.git_dir))
             ).shell_command()
-    screen.show(closing(state, opened.attended, git))
+    screen.show(final_summary(state, opened.attended, git))
     for link in proposed or ():
         screen.show(f"Pull request: {one_line(link.url, 500)} ({link.state} when last seen)")
     if opened.attended and (running := list(state.jobs.running.values())[:JOBS_SHOWN]):

@@ -32,7 +32,7 @@ from nightcrew.runs.lookup import open_run
 from nightcrew.runs.rejudging import cases as stored
 from nightcrew.runs.rejudging.cases import LabelledChange
 from nightcrew.runs.rejudging.funding import funded
-from nightcrew.runs.rejudging.offline_review import OfflineReview, Ruling, Spent
+from nightcrew.runs.rejudging.offline_review import OfflineReview, ReviewResult, Spent
 from nightcrew.runs.rejudging.scorecard import scorecard
 from nightcrew.runs.rejudging.scores import Heard, score
 from nightcrew.views.text.summary import EXIT_CODES
@@ -96,7 +96,7 @@ async def _hear(
     async def work() -> None:
         while not trouble and (turn := next(reviews, None)):
             case, by_model = turn
-            rulings: dict[str, Ruling] = {}
+            rulings: dict[str, ReviewResult] = {}
             try:
                 for label, review in by_model.items():
                     rulings[label] = await review.ruling()

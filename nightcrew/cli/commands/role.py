@@ -83,9 +83,9 @@ async def serve(
             try:
                 async with asyncio.TaskGroup() as group:
                     if not access.is_private():
-                        from nightcrew.runs.housekeeping import keep_house
+                        from nightcrew.runs.housekeeping import clean_up_regularly
 
-                        group.create_task(keep_house(bus, expiring=role == "planner"))
+                        group.create_task(clean_up_regularly(bus, expiring=role == "planner"))
                     await module.serve(process, slots, drain, *filter(None, [gate_slots]))
             finally:
                 await asyncio.wait([sweeping])
@@ -119,13 +119,13 @@ def _policy(models: Path | None, least: Least | None) -> Policy:
 
     watched = Watched(models)
 
-    def terms() -> OperatorSettings:
+    def settings() -> OperatorSettings:
         now = watched()
         log_context.key_variables.update(filter(None, map(key_variable, now.models.values())))
         return now
 
-    terms()
-    return Policy(terms, least or "landlock")
+    settings()
+    return Policy(settings, least or "landlock")
 
 
 async def _open_to_submitters(bus: Bus, role: str, policy: Policy) -> None:

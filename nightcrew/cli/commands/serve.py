@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute
 from nightcrew.host import endpoints, http_server, screen
 from nightcrew.host.health import Health
 from nightcrew.host.signals import until_signal
-from nightcrew.runs.housekeeping import keep_house, keep_seconds
+from nightcrew.runs.housekeeping import clean_up_regularly, keep_seconds
 from nightcrew.server.dashboard import assets
 from nightcrew.server.dashboard import routes as dashboard
 from nightcrew.server.dashboard.catalog import open_catalog
@@ -61,11 +61,11 @@ async def serve(
             launcher = Launcher(parent)
             stack.push_async_callback(launcher.close)
             continuer = Continuer(catalog.bus, launcher, served)
-            routes += dashboard.routes(dashboard.DashboardRoutes(catalog, continuer, parent))
+            routes += dashboard.routes(dashboard.Backend(catalog, continuer, parent))
             if parent:
                 side_tasks.append(parent.attend(port, launcher.busy))
             else:
-                side_tasks.append(keep_house(catalog.bus, expiring=True, serving=True))
+                side_tasks.append(clean_up_regularly(catalog.bus, expiring=True, serving=True))
 
             hint = "" if access.generated else f" (sign in with {TOKEN_VARIABLE})"
             screen.say(f"Dashboard: {access.url(port)}{hint}")

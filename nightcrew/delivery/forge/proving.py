@@ -82,7 +82,7 @@ class Prover:
             return self._baseline
 
         is_base = commit == self._run_spec.source.base
-        return (await run_gate_in(checkout, None if is_base else baseline)).trial
+        return (await run_gate_in(checkout, None if is_base else baseline)).result
 
     def _open_site(self) -> tuple[WorkspacePool, sandbox.Sandbox]:
         mission, keep = self._run_spec.mission, self._stack.enter_context

@@ -20,16 +20,16 @@ _waiting: dict[str, "PreforkedRole"] = {}
 
 
 class PreforkedRole(Process):
-    def __init__(self, pid: int, cue: int) -> None:
-        self.pid, self._cue = pid, cue
+    def __init__(self, pid: int, go_pipe: int) -> None:
+        self.pid, self._go_pipe = pid, go_pipe
         self._code: int | None = None
 
     def begin(self, options: Sequence[str], log: Path, env: Mapping[str, str]) -> None:
         self.log = log
         log.touch()
         # If it has died meanwhile, `poll` says so.
-        with suppress(BrokenPipeError), open(self._cue, "w") as cue:
-            json.dump([options, str(log), env], cue)
+        with suppress(BrokenPipeError), open(self._go_pipe, "w") as go_pipe:
+            json.dump([options, str(log), env], go_pipe)
 
     def poll(self) -> int | None:
         return self._collect(os.WNOHANG)
@@ -55,19 +55,19 @@ def prepare(roles: Sequence[str], command_line: Callable[[list[str]], int]) -> N
     tie = die_with(os.getpid())
     gc.freeze()  # A search for garbage would write to the shared pages, and so copy them.
     for role in roles:
-        heard, cue = os.pipe()
+        heard, go_pipe = os.pipe()
         try:
             pid = os.fork()
         except OSError:
-            os.close(cue)  # Starting the role the usual way will say what is short.
+            os.close(go_pipe)  # Starting the role the usual way will say what is short.
         else:
             if not pid:
-                sys.exit(command_line(_await_cue(role, heard, tie)))
-            _waiting[role] = PreforkedRole(pid, cue)
+                sys.exit(command_line(_await_start(role, heard, tie)))
+            _waiting[role] = PreforkedRole(pid, go_pipe)
         os.close(heard)
 
 
-def _await_cue(role: str, heard: int, tie: Callable[[], None]) -> list[str]:
+def _await_start(role: str, heard: int, tie: Callable[[], None]) -> list[str]:
     """Become what `Child` would have started. If the run needs the roles, end without a word."""
     try:
         os.setsid()
@@ -78,8 +78,8 @@ def _await_cue(role: str, heard: int, tie: Callable[[], None]) -> list[str]:
             with suppress(OSError):
                 os.close(descriptor)
         importlib.import_module(f"{role}.role")
-        with open(heard) as cue:
-            options, log, env = json.load(cue)
+        with open(heard) as go_pipe:
+            options, log, env = json.load(go_pipe)
         _redirect(log, os.O_WRONLY | os.O_APPEND, 1, 2)
         os.chdir(os.path.dirname(log))
     except BaseException:

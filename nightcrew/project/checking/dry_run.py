@@ -13,7 +13,7 @@ from nightcrew.project.project import Project
 
 
 @contextmanager
-def rehearsal(project: Project, purpose: str) -> Iterator[tuple[Cache, WorkspacePool]]:
+def dry_run(project: Project, purpose: str) -> Iterator[tuple[Cache, WorkspacePool]]:
     source = project.run_spec.source
     with (
         closing(WorktreeRoot(holder_name(purpose, os.getpid()))) as root,

@@ -21,26 +21,26 @@ _DIALECT = replace(
 
 
 def load(path: Path) -> OperatorSettings:
-    return toml_text.load(path, "models file", _terms)
+    return toml_text.load(path, "models file", _settings)
 
 
-def _terms(document: dict[str, Any]) -> OperatorSettings:
-    terms = schema.convert(document, OperatorSettings, _DIALECT)
-    mission_rules.check_tables(terms.models)
-    _check_allowance(terms)
-    return terms
+def _settings(document: dict[str, Any]) -> OperatorSettings:
+    settings = schema.convert(document, OperatorSettings, _DIALECT)
+    mission_rules.check_tables(settings.models)
+    _check_allowance(settings)
+    return settings
 
 
-def _check_allowance(terms: OperatorSettings) -> None:
-    for key, paths in (("read", terms.sandbox.read), ("write", terms.sandbox.write)):
+def _check_allowance(settings: OperatorSettings) -> None:
+    for key, paths in (("read", settings.sandbox.read), ("write", settings.sandbox.write)):
         for position, path in enumerate(paths):
             if not os.path.isabs(os.path.expanduser(path)):
                 raise Flaw(
                     ("sandbox", key, position),
                     f"sandbox.{key} names {quoted(path)}, which is relative. Write the whole path.",
                 )
-    keys = set(map(key_variable, terms.models.values()))
-    for position, name in enumerate(terms.sandbox.env):
+    keys = set(map(key_variable, settings.models.values()))
+    for position, name in enumerate(settings.sandbox.env):
         where = ("sandbox", "env", position)
         mission_rules.check_variable(where, name)
         if name in keys or name.startswith(access.PREFIX):
@@ -57,13 +57,13 @@ class Watched:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._stamp = text_file.stamp(path)
-        self._terms = load(path)
+        self._settings = load(path)
 
     def __call__(self) -> OperatorSettings:
         if (stamp := text_file.stamp(self._path)) != self._stamp:
             self._stamp = stamp
             try:
-                self._terms = load(self._path)
+                self._settings = load(self._path)
             except NightcrewError as error:
                 log.warning("%s The last good version stays in force.", error)
-        return self._terms
+        return self._settings

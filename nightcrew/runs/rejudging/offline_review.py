@@ -1,4 +1,4 @@
-"""One review outside any run: the judge's own code, with a purse of its own and no log."""
+"""One review outside any run: the judge's own code, with a budget of its own and no log."""
 
 import asyncio
 import hashlib
@@ -32,7 +32,7 @@ from nightcrew.runs.rejudging.cases import LabelledChange
 MOST_CALLS, MOST_FAILURES = 40, 5
 
 
-class Ruling(Record, frozen=True):
+class ReviewResult(Record, frozen=True):
     verdict: Verdict
     usd: float
     tokens: int
@@ -102,10 +102,10 @@ class OfflineReview(JobContext):
         self._calls = self._failures = 0
         self._trouble, self._waited = "", 0.0
 
-    async def ruling(self) -> Ruling:
+    async def ruling(self) -> ReviewResult:
         """A ruling is kept, so that asking again, or for more, pays for none twice."""
         with suppress(FileNotFoundError, msgspec.DecodeError):
-            return msgspec.json.decode(self._kept.read_bytes(), type=Ruling)
+            return msgspec.json.decode(self._kept.read_bytes(), type=ReviewResult)
         task, change = self._case.task, self._case.change
         await self.models.get(self.run_spec.mission.model(self._label))
         async with self.workspace(change.commit, "clean") as workspace:
@@ -115,7 +115,7 @@ class OfflineReview(JobContext):
             )
             seconds = time.monotonic() - began - self._waited
         cost = self._review_budget.ledger.by_job[self.job.id]
-        ruling = Ruling(verdict, cost.usd, round(cost.tokens), seconds)
+        ruling = ReviewResult(verdict, cost.usd, round(cost.tokens), seconds)
         self._kept.parent.mkdir(exist_ok=True)
         files.replace_with(self._kept, msgspec.json.encode(ruling))
         return ruling

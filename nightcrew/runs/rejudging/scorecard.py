@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from common.base.text import count, dollars, duration, one_line
 from nightcrew.runs.rejudging.cases import Kind
-from nightcrew.runs.rejudging.scores import Comparison, Dispute, Rate, Score, Scores
+from nightcrew.runs.rejudging.scores import Comparison, Disagreement, Rate, Score, Scores
 
 DISPUTES_SHOWN = 20
 
@@ -60,7 +60,7 @@ def _comparison(pair: Comparison) -> Iterator[str]:
             yield f"  On wrong {errors}, {verdict}: {evidence} (p = {contest.p:.2g})."
 
 
-def _disputes(heading: str, disputes: list[Dispute]) -> Iterator[str]:
+def _disputes(heading: str, disputes: list[Disagreement]) -> Iterator[str]:
     if disputes:
         yield f"\n{heading} ({len(disputes)}):"
     for dispute in disputes[:DISPUTES_SHOWN]:

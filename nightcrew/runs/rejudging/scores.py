@@ -11,13 +11,13 @@ from msgspec import Struct
 from common.base.statistics import mcnemar, wilson
 from common.domain.protocol.jobs import Accept, Verdict, reason_of
 from nightcrew.runs.rejudging.cases import Kind, LabelledChange
-from nightcrew.runs.rejudging.offline_review import Ruling
+from nightcrew.runs.rejudging.offline_review import ReviewResult
 
 RECORDED = "the run's judge"
 SIGNIFICANT = 0.05
 
 # Each case that every judge has ruled on, with the rulings by model.
-Heard = list[tuple[LabelledChange, dict[str, Ruling]]]
+Heard = list[tuple[LabelledChange, dict[str, ReviewResult]]]
 
 
 class Rate(Struct):
@@ -38,7 +38,7 @@ class Score(Struct):
     median_seconds: float | None
 
 
-class Contest(Struct):
+class PairedErrors(Struct):
     """Two judges on one kind of error."""
 
     # The cases that only the first got right, and that only the second did.
@@ -51,8 +51,8 @@ class Comparison(Struct):
     judges: tuple[str, str]
     agreement: Rate
     # Apart, since a judge that refuses everything is best at the one and worst at the other.
-    wrong_acceptances: Contest | None = None
-    wrong_rejections: Contest | None = None
+    wrong_acceptances: PairedErrors | None = None
+    wrong_rejections: PairedErrors | None = None
 
 
 class Opinion(Struct):
@@ -60,7 +60,7 @@ class Opinion(Struct):
     reason: str
 
 
-class Dispute(Struct):
+class Disagreement(Struct):
     """A case on which the judges differ from each other, or from the truth."""
 
     task: str
@@ -80,8 +80,8 @@ class Scores(Struct):
     spent_usd: float
     judges: list[Score]
     comparisons: list[Comparison]
-    disagreements: list[Dispute]
-    shared_errors: list[Dispute]
+    disagreements: list[Disagreement]
+    shared_errors: list[Disagreement]
 
 
 def score(
@@ -123,7 +123,7 @@ def _score(model: str, priced: bool, heard: Heard) -> Score:
 
 
 def _comparisons(
-    models: list[str], disputes: list[tuple[LabelledChange, Dispute]]
+    models: list[str], disputes: list[tuple[LabelledChange, Disagreement]]
 ) -> Iterator[Comparison]:
     for one, other in combinations([*models, RECORDED], 2):
         pairs = [
@@ -146,19 +146,23 @@ def _comparisons(
             yield comparison
 
 
-def _contest(judges: tuple[str, str], right: list[tuple[bool, bool]], models: list[str]) -> Contest:
+def _contest(
+    judges: tuple[str, str], right: list[tuple[bool, bool]], models: list[str]
+) -> PairedErrors:
     wins, losses = right.count((True, False)), right.count((False, True))
     p = mcnemar(wins, losses)
     # With several pairs, each needs stronger evidence (Bonferroni).
     clear = p * math.comb(len(models), 2) < SIGNIFICANT
-    return Contest((wins, losses), p, judges[wins < losses] if clear else None)
+    return PairedErrors((wins, losses), p, judges[wins < losses] if clear else None)
 
 
-def _dispute(case: LabelledChange, rulings: dict[str, Ruling]) -> Dispute:
+def _dispute(case: LabelledChange, rulings: dict[str, ReviewResult]) -> Disagreement:
     verdicts = {model: ruling.verdict for model, ruling in rulings.items()}
     verdicts |= {RECORDED: case.recorded} if case.recorded else {}
     opinions = {judge: _opinion(verdict) for judge, verdict in verdicts.items()}
-    return Dispute(case.task.id, case.task.title, case.attempt, case.kind, case.fault, opinions)
+    return Disagreement(
+        case.task.id, case.task.title, case.attempt, case.kind, case.fault, opinions
+    )
 
 
 def _opinion(verdict: Verdict) -> Opinion:

@@ -1,6 +1,6 @@
 """The schedule log's fold at one of its lines, so that a server need not read from the top.
 
-It is a cache. One that cannot be read, or is of another book, is ignored.
+It is a cache. One that cannot be read, or is of another schedule log, is ignored.
 """
 
 from collections import Counter

@@ -58,7 +58,7 @@ class Dashboard:
                 )
         with suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, self._child.pid, NICENESS)
-        self._mourning = asyncio.create_task(_mourn(self._child))
+        self._mourning = asyncio.create_task(_report_exit(self._child))
         screen.say(f"Dashboard: {url}")
 
     async def ask(self, *, waiting: bool = False, refusal: str | None = None) -> DashboardReply:
@@ -95,6 +95,6 @@ class Dashboard:
             screen.say("The dashboard stays up for as long as a browser has it open.")
 
 
-async def _mourn(child: Child) -> None:
+async def _report_exit(child: Child) -> None:
     code = await child.wait(WATCH_SECONDS)
     screen.say(f"The dashboard ended ({how(code)}). The run goes on: `nightcrew serve` shows it.")

@@ -34,18 +34,18 @@ FIRST_READ_SECONDS, FIRST_READ_LOOKS = 1.0, 50
 
 
 @dataclass(frozen=True, slots=True)
-class DashboardRoutes:
+class Backend:
     catalog: RunCatalog
     continuer: Continuer
     # The `run --dashboard` that started it, if one did.
     parent: Parent | None = None
 
 
-View = Callable[[DashboardRoutes, Request], Awaitable[object]]
+View = Callable[[Backend, Request], Awaitable[object]]
 
 
-def routes(site: DashboardRoutes) -> list[BaseRoute]:
-    viewers = site.parent and site.parent.viewers
+def routes(backend: Backend) -> list[BaseRoute]:
+    viewers = backend.parent and backend.parent.viewers
 
     async def page(request: Request) -> Response:
         if viewers:
@@ -59,7 +59,7 @@ def routes(site: DashboardRoutes) -> list[BaseRoute]:
     def api(path: str, view: View, method: str = "GET") -> Route:
         async def endpoint(request: Request) -> Response:
             try:
-                return _json(request, await view(site, request))
+                return _json(request, await view(backend, request))
             except HTTPException as error:
                 return refusal(error.status_code, _clean(error.detail))
             except (NightcrewError, OSError) as error:
@@ -82,9 +82,9 @@ def routes(site: DashboardRoutes) -> list[BaseRoute]:
     ]
 
 
-async def _runs(site: DashboardRoutes, _: Request) -> object:
+async def _runs(backend: Backend, _: Request) -> object:
     rows: list[dict[str, Any]] = []
-    for key, watch in (await site.catalog.all()).items():
+    for key, watch in (await backend.catalog.all()).items():
         watch.want()
         if watch.ready and watch.replay.state:
             rows.append({"key": key} | headline(watch.replay.state, watch.history, watch.attended))
@@ -94,23 +94,21 @@ async def _runs(site: DashboardRoutes, _: Request) -> object:
                 {"key": key, "name": watch.place.name, "status": status, "reason": watch.trouble}
             )
     rows.sort(key=lambda r: (not r.get("waiting"), r["status"] != "running", -r.get("started", 0)))
-    return {"bus": site.catalog.bus and site.catalog.bus.address, "runs": rows}
+    return {"bus": backend.catalog.bus and backend.catalog.bus.address, "runs": rows}
 
 
-async def _run(site: DashboardRoutes, request: Request) -> object:
-    watch, state = await _folded(site, request)
-    rest = await _standstill(site, watch, state)
+async def _run(backend: Backend, request: Request) -> object:
+    watch, state = await _folded(backend, request)
+    rest = await _standstill(backend, watch, state)
     return overview(state, watch.history, watch.attended, rest) | {"trouble": watch.trouble}
 
 
-async def _standstill(
-    site: DashboardRoutes, watch: RunWatcher, state: State
-) -> dict[str, Any] | None:
-    return standstill(state, await site.continuer.find(watch, state, watch.attended))
+async def _standstill(backend: Backend, watch: RunWatcher, state: State) -> dict[str, Any] | None:
+    return standstill(state, await backend.continuer.find(watch, state, watch.attended))
 
 
-async def _tasks(site: DashboardRoutes, request: Request) -> object:
-    (watch, state), query = await _folded(site, request), request.query_params
+async def _tasks(backend: Backend, request: Request) -> object:
+    (watch, state), query = await _folded(backend, request), request.query_params
     try:
         number = int(query.get("page") or 1)
     except ValueError as error:
@@ -125,18 +123,18 @@ async def _tasks(site: DashboardRoutes, request: Request) -> object:
     )
 
 
-async def _show(site: DashboardRoutes, request: Request) -> object:
-    watch, state = await _folded(site, request)
+async def _show(backend: Backend, request: Request) -> object:
+    watch, state = await _folded(backend, request)
     try:
         page, items = subject.outline(state, request.query_params.get("task", ""), watch.attended)
     except NightcrewError as error:
         raise HTTPException(404, str(error)) from error
     chapters = await subject.chapters(watch, state, items)
-    return page | {"chapters": chapters, "standstill": await _standstill(site, watch, state)}
+    return page | {"chapters": chapters, "standstill": await _standstill(backend, watch, state)}
 
 
-async def _steer(site: DashboardRoutes, request: Request) -> object:
-    watch, body = await _watch(site, request), b""
+async def _steer(backend: Backend, request: Request) -> object:
+    watch, body = await _watch(backend, request), b""
     async for chunk in request.stream():
         if len(body := body + chunk) > BODY_BYTES:
             raise HTTPException(
@@ -146,22 +144,22 @@ async def _steer(site: DashboardRoutes, request: Request) -> object:
         action = steering.decoder.decode(body)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise HTTPException(400, f"That is not an order that a run takes: {error}.") from error
-    return await steering.carry_out(watch, site.continuer, action)
+    return await steering.carry_out(watch, backend.continuer, action)
 
 
-async def _watch(site: DashboardRoutes, request: Request) -> RunWatcher:
+async def _watch(backend: Backend, request: Request) -> RunWatcher:
     key = request.path_params["key"]
-    watch = await site.catalog.find(key)
+    watch = await backend.catalog.find(key)
     folder = watch.place.folder if watch and isinstance(watch.place, InFolder) else None
-    if site.parent and (why := site.parent.refusal(key, folder)):
+    if backend.parent and (why := backend.parent.refusal(key, folder)):
         raise HTTPException(410, why)
     if watch:
         return watch
     raise HTTPException(404, f"There is no run {key} here. The first page lists the runs.")
 
 
-async def _folded(site: DashboardRoutes, request: Request) -> tuple[RunWatcher, State]:
-    watch = await _watch(site, request)
+async def _folded(backend: Backend, request: Request) -> tuple[RunWatcher, State]:
+    watch = await _watch(backend, request)
     watch.want()
     for _ in range(FIRST_READ_LOOKS):
         if watch.ready and watch.replay.state:

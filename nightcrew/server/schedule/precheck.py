@@ -5,7 +5,7 @@ from common.base.errors import NightcrewError
 from common.bus import access
 from common.domain.mission.task import Refused
 from nightcrew.host import screen
-from nightcrew.project.checking.dry_run import rehearsal
+from nightcrew.project.checking.dry_run import dry_run
 from nightcrew.project.project import Project
 
 
@@ -15,7 +15,7 @@ async def finds_work(project: Project, command: str) -> bool:
     box = sandbox.choose(
         run_spec.mission.sandbox, screen.say, models=False, secrets=access.secret_files()
     )
-    with rehearsal(project, "precheck") as (_, pool):
+    with dry_run(project, "precheck") as (_, pool):
         try:
             async with pool.workspace(run_spec, box, source.base, "clean") as workspace:
                 ran = await workspace.run(command, keep_stdout=True)

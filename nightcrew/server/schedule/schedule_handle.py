@@ -15,7 +15,7 @@ class ScheduleHandle:
         self.page = schedule_log.schedules.pages[served.name]
 
     async def write(self, choose: Callable[[], Line | None]) -> bool:
-        """As the clerk does, and says on the terminal what was written."""
+        """As `ScheduleLog.write`, and says on the terminal what was written."""
         match line := await self.schedule_log.write(choose):
             case WindowOpened():
                 screen.say(f"{self.name}: window {line.key} opens.")

@@ -1,4 +1,4 @@
-"""All that `serve` adds for its mission files: two routes, and a keeper for each."""
+"""All that `serve` adds for its mission files: two routes, and a loop for each."""
 
 from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
 from contextlib import asynccontextmanager

@@ -34,10 +34,9 @@ def suggestions(state: State, stats: dict[str, list[FileStat]]) -> list[Suggesti
     """A sign counts for less the more changes show it: in a migration of tests, all edit tests."""
     landed = [row for row in state.tasks.rows.values() if row.commit]
     sizes = [_lines(files) for files in stats.values()]
-    usual, warnings_of = median(sizes or [0]), _shadow_warnings_of(state)
+    usual, objections = median(sizes or [0]), _shadow_warnings_of(state)
     signs = {
-        row: dict(_signs(row, stats.get(row.commit or "", []), usual, warnings_of))
-        for row in landed
+        row: dict(_signs(row, stats.get(row.commit or "", []), usual, objections)) for row in landed
     }
     spread = Counter(sign for found in signs.values() for sign in found)
 
@@ -53,10 +52,10 @@ def suggestions(state: State, stats: dict[str, list[FileStat]]) -> list[Suggesti
 
 
 def _signs(
-    row: TaskRow, files: list[FileStat], usual: float, warnings_of: dict[str, str]
+    row: TaskRow, files: list[FileStat], usual: float, objections: dict[str, str]
 ) -> Iterator[tuple[str, str]]:
-    if row.change and (doubt := warnings_of.get(row.change.commit)):
-        yield "shadow", f"the shadow judge would have refused it: {one_line(doubt)}"
+    if row.change and (objection := objections.get(row.change.commit)):
+        yield "shadow", f"the shadow judge would have refused it: {one_line(objection)}"
     if tests := [one_line(file.path) for file in files if holds_tests(file.path)]:
         yield "tests", f"changes tests: {some(tests, 3)}"
     lines, removed = _lines(files), sum(file.removed for file in files)

@@ -33,7 +33,7 @@ _TO_RESUME = {
 }
 
 
-def closing(
+def final_summary(
     state: State, attended: bool, git: str = "git", obstacle: str | None = None, step: str = "moved"
 ) -> str:
     """`git` is how to run git on the repository from where the reader is.

@@ -105,7 +105,7 @@ def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[s
                 for (role, model), t in state.ledger.tallies.items()
             ],
         },
-        "warnings": [doubt.text for doubt in warnings_of(state)],
+        "warnings": [warning.text for warning in warnings_of(state)],
         "flaky": list(state.merging.flaky),
         "known_failures": list(state.merging.known_failures),
         "iterations": state.iteration.number,

@@ -16,7 +16,7 @@ from common.domain.protocol.events import Blame
 from common.domain.state.search import GateRun, Tree
 from common.domain.state.state import State
 from common.test_runners.evidence import files_in, whole_and_alone
-from planner.rules.merge_queue.facts import Facts, Want, failures_lacking, union
+from planner.rules.merge_queue.facts import Facts, WantedRun, failures_lacking, union
 from planner.rules.merge_queue.probing import FailingTest
 
 # Failures with no pass between them, after which the head is tried alone.
@@ -30,7 +30,7 @@ _TESTS_SHOWN = 10
 class BlameEvidence(NamedTuple):
     """The runs that a suspect still needs, or else the failure that convicts it."""
 
-    wants: list[Want]
+    wants: list[WantedRun]
     failure: GateRun | None = None
     # In the gate's own terms, where the failure is a probe's.
     reason: str | None = None
@@ -55,8 +55,8 @@ class Blaming:
         alone = any(map(facts.contended, (first, *failures)))
         flaky = any(map(facts.is_flaky, failures))
         lacking = failures_lacking(self._state, failures)
-        again = Want("confirm", tree, alone=alone)
-        witness = Want("head", facts.landed, alone=alone)
+        again = WantedRun("confirm", tree, alone=alone)
+        witness = WantedRun("head", facts.landed, alone=alone)
         return self._case(suspect, first, failures, lacking, again, witness, facts.passes, flaky)
 
     def by_probes(self, suspect: Tree, tests: list[FailingTest]) -> BlameEvidence:
@@ -67,8 +67,10 @@ class Blaming:
         with_it = (run for t, runs in test.failures.items() if t & suspect for run in runs)
         first, failures = min(with_it, key=lambda run: run.ended), test.failures[tree]
         alone = facts.merging.copies_meet(facts.mission) or any(map(facts.contended, failures))
-        again = Want("confirm", tree, tuple(each.id for each in tests[:_TESTS_SHOWN]), alone=alone)
-        witness = Want("head", self._survivors, (test.id,), alone=alone)
+        again = WantedRun(
+            "confirm", tree, tuple(each.id for each in tests[:_TESTS_SHOWN]), alone=alone
+        )
+        witness = WantedRun("head", self._survivors, (test.id,), alone=alone)
         passes = [*facts.passes, *test.passed_in]
         lacking = min(1, test.failures_lacking(tree))
         flaky = bool(test.flakes)
@@ -83,8 +85,8 @@ class Blaming:
         first: GateRun,
         failures: list[GateRun],
         lacking: int,
-        again: Want,
-        witness: Want,
+        again: WantedRun,
+        witness: WantedRun,
         passes: list[GateRun],
         flaky: bool,
     ) -> BlameEvidence:
@@ -125,7 +127,9 @@ def doubt_the_head(state: State, facts: Facts, suspects: Tree, probed: bool) -> 
     long = unconfirmed >= max(_STREAK, len(facts.failures) // 2) or len(streak) >= 8 * _STREAK
     never_passed = not facts.passes and (probed or (suspects and len(streak) > 2))
     if facts.has_head and (alone or long or never_passed):
-        return BlameEvidence([Want("head", facts.landed, alone=any(map(facts.contended, alone)))])
+        return BlameEvidence(
+            [WantedRun("head", facts.landed, alone=any(map(facts.contended, alone)))]
+        )
     return BlameEvidence([])
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from common.domain.state.search import GateRun, Tree
-from planner.rules.merge_queue.facts import Facts, Want, inside, union
+from planner.rules.merge_queue.facts import Facts, WantedRun, inside, union
 
 _LEAST_SUSPECTS = 3
 # How often the changes that a failure points to are left out, all at once and one by one.
@@ -21,12 +21,12 @@ def whole_failure(facts: Facts) -> GateRun | None:
     return failures[-1] if failures else None
 
 
-def next_try(facts: Facts, suspects: Tree, likely: bool) -> Want | None:
+def next_try(facts: Facts, suspects: Tree, likely: bool) -> WantedRun | None:
     """`likely` is whether most changes fail alone."""
     for tree in _trees(facts, suspects, likely):
         untried = not (facts.failures_on[tree] or inside(tree, facts.passing))
         if untried and (tree & suspects).bit_count() > 1:
-            return Want("batch", tree)
+            return WantedRun("batch", tree)
     return None
 
 

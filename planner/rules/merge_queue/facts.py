@@ -16,7 +16,7 @@ _RELAPSES = 3
 _MOST_FAILURES = 12
 
 
-class Want(NamedTuple):
+class WantedRun(NamedTuple):
     """A run that the search would like to have."""
 
     purpose: Purpose

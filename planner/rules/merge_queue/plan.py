@@ -16,7 +16,7 @@ from common.domain.state.search import GateRun, Search, Tree
 from common.domain.state.state import State
 from planner.rules.merge_queue import coupling, splitting
 from planner.rules.merge_queue.blame import Blaming, blame, doubt_the_head
-from planner.rules.merge_queue.facts import Facts, Want, inside, union
+from planner.rules.merge_queue.facts import Facts, WantedRun, inside, union
 from planner.rules.merge_queue.probing import Probing, shared
 from planner.rules.merge_queue.splitting import Splitting
 
@@ -30,7 +30,7 @@ class SearchPlan:
     """A decision to make now, or else the runs to begin, the most useful first."""
 
     decision: Event | None = None
-    wants: list[Want] = field(default_factory=list)
+    wants: list[WantedRun] = field(default_factory=list)
 
 
 _latest: WeakKeyDictionary[Search, tuple[object, SearchPlan]] = WeakKeyDictionary()
@@ -76,7 +76,7 @@ def _plan(state: State, most: int) -> SearchPlan:
         or ([regrouped] if regrouped else probing.wants(suspects))
     )
     settled = parts.settled and not first
-    needed = first or ([Want("batch", parts.survivors)] if settled and not done else [])
+    needed = first or ([WantedRun("batch", parts.survivors)] if settled and not done else [])
     blaming = Blaming(state, facts, suspects, settled)
     cases = {bit: blaming.by_whole_runs(bit, failure) for bit, failure in unprobed.items()}
     cases |= {bit: blaming.by_probes(bit, tests) for bit, tests in probing.suspects.items()}
@@ -115,16 +115,16 @@ def _pass_to_accept(facts: Facts) -> GateRun | None:
 
 def _second_chances(
     facts: Facts, suspects: Tree, probing: Probing, unprobed: Collection[Tree]
-) -> Iterator[Want]:
+) -> Iterator[WantedRun]:
     """Whole runs that could yet show some of the suspects to be good."""
     tries = {probing.doubtful(): 2} | dict.fromkeys(coupling.all_but_one(facts, unprobed), 1)
     for group, most in tries.items():
         tree = facts.survivors(suspects) | group
         if group and len(facts.failures_on[tree]) < most and not inside(tree, facts.passing):
-            yield Want("batch", tree)
+            yield WantedRun("batch", tree)
 
 
-def _run_again(facts: Facts, probing: Probing, probed: Tree) -> list[Want]:
+def _run_again(facts: Facts, probing: Probing, probed: Tree) -> list[WantedRun]:
     """A second run on all that is left, if its failure is more likely chance than a change."""
     failures = facts.failures_on[facts.survivors(probed)]
     if len(failures) != 1 or failures[0] not in facts.standing:
@@ -136,11 +136,11 @@ def _run_again(facts: Facts, probing: Probing, probed: Tree) -> list[Want]:
     unreproduced = any(test.unreproduced and test.id in named for test in probing.given_up)
     contended = facts.contended(failure)
     if contended or unreproduced or facts.is_flaky(failure):
-        return [Want("batch", failure.tree, alone=contended)]
+        return [WantedRun("batch", failure.tree, alone=contended)]
     return []
 
 
-def _in_turn(wants: Iterable[Want]) -> list[Want]:
+def _in_turn(wants: Iterable[WantedRun]) -> list[WantedRun]:
     """The run without the suspects comes first, and serves them all. What runs alone comes last."""
     wants = list(wants)
     heads = [want for want in wants if want.purpose == "head"]
@@ -148,12 +148,12 @@ def _in_turn(wants: Iterable[Want]) -> list[Want]:
     return sorted([*once, *(w for w in wants if w.purpose != "head")], key=lambda want: want.alone)
 
 
-def _serves(run: GateRun, want: Want) -> bool:
+def _serves(run: GateRun, want: WantedRun) -> bool:
     tests = {test.id for test in run.job.tests}
     return run.tree == want.tree and (not tests.isdisjoint(want.tests) or not (tests or want.tests))
 
 
-def _not_out(facts: Facts, wants: list[Want]) -> Iterator[Want]:
+def _not_out(facts: Facts, wants: list[WantedRun]) -> Iterator[WantedRun]:
     spare = list(facts.out)
     for want in wants:
         if run := next((run for run in spare if _serves(run, want)), None):
@@ -162,7 +162,7 @@ def _not_out(facts: Facts, wants: list[Want]) -> Iterator[Want]:
             yield want
 
 
-def _pointless(facts: Facts, parts: Splitting, wanted: list[Want]) -> tuple[str, ...]:
+def _pointless(facts: Facts, parts: Splitting, wanted: list[WantedRun]) -> tuple[str, ...]:
     def is_useful(run: GateRun) -> bool:
         if any(_serves(run, want) for want in wanted):
             return True

@@ -11,7 +11,7 @@ from functools import cached_property
 from common.domain.protocol.jobs import Clue
 from common.domain.state.search import GateRun, Tree, bits
 from planner.rules.merge_queue import odds
-from planner.rules.merge_queue.facts import Facts, Want, difference, first, inside, union
+from planner.rules.merge_queue.facts import Facts, WantedRun, difference, first, inside, union
 
 # Passes that show a test to be steady on a tree where it has also been seen to fail, and those
 # on the head that show it to be steady there.
@@ -114,19 +114,19 @@ class FailingTest:
         whole = {c.error for r in self.named_by for c in r.outcome.clues if c.test.id == self.id}
         return None not in probed and probed.isdisjoint(whole)
 
-    def probe(self, tree: Tree) -> Want:
+    def probe(self, tree: Tree) -> WantedRun:
         repeats = max(1, STEADY - self.passes[tree]) if self.unsteady else 1
-        return Want("split", tree, (self.id,), repeats)
+        return WantedRun("split", tree, (self.id,), repeats)
 
-    def next_probe(self, suspects: Tree, unclued: Tree) -> Want | None:
+    def next_probe(self, suspects: Tree, unclued: Tree) -> WantedRun | None:
         """`unclued` is the tree that it failed on, without all that any failure points to."""
         facts = self._facts
         if self._head_failures:
-            return Want("head", facts.landed, (self.id,))
+            return WantedRun("head", facts.landed, (self.id,))
         if self.unsteady and (lacking := STEADY_ON_THE_HEAD - self.head_passes) > 0:
-            return Want("head", facts.landed, (self.id,), lacking)
+            return WantedRun("head", facts.landed, (self.id,), lacking)
         for tree in filter(self._wants_repeats, self._contradicted):
-            return Want("split", tree, (self.id,), STEADY - self.passes[tree])
+            return WantedRun("split", tree, (self.id,), STEADY - self.passes[tree])
         gone = suspects | facts.search.dropped
         if unexplained := [tree for tree in self.failing if not tree & gone]:
             return self.probe(self._halfway(min(unexplained, key=int.bit_count)))
@@ -188,7 +188,7 @@ class Probing:
             self.suspects[bit].append(test)
         return suspects
 
-    def wants(self, suspects: Tree) -> list[Want]:
+    def wants(self, suspects: Tree) -> list[WantedRun]:
         """Nothing, once every test passes without the suspects."""
         facts, clued = self._facts, defaultdict[Tree, Tree](int)
         for test in self.tests:
@@ -207,7 +207,7 @@ class Probing:
         found = self.suspects.items()
         return union(bit for bit, tests in found if all(t.fails_otherwise(bit) for t in tests))
 
-    def _without_one(self, survivors: Tree) -> Iterator[Want]:
+    def _without_one(self, survivors: Tree) -> Iterator[WantedRun]:
         for test in self.tests:
             own = union(bit for bit, broken in self.suspects.items() if broken[0] is test)
             for bit in bits(own) if own.bit_count() in _FEW else ():
@@ -216,9 +216,9 @@ class Probing:
                     yield test.probe(tree)
 
 
-def shared(wants: Iterable[Want]) -> list[Want]:
+def shared(wants: Iterable[WantedRun]) -> list[WantedRun]:
     """One probe for all tests that want the same, and those that serve the most tests first."""
-    tests: defaultdict[Want, list[str]] = defaultdict(list)
+    tests: defaultdict[WantedRun, list[str]] = defaultdict(list)
     for want in wants:
         tests[want._replace(tests=())] += want.tests
     merged = (want._replace(tests=tuple(names)) for want, names in tests.items())

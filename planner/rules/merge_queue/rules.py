@@ -12,12 +12,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from common.domain.protocol import events as e
-from common.domain.protocol.jobs import Candidate, GateJob, Room
+from common.domain.protocol.jobs import Candidate, GateCapacity, GateJob
 from common.domain.state.phases import Queued
 from common.domain.state.state import State
 from common.domain.state.task_table import TaskRow
 from planner.rules.merge_queue import batching, together
-from planner.rules.merge_queue.facts import Want, failures_lacking
+from planner.rules.merge_queue.facts import WantedRun, failures_lacking
 from planner.rules.merge_queue.plan import plan
 
 # With no `judge.parallel`, the hosts' room is the only limit up to this.
@@ -46,7 +46,7 @@ def advance(state: State, now: float) -> e.Event | None:
     room = merging.room(state.mission)
     # A gate may mostly wait, but a probe is mostly its runner starting up.
     if room.cores is not None and runs[-1].probe:
-        room = Room(None, max(room.cores, 1.0), room.memory_mb)
+        room = GateCapacity(None, max(room.cores, 1.0), room.memory_mb)
     return e.JobIssued(GateJob(state.jobs.next_id(), state.head, room=room))
 
 
@@ -137,7 +137,7 @@ def _runs_worth_making(state: State, now: float) -> list[_Run]:
     return [_Run(stack)] if ready else []
 
 
-def _search_job(state: State, want: Want, job: GateJob) -> GateJob:
+def _search_job(state: State, want: WantedRun, job: GateJob) -> GateJob:
     search = state.merging.search
     assert search
     head = search.head_under(want.tree)

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from common.domain.state.search import GateRun, Tree, bits
 from planner.rules.merge_queue.coupling import most_fail_alone
-from planner.rules.merge_queue.facts import Facts, Want, difference, first, inside, union
+from planner.rules.merge_queue.facts import Facts, WantedRun, difference, first, inside, union
 from planner.rules.merge_queue.odds import FailureRate
 
 # Few changes are bad, as a rule, but many of those that a failure points to.
@@ -85,7 +85,7 @@ class Splitting:
             return False
         return self._passing(self._rest) >= 0.5 or self._rest.bit_count() == 1
 
-    def wants(self) -> Iterator[Want]:
+    def wants(self) -> Iterator[WantedRun]:
         """Runs that must be made sooner or later, and are not out already."""
         landed = self._facts.landed
         covered = union(self._parts_out())
@@ -98,16 +98,16 @@ class Splitting:
             if not group & covered:
                 part = self._first_part(group, failure)
                 covered |= part
-                yield Want("split", landed | part)
+                yield WantedRun("split", landed | part)
         remainders = (self._rest & ~self._pointed, self._rest & self._pointed, *self._groups)
         for remainder in remainders:
             while left := remainder & ~covered:
                 rate = self._rates[not left & ~self._pointed]
                 part = first(left, rate.even_size(left.bit_count()))
                 covered |= part
-                yield Want("split", landed | part)
+                yield WantedRun("split", landed | part)
 
-    def guesses(self, planned: list[Want]) -> Iterator[Want]:
+    def guesses(self, planned: list[WantedRun]) -> Iterator[WantedRun]:
         """For spare judges: runs that save a round if a run that is out should fail."""
         facts = self._facts
         parts = [*self._parts_out(), *(w.tree for w in planned if w.purpose == "split")]
@@ -115,7 +115,7 @@ class Splitting:
             return
         hopeful = not self.unexplained and self._passing(self._rest) >= _WORTH_A_TRY
         if hopeful and all(run.tree != self.survivors for run in facts.out):
-            yield Want("batch", self.survivors)
+            yield WantedRun("batch", self.survivors)
         # The changes that the same runs cover cannot be told apart by them.
         alike = [*self._groups, self._rest]
         for part in parts:
@@ -128,7 +128,7 @@ class Splitting:
             for piece in (half, whole ^ half):
                 heapq.heappush(largest, (-piece.bit_count(), piece))
             if not self.is_pointless(facts.landed | half, "split"):
-                yield Want("split", facts.landed | half)
+                yield WantedRun("split", facts.landed | half)
 
     def is_pointless(self, tree: Tree, purpose: str) -> bool:
         if tree & ~self.survivors or any(not bad & ~tree for bad in self._failing()):
@@ -171,7 +171,7 @@ class Splitting:
         rate = self._rates[not group & ~self._pointed]
         return first(group, rate.even_size(max(1, size - 1), size))
 
-    def _prefixes(self) -> Iterator[Want]:
+    def _prefixes(self) -> Iterator[WantedRun]:
         """Every part passes by itself. The longest prefix that passes ends before a culprit."""
         facts = self._facts
         prefixes = [facts.landed]
@@ -189,4 +189,4 @@ class Splitting:
             middle = (start + end) // 2
             heapq.heappush(gaps, (start - middle, start, middle))
             heapq.heappush(gaps, (middle - end, middle, end))
-            yield Want("prefix", prefixes[middle])
+            yield WantedRun("prefix", prefixes[middle])

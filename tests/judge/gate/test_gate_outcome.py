@@ -85,15 +85,15 @@ async def test_only_a_tree_that_sets_the_baseline_has_known_failures(project, ga
 
         edit(workspace, file, "'green'", "0")
         observed = await observe(workspace)
-        trial = assess(observed, run_spec, base, sets_baseline=False)
+        result = assess(observed, run_spec, base, sets_baseline=False)
         retest = retest_for(run_spec.mission.judge, lambda path: "")
         failures = retest.failed_tests(observed.outcome.output, workspace.worktree.root)
 
-    assert [("red" in t.id, trial.tolerated(t)) for t, _ in failures] == [
+    assert [("red" in t.id, result.tolerated(t)) for t, _ in failures] == [
         (True, True),
         (False, False),
     ]
-    assert trial.failure.output.partition("\n")[0].endswith("new")
+    assert result.failure.output.partition("\n")[0].endswith("new")
 
 
 async def test_a_failing_todo_is_no_failure(project):
@@ -102,8 +102,8 @@ async def test_a_failing_todo_is_no_failure(project):
     async with workspace_of(
         project, {"a.test.js": IMPORTS + todo + works(1)}, gate=NODE, junit="*.xml"
     ) as workspace:
-        trial = await run_gate(workspace, None, sets_baseline=False)
-    assert (trial.failure, trial.baseline.passing) == (None, ("test::works",))
+        result = await run_gate(workspace, None, sets_baseline=False)
+    assert (result.failure, result.baseline.passing) == (None, ("test::works",))
 
 
 @pytest.mark.parametrize(
@@ -129,9 +129,9 @@ async def test_a_failing_todo_is_no_failure(project):
 async def test_a_test_that_passes_on_a_rerun_is_one_passing_test(project, program, gate, files):
     require(project, program)
     async with workspace_of(project, files, gate=gate, junit="report.xml") as workspace:
-        trial = await run_gate(workspace, None, sets_baseline=False)
-    assert trial.failure is None
-    assert (len(trial.baseline.passing), trial.baseline.known) == (1, ())
+        result = await run_gate(workspace, None, sets_baseline=False)
+    assert result.failure is None
+    assert (len(result.baseline.passing), result.baseline.known) == (1, ())
 
 
 async def test_mavens_flaky_test_passes_and_one_that_fails_every_rerun_does_not(project):
@@ -143,6 +143,6 @@ async def test_mavens_flaky_test_passes_and_one_that_fails_every_rerun_does_not(
     async with workspace_of(
         project, {"surefire": report}, gate=gate, junit="report.xml"
     ) as workspace:
-        trial = await run_gate(workspace, None, sets_baseline=False)
-    assert trial.failing == ("A::red",)
-    assert trial.failure.output.startswith("Failed: A::red\nown words")
+        result = await run_gate(workspace, None, sets_baseline=False)
+    assert result.failing == ("A::red",)
+    assert result.failure.output.startswith("Failed: A::red\nown words")

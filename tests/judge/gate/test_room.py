@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from common.domain.protocol.jobs import Room
+from common.domain.protocol.jobs import GateCapacity
 from common.sandbox import host
 from judge.gate.room import copies, take_room
 
@@ -43,14 +43,17 @@ def test_copies_fit_the_cpus_the_quota_and_three_quarters_of_the_memory(
 
 
 async def test_a_run_has_so_many_rooms_and_closing_one_frees_it():
-    with await take_room("run", Room(2), 0), await take_room("run", Room(2), 0) as second:
-        waiting = asyncio.create_task(take_room("run", Room(2), None))
-        assert await take_room("run", Room(2), 0.05) is None
-        with await take_room("other", Room(1), 0):
+    with (
+        await take_room("run", GateCapacity(2), 0),
+        await take_room("run", GateCapacity(2), 0) as second,
+    ):
+        waiting = asyncio.create_task(take_room("run", GateCapacity(2), None))
+        assert await take_room("run", GateCapacity(2), 0.05) is None
+        with await take_room("other", GateCapacity(1), 0):
             assert not waiting.done()
         second.close()
         with await waiting:
-            assert await take_room("run", Room(2), 0) is None
+            assert await take_room("run", GateCapacity(2), 0) is None
 
 
 async def test_processes_share_the_rooms_and_one_that_dies_frees_its_own():
@@ -61,7 +64,7 @@ async def test_processes_share_the_rooms_and_one_that_dies_frees_its_own():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code], **pipes) as other:
         other.stdout.readline()
-        assert await take_room("run", Room(1), 0) is None
+        assert await take_room("run", GateCapacity(1), 0) is None
         other.kill()
-    with await take_room("run", Room(1), 0) as held:
+    with await take_room("run", GateCapacity(1), 0) as held:
         assert "/caches/run/" in held.name

@@ -6,7 +6,7 @@ import time
 from random import Random
 
 from common.bus.connection import connect
-from nightcrew.runs.housekeeping import keep_house
+from nightcrew.runs.housekeeping import clean_up_regularly
 from tests.loopback.roles import entry
 from tests.project import wait_until
 from tests.server import user_server
@@ -89,7 +89,7 @@ async def test_serve_removes_old_logs_and_no_cache_that_a_run_may_need(tmp_path,
 
     with user_server(tmp_path / "s", "-js", "-sd", ".") as url:
         async with connect(url, patience=10) as bus:
-            keeping = asyncio.create_task(keep_house(bus, expiring=False, serving=True))
+            keeping = asyncio.create_task(clean_up_regularly(bus, expiring=False, serving=True))
             await asyncio.to_thread(wait_until, lambda: not path.exists())
             keeping.cancel()
 

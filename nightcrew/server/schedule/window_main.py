@@ -30,7 +30,7 @@ from nightcrew.runs.lookup import NotStarted, generations, open_folder, stem_of
 from nightcrew.runs.on_a_fleet import PATIENCE_SECONDS, submit_project
 from nightcrew.runs.schedules.allowance import capped, spent_by
 from nightcrew.runs.schedules.schedule_state import Money
-from nightcrew.runs.window_terms import WindowTerms
+from nightcrew.runs.window_run import WindowRun
 from nightcrew.server.schedule.precheck import finds_work
 from nightcrew.server.schedule.served import require_schedule
 from nightcrew.server.schedule.window_request import WindowRequest, WindowResult
@@ -92,15 +92,15 @@ async def _attend(order: WindowRequest) -> WindowResult | None:
         except NightcrewError as error:
             return WindowResult("could_not_look", str(error), NOTHING)
 
-    terms = WindowTerms(run, order.revive)
+    window = WindowRun(run, order.revive)
     if order.nats:
-        await submit_project(project, file, nats=order.nats, wait=True, terms=terms)
+        await submit_project(project, file, nats=order.nats, wait=True, window=window)
     else:
-        await run_project(project, Options(spec.workers), terms=terms)
-    state = terms.state
+        await run_project(project, Options(spec.workers), window=window)
+    state = window.state
     if state is None or state.going:
         return None
-    facts = summary(state, fleet, terms.obstacle)
+    facts = summary(state, fleet, window.obstacle)
     detail = facts["reason"] or f"Tasks: {task_counts(state)}."
     if state.stopped and state.stopped.kind == "environment":
         _, stored = await _stored(order, mended=False)
@@ -109,10 +109,10 @@ async def _attend(order: WindowRequest) -> WindowResult | None:
             return WindowResult("could_not_run", detail, _spent(stored), fingerprint=given)
     if spec.shadow:
         detail = f"{detail} {_withheld(written, state, fleet)}"
-    if terms.unheard:
-        detail = f"No channel took “{terms.unheard[-1]}”. {detail}"
+    if window.unheard:
+        detail = f"No channel took “{window.unheard[-1]}”. {detail}"
     return WindowResult(
-        facts["status"], detail, _spent(state), heard=not terms.unheard, fingerprint=given
+        facts["status"], detail, _spent(state), heard=not window.unheard, fingerprint=given
     )
 
 

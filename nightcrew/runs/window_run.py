@@ -8,7 +8,7 @@ from nightcrew.delivery.delivery import ResultDelivery
 
 
 @dataclass(slots=True)
-class WindowTerms:
+class WindowRun:
     """The run has this id whatever the host, and no edit of the mission starts it anew."""
 
     run: str
