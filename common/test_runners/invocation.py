@@ -19,13 +19,13 @@ _TOKEN = re.compile(
     r"|(?P<other>.)"
 )
 _KEYWORDS = {"if", "for", "while", "until", "case", "{", "!", "pushd"}
-_JOB_CONTEXT = r"\w+=\S*"
+_ASSIGNMENT = r"\w+=\S*"
 _VALUED = (
     r"(--(with|with-\w+|extra|group|python|env-file|package|source|rcfile|import|require)|-[pWXr])"
 )
 # Programs that run the rest of their command line in the same folder.
 _LAUNCHER = re.compile(
-    rf"(?:{_JOB_CONTEXT}|(?:(?:uv|poetry|pdm|pipenv|coverage) run|(?:pnpm|yarn)(?: exec| run)?|npx"
+    rf"(?:{_ASSIGNMENT}|(?:(?:uv|poetry|pdm|pipenv|coverage) run|(?:pnpm|yarn)(?: exec| run)?|npx"
     r"|npm exec(?=.* -- )|uvx|env|cross-env|exec|time|xvfb-run|timeout \w+|node|python[\d.]*)"
     rf"(?: {_VALUED} \S+| (?!--(?:dir|filter|recursive|workspace|cwd|prefix)|-[Cc] )-\S+)*) "
 )
@@ -103,7 +103,7 @@ def _in_step(
         if coverage := _COVERAGE.match(line):
             rest = words[start + coverage[0].count(" ") :]
             return _in_step([*lead, *rest], read, folder, before, depth)
-        assigned = [word for word in lead if re.match(_JOB_CONTEXT, word)]
+        assigned = [word for word in lead if re.match(_ASSIGNMENT, word)]
         exported = before + "".join(f"export {word} && " for word in assigned)
         only_assigns = set(lead) <= {*assigned, "env", "cross-env"}
         if only_assigns and re.fullmatch(r"sh -e?c \S+ ", line):
@@ -171,7 +171,7 @@ def _entered(folder: str, words: list[str]) -> str:
 def _line(words: Sequence[str]) -> str:
     """The words for patterns to match: a space after each, none within, and a bare program."""
     flat = [re.sub(r"\s", "_", word) for word in words]
-    if flat and not re.match(_JOB_CONTEXT, flat[0]):
+    if flat and not re.match(_ASSIGNMENT, flat[0]):
         flat[0] = flat[0].strip("'\"").rpartition("/")[2]
     return "".join(f"{word} " for word in flat)
 

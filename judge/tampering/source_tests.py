@@ -148,9 +148,9 @@ def _loose_skips(body: list[ast.stmt]) -> int:
     return _skips(called) + sum(_last_word(function) == "exit" for function in called)
 
 
-def _marks_all(job_context: ast.Assign) -> bool:
-    targets = _words(job_context.targets)
-    return "__test__" in targets or ("pytestmark" in targets and bool(_skips([job_context.value])))
+def _marks_all(assignment: ast.Assign) -> bool:
+    targets = _words(assignment.targets)
+    return "__test__" in targets or ("pytestmark" in targets and bool(_skips([assignment.value])))
 
 
 def _skips(nodes: list[ast.expr]) -> int:

@@ -26,10 +26,10 @@ class LessonStore:
         return self._read().lessons
 
     def learn(self, lessons: Iterable[Lesson]) -> None:
-        def add(schedules: _LessonFile) -> _LessonFile:
-            new = [lesson for lesson in lessons if lesson.id not in schedules.seen]
+        def add(stored: _LessonFile) -> _LessonFile:
+            new = [lesson for lesson in lessons if lesson.id not in stored.seen]
             return _LessonFile(
-                (*schedules.lessons, *new)[-MAX_LESSONS:], (*schedules.seen, *(n.id for n in new))
+                (*stored.lessons, *new)[-MAX_LESSONS:], (*stored.seen, *(n.id for n in new))
             )
 
         if lessons := list(lessons):

@@ -68,7 +68,7 @@ def prepare(roles: Sequence[str], command_line: Callable[[list[str]], int]) -> N
 
 
 def _await_start(role: str, heard: int, tie: Callable[[], None]) -> list[str]:
-    """Become what `Child` would have started. If the run needs the roles, end without a word."""
+    """Become what `Child` would have started. If the run needs no roles, end without a word."""
     try:
         os.setsid()
         tie()
