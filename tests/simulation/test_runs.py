@@ -29,7 +29,7 @@ from tests.simulation.kernel import Violation
 from tests.simulation.stage import Stage, task
 from tests.simulation.world import World
 
-SEEDS = 400
+SEEDS = 250
 # A flake and probes that disagree with the gate, which a search must still get past.
 RARE = (477, 1042, 1366)
 

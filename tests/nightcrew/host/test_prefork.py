@@ -60,7 +60,7 @@ def test_a_forked_role_that_is_never_started_ends_without_a_word(tmp_path):
     done = play(
         tmp_path,
         """
-os.close(forked._cue)
+os.close(forked._go_pipe)
 os.waitid(os.P_PID, forked.pid, os.WEXITED | os.WNOWAIT)
 print(forked.poll())
 """,
