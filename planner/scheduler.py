@@ -65,17 +65,14 @@ async def schedule_all(bus: Bus, holder: str, metrics_cache: MetricsCache | None
 async def _keep_the_bus_ready(bus: Bus) -> None:
     """A server that restarts may have lost a queue's consumer, or the mark that wakes a run."""
     while True:
-        reconnection = asyncio.ensure_future(bus.reconnection())
-        try:
-            # An autoscaler reads a queue through its consumer, also while no process serves it.
-            await bus.provide_streams()
-            await queues.provide_all(bus)
-            for run in set(await runs(bus)).difference(await awake(bus)):
-                with _isolated(run):
-                    await _wake_if_going(Log(bus, run))
-            await reconnection
-        finally:
-            reconnection.cancel()
+        reconnection = bus.reconnection
+        await bus.provide_streams()
+        # An autoscaler reads a queue through its consumer, also while no process serves it.
+        await queues.provide_all(bus)
+        for run in set(await runs(bus)).difference(await awake(bus)):
+            with _isolated(run):
+                await _wake_if_going(Log(bus, run))
+        await reconnection.wait()
 
 
 async def _wake_if_going(run_log: Log) -> None:
@@ -122,7 +119,7 @@ async def _schedule(bus: Bus, run: str, holder: str, metrics_cache: MetricsCache
         except Rewound:
             pass
         except Overtaken:
-            if not scheduler.reconnected:
+            if not scheduler.reconnection.is_set():
                 raise
         except NightcrewError:
             raise
@@ -158,17 +155,13 @@ class Scheduler:
         self._bus, self._run, self._log = bus, run, Log(bus, run)
         self._metrics_cache, self._next_reading = metrics_cache, 0.0
         self._replay, self.mark = Replay(), mark
-        self._connection = bus.client.stats["reconnects"]
+        self.reconnection = bus.reconnection
         self._quiet_since, self._missing = (0, 0.0), set[tuple[str, int]]()
         self._stirred = asyncio.Event()
         self._arrived: list[tuple[int, LogEntry]] = []
         # Asks not admitted yet, and those not answered yet, with the address for each answer.
         self._fresh_asks: dict[SchedulerRequest, str] = {}
         self._open_asks: dict[SchedulerRequest, str] = {}
-
-    @property
-    def reconnected(self) -> bool:
-        return bool(self._connection != self._bus.client.stats["reconnects"])
 
     async def run(self, holder: str) -> None:
         """Schedule until the run comes to rest. Raises `Overtaken` if another planner takes it."""
@@ -246,7 +239,7 @@ class Scheduler:
             async with asyncio.timeout(TICK_SECONDS):
                 await self._stirred.wait()
         self._stirred.clear()
-        if self.reconnected:
+        if self.reconnection.is_set():
             raise Overtaken
         if reader.done():
             reader.result()

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 import time
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
@@ -74,15 +75,8 @@ class Bus:
         self.clustered = bool(self._greeting.get("cluster"))
         self.js = Clustered(client) if self.clustered else client.jetstream()
         self._patience, self._replicas = patience, 1
-        self._reconnected = asyncio.Event()
-
-    async def reconnection(self) -> None:
-        """Wait for the next one. The server may have lost anything meanwhile."""
-        await self._reconnected.wait()
-
-    def _note_reconnection(self) -> None:
-        self._reconnected.set()
-        self._reconnected = asyncio.Event()
+        # Set at the next reconnection, and then replaced. The server may have lost anything.
+        self.reconnection = asyncio.Event()
 
     async def insist(self, operation: Callable[[], Awaitable[T]]) -> T:
         """Repeat an operation that is safe to repeat, until the server has done it."""
@@ -93,6 +87,8 @@ class Bus:
             except (nats.errors.Error, TimeoutError) as error:
                 if _lacks_a_stream(error):
                     # The server has come back with an empty store, or is behind its cluster.
+                    # nats-server 2.9 can hang when several clients create one stream at once.
+                    await asyncio.sleep(0 if self.clustered else random.random())
                     await self.provide_streams()
                 elif _is_refusal(error):
                     raise
@@ -185,12 +181,9 @@ class Bus:
         """
         connection, data = self.client.stats["reconnects"], None
         while True:
-            earlier, connection = connection, self.client.stats["reconnects"]
-            if (
-                connection != earlier
-                and after
-                and not await self.holds(stream, subject, after, data)
-            ):
+            doubtful = after and connection != self.client.stats["reconnects"]
+            connection = self.client.stats["reconnects"]
+            if doubtful and not await self.holds(stream, subject, after, data):
                 raise Rewound(self.address)
             config = api.ConsumerConfig(
                 deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE, opt_start_seq=after + 1
@@ -308,7 +301,8 @@ async def connect(
 
     async def reconnected() -> None:
         if bus:
-            bus._note_reconnection()
+            bus.reconnection.set()
+            bus.reconnection = asyncio.Event()
 
     try:
         try:

@@ -28,12 +28,8 @@ async def provide(js: JetStreamContext, replicas: int) -> None:
     present = {}
     for info in await js.streams_info():
         # A power cut can empty a stream so that it hides what it is given next.
-        state = info.state
-        if (
-            info.config.name in NAMES
-            and not state.messages
-            and state.first_seq > state.last_seq + 1
-        ):
+        hides = not info.state.messages and info.state.first_seq > info.state.last_seq + 1
+        if hides and info.config.name in NAMES:
             with suppress(nats.js.errors.NotFoundError):
                 await js.delete_stream(info.config.name)
         else:

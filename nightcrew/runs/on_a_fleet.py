@@ -28,10 +28,6 @@ PATIENCE_SECONDS = 300.0
 LONELY_SECONDS = 5.0
 
 
-def stem_on_shared_bus(project: Project) -> str:
-    return stem_of(project.mission.name, f"{socket.gethostname()}:{project.repository.git_dir}")
-
-
 async def submit(file: Path, **options: Any) -> int:
     return await submit_project(open_project(file, fleet=True), file, **options)
 
@@ -101,7 +97,7 @@ async def _wait(session: Session) -> tuple[State, bool]:
 
 async def _find(bus: Bus, project: Project, *, fresh: bool) -> str:
     """The id of the run to resume, or of a new one."""
-    stem = stem_on_shared_bus(project)
+    stem = stem_of(project.mission.name, f"{socket.gethostname()}:{project.repository.git_dir}")
     latest = max(generations(await logs.runs(bus), stem), default=0)
     log = logs.Log(bus, f"{stem}-{latest}")
     state = await log.load() if latest else None

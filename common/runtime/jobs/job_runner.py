@@ -277,11 +277,9 @@ class JobRunner:
             held.work.cancel()
 
     async def _drop_what_the_bus_loses(self) -> None:
-        bus, checked = self._process.bus, 0
-        while True:
-            if checked == bus.client.stats["reconnects"]:
-                await bus.reconnection()
-            checked = bus.client.stats["reconnects"]
+        bus, reconnection = self._process.bus, self._process.bus.reconnection
+        while await reconnection.wait():
+            reconnection = bus.reconnection
             self._process.runs.forget_logs()
             for held in list(self._held.values()):
                 if await held.delivery.is_lost(bus) and not held.recalled:

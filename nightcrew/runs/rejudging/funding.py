@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -51,11 +51,8 @@ async def funded(
 
 def _pool(run_spec: RunSpec) -> ScheduleSpec | None:
     """The mission's file, if it is at hand, may have been edited since the run."""
-    if (file := nearest(Path("nightcrew.toml"))).exists():
-        try:
-            mission = mission_file.load(file, fleet=True)
-        except NightcrewError:
-            return run_spec.pool
+    with suppress(NightcrewError):
+        mission = mission_file.load(nearest(Path("nightcrew.toml")), fleet=True)
         if mission.name == run_spec.mission.name:
             return mission.schedule and mission.schedule.budgets(mission.name)
     return run_spec.pool
