@@ -1,5 +1,6 @@
 """Reads the log as any other process would, and holds each step against the world's own record."""
 
+import re
 from collections import Counter
 from typing import TYPE_CHECKING
 
@@ -123,7 +124,9 @@ class Referee:
         """The gate truly fails on a tree with the change, unless its flakes were never seen."""
         state, world = self.state, self._world
         assert blame.rejection.job
-        result = state.jobs.all[blame.rejection.job].result
+        # A rejection that shows the batch's failure first names the change's own failure below it.
+        alone = re.search(r"With this change alone \(job (\w+)\)", blame.rejection.output)
+        result = state.jobs.all[alone[1] if alone else blame.rejection.job].result
         commit = world.repository.commits[result.head]
         guilty = sum(broken(commit, state.mission.judge.gate).values(), ())
         fooled = world.scenario.trouble == "flakes" and not state.merging.flaky

@@ -31,7 +31,8 @@ from tests.simulation.world import World
 
 SEEDS = 250
 # A flake and probes that disagree with the gate, which a search must still get past.
-RARE = (477, 1042, 1366)
+# In the last two, half of a coupled change fails alone, but is not why its batch fails.
+RARE = (477, 1042, 1366, 34999, 64800)
 
 
 def test_seeded_runs_keep_every_invariant_and_meet_every_event():
