@@ -1,6 +1,9 @@
 """Each process's folder of worktrees, and removing those of processes that have died."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from common.base import files
 from common.base.home import home
@@ -19,6 +22,18 @@ def sweep() -> None:
             with held:
                 files.remove(mark.with_suffix(""))
                 mark.unlink(missing_ok=True)
+    for draft in worktrees_folder().glob("*.new"):
+        if held := files.try_lock(draft):
+            with held:
+                if _is_at(held, draft):
+                    draft.unlink()
+
+
+def _is_at(held: IO[bytes], path: Path) -> bool:
+    """Whether a locked file is still the one at its path: a sweep may have removed it first."""
+    with suppress(FileNotFoundError):
+        return os.path.samestat(os.fstat(held.fileno()), path.stat())
+    return False
 
 
 class WorktreeRoot:
@@ -29,7 +44,9 @@ class WorktreeRoot:
         self._mark = self.folder.with_name(f"{owner}.lock")
         # The lock is taken under another name, so that a sweep never finds it free.
         draft = self.folder.with_name(f"{owner}.new")
-        self._held = files.lock(draft)
+        while not _is_at(held := files.lock(draft), draft):
+            held.close()
+        self._held = held
         draft.replace(self._mark)
         files.remove(self.folder)
 
