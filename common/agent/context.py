@@ -2,11 +2,12 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from common.agent.prompt import bullets, joined, section
+from common.agent.toolbox import FINISH, exited_badly
 from common.base.text import one_line
-from common.domain.protocol.conversation import Reply, Say, ToolCall, Turn
+from common.domain.protocol.conversation import Reply, Say, ToolCall, ToolResult, Turn
 from common.domain.protocol.steps import (
     ContextOpened,
     Observed,
@@ -37,7 +38,10 @@ class Context:
         self.unanswered: deque[ToolCall] = deque()
         self.handing_off = False
         self.succeeded: ToolCall | None = None
-        # Replies in a row with no tool call, or cut short; and times that it was told to go on.
+        # Of the latest reply: its call of `finish`, and whether any of its calls went wrong.
+        self.finishing: ToolCall | None = None
+        self.call_failed = False
+        # Replies in a row that did nothing, or were cut short; and times that it was told to go on.
         self.idle = self.truncations = self.objections = 0
         self.failures: dict[str, int] = {}
         # The outputs that were shown only in part.
@@ -51,6 +55,8 @@ class Context:
                 self.take(step)
 
     def take(self, step: Step) -> None:
+        if isinstance(step, ContextOpened | Said | Replied):
+            self.finishing, self.call_failed = None, False
         match step:
             case ContextOpened(prompt, handoff):
                 self.prompt, self.handoff, self.handing_off = prompt, handoff or "", False
@@ -65,13 +71,16 @@ class Context:
                 self.last_replied = step
                 if not self.handing_off:
                     self.unanswered = deque(reply.calls)
-                    self.idle = 0 if reply.calls else self.idle + (reply.stop != "truncated")
+                    acts = any(call.name != FINISH for call in reply.calls)
+                    self.idle = 0 if acts else self.idle + (reply.stop != "truncated")
                     self.truncations = self.truncations + 1 if reply.stop == "truncated" else 0
             case Observed(result, commit, whole):
                 call = self.unanswered.popleft()
                 self.turns.append(result)
                 self.commit = commit
                 self.long_outputs += [whole] if whole else []
+                self.call_failed |= result.failed or exited_badly(call, whole or result.text)
+                self.finishing = call if call.name == FINISH else self.finishing
                 self.succeeded = None if result.failed else call
                 self.failures[call.name] = self.failures.get(call.name, 0) + result.failed
                 self._recent.append(f"{call.name} {one_line(call.arguments, 160)}")
@@ -106,3 +115,15 @@ class Context:
 
     def last_calls(self) -> str:
         return "Your last calls were:\n" + bullets(list(self._recent)) if self._recent else ""
+
+
+def calls_made(steps: Iterable[Step]) -> Iterator[tuple[ToolCall, ToolResult]]:
+    """The calls that a job's tools have acted on, for a tool that keeps state between calls."""
+    reply, waiting = Reply(""), deque[ToolCall]()
+    for step in steps:
+        if isinstance(step, Replied):
+            reply, waiting = step.reply, deque(step.reply.calls)
+        elif isinstance(step, Observed):
+            call = waiting.popleft()
+            if waiting or reply.stop != "truncated":
+                yield call, step.result

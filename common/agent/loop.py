@@ -14,7 +14,7 @@ from common.agent.caller import Caller
 from common.agent.context import Context
 from common.agent.prompt import describe_mission, instructions, joined
 from common.agent.tool import Tool, ToolError
-from common.agent.toolbox import read_output
+from common.agent.toolbox import Finish, finish, read_output
 from common.base.text import clip, one_line
 from common.domain.mission.task import Cause, Rejection
 from common.domain.protocol.conversation import Reply, Request, Say, ToolCall, ToolResult
@@ -51,6 +51,8 @@ class Brief:
     topic: str = ""
     # Advice that is worth its tokens only where the window is not tight.
     method: str = ""
+    # What only the first context gets, after the prompt: how things stood when the work began.
+    opening: Callable[[], Awaitable[str]] | None = None
 
 
 class Agent:
@@ -61,7 +63,9 @@ class Agent:
         self._caller, self._brief = caller, brief
         self._context = Context(brief.topic, job_context.earlier)
         reader = read_output(self._context.long_outputs, self._space)
-        self._tools = {tool.name: tool for tool in (*brief.tools, reader)}
+        self._finish: Tool[Finish] = finish(lambda: self._context.call_failed)
+        ending = [self._finish] if brief.objection else []
+        self._tools = {tool.name: tool for tool in (*brief.tools, *ending, reader)}
         self._final = next((tool for tool in brief.tools if tool.final), None)
         advice = (instructions("common.agent", "sandbox"), brief.method)
         self._system = joined(brief.system, *(advice if caller.room >= ROOM_FOR_ADVICE else ()))
@@ -74,7 +78,7 @@ class Agent:
         return self._context.last_replied.model if self._context.last_replied else ""
 
     async def run(self) -> str:
-        """The arguments of the final tool's call or, with no such tool, the last reply's text."""
+        """The arguments of the final tool's call or, with no such tool, the agent's handoff."""
         try:
             return await self._run()
         finally:
@@ -89,6 +93,10 @@ class Agent:
                 return context.succeeded.arguments
             if context.unanswered:
                 await self._use(context.unanswered[0])
+            elif context.finishing and not context.call_failed:
+                if not (objection := await self._objection()):
+                    return self._finish.parse(context.finishing.arguments).handoff
+                await self._record(Said(objection))
             elif not isinstance(last, Reply):
                 await self._think()
             elif context.handing_off:
@@ -100,7 +108,9 @@ class Agent:
         """Begin, or go back to the last stored step. What a command did after that is undone."""
         context = self._context
         if context.prompt is None:
-            await self._record(ContextOpened(self._brief.prompt, topic=self._brief.topic))
+            brief = self._brief
+            prompt = joined(brief.prompt, await brief.opening() if brief.opening else "")
+            await self._record(ContextOpened(prompt, topic=brief.topic))
         if context.last_replied:
             await self._job_context.report(context.last_replied.settled)
         if context.commit and context.commit != self._workspace.worktree.commit:
@@ -191,14 +201,17 @@ class Agent:
             else:
                 return written
         else:
-            # A model that answers an objection with words alone has nothing more to try.
-            listens = context.idle < 2 and context.objections < MAX_OBJECTIONS
-            objection = await self._brief.objection() if listens and self._brief.objection else None
-            objection = objection and clip(objection, max(200, self._caller.room // 8))
+            objection = await self._objection()
         if objection is None:
             return reply.text
         await self._record(Said(objection))
         return None
+
+    async def _objection(self) -> str | None:
+        # A model that answers an objection with words alone has nothing more to try.
+        listens = self._context.idle < 2 and self._context.objections < MAX_OBJECTIONS
+        objection = await self._brief.objection() if listens and self._brief.objection else None
+        return objection and clip(objection, max(200, self._caller.room // 8))
 
     def _request(self, *more: Say) -> Request:
         specs = tuple(tool.spec for tool in self._tools.values())

@@ -50,7 +50,11 @@ def _spec(name: str, arguments: type[msgspec.Struct]) -> ToolSpec:
             target = whole["$defs"][node["$ref"].rpartition("/")[2]]
             return inline({key: value for key, value in target.items() if key != "title"})
         typed = {"type": "string"} if "enum" in node else {}
-        return typed | {key: inline(value) for key, value in node.items() if key != "default"}
+        keywords = {key: inline(value) for key, value in node.items() if key != "default"}
+        # These keys are the arguments' names, and an argument may be called like a keyword.
+        if fields := node.get("properties"):
+            keywords["properties"] = {name: inline(value) for name, value in fields.items()}
+        return typed | keywords
 
     schema = inline(whole)
     return ToolSpec(name, " ".join(schema.pop("description").split()), schema)

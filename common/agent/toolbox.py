@@ -13,7 +13,10 @@ from common.domain.protocol.events import QuestionAsked
 from common.runtime.jobs.job_context import JobContext, Released
 from common.runtime.workspaces.workspace import Workspace
 
+FINISH = "finish"
+
 _HEADING_BYTES = 60
+_PASSED = "[exit code 0]"
 
 
 class Bash(Struct):
@@ -28,6 +31,13 @@ class ReadOutput(Struct):
     output: int
     offset: int = 0
     length: int = 4000
+
+
+class Finish(Struct):
+    """End the attempt. Put it last in the reply that makes your edits: your scope and your check
+    are then verified for you, and you hear of it only if something is wrong."""
+
+    handoff: str = ""
 
 
 class AskPerson(Struct):
@@ -56,6 +66,21 @@ def bash(workspace: Workspace) -> Tool[Bash]:
         return f"{outcome.output}\n[exit code {outcome.code}]".lstrip("\n")
 
     return Tool("bash", Bash, act)
+
+
+def exited_badly(call: ToolCall, output: str) -> bool:
+    return call.name == "bash" and not output.endswith(_PASSED)
+
+
+def finish(call_failed: Callable[[], bool]) -> Tool[Finish]:
+    """The loop ends the attempt, once every call of the reply has run."""
+
+    async def act(_: Finish, __: ToolCall) -> str:
+        if call_failed():
+            raise ToolError("Not finished, since a call before this one failed. See to that first.")
+        return "Noted."
+
+    return Tool(FINISH, Finish, act)
 
 
 def read_output(outputs: Sequence[str], space: Callable[[], int]) -> Tool[ReadOutput]:

@@ -91,6 +91,12 @@ class Rung(Section, frozen=True):
     model: Text | None = None
     fallback: Text | None = None
     attempts: Count | None = None
+    # Whether an attempt begins with the change that was last refused. Unset, only a model's does.
+    start: Literal["previous", "clean"] | None = None
+
+    @property
+    def continues(self) -> bool:
+        return self.start == "previous" if self.start else not self.command
 
     @property
     def tries(self) -> int:

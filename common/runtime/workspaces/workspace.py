@@ -45,6 +45,8 @@ class Workspace:
         self._env: dict[str, str] = {}
         # Whether any command so far had to share the machine's cores.
         self.crowded = False
+        # A model must not learn what the host has by naming it in a command of its own.
+        self.runs_a_models_command = False
         self.secrets = known_secrets(run_spec.mission.key_variables())
         if run_spec.event is not None:
             self.leave_note("NIGHTCREW_EVENT_FILE", "event", run_spec.event.encode())
@@ -130,6 +132,8 @@ class Workspace:
 
     def explain_hidden(self, command: str, output: str = "") -> str:
         """The files that a command asked for and cannot see here, and the remedy; or ""."""
+        if self.runs_a_models_command:
+            return ""
         found = unseen(self.sandbox, self.place, command, output)
         # The worktree also lacks a file of the base that a change has deleted.
         uncommitted = [path for path in found.uncommitted if not self.existed(path)]
