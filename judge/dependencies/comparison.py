@@ -8,9 +8,9 @@ from typing import NamedTuple
 from common.base.text import one_line, some
 from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Rejection
+from common.test_sources.revision import Revision
 from judge.dependencies import installed
 from judge.dependencies.manifests import Dependency, Ecosystem, declared, ecosystem_of
-from judge.revision import Revision
 
 
 class DependencyComparison(NamedTuple):

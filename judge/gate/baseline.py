@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from common.base.record import Record
 from common.domain.mission.task import FailedTest
+from common.test_sources.weakening import holds_tests, same_name
 from judge.gate.junit import JunitCase
-from judge.tampering.weakening import holds_tests, same_name
 
 _FRAME = re.compile(r"(?<![\w./-])([\w./-]+\.\w+):\d+")
 _SEPARATORS = re.compile(r"\.py\b|[\s\x00-\x1f\u203a\ufffd>:/.?]+")

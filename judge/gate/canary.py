@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from judge.tampering.weakening import holds_tests
+from common.test_sources.weakening import holds_tests
 
 _CODE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb|php|swift|c|cc|cpp|h|hpp)$")
 # Breaking these would fail a gate that imports the code under test from somewhere else.

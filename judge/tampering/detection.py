@@ -12,11 +12,11 @@ from common.git import lfs
 from common.git.cache import Cache
 from common.git.objects import FOLDER, LINK, SUBMODULE, TreeEntry
 from common.git.trees import TreeEdit
+from common.test_sources.revision import Revision
+from common.test_sources.weakening import holds_tests, weakening
 from judge.dependencies.comparison import compare
 from judge.dependencies.manifests import ecosystem_of
-from judge.revision import Revision
 from judge.tampering.gate_files import GateFiles
-from judge.tampering.weakening import holds_tests, weakening
 
 _ALLOW_IT = "If that is meant, name it in judge.relax"
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
-from judge.tampering.source_tests import python
+from common.test_sources.source_tests import python
 
 _JAVASCRIPT = "npm npx yarn pnpm bun jest vitest mocha playwright"
 _ALWAYS = ("pytest.ini", ".pytest.ini", "pytest.toml", "sitecustomize.py", "usercustomize.py")

@@ -14,10 +14,10 @@ from common.domain.mission.scope import patterns
 from common.domain.mission.task import Task
 from common.domain.protocol.jobs import Failed, Planned
 from common.git.cache import Cache
+from common.git.links import Links
 from common.runtime.workspaces.find_command import MAX_TASKS, BadListing, found_paths
 from common.runtime.workspaces.workspace import Workspace
 from planner.planning import validate
-from planner.planning.links import Links
 
 
 async def list_tasks(

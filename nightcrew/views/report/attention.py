@@ -12,7 +12,7 @@ from common.domain.protocol.jobs import Accept, reason_of
 from common.domain.state.state import State
 from common.domain.state.task_table import TaskRow
 from common.git.cache import FileStat
-from judge.tampering.weakening import holds_tests
+from common.test_sources.weakening import holds_tests
 from nightcrew.views.text import shadowing
 
 SUGGESTED = 10

@@ -6,9 +6,9 @@ import pytest
 
 from common.domain.mission.mission import JudgeSpec, Mission, PlannerSpec, Rung, SandboxSpec
 from common.domain.mission.run_spec import RunSpec, Source
+from common.test_sources.revision import Revision
 from judge.dependencies.comparison import compare
 from judge.dependencies.installed import satisfies
-from judge.revision import Revision
 
 INSTALLED = {
     ".venv/pyvenv.cfg": "",

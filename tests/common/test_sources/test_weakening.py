@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from common.domain.mission.mission import JudgeSpec
+from common.test_sources.revision import Revision
+from common.test_sources.weakening import holds_tests, weakening
 from judge.gate.baseline import Baseline
 from judge.gate.junit import JunitCase, report_pattern
-from judge.revision import Revision
 from judge.tampering.gate_files import GateFiles
-from judge.tampering.weakening import holds_tests, weakening
 
 PY = "class T(TestCase):\n    def test_a(self):\n        self.assertEqual(f(), 1)\n"
 JS = "it('adds', () => {\n  expect(f()).toBe(1);\n});\n"

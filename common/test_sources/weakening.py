@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from common.base.text import some
-from judge.revision import Revision
-from judge.tampering.source_tests import SourceTest, python, survey
+from common.test_sources.revision import Revision
+from common.test_sources.source_tests import SourceTest, python, survey
 
 _SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb)$")
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|specs?)/")
