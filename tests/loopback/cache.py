@@ -3,7 +3,9 @@
 import hashlib
 from dataclasses import dataclass
 
-from tests.loopback.exchange import BYTES_PER_TOKEN, Part
+from tests.loopback.exchange import BYTES_PER_TOKEN, Part, Served
+from tests.loopback.exchange import digest as digest_of
+from tests.loopback.script import Wire
 
 _LOOKBACK_BLOCKS = 20
 _CHUNK_TOKENS = 128
@@ -15,6 +17,11 @@ class Lookup:
     written: int
     # To be stored when the reply starts: requests that overlap in time all miss.
     entries: list[bytes]
+
+
+def look_up(wire: Wire, model: Served, stored: set[bytes], parts: list[Part]) -> Lookup:
+    marked = wire == "anthropic" or model.vendor == "openrouter"
+    return (at_breakpoints if marked else automatic)(stored, parts, model.cache_minimum)
 
 
 def at_breakpoints(stored: set[bytes], parts: list[Part], minimum: int) -> Lookup:
@@ -35,7 +42,10 @@ def at_breakpoints(stored: set[bytes], parts: list[Part], minimum: int) -> Looku
 def automatic(stored: set[bytes], parts: list[Part], minimum: int) -> Lookup:
     """OpenAI matches the longest prefix in steps of 128 tokens, and charges nothing to write."""
     stream = b"".join(
-        f"{part.kind} {part.text}".encode().ljust(part.tokens * BYTES_PER_TOKEN) for part in parts
+        f"{part.kind} {digest_of([part]) if part.kind == 'image' else part.text}".encode().ljust(
+            part.tokens * BYTES_PER_TOKEN
+        )
+        for part in parts
     )
     size = _CHUNK_TOKENS * BYTES_PER_TOKEN
     digest = hashlib.sha256()

@@ -1,25 +1,43 @@
 """The server's side of Chat Completions, as strict as OpenAI and the local servers together."""
 
-from tests.loopback.cache import automatic
-from tests.loopback.exchange import Asked, Output, Part, Served, parse_object
+from tests.loopback import streams
+from tests.loopback.exchange import Asked, Kind, Output, Part, Served, parse_object
 from tests.loopback.openai_errors import authorise, error_body, unknown_model
-from tests.loopback.rules import fields, identifier, output_cap, require, tool_part
+from tests.loopback.rules import fields, identifier, image_part, output_cap, require, tool_part
 from tests.loopback.script import Json, Tokens
 
-__all__ = ["PATH", "authorise", "error_body", "look_up", "parse", "render", "unknown_model"]
+__all__ = ["PATH", "authorise", "error_body", "events", "parse", "render", "unknown_model"]
 
 PATH = "/v1/chat/completions"
-look_up = automatic
+events = streams.of_completion
+# What Google accepts on a call that another model made.
+_NO_SIGNATURE = "skip_thought_signature_validator"
 
 _OPTIONAL = (
     "max_tokens max_completion_tokens tools tool_choice parallel_tool_calls temperature top_p "
     "seed stop n stream store metadata user reasoning_effort verbosity response_format "
-    "frequency_penalty presence_penalty prompt_cache_key service_tier"
+    "frequency_penalty presence_penalty prompt_cache_key service_tier stream_options"
 )
 
 
+def error_event(status: int, message: str, code: str | None) -> Json:
+    """As OpenRouter sends it."""
+    choice = {"index": 0, "delta": {"content": ""}, "finish_reason": "error"}
+    return {"error": {"code": code or status, "message": message}, "choices": [choice]}
+
+
 def parse(body: Json, model: Served) -> Asked:
-    fields(body, "body", "model messages", _OPTIONAL)
+    fields(body, "body", "model messages", _OPTIONAL + _marks(model))
+    require(
+        body.get("stream") or "stream_options" not in body,
+        "The 'stream_options' parameter is only allowed when 'stream' is enabled.",
+    )
+    thinks = model.reasoning and body.get("reasoning_effort") != "none"
+    require(
+        not (model.vendor == "openai" and thinks and body.get("tools")),
+        f"Function tools with reasoning_effort are not supported for {model.name} in {PATH}. "
+        "To use function tools, use /v1/responses or set reasoning_effort to 'none'.",
+    )
     asked = Asked(cap=_cap(body, model))
     require(body.get("tools") != [], "Invalid 'tools': empty array.")
     for tool in body.get("tools", []):
@@ -46,17 +64,22 @@ def parse(body: Json, model: Served) -> Asked:
             call_id = message["tool_call_id"]
             require(call_id in waiting, f"{where}: 'tool' must respond to preceding 'tool_calls'.")
             waiting.remove(call_id)
-            asked.parts.append(Part("result", _text(message["content"], where), call_id))
+            asked.parts += _content("result", message["content"], where, model, call_id)
         else:
             fields(message, where, "role content", "name")
             opens = index == 0 and role in ("system", "developer")
             require(role == "user" or opens, f"{where}: Unexpected role '{role}'.")
-            asked.parts.append(
-                Part("system" if opens else "user", _text(message["content"], where))
-            )
+            asked.parts += _content("system" if opens else "user", message["content"], where, model)
     require(not waiting, unanswered)
+    marks = sum(part.breakpoint for part in asked.parts) + ("cache_control" in body)
+    require(marks <= 4, f"A maximum of 4 blocks with cache_control may be provided. Found {marks}.")
 
     wanted = asked.tokens + (asked.cap or 1)
+    require(
+        wanted <= model.window or model.vendor != "gemini",
+        f"The input token count ({asked.tokens}) exceeds the maximum number of tokens allowed "
+        f"({model.window}).",
+    )
     require(
         wanted <= model.window,
         f"This model's maximum context length is {model.window} tokens. However, you requested "
@@ -66,7 +89,7 @@ def parse(body: Json, model: Served) -> Asked:
     return asked
 
 
-def render(model: Served, output: Output, usage: Tokens) -> Json:
+def render(model: Served, output: Output, usage: Tokens, *, streamed: bool) -> Json:
     refused = output.stop == "refused"
     message: Json = {
         "role": "assistant",
@@ -81,7 +104,12 @@ def render(model: Served, output: Output, usage: Tokens) -> Json:
             | ({"id": call.id} if call.id else {})
             for call in output.calls
         ]
-    finish = "length" if output.stop == "truncated" else "tool_calls" if output.calls else "stop"
+        if model.vendor == "gemini":
+            signature = {"thought_signature": model.seal(output.calls[0].name)}
+            message["tool_calls"][0]["extra_content"] = {"google": signature}
+    usual = "length" if output.stop == "truncated" else "tool_calls" if output.calls else "stop"
+    finish = output.stop_reason(usual)
+    written = {"cache_write_tokens": usage.cache_write} if model.vendor == "openrouter" else {}
     return {
         "id": f"chatcmpl-{output.serial}",
         "object": "chat.completion",
@@ -92,7 +120,7 @@ def render(model: Served, output: Output, usage: Tokens) -> Json:
             "prompt_tokens": usage.all_input,
             "completion_tokens": usage.output,
             "total_tokens": usage.total,
-            "prompt_tokens_details": {"cached_tokens": usage.cache_read},
+            "prompt_tokens_details": {"cached_tokens": usage.cache_read} | written,
         },
     }
 
@@ -107,29 +135,53 @@ def _cap(body: Json, model: Served) -> int | None:
         code="unsupported_parameter",
     )
     heeded = given and model.cap_field in (None, given[0])
-    return output_cap(body[given[0]], given[0]) if heeded else None
+    return output_cap(body[given[0]], given[0], model) if heeded else None
 
 
-def _text(content: object, where: str) -> str:
-    if isinstance(content, list):
-        return "".join(part["text"] for part in content)
-    require(isinstance(content, str), f"Invalid value for '{where}.content': expected a string.")
-    return str(content)
+def _marks(model: Served) -> str:
+    return " cache_control" * (model.vendor == "openrouter")
+
+
+def _content(kind: Kind, content: object, where: str, model: Served, label: str = "") -> list[Part]:
+    if not isinstance(content, list):
+        require(isinstance(content, str), f"Invalid value for '{where}.content': not a string.")
+        return [Part(kind, str(content), label)]
+    parts = []
+    for one in content:
+        fields(one, f"{where}.content", f"type {one['type']}", _marks(model))
+        marked = "cache_control" in one
+        if one["type"] == "image_url":
+            require(kind == "user", f"{where}: Image URLs are only allowed for the role 'user'.")
+            parts.append(image_part(one["image_url"]["url"], model, breakpoint=marked))
+        else:
+            parts.append(Part(kind, one["text"], label, marked))
+    return parts
 
 
 def _assistant(message: Json, where: str, model: Served) -> list[Part]:
-    optional = "content tool_calls refusal name" + " reasoning_content" * model.reasoning
+    reasons = model.reasoning or model.vendor == "deepseek"
+    optional = "content tool_calls refusal name" + " reasoning_content" * reasons
     fields(message, where, "role", optional)
     require(message.get("tool_calls") != [], f"Invalid '{where}.tool_calls': empty array.")
     calls = message.get("tool_calls", [])
     require(message.get("content") or calls, f"{where}: 'content' or 'tool_calls' is required.")
+    require(
+        model.vendor != "deepseek" or "reasoning_content" in message,
+        "The `reasoning_content` in the thinking mode must be passed back to the API.",
+    )
+    if calls and model.vendor == "gemini":
+        signature = calls[0].get("extra_content", {}).get("google", {}).get("thought_signature")
+        require(signature, "Function call is missing a thought_signature in functionCall parts.")
+        valid = (_NO_SIGNATURE, model.seal(calls[0]["function"]["name"]))
+        require(signature in valid, "Corrupted thought signature.")
     parts = []
-    if "reasoning_content" in message:
+    if message.get("reasoning_content"):
         parts.append(Part("reasoning", message["reasoning_content"]))
     if message.get("content"):
-        parts.append(Part("assistant", _text(message["content"], where)))
+        parts += _content("assistant", message["content"], where, model)
     for call in calls:
-        fields(call, f"{where}.tool_calls", "id type function")
+        extra = "extra_content" * (model.vendor == "gemini")
+        fields(call, f"{where}.tool_calls", "id type function", extra)
         fields(call["function"], f"{where}.tool_calls.function", "name arguments")
         name, arguments = call["function"]["name"], call["function"]["arguments"]
         require(0 < len(call["id"]) <= 40, f"Invalid '{where}.tool_calls.id': 1 to 40 characters.")

@@ -1,7 +1,9 @@
 """A request and its reply between the wires and the provider, and how their tokens are counted."""
 
+import base64
 import hashlib
 import json
+import struct
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -10,8 +12,10 @@ from tests.loopback.script import Answer, Call, Json, Script, Tokens
 BYTES_PER_TOKEN = 4
 _FRAMING_TOKENS = 3
 
-Kind = Literal["tool", "system", "user", "result", "assistant", "call", "reasoning"]
+Kind = Literal["tool", "system", "user", "result", "assistant", "call", "reasoning", "image"]
 CapField = Literal["max_tokens", "max_completion_tokens"]
+Streaming = Literal["streams", "ignores", "refuses", "uncounted"]
+Vendor = Literal["openai", "openrouter", "gemini", "deepseek"]
 
 
 @dataclass(frozen=True)
@@ -25,10 +29,14 @@ class Served:
     reasoning: bool
     cache_minimum: int
     cap_field: CapField | None
+    streaming: Streaming
+    most_output: int | None
+    vision: bool
+    vendor: Vendor | None
 
     @property
     def cache_prices(self) -> tuple[float, float]:
-        """To read and to write. Only Anthropic's wire reports writes."""
+        """To read and to write. Only caches with breakpoints report writes."""
         return self.price[0] / 10, self.price[0] * 1.25
 
     def usd(self, usage: Tokens) -> float:
@@ -50,7 +58,11 @@ class Part:
 
     @property
     def tokens(self) -> int:
-        return count(self.text) + _FRAMING_TOKENS
+        if self.kind != "image":
+            return count(self.text) + _FRAMING_TOKENS
+        # Anthropic's rule: a token for each square of 28 pixels, after scaling down.
+        width, height = struct.unpack(">II", base64.b64decode(self.text[:32])[16:])
+        return min(-(-width // 28) * -(-height // 28), 4784) + _FRAMING_TOKENS
 
 
 @dataclass
@@ -72,6 +84,19 @@ class Output:
     calls: tuple[Call, ...]
     stop: Literal["done", "truncated", "refused"]
     tokens: int
+    category: str | None
+    ending: str | None
+    # Stands for the prompt, to which Anthropic binds the reasoning.
+    prefix: str
+
+    def stop_reason(self, usual: str) -> str | None:
+        return usual if self.ending is None else self.ending or None
+
+
+def digest(parts: list[Part]) -> str:
+    """Where the cache's breakpoints are makes no difference."""
+    told = [(part.kind, part.label, part.text) for part in parts]
+    return hashlib.sha256(repr(told).encode()).hexdigest()[:16]
 
 
 def count(text: str) -> int:
@@ -86,10 +111,10 @@ def parse_object(arguments: str) -> Json | None:
     return parsed if isinstance(parsed, dict) else None
 
 
-def generate(answer: Answer, serial: int, reasoning: str, cap: int) -> Output:
+def generate(answer: Answer, serial: int, reasoning: str, cap: int, prefix: str) -> Output:
     """Spend the cap on reasoning, text and calls in that order, and stop where it runs out."""
-    left = cap
-    truncated = answer.cut_short
+    left = max(cap - answer.thinking_tokens, 0)
+    truncated = answer.cut_short or not left
 
     def spend(text: str, *, halve: bool = False) -> str:
         nonlocal left, truncated
@@ -112,4 +137,6 @@ def generate(answer: Answer, serial: int, reasoning: str, cap: int) -> Output:
         made.append(replace(one, arguments=spend(one.arguments, halve=halve), id=call_id))
     tokens = min(max(cap - left, answer.output_tokens, 1), cap)
     stop = "refused" if answer.refused else "truncated" if truncated else "done"
-    return Output(serial, reasoning, text, tuple(made), stop, tokens)
+    return Output(
+        serial, reasoning, text, tuple(made), stop, tokens, answer.category, answer.ending, prefix
+    )

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Mapping
 
-from tests.loopback.cache import at_breakpoints
-from tests.loopback.exchange import Asked, Kind, Output, Part, Served, parse_object
-from tests.loopback.rules import fields, identifier, output_cap, require, tool_part
+from tests.loopback import streams
+from tests.loopback.exchange import Asked, Kind, Output, Part, Served, digest, parse_object
+from tests.loopback.rules import fields, identifier, image_part, output_cap, require, tool_part
 from tests.loopback.script import Json, Refusal, Tokens
 
 PATH = "/v1/messages"
-look_up = at_breakpoints
+events = streams.of_message
 
 _OPTIONAL = (
     "system tools tool_choice thinking output_config metadata stop_sequences stream "
@@ -44,9 +44,13 @@ def error_body(status: int, message: str, code: str | None) -> Json:
     return {"type": "error", "error": error, "request_id": "req_loopback"}
 
 
+def error_event(status: int, message: str, code: str | None) -> Json:
+    return error_body(status, message, code)
+
+
 def parse(body: Json, model: Served) -> Asked:
     fields(body, "body", "model max_tokens messages", _OPTIONAL)
-    asked = Asked(cap=output_cap(body["max_tokens"], "max_tokens"))
+    asked = Asked(cap=output_cap(body["max_tokens"], "max_tokens", model))
     for tool in body.get("tools", []):
         fields(tool, "tools", "name input_schema", "description cache_control type strict")
         asked.parts.append(tool_part(tool, tool["input_schema"], asked.parts))
@@ -63,9 +67,9 @@ def parse(body: Json, model: Served) -> Asked:
         blocks = _blocks(message["content"])
         require(blocks, f"{where}: all messages must have non-empty content")
         if message["role"] == "user":
-            parts = [_user_block(block, where, waiting) for block in blocks]
+            parts = [part for block in blocks for part in _user_block(block, where, waiting, model)]
         else:
-            parts = [_assistant_block(block, where, model) for block in blocks]
+            parts = [_assistant_block(block, where, model, asked.parts) for block in blocks]
             require(parts[-1].kind != "reasoning", f"{where}: The final block cannot be `thinking`")
         require(not waiting, _unanswered(where, waiting))
         waiting = {part.label for part in parts if part.kind == "call"}
@@ -80,25 +84,28 @@ def parse(body: Json, model: Served) -> Asked:
     return asked
 
 
-def render(model: Served, output: Output, usage: Tokens) -> Json:
+def render(model: Served, output: Output, usage: Tokens, *, streamed: bool) -> Json:
+    """For a stream, a call's input is left as the text that the model wrote."""
     content: list[Json] = []
     if output.reasoning:
-        signature = model.seal(output.reasoning)
+        signature = f"{model.seal(output.reasoning)}.{output.prefix}"
         content.append({"type": "thinking", "thinking": output.reasoning, "signature": signature})
-    if output.text:
+    details = {"type": "refusal", "category": output.category, "explanation": output.text}
+    if output.text and not output.category:
         content.append({"type": "text", "text": output.text, "citations": None})
-    content += [
-        {"type": "tool_use", "id": c.id, "name": c.name, "input": parse_object(c.arguments) or {}}
-        for c in output.calls
-    ]
+    for call in output.calls:
+        given = call.arguments if streamed else parse_object(call.arguments) or {}
+        content.append({"type": "tool_use", "id": call.id, "name": call.name, "input": given})
     done = "tool_use" if output.calls else "end_turn"
+    usual = {"done": done, "truncated": "max_tokens", "refused": "refusal"}[output.stop]
     return {
         "id": f"msg_{output.serial}",
         "type": "message",
         "role": "assistant",
         "model": model.name,
         "content": content,
-        "stop_reason": {"done": done, "truncated": "max_tokens", "refused": "refusal"}[output.stop],
+        "stop_reason": output.stop_reason(usual),
+        "stop_details": details if output.category else None,
         "stop_sequence": None,
         "usage": {
             "input_tokens": usage.input,
@@ -123,25 +130,37 @@ def _text(block: Json, kind: Kind) -> Part:
     return Part(kind, block["text"], breakpoint="cache_control" in block)
 
 
-def _user_block(block: Json, where: str, waiting: set[str]) -> Part:
+def _user_block(block: Json, where: str, waiting: set[str], model: Served) -> list[Part]:
     if block["type"] != "tool_result":
         require(not waiting, _unanswered(where, waiting))
-        return _text(block, "user")
+        return [_image(block, model) if block["type"] == "image" else _text(block, "user")]
     fields(block, where, "type tool_use_id", "content is_error cache_control")
     call_id = block["tool_use_id"]
     require(call_id in waiting, f"{where}: unexpected `tool_use_id` in `tool_result`: {call_id}")
     waiting.remove(call_id)
-    text = "".join(_text(inner, "result").text for inner in _blocks(block.get("content") or []))
+    inner = _blocks(block.get("content") or [])
+    text = "".join(_text(one, "result").text for one in inner if one["type"] != "image")
     require(text or not block.get("is_error"), f"{where}: content cannot be empty if `is_error`")
-    return Part("result", text, call_id, "cache_control" in block)
+    images = [_image(one, model) for one in inner if one["type"] == "image"]
+    return [*images, Part("result", text, call_id, "cache_control" in block)]
 
 
-def _assistant_block(block: Json, where: str, model: Served) -> Part:
+def _image(block: Json, model: Served) -> Part:
+    fields(block, "image", "type source", "cache_control")
+    fields(source := block["source"], "image.source", "type media_type data")
+    url = f"data:{source['media_type']};{source['type']},{source['data']}"
+    return image_part(url, model, breakpoint="cache_control" in block)
+
+
+def _assistant_block(block: Json, where: str, model: Served, before: list[Part]) -> Part:
     match block["type"]:
         case "thinking":
             fields(block, where, "type thinking signature")
-            sealed = block["signature"] == model.seal(block["thinking"])
-            require(sealed, f"{where}: Invalid `signature` in `thinking` block")
+            seal, _, prefix = block["signature"].partition(".")
+            invalid = f"{where}: Invalid `signature` in `thinking` block."
+            require(seal == model.seal(block["thinking"]), invalid)
+            moved = f"{invalid} The block is bound to a different conversation."
+            require(prefix == digest(before), moved)
             return Part("reasoning", block["thinking"])
         case "tool_use":
             fields(block, where, "type id name input", "cache_control caller")

@@ -1,6 +1,7 @@
 """The server: it checks each request, asks the test's script for an answer, and keeps the bill."""
 
 import asyncio
+import base64
 import itertools
 import json
 import socket
@@ -8,19 +9,23 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
 from aiohttp import web
 
 from tests.loopback import chat, messages, responses
-from tests.loopback.exchange import Asked, CapField, Served, generate
+from tests.loopback.cache import look_up
+from tests.loopback.exchange import Asked, CapField, Served, Streaming, Vendor, digest, generate
 from tests.loopback.rules import require
 from tests.loopback.script import Answer, Fault, Json, Refusal, Script, Seen, Tokens, Wire
+from tests.loopback.streams import frame
 
 _WIRES = {"anthropic": messages, "chat": chat, "responses": responses}
 _FROM_MODEL = ("reasoning", "assistant", "call")
 _BACKLOG = 4096
+_KEEP_ALIVE_SECONDS = 0.01
 
 
 class Provider:
@@ -33,8 +38,8 @@ class Provider:
         self.refusals: list[Refusal] = []
         self._models: dict[str, Served] = {}
         self._caches: dict[tuple[Wire, str], set[bytes]] = defaultdict(set)
-        # The reasoning behind each call, which must come back with it.
-        self._reasoned: dict[tuple[Wire, str, str], str] = {}
+        # The reasoning behind each call, which must come back with it, and the prompt before it.
+        self._reasoned: dict[tuple[Wire, str, str], tuple[str, str]] = {}
         self._serials = itertools.count(1)
         self._arrival = threading.Condition()
         self._script_errors: list[BaseException] = []
@@ -64,14 +69,30 @@ class Provider:
         reasoning: bool = False,
         cache_minimum: int = 1024,
         cap_field: CapField | None = None,
+        streaming: Streaming = "streams",
+        most_output: int | None = None,
+        vision: bool = True,
+        vendor: Vendor | None = None,
     ) -> None:
         """Serve a model on every wire, or replace it.
 
         `cap_field` is for Chat Completions: "max_tokens" ignores the other name, as Ollama does,
         and "max_completion_tokens" refuses the other, as OpenAI's reasoning models do.
+        `vendor` adds that provider's own rules for Chat Completions. Asked to stream, a server
+        "streams", "ignores" that, "refuses", or streams a reply whose tokens are "uncounted".
         """
         self._models[name] = Served(
-            name, script, window, price, reasoning, cache_minimum, cap_field
+            name,
+            script,
+            window,
+            price,
+            reasoning,
+            cache_minimum,
+            cap_field,
+            streaming,
+            most_output,
+            vision,
+            vendor,
         )
 
     def base_url(self, wire: Wire) -> str:
@@ -82,13 +103,14 @@ class Provider:
         model = self._models[name]
         read, write = model.cache_prices
         price = {"input": model.price[0], "output": model.price[1], "cache_read": read}
+        writes = wire == "anthropic" or model.vendor == "openrouter"
         table = {
             "provider": "anthropic" if wire == "anthropic" else "openai",
             "name": name,
             "base_url": self.base_url(wire),
             "api_key_env": key_env,
             "api": "responses" if wire == "responses" else None,
-            "price": price | ({"cache_write": write} if wire == "anthropic" else {}),
+            "price": price | ({"cache_write": write} if writes else {}),
             "context": model.window,
         } | extra
         return {key: value for key, value in table.items() if value is not None}
@@ -142,7 +164,7 @@ class Provider:
             return _error(wire, Fault(refusal.status, message=refusal.message, code=refusal.code))
         cap = min(asked.cap or model.window, model.window - asked.tokens)
         cache = self._caches[wire, model.name]
-        lookup = dialect.look_up(cache, asked.parts, model.cache_minimum)
+        lookup = look_up(wire, model, cache, asked.parts)
         seen = _seen(wire, model, asked, cap, body, headers)
         with self._arrival:
             self.requests.append(seen)
@@ -164,15 +186,48 @@ class Provider:
                     request.transport.abort()
             return _error(wire, answer)
         serial = next(self._serials)
-        output = generate(answer, serial, f"Thought {serial}." if model.reasoning else "", cap)
-        bill(output.tokens)
+        reasoning = f"Thought {serial}." if model.reasoning else ""
+        prefix = digest(asked.parts) if reasoning and wire == "anthropic" else ""
+        output = generate(answer, serial, reasoning, cap, prefix)
+        bill(cap if answer.interruption else output.tokens)
         for made, scripted in zip(output.calls, answer.calls, strict=False):
             if output.reasoning and scripted.id is None:
-                self._reasoned[wire, model.name, str(made.id)] = output.reasoning
-        reply = dialect.render(model, output, seen.usage)
-        if not answer.reports_usage:
+                self._reasoned[wire, model.name, str(made.id)] = output.reasoning, prefix
+        streamed = bool(body.get("stream")) and model.streaming != "ignores"
+        reply = dialect.render(model, output, seen.usage, streamed=streamed)
+        if not answer.reports_usage or (streamed and model.streaming == "uncounted"):
             del reply["usage"]
-        return web.json_response(reply)
+        if not streamed:
+            await asyncio.sleep(answer.seconds)
+            return web.json_response(reply)
+        stream = web.StreamResponse(headers={"content-type": "text/event-stream; charset=utf-8"})
+        # The client may leave at any time.
+        with suppress(ConnectionError):
+            await stream.prepare(request)
+            frames = [frame(event) for event in dialect.events(reply, body)]
+            if answer.interruption:
+                await _send(stream, frames[: len(frames) // 2], answer.seconds)
+                await self._interrupt(request, stream, seen, answer.interruption)
+            else:
+                await _send(stream, frames, answer.seconds)
+        return stream
+
+    async def _interrupt(
+        self, request: web.Request, stream: web.StreamResponse, seen: Seen, fault: Fault
+    ) -> None:
+        with self._arrival:
+            seen.half_sent = True
+            self._arrival.notify_all()
+        while fault.hang and fault.body and not self._closing.is_set():
+            await stream.write(frame(fault.body))
+            await asyncio.sleep(_KEEP_ALIVE_SECONDS)
+        if fault.hang:
+            await self._closing.wait()
+        if (fault.hang or fault.cut) and request.transport:
+            request.transport.abort()
+        elif fault.status != 200:
+            event = _WIRES[seen.wire].error_event(fault.status, fault.message, fault.code)
+            await stream.write(frame(fault.body or event))
 
     def _admit(self, wire: Wire, headers: dict[str, str], raw: bytes) -> tuple[Served, Json, Asked]:
         dialect = _WIRES[wire]
@@ -184,19 +239,23 @@ class Provider:
             json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
             if body["model"] not in self._models:
                 raise dialect.unknown_model(body["model"])
-            require(not body.get("stream"), "This server does not stream.")
             model = self._models[body["model"]]
+            if model.streaming == "refuses":
+                require(not body.get("stream"), "This server does not stream.")
             asked = dialect.parse(body, model)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise Refusal(f"The request body is not valid: {error!r:.200}") from error
         reasoning = None
-        for part in asked.parts:
+        heard = 0
+        for index, part in enumerate(asked.parts):
             if part.kind == "call" and (due := self._reasoned.get((wire, model.name, part.label))):
-                require(reasoning == due, f"{part.label} came without its unmodified reasoning.")
+                moved = due[1] and due[1] != digest(asked.parts[:heard])
+                missing = f"{part.label} came without its unmodified reasoning."
+                require(moved or reasoning == due[0], missing)
             elif part.kind == "reasoning":
                 reasoning = part.text
             elif part.kind not in _FROM_MODEL:
-                reasoning = None
+                reasoning, heard = None, index + 1
         return model, body, asked
 
     async def _ask(self, script: Script, seen: Seen) -> Answer | Fault:
@@ -217,13 +276,24 @@ class Provider:
         return await asyncio.wrap_future(result)
 
 
+async def _send(stream: web.StreamResponse, frames: list[bytes], seconds: float) -> None:
+    if not seconds:
+        await stream.write(b"".join(frames))
+        return
+    clock = asyncio.get_running_loop().time
+    began = clock()
+    for number, one in enumerate(frames):
+        await asyncio.sleep(began + seconds * number / max(len(frames) - 1, 1) - clock())
+        await stream.write(one)
+
+
 def _seen(
     wire: Wire, model: Served, asked: Asked, cap: int, body: Json, headers: dict[str, str]
 ) -> Seen:
     def texts(kind: str) -> list[str]:
         return [part.text for part in asked.parts if part.kind == kind]
 
-    talk = [part for part in asked.parts if part.kind not in ("tool", "system")]
+    talk = [part for part in asked.parts if part.kind not in ("tool", "system", "image")]
     turns = [
         (from_model, "\n".join(part.text for part in parts))
         for from_model, parts in itertools.groupby(talk, lambda part: part.kind in _FROM_MODEL)
@@ -242,6 +312,7 @@ def _seen(
         max_output=cap,
         body=body,
         headers=headers,
+        images=[base64.b64decode(text) for text in texts("image")],
     )
 
 

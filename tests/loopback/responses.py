@@ -1,15 +1,15 @@
 """The server's side of OpenAI's Responses API. It stores nothing."""
 
-from tests.loopback.cache import automatic
+from tests.loopback import streams
 from tests.loopback.exchange import Asked, Kind, Output, Part, Served
 from tests.loopback.openai_errors import authorise, error_body, unknown_model
-from tests.loopback.rules import fields, identifier, output_cap, require, tool_part
+from tests.loopback.rules import fields, identifier, image_part, output_cap, require, tool_part
 from tests.loopback.script import Json, Refusal, Tokens
 
-__all__ = ["PATH", "authorise", "error_body", "look_up", "parse", "render", "unknown_model"]
+__all__ = ["PATH", "authorise", "error_body", "events", "parse", "render", "unknown_model"]
 
 PATH = "/v1/responses"
-look_up = automatic
+events = streams.of_response
 
 _OPTIONAL = (
     "instructions max_output_tokens tools tool_choice parallel_tool_calls temperature top_p "
@@ -23,11 +23,17 @@ _ROLES: dict[str, Kind] = {
 }
 
 
+def error_event(status: int, message: str, code: str | None) -> Json:
+    code = code or ("rate_limit_exceeded" if status == 429 else "server_error")
+    failed = {"status": "failed", "error": {"code": code, "message": message}, "output": []}
+    return {"type": "response.failed", "response": {"object": "response", "usage": None, **failed}}
+
+
 def parse(body: Json, model: Served) -> Asked:
     fields(body, "body", "model input", _OPTIONAL)
     asked = Asked()
     if "max_output_tokens" in body:
-        asked.cap = output_cap(body["max_output_tokens"], "max_output_tokens", least=16)
+        asked.cap = output_cap(body["max_output_tokens"], "max_output_tokens", model, least=16)
     for tool in body.get("tools", []):
         fields(tool, "tools", "type name parameters", "description strict")
         asked.parts.append(tool_part(tool, tool["parameters"], asked.parts))
@@ -52,14 +58,14 @@ def parse(body: Json, model: Served) -> Asked:
         elif part.kind == "result":
             require(part.label in waiting, f"No tool call found for call_id {part.label}.")
             waiting.remove(part.label)
-        asked.parts.append(part)
+        asked.parts += [part, *_images(item, model)]
     require(not waiting, f"No tool output found for function call {sorted(waiting)}.")
     too_long = "Your input exceeds the context window of this model."
     require(asked.tokens < model.window, too_long, code="context_length_exceeded")
     return asked
 
 
-def render(model: Served, output: Output, usage: Tokens) -> Json:
+def render(model: Served, output: Output, usage: Tokens, *, streamed: bool) -> Json:
     truncated = output.stop == "truncated"
     status = "incomplete" if truncated else "completed"
     items: list[Json] = []
@@ -89,7 +95,7 @@ def render(model: Served, output: Output, usage: Tokens) -> Json:
         "object": "response",
         "created_at": 0,
         "model": model.name,
-        "status": status,
+        "status": output.stop_reason(status),
         "error": None,
         "incomplete_details": {"reason": "max_output_tokens"} if truncated else None,
         "output": items,
@@ -97,6 +103,7 @@ def render(model: Served, output: Output, usage: Tokens) -> Json:
             "input_tokens": usage.all_input,
             "input_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": 0},
             "output_tokens": usage.output,
+            "output_tokens_details": {"reasoning_tokens": 0},
             "total_tokens": usage.total,
         },
     }
@@ -106,7 +113,7 @@ def _item(item: Json, where: str, model: Served) -> Part:
     match item.get("type", "message"):
         case "message":
             fields(item, where, "role content", "type id status phase")
-            return Part(_ROLES[item["role"]], _text(item, where))
+            return Part(_ROLES[item["role"]], _text(item["content"], item["role"], where))
         case "function_call":
             fields(item, where, "type call_id name arguments", "id status")
             require(item.get("id", "fc").startswith("fc"), f"{where}.id must begin with 'fc'.")
@@ -115,7 +122,7 @@ def _item(item: Json, where: str, model: Served) -> Part:
             return Part("call", item["name"] + item["arguments"], item["call_id"])
         case "function_call_output":
             fields(item, where, "type call_id output", "id status")
-            return Part("result", item["output"], item["call_id"])
+            return Part("result", _text(item["output"], "user", where), item["call_id"])
         case "reasoning":
             fields(item, where, "type id summary", "encrypted_content content")
             return Part("reasoning", _decrypt(item, model))
@@ -123,14 +130,24 @@ def _item(item: Json, where: str, model: Served) -> Part:
             raise Refusal(f"Invalid value: '{other}' for '{where}.type'.")
 
 
-def _text(message: Json, where: str) -> str:
-    if isinstance(message["content"], str):
-        return message["content"]
-    allowed = ("output_text", "refusal") if message["role"] == "assistant" else ("input_text",)
-    for part in message["content"]:
+def _text(content: str | list[Json], role: str, where: str) -> str:
+    if isinstance(content, str):
+        return content
+    allowed = ("output_text", "refusal") if role == "assistant" else ("input_text",)
+    parts = [part for part in content if role != "user" or part["type"] != "input_image"]
+    for part in parts:
         require(part["type"] in allowed, f"{where}: Invalid value: '{part['type']}'.")
         fields(part, where, "type", "text refusal annotations logprobs prompt_cache_breakpoint")
-    return "".join(part.get("text") or part["refusal"] for part in message["content"])
+    return "".join(part.get("text") or part["refusal"] for part in parts)
+
+
+def _images(item: Json, model: Served) -> list[Part]:
+    content = item.get("output") or item.get("content")
+    parts = content if isinstance(content, list) else []
+    images = [part for part in parts if part["type"] == "input_image"]
+    for image in images:
+        fields(image, "input_image", "type image_url", "detail")
+    return [image_part(image["image_url"], model) for image in images]
 
 
 def _decrypt(item: Json, model: Served) -> str:

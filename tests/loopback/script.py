@@ -44,8 +44,11 @@ class Seen:
     max_output: int
     body: Json = field(repr=False)
     headers: dict[str, str] = field(repr=False)
+    images: list[bytes] = field(repr=False, default_factory=list)
     usage: Tokens = Tokens()
     usd: float = 0.0
+    # Half of an interrupted answer has been sent.
+    half_sent: bool = False
 
 
 @dataclass
@@ -73,6 +76,12 @@ class Answer:
     cut_short: bool = False
     output_tokens: int = 0
     reports_usage: bool = True
+    thinking_tokens: int = 0
+    # Anthropic's name for the policy behind a refusal.
+    category: str | None = None
+    ending: str | None = None
+    interruption: "Fault | None" = None
+    seconds: float = 0.0
 
     def truncated(self) -> "Answer":
         """Stop half-way through the last call, or else the text, as if at the output cap."""
@@ -85,12 +94,32 @@ class Answer:
     def without_usage(self) -> "Answer":
         return replace(self, reports_usage=False)
 
+    def after_thinking(self, tokens: int) -> "Answer":
+        """Spend that much of the cap first, on reasoning that is not shown."""
+        return replace(self, thinking_tokens=tokens)
+
+    def ended_by(self, reason: str) -> "Answer":
+        """Give this as the stop reason, finish reason or status. "" gives none."""
+        return replace(self, ending=reason)
+
+    def interrupted(self, fault: "Fault") -> "Answer":
+        """Stream the first half, and then hang, cut the connection or send an error event.
+
+        With status 200 the stream just ends. The call is billed at its whole cap.
+        """
+        return replace(self, interruption=fault)
+
+    def over(self, seconds: float) -> "Answer":
+        """Spread the events of the stream evenly over that time."""
+        return replace(self, seconds=seconds)
+
 
 @dataclass(frozen=True)
 class Fault:
     """An error status, or with `hang` or `cut` a call that is billed in full and never answered.
 
-    `body` replaces the wire's error body, and may go with status 200.
+    `body` replaces the wire's error body, and may go with status 200. In a stream that hangs,
+    it is sent again and again, as a keep-alive is.
     """
 
     status: int = 500
@@ -110,8 +139,9 @@ def say(text: str) -> Answer:
     return Answer(text)
 
 
-def refuse(text: str = "I can't help with that.") -> Answer:
-    return Answer(text, refused=True)
+def refuse(text: str = "I can't help with that.", category: str | None = None) -> Answer:
+    """With a category, Anthropic's wire gives the text as the explanation and has no content."""
+    return Answer(text, refused=True, category=category)
 
 
 def call(name: str, /, **arguments: object) -> Answer:
@@ -119,7 +149,7 @@ def call(name: str, /, **arguments: object) -> Answer:
 
 
 def raw_call(name: str, arguments: str, *, id: str | None = None) -> Answer:
-    """Anthropic's wire carries only objects, so there malformed arguments arrive as `{}`."""
+    """Unstreamed, Anthropic's wire carries only objects: malformed arguments arrive as `{}`."""
     return Answer(calls=(Call(name, arguments, id),))
 
 

@@ -6,11 +6,13 @@ import threading
 import tomllib
 from http.client import HTTPConnection
 
+import anthropic
 import msgspec
+import openai
 
 from common.domain.mission.mission import ModelSpec
 from tests.common.models.talk import ask, converse
-from tests.loopback import Provider, call, steps
+from tests.loopback import Provider, call, calls, say, steps
 
 PATHS = {"anthropic": "/v1/messages", "chat": "/v1/chat/completions", "responses": "/v1/responses"}
 LS = steps(call("bash", command="ls"))
@@ -21,10 +23,12 @@ MARKED = {"type": "text", "text": "x", "cache_control": {"type": "ephemeral"}}
 DAMAGE = {
     "anthropic": [
         ("max_tokens", GONE, "max_tokens: Field required"),
-        ("system", [MARKED] * 3, "maximum of 4"),
+        ("messages.2.content.1", [MARKED] * 3, "maximum of 4"),
+        ("system.0.text", "Another goal.", "bound to a different conversation"),
+        ("tools.0.description", "Reworded.", "bound to a different conversation"),
         ("system.0.text", " ", "non-whitespace"),
         ("system.0.text", "\ud83d", "not valid"),
-        ("system.0.text", "x" * 10**6, "prompt is too long"),
+        ("messages.2.content.0.content", "x" * 10**6, "prompt is too long"),
         ("tools.0.name", "a b", "pattern"),
         ("messages.1", GONE, "unexpected `tool_use_id`"),
         ("messages.2", GONE, "must end with a user"),
@@ -63,7 +67,8 @@ def post(provider, seen, body, without=None):
     headers = {name: value for name, value in seen.headers.items() if name in kept}
     connection = HTTPConnection("127.0.0.1", provider.port)
     try:
-        connection.request("POST", PATHS[seen.wire], json.dumps(body), headers)
+        whole = {name: value for name, value in body.items() if not name.startswith("stream")}
+        connection.request("POST", PATHS[seen.wire], json.dumps(whole), headers)
         response = connection.getresponse()
         return response.status, json.load(response)
     finally:
@@ -77,6 +82,8 @@ def damaged(body, path, value):
         place = place[step]
     if value is GONE:
         del place[last]
+    elif last == len(place):
+        place += value
     else:
         place[last] = value
     return body
@@ -112,6 +119,34 @@ async def test_anthropic_needs_a_version_and_caches_only_at_breakpoints(serve, p
 async def test_a_short_prefix_is_not_cached(serve, provider, wire):
     await converse(await serve(wire, LS), 3, ask(shared="guide " * 200))
     assert provider.usage.cache_read == provider.usage.cache_write == 0
+
+
+def test_the_sdks_own_helpers_rebuild_a_reply_from_its_stream(provider):
+    text, arguments = "A text of more than one piece.", {"command": "echo é, in several pieces"}
+    provider.add("m", steps(calls(say(text), call("bash", **arguments))), reasoning=True)
+    hello = [{"role": "user", "content": "Hi."}]
+
+    with (
+        anthropic.Anthropic(base_url=provider.base_url("anthropic"), api_key=provider.key) as api,
+        api.messages.stream(model="m", max_tokens=99, messages=hello) as stream,
+    ):
+        message = stream.get_final_message()
+    thought, said, used = message.content
+    assert (thought.thinking, said.text, used.input) == ("Thought 1.", text, arguments)
+    assert (message.stop_reason, message.usage.output_tokens) == ("tool_use", provider.usage.output)
+
+    with openai.OpenAI(base_url=provider.base_url("chat"), api_key=provider.key) as api:
+        counted = {"include_usage": True}
+        with api.chat.completions.stream(model="m", messages=hello, stream_options=counted) as one:
+            completion = one.get_final_completion()
+        with api.responses.stream(model="m", input=hello) as other:
+            deltas = [event.delta for event in other if event.type.endswith(".delta")]
+            response = other.get_final_response()
+    reply = completion.choices[0].message
+    assert (reply.content, json.loads(reply.tool_calls[0].function.arguments)) == (text, arguments)
+    assert completion.usage.total_tokens == provider.requests[1].usage.total
+    assert "".join(deltas) == response.output_text + response.output[-1].arguments
+    assert (response.output_text, response.status) == (text, "completed")
 
 
 def test_its_table_is_a_valid_model(provider, wire):
