@@ -95,6 +95,11 @@ class Rung(Section, frozen=True):
     start: Literal["previous", "clean"] | None = None
 
     @property
+    def reads_prompt(self) -> bool:
+        """As far as can be told. What costs time to prepare is left out for other commands."""
+        return self.command is None or "NIGHTCREW_PROMPT_FILE" in self.command
+
+    @property
     def continues(self) -> bool:
         return self.start == "previous" if self.start else not self.command
 
