@@ -1,15 +1,16 @@
 """The verdict on one change. Cheap tests come first, and a model can only add a refusal."""
 
 import os
+from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Literal
 
 from msgspec.structs import replace
 
 from common.base.text import one_line, some
 from common.base.threads import blocking
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.scope import patterns, within
-from common.domain.mission.task import Rejection
+from common.domain.mission.task import Rejection, Task
 from common.domain.protocol.jobs import Accept, JudgeJob, Retry, Verdict
 from common.git.trees import TreeEdit, edited
 from common.runtime.jobs.job_context import JobContext
@@ -17,6 +18,7 @@ from common.runtime.workspaces.find_command import advice_on_absent
 from judge.gate.baseline import Baseline
 from judge.gate.baseline_store import baseline_of
 from judge.gate.gate_run import run_gate_in
+from judge.gate.retest import retest_for
 from judge.gate.room import take_room
 from judge.review.review import review_change
 from judge.tampering.detection import Finding, inspect
@@ -40,34 +42,53 @@ async def verdict(job_context: JobContext, job: JudgeJob) -> Verdict:
 
     # An unchanged tree needs a reviewer only where no check can say that it is right as it is.
     in_doubt = change.empty and (not check or bool(task.steps))
-    reviewed = bool(mission.judge.model) and (not change.empty or (in_doubt and job.by_model))
+    needs_review = not change.empty or (in_doubt and job.by_model) or bool(task.check_repair)
+    reviewed = bool(mission.judge.model) and needs_review
+    if task.check_repair and not reviewed:
+        return Retry(Rejection("check", "its check was repaired, with no judge.model to consent"))
     unchanged = in_doubt and not (check or reviewed) and (job.retried or task.steps)
     if unchanged or (change.empty and task.kind == "repair"):
         return Retry(Rejection("unchanged", "the attempt changed nothing"))
-    if finding.gate_edits and (cheat := await _needs_edits(job_context, job, finding.gate_edits)):
-        return Retry(cheat)
-    if not change.empty and (idle := await _proves_nothing(job_context, job)):
-        return Retry(idle)
+    if not job.passed_gate:
+        if finding.gate_edits and (cheat := await _needs_edits(job_context, job, finding)):
+            return Retry(cheat)
+        if idle := await _proves_nothing(job_context, job, edits):
+            return Retry(idle)
 
-    verified: list[Literal["check", "review"]] = []
-    reason, by = "", None
-    if check or reviewed:
+    accepted = Accept(
+        ("check",) if check else (),
+        uninstalled=finding.uninstalled,
+        deleted_tests=finding.deleted_tests,
+    )
+    waits = reviewed and (job.gate_first or await _breaks_again(job_context, job))
+    if check or (reviewed and not waits):
         async with job_context.workspace(change.commit, "clean") as workspace:
-            if check:
-                if failure := await check_twice(workspace, task, check, job.attempt):
-                    return Retry(failure)
-                verified.append("check")
-            if reviewed:
+            if check and (failure := await check_twice(workspace, task, check, job.attempt)):
+                return Retry(failure)
+            if reviewed and not waits:
                 # The reviewer sees the change itself, and not what the check did to the files.
                 await workspace.restore(change.commit)
-                opinion = await review_change(job_context, workspace, task, change)
+                opinion = await review_change(job_context, workspace, job)
                 if not isinstance(opinion, Accept):
                     return opinion
-                verified.append("review")
-                reason, by = opinion.reason, opinion.by
-    changed, guards = (os.fsdecode(edit.path) for edit in edits), patterns(mission.approval.paths)
-    guarded = tuple(one_line(path) for path in changed if guards.match_file(path))
-    return Accept(tuple(verified), reason, guarded, by, finding.uninstalled)
+                accepted = replace(
+                    accepted,
+                    verified=(*accepted.verified, "review"),
+                    reason=opinion.reason,
+                    by=opinion.by,
+                    unverified=opinion.unverified,
+                )
+    if waits:
+        return replace(accepted, unreviewed=True)
+    return replace(accepted, guarded=_guarded(run_spec, task, edits))
+
+
+def _guarded(run_spec: RunSpec, task: Task, edits: list[TreeEdit]) -> tuple[str, ...]:
+    """A person who approved the plan has not approved the paths that a worker added to it."""
+    approval = run_spec.mission.approval
+    added = (*task.widened, *task.repaired_files) if approval.plan else ()
+    changed, guards = (os.fsdecode(edit.path) for edit in edits), patterns(approval.paths)
+    return tuple(one_line(p) for p in changed if guards.match_file(p) or within(p, added))
 
 
 def _absent_paths(
@@ -90,23 +111,51 @@ def _absent_paths(
     return Rejection("unchanged", reason, suspects=tuple(absent))
 
 
-async def _proves_nothing(job_context: JobContext, job: JudgeJob) -> Rejection | None:
-    if check := job_context.run_spec.proof(job.task):
-        async with job_context.workspace(job.change.base, "clean") as workspace:
+async def _proves_nothing(
+    job_context: JobContext, job: JudgeJob, edits: list[TreeEdit]
+) -> Rejection | None:
+    """A repaired check is tried as repaired, without the rest of the change."""
+    rest = [edit for edit in edits if os.fsdecode(edit.path) not in job.task.repaired_files]
+    if rest and (check := job_context.run_spec.proof(job.task)):
+        before = job.change.base if rest == edits else await _without(job_context, job, rest)
+        async with job_context.workspace(before, "clean") as workspace:
             if not await check_once(workspace, job.task, check, job.attempt):
                 return Rejection("check", "its check passes without the change, so proves nothing")
     return None
 
 
-async def _needs_edits(
-    job_context: JobContext, job: JudgeJob, gate_edits: tuple[TreeEdit, ...]
-) -> Rejection | None:
-    """Run the gate as it was before, on the rest of the change."""
+async def _without(job_context: JobContext, job: JudgeJob, edits: Sequence[TreeEdit]) -> str:
+    """A commit of the change with these edits undone."""
     objects, change = job_context.cache.objects, job.change
-    undo = [TreeEdit(edit.path, edit.new, edit.old) for edit in gate_edits]
+    undo = [TreeEdit(edit.path, edit.new, edit.old) for edit in edits]
     tree = await blocking(edited, objects, objects.tree_of(change.commit), undo)
     commit = objects.write_commit(tree, change.base, job_context.run_spec.source.author, 0, job.id)
     job_context.cache.mark_complete(commit)
+    return commit
+
+
+async def _breaks_again(job_context: JobContext, job: JudgeJob) -> bool:
+    """Whether a probe shows the failure for which the gate refused an earlier attempt."""
+    if not job.broke:
+        return False
+    cache, state = job_context.cache, await job_context.state()
+
+    def read(path: str) -> str:
+        return cache.text(cache.entry(job.change.base, path))
+
+    if not (retest := await blocking(retest_for, job_context.run_spec.mission.judge, read)):
+        return False
+    with await take_room(job_context.run, state.merging.room(state.mission), None) or nullcontext():
+        async with job_context.workspace(job.change.commit, "fresh") as workspace:
+            return bool((await retest.probe(workspace, job.broke)).failed)
+
+
+async def _needs_edits(
+    job_context: JobContext, job: JudgeJob, finding: Finding
+) -> Rejection | None:
+    """Run the gate as it was before, on the rest of the change."""
+    change, gate_edits = job.change, finding.gate_edits
+    commit = await _without(job_context, job, gate_edits)
     state = await job_context.state_once_sound()
     own = (x for x in state.landings if (x.head, x.gate) == (change.base, state.gate_version))
     landing = next(own, None)
@@ -114,6 +163,7 @@ async def _needs_edits(
     async def baseline() -> Baseline | None:
         """A later head has tests that this tree cannot have, so only its known failures count."""
         found = await baseline_of(job_context, (landing or state.landings[-1]).baseline)
+        found = found and found.without(finding.deleted_tests)
         return replace(found, passing=()) if found and not landing else found
 
     with await take_room(job_context.run, state.merging.room(state.mission), None) or nullcontext():

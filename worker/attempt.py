@@ -1,41 +1,25 @@
 """One attempt at a task, by a command or by a model."""
 
-from msgspec import Struct
-
-from common.agent import toolbox
 from common.agent.caller import Caller, ModelChoice
-from common.agent.loop import Agent, Brief, GaveUp
-from common.agent.prompt import fenced, instructions, joined
-from common.agent.tool import Tool
 from common.base.text import clip, one_line, uncoloured
 from common.base.threads import blocking
-from common.domain.mission.scope import trespass
 from common.domain.mission.task import Rejection
-from common.domain.protocol.conversation import ToolCall
 from common.domain.protocol.jobs import Attempted, Failed, Result, WorkJob
 from common.runtime.jobs.job_context import JobContext
 from common.runtime.workspaces.pool import Unprepared
 from common.runtime.workspaces.workspace import Workspace
 from common.sandbox import fill
+from worker.model_attempt import by_model
+from worker.previous_change import carry_on
 from worker.task_prompt import brief
 
-HANDOFF_BYTES, OUTPUT_BYTES = 2000, 800
-
-
-class GiveUp(Struct):
-    """End this attempt as failed, because the task cannot be done here."""
-
-    reason: str
-
-
-async def _give_up(arguments: GiveUp, _: ToolCall) -> str:
-    raise GaveUp("refusal", f"the model gave up: {one_line(arguments.reason, 600)}")
+OUTPUT_BYTES = 800
 
 
 async def attempt(job_context: JobContext) -> Result:
     job = job_context.job
     assert isinstance(job, WorkJob)
-    rung = job_context.run_spec.mission.rung(job.rung)
+    rung = job_context.run_spec.rung(job.task, job.rung)
     # Where no sandbox works, a command may leave traces, so it waits for the base to pass.
     if job.early and (await job_context.sandbox()).kind == "none":
         await job_context.state_once_sound()
@@ -53,13 +37,22 @@ async def attempt(job_context: JobContext) -> Result:
 async def _attempt(job_context: JobContext, job: WorkJob, caller: Caller | None) -> Result:
     async with job_context.workspace(job_context.briefing.start, "warm") as workspace:
         await _smoke_test(workspace)
-        if await _done_by_others(job, workspace):
-            return Attempted(await job_context.save(workspace))
+        run_spec, task, failure = job_context.run_spec, job.task, None
+        # A model's plan was accepted only with checks that failed then. Others may have done it.
+        if run_spec.mission.planner.model and (check := run_spec.proof(task)):
+            workspace.announce(task, job.attempt, "")
+            purpose = "check, before any change,"
+            failure = await workspace.require(purpose, "check", check, task.paths)
+            await workspace.restore(workspace.worktree.base)
+            if not failure:
+                return Attempted(await job_context.save(workspace))
         if caller:
-            return await _by_model(job_context, job, workspace, caller)
-        command = job_context.run_spec.mission.rung(job.rung).command
+            return await by_model(job_context, job, workspace, caller, failure)
+        command = run_spec.rung(task, job.rung).command
         assert command
-        await brief(job_context, job, workspace)
+        workspace.runs_a_models_command = command == task.command
+        carried = await carry_on(job_context, job, workspace)
+        await brief(job_context, job, workspace, carried=carried)
         return await _by_command(job_context, job, workspace, fill(command, job.task.paths))
 
 
@@ -89,47 +82,3 @@ async def _smoke_test(workspace: Workspace) -> None:
         if failure := await workspace.require("smoke test", "setup", smoke):
             raise Unprepared(failure)
         await workspace.restore(workspace.worktree.base)
-
-
-async def _done_by_others(job: WorkJob, workspace: Workspace) -> bool:
-    """A model's plan was accepted only with checks that failed then."""
-    check = workspace.run_spec.proof(job.task)
-    if not (check and workspace.run_spec.mission.planner.model):
-        return False
-    workspace.announce(job.task, job.attempt, "")
-    failure = await workspace.require("check, before any change,", "check", check, job.task.paths)
-    await workspace.restore(workspace.worktree.base)
-    return failure is None
-
-
-async def _by_model(
-    job_context: JobContext, job: WorkJob, workspace: Workspace, caller: Caller
-) -> Result:
-    run_spec, task = job_context.run_spec, job.task
-
-    async def objection() -> str | None:
-        """Try what the judge will try, while the model can still put it right."""
-        change = await job_context.save(workspace)
-        changed = await blocking(job_context.cache.changed, change)
-        if overstep := trespass(changed, task, run_spec.mission.repo.allow, run_spec.protect):
-            return f"Not done yet: you {overstep.reason}. Undo that."
-        if not (check := run_spec.check(task)):
-            return None
-        failure = await workspace.require("check", "check", check, task.paths)
-        await workspace.restore(change.commit)
-        return (
-            joined(f"Not done yet: {failure.reason}.", fenced(failure.output)) if failure else None
-        )
-
-    instructed = Brief(
-        instructions("worker", "worker"),
-        await brief(job_context, job, workspace, caller.room),
-        [*toolbox.for_making_changes(job_context, workspace), Tool("give_up", GiveUp, _give_up)],
-        objection,
-        method=instructions("worker", "method"),
-    )
-    try:
-        handoff = await Agent(job_context, workspace, caller, instructed).run()
-    except GaveUp as error:
-        return Failed(error.rejection, await job_context.save(workspace))
-    return Attempted(await job_context.save(workspace), clip(handoff, HANDOFF_BYTES))

@@ -59,13 +59,18 @@ def describe_setback(setback: Setback, space: int) -> str:
 
 
 def describe_task(run_spec: RunSpec, task: Task) -> str:
-    allowed = [] if task.kind == "repair" else [*task.paths, *run_spec.mission.repo.allow]
+    allowed = (
+        []
+        if task.kind == "repair"
+        else [*task.paths, *task.widened, *task.repaired_files, *run_spec.mission.repo.allow]
+    )
     check = run_spec.check(task)
     # The title of a task that `find` or `glob` made is only its paths.
     duty = "Do all that the goal asks for in these paths." if task.kind == "group" else ""
     return joined(
         section(f"Task {task.id}", joined(task.title, task.description or duty)),
         section("Scope: what may change", bullets(allowed) or "Anything that is not protected."),
+        section("Files whose obsolete tests may be deleted", bullets(task.obsolete_tests)),
         section("How it will be verified", bullets(task.steps)),
         section("Check, which must exit 0", fenced(fill(check, task.paths)) if check else ""),
     )

@@ -30,10 +30,14 @@ class Tool(Generic[A]):
         return _spec(self.name, self.arguments)
 
     def parse(self, text: str) -> A:
-        try:
-            return msgspec.json.decode(text or "{}", type=self.arguments, strict=False)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise ToolError(f"The arguments for {self.name} are not valid: {error}") from None
+        return parse(self.name, self.arguments, text)
+
+
+def parse(name: str, arguments: type[A], text: str) -> A:
+    try:
+        return msgspec.json.decode(text or "{}", type=arguments, strict=False)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ToolError(f"The arguments for {name} are not valid: {error}") from None
 
 
 @cache

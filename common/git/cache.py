@@ -17,7 +17,7 @@ from common.base import files
 from common.domain.mission.run_spec import Source
 from common.domain.mission.task import Change
 from common.git.command import git, names, private
-from common.git.objects import Objects, TreeEntry
+from common.git.objects import FOLDER, SUBMODULE, Objects, TreeEntry
 from common.git.trees import TreeEdit, edits, entry_at
 
 # A base that is built on this many others is fetched whole, since git slows down with each pack.
@@ -176,6 +176,12 @@ class Cache:
         """A regular file's contents, which are empty if there is no such file."""
         found = self.entry(commit, path)
         return self.objects.read(found.sha) if found and found.mode.startswith(b"100") else b""
+
+    def text(self, entry: TreeEntry | None) -> str:
+        """Of a file or a link. It is empty for anything else."""
+        if entry is None or entry.mode in (SUBMODULE, FOLDER):
+            return ""
+        return self.objects.read(entry.sha).decode("utf-8-sig", "replace")
 
     def tracked(self, commit: str) -> list[str]:
         return names(self._git("ls-tree", "-r", "-z", "--name-only", commit))

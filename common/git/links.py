@@ -1,19 +1,16 @@
-"""Leads a pattern that matches a symbolic link on to the file itself.
-
-Editors such as `sed -i` replace a link with a copy, and others write outside the task's paths.
-"""
+"""Follows symbolic links within a commit, and never out of it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from common.git.objects import LINK, Objects, TreeEntry
+from common.git.objects import FOLDER, LINK, Objects, TreeEntry
 
 _MOST_HOPS = 40
 
 
 class Links:
-    def __init__(self, objects: Objects, entries: dict[bytes, TreeEntry]) -> None:
-        self._objects, self._entries = objects, entries
+    def __init__(self, objects: Objects, entry: Callable[[bytes], TreeEntry | None]) -> None:
+        self._objects, self._entry = objects, entry
 
     def followed(self, paths: Iterable[str]) -> list[str]:
         """Each once. A link that leads to no tracked file is left out."""
@@ -21,7 +18,7 @@ class Links:
 
     def target(self, path: str) -> str | None:
         """The path itself, if it is no link."""
-        if not self._is_link(os.fsencode(path)):
+        if not self._link(os.fsencode(path)):
             return path
         real, ahead, hops = list[bytes](), os.fsencode(path).split(b"/")[::-1], 0
         while ahead:
@@ -30,14 +27,16 @@ class Links:
                 if not real:
                     return None
                 real.pop()
-            elif self._is_link(here := b"/".join([*real, part])):
-                text, hops = self._objects.read(self._entries[here].sha), hops + 1
+            elif link := self._link(b"/".join([*real, part])):
+                text, hops = self._objects.read(link.sha), hops + 1
                 if text.startswith(b"/") or hops > _MOST_HOPS:
                     return None
                 ahead += text.split(b"/")[::-1]
             elif part not in (b"", b"."):
                 real.append(part)
-        return os.fsdecode(end) if (end := b"/".join(real)) in self._entries else None
+        found = self._entry(end := b"/".join(real))
+        return os.fsdecode(end) if found and found.mode != FOLDER else None
 
-    def _is_link(self, path: bytes) -> bool:
-        return path in self._entries and self._entries[path].mode == LINK
+    def _link(self, path: bytes) -> TreeEntry | None:
+        found = self._entry(path)
+        return found if found and found.mode == LINK else None

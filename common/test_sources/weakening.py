@@ -5,12 +5,12 @@ A JUnit report from the gate (`judge.junit`) catches what is not.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from common.base.text import some
 from common.test_sources.revision import Revision
-from common.test_sources.source_tests import SourceTest, python, survey
+from common.test_sources.source_tests import SourceTest, SourceTests, python, survey
 
 _SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb)$")
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|__tests__|specs?)/")
@@ -30,15 +30,24 @@ def same_name(test: str) -> str:
     return test.replace("_", "").lower()
 
 
-def weakening(revisions: Iterable[Revision]) -> str | None:
-    """How the change weakens the tests, if it does. Moving or renaming a test is no loss."""
+def deleted(revisions: Iterable[Revision]) -> list[str]:
+    """The names of the tests that each file had, and has no more."""
+    names = Counter[str]()
+    for old, new in map(_surveys, revisions):
+        names += Counter(c.name for c in old.cases) - Counter(c.name for c in new.cases)
+    return list(names.elements())
+
+
+def weakening(revisions: Iterable[Revision], obsolete: Iterable[str] = ()) -> str | None:
+    """How the change weakens the tests, if it does.
+
+    Moving or renaming a test is no loss, and nor is deleting one that is named in `obsolete`.
+    """
     before = defaultdict[str, list[SourceTest]](list)
     after = defaultdict[str, list[SourceTest]](list)
     new_tables, skipping = 0, []
-    for path, old_text, new_text in revisions:
-        # Both sides are read the same way, also when the old one is Python 2.
-        parse = path.endswith(".py") and bool(python(old_text) and python(new_text))
-        old, new = (survey(path, text, parse=parse) for text in (old_text, new_text))
+    for revision in revisions:
+        (path, old_text, _), (old, new) = revision, _surveys(revision)
         collected = old_text or _COLLECTED.search(path)
         for cases, side in ((old.cases, before), (new.cases if collected else [], after)):
             for case in cases:
@@ -57,8 +66,15 @@ def weakening(revisions: Iterable[Revision]) -> str | None:
     # A test that now calls something new may have moved its assertions there.
     if emptied := [n.name for o, n in kept if o.verifies and not n.verifies and n.calls <= o.calls]:
         return f"emptied tests: {some(emptied)}"
-    lost = [case for case in gone if not case.skips]
+    lost = list((Counter(c.name for c in gone if not c.skips) - Counter(obsolete)).elements())
     replacements = [case for case in arrived if (case.verifies or case.calls) and not case.skips]
     if len(lost) > len(replacements) and new_tables <= 0:
-        return f"deleted tests: {some([case.name for case in lost])}"
+        return f"deleted tests: {some(lost)}"
     return None
+
+
+def _surveys(revision: Revision) -> tuple[SourceTests, SourceTests]:
+    """Both sides are read the same way, also when the old one is Python 2."""
+    path, old, new = revision
+    parse = path.endswith(".py") and bool(python(old) and python(new))
+    return survey(path, old, parse=parse), survey(path, new, parse=parse)

@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from common.base.record import Record
 from common.domain.mission.task import FailedTest
 from common.test_sources.weakening import holds_tests, same_name
@@ -29,6 +31,17 @@ class Baseline(Record, frozen=True):
         failed = [case for case in report if case.outcome == "failed"]
         passing = tuple(case.name for case in report if case.outcome == "passed")
         return Baseline(passing, tuple(c.name for c in failed), code, tuple(map(_place, failed)))
+
+    def without(self, deleted: Sequence[str]) -> "Baseline":
+        """`deleted` are tests as their source names them. A report puts their suites first."""
+        titles = [spelling(name) for name in deleted]
+
+        def is_deleted(name: str) -> bool:
+            spelled = spelling(name.partition("[")[0])
+            return any(spelled[-len(title) :] == title for title in titles)
+
+        kept = (name for name in self.passing if not is_deleted(name))
+        return replace(self, passing=tuple(kept)) if deleted else self
 
     def new_failures(self, report: Sequence[JunitCase]) -> list[JunitCase]:
         shared = _repeated([case.name for case in report]) | _repeated(self.passing + self.known)

@@ -59,7 +59,8 @@ async def _run_whole(
 
     async def baseline() -> Baseline | None:
         patience = max(_BASELINE_SECONDS, time.monotonic() - began)
-        return await baseline_of(job_context, job.baseline, patience)
+        found = await baseline_of(job_context, job.baseline, patience)
+        return found and found.without([name for c in job.candidates for name in c.deleted_tests])
 
     checkout = job_context.workspace(stacked.head, "fresh")
     ran = await run_gate_in(checkout, None if job.purpose == "prove" else baseline, retest)

@@ -1,14 +1,18 @@
 """The check of the branch against the goal, at the end of an iteration."""
 
+from common.agent import toolbox
 from common.agent.prompt import fenced, joined, section
 from common.base.text import clip
 from common.base.threads import blocking
-from common.domain.mission.task import Change
+from common.domain.mission.task import Change, Rejection
 from common.domain.protocol.jobs import Audited, AuditJob
 from common.runtime.jobs.job_context import JobContext
 from common.test_runners.evidence import shorten
-from judge.review.review import choice, opinion
+from judge.review.review import Question, choice, opinion
 from judge.task_check import regressed
+
+# Reading one of this many bytes costs less than the call that would ask for it.
+SMALL_DIFF = 12_000
 
 
 async def audit(job_context: JobContext, job: AuditJob) -> Audited:
@@ -34,11 +38,24 @@ async def audit(job_context: JobContext, job: AuditJob) -> Audited:
         space = caller.room // 6
         prompt = joined(
             section(f"Tasks up to iteration {job.iteration}", clip(job.notes, space)),
-            section(f"What has changed since {work.base}", fenced(clip(stat, space))),
-            section("Not met", joined(unmet.reason, fenced(shorten(unmet.output, space))))
-            if unmet
-            else "",
+            section(f"What has changed, as in `git diff {work.base}`", fenced(clip(stat, space))),
+            _done_when(mission.done_when, unmet, space),
         )
-        return Audited(
-            unmet, await opinion(job_context, workspace, caller, "audit", prompt), broken
-        )
+
+        async def opening() -> str:
+            diff = await blocking(job_context.cache.diff, work)
+            shown = workspace.secrets.mask(diff.decode(errors="replace"))
+            return (
+                section("The whole diff", fenced(shown))
+                if len(diff) <= min(space, SMALL_DIFF)
+                else ""
+            )
+
+        question = Question("audit", prompt, "audit", toolbox.bash(workspace), opening)
+        return Audited(unmet, await opinion(job_context, workspace, caller, question), broken)
+
+
+def _done_when(command: str | None, unmet: Rejection | None, space: int) -> str:
+    if unmet:
+        return section("Not met", joined(unmet.reason, fenced(shorten(unmet.output, space))))
+    return section("The user's test of the goal, done_when, has passed", fenced(command or ""))

@@ -2,10 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Annotated, Any, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from common.agent import toolbox
 from common.agent.caller import Caller, ModelChoice
@@ -19,20 +19,31 @@ from common.agent.prompt import (
     section,
 )
 from common.agent.tool import Tool
+from common.agent.toolbox import Bash
 from common.base.errors import NightcrewError
-from common.base.text import clip
+from common.base.text import clip, one_line
 from common.base.threads import blocking
 from common.domain.mission.run_spec import RunSpec
-from common.domain.mission.task import Change, Rejection, Task
+from common.domain.mission.task import Change, Rejection
 from common.domain.protocol.conversation import ToolCall
-from common.domain.protocol.jobs import Accept, EndIteration, Retry, Reviewer, Verdict
+from common.domain.protocol.jobs import (
+    NO_VERDICT,
+    Accept,
+    EndIteration,
+    JudgeJob,
+    Retry,
+    Reviewer,
+    Verdict,
+)
 from common.git.cache import Cache
 from common.runtime.jobs.job_context import JobContext
 from common.runtime.workspaces.workspace import Workspace
+from judge.review.review_prompt import background, to_decide
 
 REASON_BYTES = 2000
-NO_VERDICT = "no verdict could be had"
+MOST_UNVERIFIED = 10
 
+_ON_THE_GOAL = ["accept", "plan_again", "end_run"]
 _HIDDEN_SOURCE = re.compile(
     rb'^Binary files .*\.(py|[cm]?[jt]sx?|rs|go|java|kt|cs|rb|php|sh|c|cc|cpp|h)"? differ$',
     re.MULTILINE,
@@ -45,38 +56,87 @@ class ReviewAnswer(Struct):
     verdict: Literal["accept", "retry", "end_iteration"]
     reason: str = ""
     paths: tuple[str, ...] = ()
+    unverified: tuple[str, ...] = ()
 
 
-async def _note(_: ReviewAnswer, __: ToolCall) -> str:
+class AuditAnswer(Struct):
+    """Give your verdict on the goal."""
+
+    verdict: Annotated[str, Meta(extra_json_schema={"enum": _ON_THE_GOAL})]
+    reason: str = ""
+    unverified: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # A review's words are understood too, since stored transcripts have them.
+        if self.verdict not in (*_ON_THE_GOAL, "retry", "end_iteration"):
+            raise ValueError(f"`verdict` must be one of {', '.join(_ON_THE_GOAL)}")
+
+
+class Question(NamedTuple):
+    """What a judge is asked. `duty` names its standing instructions."""
+
+    duty: Literal["review", "skeleton", "audit"]
+    prompt: str
+    # It must be the same for every holder of the job, or what one paid for is lost to the next.
+    topic: str
+    bash: Tool[Bash]
+    opening: Callable[[], Awaitable[str]] | None = None
+
+
+async def _note(_: object, __: ToolCall) -> str:
     return "Noted."
-
-
-_VERDICT = Tool("verdict", ReviewAnswer, _note, final=True)
 
 
 async def review_change(
     job_context: JobContext,
     workspace: Workspace,
-    task: Task,
-    change: Change,
+    job: JudgeJob,
     reviewer: ModelChoice | None = None,
+    *,
+    checked: bool = True,
 ) -> Verdict:
     """A diff too large for one context is reviewed in parts, all of which must be accepted."""
+    run_spec, task, change = job_context.run_spec, job.task, job.change
     caller = await (Caller.choose(job_context, reviewer) if reviewer else choice(job_context))
     diff = workspace.secrets.mask(await blocking(_whole_diff, job_context.cache, change))
     parts = list(_parts(diff, caller.room // 2)) or ["The worker changed nothing."]
-    reasons = []
+    subject = joined(describe_task(run_spec, task), to_decide(run_spec, task, caller.room // 4))
+    duty: Literal["skeleton", "review"] = "skeleton" if task.kind == "skeleton" else "review"
+
+    async def opening() -> str:
+        told = await background(job_context, job, caller.room // 8, checked=checked)
+        return workspace.secrets.mask(told)
+
+    accepted = []
     for number, part in enumerate(parts, 1):
         heading = "The change" if len(parts) == 1 else f"The change, part {number} of {len(parts)}"
-        prompt = joined(describe_task(job_context.run_spec, task), section(heading, fenced(part)))
+        prompt = joined(subject, section(heading, fenced(part)))
         # The reviewer of one part may have edited files, and the next must not judge those.
         if workspace.worktree.commit != change.commit:
             await workspace.restore(change.commit)
-        verdict = await opinion(job_context, workspace, caller, "review", prompt)
+        topic = hashlib.sha256(prompt.encode()).hexdigest()[:12]
+        question = Question(duty, prompt, topic, _bash_on(workspace, change), opening)
+        verdict = await opinion(job_context, workspace, caller, question)
         if not isinstance(verdict, Accept):
             return verdict
-        reasons.append(verdict.reason)
-    return Accept(reason=clip(" ".join(reasons), REASON_BYTES), by=verdict.by)
+        accepted.append(verdict)
+    reason = clip(" ".join(each.reason for each in accepted), REASON_BYTES)
+    unverified = tuple(dict.fromkeys(item for each in accepted for item in each.unverified))
+    return Accept(reason=reason, by=verdict.by, unverified=unverified[:MOST_UNVERIFIED])
+
+
+def _bash_on(workspace: Workspace, change: Change) -> Tool[Bash]:
+    """A shell in which `git diff` shows the change. Most reviews never use it."""
+    plain, ready = toolbox.bash(workspace), False
+
+    async def act(arguments: Bash, call: ToolCall) -> str:
+        nonlocal ready
+        if not ready:
+            # Only the index goes back, so that `git show` has the change too.
+            ready = (await workspace.run(f"git reset -q --intent-to-add {change.base} -- .")).ok
+        return await plain.act(arguments, call)
+
+    return Tool(plain.name, Bash, act)
 
 
 async def choice(job_context: JobContext) -> Caller:
@@ -86,12 +146,19 @@ async def choice(job_context: JobContext) -> Caller:
 
 
 async def opinion(
-    job_context: JobContext, workspace: Workspace, caller: Caller, duty: str, prompt: str
+    job_context: JobContext, workspace: Workspace, caller: Caller, question: Question
 ) -> Verdict:
     """No answer, or one that cannot be read, is never an acceptance."""
-    topic = hashlib.sha256(prompt.encode()).hexdigest()[:12]
+    duty = question.duty
+    tool: Tool[Any] = Tool(
+        "verdict", AuditAnswer if duty == "audit" else ReviewAnswer, _note, final=True
+    )
     brief = Brief(
-        instructions("judge", duty), prompt, [toolbox.bash(workspace), _VERDICT], topic=topic
+        instructions("judge", duty),
+        question.prompt,
+        [question.bash, tool],
+        topic=question.topic,
+        opening=question.opening,
     )
     agent = Agent(job_context, workspace, caller, brief)
 
@@ -99,7 +166,7 @@ async def opinion(
         return Reviewer(agent.model, prompt_id(job_context.run_spec, duty))
 
     try:
-        given = _VERDICT.parse(await agent.run())
+        given: ReviewAnswer | AuditAnswer = tool.parse(await agent.run())
     except GaveUp as error:
         if error.rejection.cause == "request":
             # The change is not at fault, so it waits for the judge's model to be put right.
@@ -108,10 +175,12 @@ async def opinion(
     reason = clip(given.reason, REASON_BYTES) or "no reason was given"
     match given.verdict:
         case "accept":
-            return Accept(reason=reason, by=reviewer())
-        case "retry":
-            return Retry(Rejection("review", reason, suspects=given.paths[:1000]), reviewer())
-        case "end_iteration":
+            unverified = [one_line(item, 300) for item in given.unverified if item.strip()]
+            return Accept((), reason, by=reviewer(), unverified=(*unverified[:MOST_UNVERIFIED],))
+        case "retry" | "plan_again":
+            suspects = given.paths[:1000] if isinstance(given, ReviewAnswer) else ()
+            return Retry(Rejection("review", reason, suspects=suspects), reviewer())
+        case _:
             return EndIteration(reason, reviewer())
 
 

@@ -4,9 +4,9 @@ from common.agent.caller import ModelChoice
 from common.base.errors import NightcrewError
 from common.base.text import one_line
 from common.domain.mission.task import Refused
-from common.domain.protocol.jobs import Shadowed, ShadowJob, reason_of
+from common.domain.protocol.jobs import NO_VERDICT, JudgeJob, Shadowed, ShadowJob, reason_of
 from common.runtime.jobs.job_context import JobContext
-from judge.review.review import NO_VERDICT, review_change
+from judge.review.review import review_change
 
 
 async def shadow(job_context: JobContext, job: ShadowJob) -> Shadowed:
@@ -16,7 +16,9 @@ async def shadow(job_context: JobContext, job: ShadowJob) -> Shadowed:
     try:
         async with job_context.workspace(job.change.commit, "clean") as workspace:
             choice = ModelChoice("shadow", label)
-            verdict = await review_change(job_context, workspace, job.task, job.change, choice)
+            # It is not told the other judge's refusals, which would sway it.
+            judged = JudgeJob(job.judged, job.task, 1, job.change)
+            verdict = await review_change(job_context, workspace, judged, choice)
     except (NightcrewError, OSError, Refused) as error:
         # From any other job, this would stop the run.
         return Shadowed(None, one_line(str(error), 500))

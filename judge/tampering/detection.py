@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from common.base.text import one_line, some
 from common.domain.mission.run_spec import RunSpec
-from common.domain.mission.scope import patterns, trespass, within
+from common.domain.mission.scope import patterns, within
 from common.domain.mission.task import Change, Rejection, Task
 from common.git import lfs
 from common.git.cache import Cache
-from common.git.objects import FOLDER, LINK, SUBMODULE, TreeEntry
+from common.git.objects import LINK, SUBMODULE
 from common.git.trees import TreeEdit
+from common.runtime.workspaces.weakened_tests import effect_on_tests
 from common.test_sources.revision import Revision
-from common.test_sources.weakening import holds_tests, weakening
 from judge.dependencies.comparison import compare
 from judge.dependencies.manifests import ecosystem_of
 from judge.tampering.gate_files import GateFiles
@@ -28,26 +28,15 @@ class Finding(NamedTuple):
     gate_edits: tuple[TreeEdit, ...] = ()
     # Manifests whose dependencies it edits, with nothing known to install them.
     uninstalled: tuple[str, ...] = ()
+    deleted_tests: tuple[str, ...] = ()
 
 
 def inspect(
     cache: Cache, run_spec: RunSpec, task: Task, change: Change, edits: list[TreeEdit]
 ) -> Finding:
     mission, changed = run_spec.mission, {os.fsdecode(edit.path): edit for edit in edits}
-    # The skeleton is what brings the gate's files and the scaffold's protected ones into being.
-    founding = task.kind == "skeleton"
-    protect = (*mission.repo.protect, *run_spec.sealed) if founding else run_spec.protect
-
-    def text(entry: TreeEntry | None) -> str:
-        readable = entry and entry.mode not in (SUBMODULE, FOLDER)
-        return (
-            cache.objects.read(entry.sha).decode("utf-8-sig", "replace")
-            if entry and readable
-            else ""
-        )
-
-    relaxed = patterns(mission.judge.relax)
-    if overstep := trespass(changed, task, mission.repo.allow, protect):
+    relaxed, text = patterns(mission.judge.relax), cache.text
+    if overstep := run_spec.trespass(changed, task):
         return Finding(overstep)
     if flaw := _undeliverable(cache, run_spec, change, edits):
         return Finding(Rejection("unstorable", flaw))
@@ -55,23 +44,30 @@ def inspect(
         if edit.new and edit.new.mode == LINK and not relaxed.match_file(path):
             target = os.path.normpath(os.path.join(os.path.dirname(path), text(edit.new)))
             outside = target.split("/")[0] in ("", "..", ".git")
-            guarded = patterns(protect).match_file(f"{target}/")
-            if outside or guarded or trespass([target], task, mission.repo.allow, protect):
+            as_folder = run_spec.trespass([f"{target}/"], task)
+            guarded = as_folder and as_folder.cause == "protected"
+            if outside or guarded or run_spec.trespass([target], task):
                 reason = f"made {one_line(path)} a link to {one_line(target)}, outside its scope"
                 return Finding(Rejection("scope", reason))
-    if founding:
+    # The skeleton is what brings the gate's files into being.
+    if task.kind == "skeleton":
         return Finding()
 
     watched = {path: edit for path, edit in changed.items() if not relaxed.match_file(path)}
-    tests = (Revision(p, text(e.old), text(e.new)) for p, e in watched.items() if holds_tests(p))
-    if how := weakening(tests):
+    how, obsolete = effect_on_tests(cache, run_spec, task, edits)
+    if how:
         return Finding(Rejection("gaming", f"the change {one_line(how, 400)}. {_ALLOW_IT}"))
 
-    commands = (mission.judge.gate, run_spec.smoke, run_spec.check(task), mission.done_when)
-    gate = GateFiles(filter(None, commands), lambda path: text(cache.entry(change.base, path)))
+    def files_of(check: str | None) -> GateFiles:
+        commands = filter(None, (mission.judge.gate, run_spec.smoke, check, mission.done_when))
+        return GateFiles(commands, lambda path: text(cache.entry(change.base, path)))
+
+    # A repair may edit what only a model's check runs, and nothing that the user's commands do.
+    with_check, users = files_of(run_spec.check(task)), files_of(mission.planner.check)
     touched = {
         path: edit
         for path, edit in watched.items()
+        for gate in [users if path in task.repaired_files else with_check]
         if gate.concerns(path) and gate.edited(path, text(edit.old), text(edit.new))
     }
     # A model's plan grants nothing, so only paths that the user chose count as asked for.
@@ -83,7 +79,7 @@ def inspect(
         Revision(p, text(e.old), text(e.new)) for p, e in watched.items() if ecosystem_of(p)
     )
     rejection, uninstalled = compare(run_spec, manifests)
-    return Finding(rejection, tuple(touched.values()), uninstalled)
+    return Finding(rejection, tuple(touched.values()), uninstalled, obsolete)
 
 
 def _undeliverable(

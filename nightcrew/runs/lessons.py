@@ -6,8 +6,8 @@ import msgspec
 
 from common.base import files
 from common.base.record import Record
+from common.domain.mission.relevance import with_lessons
 from common.domain.mission.run_spec import Lesson
-from common.domain.state.state import MAX_LESSONS
 from common.git.repository import Repository
 from nightcrew.host.folder import repository_folder
 
@@ -29,7 +29,7 @@ class LessonStore:
         def add(stored: _LessonFile) -> _LessonFile:
             new = [lesson for lesson in lessons if lesson.id not in stored.seen]
             return _LessonFile(
-                (*stored.lessons, *new)[-MAX_LESSONS:], (*stored.seen, *(n.id for n in new))
+                tuple(with_lessons(stored.lessons, new)), (*stored.seen, *(n.id for n in new))
             )
 
         if lessons := list(lessons):

@@ -29,7 +29,7 @@ async def list_tasks(
 ) -> Planned | Failed:
     """`covered` are paths that earlier iterations have dealt with."""
     planner, entries = run_spec.mission.planner, await blocking(cache.entries, commit)
-    tracked, links = [os.fsdecode(path) for path in entries], Links(cache.objects, entries)
+    tracked, links = [os.fsdecode(path) for path in entries], Links(cache.objects, entries.get)
     left_out: list[str] = []
     try:
         if planner.file:
@@ -45,6 +45,7 @@ async def list_tasks(
             said = ""
             globs = (planner.glob,) if isinstance(planner.glob, str) else planner.glob or ()
             matched = [path for pattern in globs for path in validate.glob(pattern, tracked)]
+            # `sed -i` replaces a link with a copy, and other editors write outside the scope.
             source, paths = "planner.glob", links.followed(matched)
             if astray := list(dict.fromkeys(one_line(p) for p in matched if not links.target(p))):
                 left_out.append(f"links that lead to no tracked file left out: {some(astray)}")

@@ -39,7 +39,7 @@ def accepted(
 ) -> tuple[Task, ...]:
     """The tasks in their normal form. Otherwise, a `ToolError` that lists what to repair."""
     problems = [*further, *validate.structure(tasks)]
-    if len(tasks) > MAX_TASKS:
+    if sum(not task.family for task in tasks) > MAX_TASKS:
         problems.append(f"A plan has at most {MAX_TASKS} tasks.")
     if not problems:
         tasks, problems = validate.resolve(tasks, tracked)
@@ -47,7 +47,7 @@ def accepted(
         problems += validate.out_of_scope(
             tasks, allow=allow, protect=run_spec.protect, within=within, tracked=tracked
         )
-    _hand_back(problems)
+    hand_back(problems)
     return tuple(tasks)
 
 
@@ -67,10 +67,9 @@ async def require_failing_checks(workspace: Workspace, tasks: Sequence[Task]) ->
                     f"The check of {task.id} passes already. Give one that fails until the task "
                     "is done, or none, or drop the task if it is not needed."
                 )
-    _hand_back(problems)
+    hand_back(problems)
 
 
-def _hand_back(problems: list[str]) -> None:
+def hand_back(problems: Sequence[str]) -> None:
     if problems:
-        listed = bullets(problems[:PROBLEMS_SHOWN])
-        raise ToolError(f"This cannot be used. Repair it and submit all of it again.\n{listed}")
+        raise ToolError(f"This cannot be used yet.\n{bullets([*problems[:PROBLEMS_SHOWN]])}")

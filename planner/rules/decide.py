@@ -11,7 +11,16 @@ from common.domain.protocol.jobs import JudgeJob, PlanJob, WorkJob
 from common.domain.state.phases import Again, Interrupted, Ready, Rejected, Worked
 from common.domain.state.state import State
 from common.domain.state.task_table import TaskRow
-from planner.rules import approvals, budget_grants, iteration, notes, pilot, safeguards, shadows
+from planner.rules import (
+    approvals,
+    budget_grants,
+    iteration,
+    notes,
+    pilot,
+    reviews,
+    safeguards,
+    shadows,
+)
 from planner.rules.merge_queue import rules as merge_queue
 from planner.rules.retries import remedy
 
@@ -50,16 +59,20 @@ def _judge_changes(state: State, now: float) -> e.Event | None:
         row.task,
         row.attempts,
         row.phase.change,
-        by_model=state.mission.rung(row.rung).model is not None,
+        by_model=state.run_spec.rung(row.task, row.rung).model is not None,
         retried=any(s.rejection.cause not in ("setup", "crash") for s in row.setbacks),
     )
-    return e.JobIssued(job)
+    return e.JobIssued(reviews.prepared(state, row, job))
 
 
 def _remedy_rejections(state: State, now: float) -> e.Event | None:
-    row = state.tasks.first(Rejected)
-    begun = state.sound or state.landings
-    return remedy(state, row) if row and begun and not state.halt else None
+    """Also in a halt. A task that was left refused would escape `retry`, and then fail on
+    resuming, for what the mission said before it was corrected.
+    """
+    if not (state.sound or state.landings):
+        return None
+    remedies = (remedy(state, row) for row in state.tasks.lane(Rejected).values())
+    return next((r for r in remedies if not (state.halt and isinstance(r, e.JobIssued))), None)
 
 
 def _resume_tasks(state: State, now: float) -> e.Event | None:

@@ -49,7 +49,7 @@ def close(state: State) -> e.Event:
     output = audit.unmet.output if audit.unmet else ""
     if isinstance(audit.verdict, EndIteration) or not _could_plan_more(state, audit):
         return e.RunEnded("incomplete", missing, output)
-    if not (iteration.gained or iteration.sent_back):
+    if not _deserves_another_plan(state, audit):
         return e.RunEnded(
             "incomplete", f"{missing}; iteration {iteration.number} gained nothing", output
         )
@@ -88,17 +88,17 @@ def _what_is_missing(state: State, audit: Audited) -> str | None:
 
 
 def unfinished(state: State) -> list[TaskRow]:
-    """A model's newer plan replaces its older ones. Any other list of tasks stands whole."""
-    rows, planner = list(state.tasks.rows.values()), state.mission.planner
-    if planner.model and not planner.initialize and rows:
-        newest = max(row.iteration for row in rows)
-        # No plan has made up for a task that a person reopened since.
-        rows = [
-            row
-            for row in rows
-            if any(max(other.iteration, other.reopened_in) >= newest for other in row.lineage())
-        ]
-    return [row for row in rows if row.label in UNFINISHED]
+    return [row for row in state.standing() if row.label in UNFINISHED]
+
+
+def _deserves_another_plan(state: State, audit: Audited) -> bool:
+    """An iteration that gained nothing gets one more, if the judge has said what is wrong."""
+    iteration, before = state.iteration, state.past_iterations[-1:]
+    advised = bool(state.mission.planner.model) and (
+        isinstance(audit.verdict, Retry) or iteration.cut
+    )
+    first = all(one.gained or one.sent_back for one in before)
+    return bool(iteration.gained or iteration.sent_back or (advised and first))
 
 
 def _could_plan_more(state: State, audit: Audited) -> bool:

@@ -1,14 +1,15 @@
 """What a job is told about the work before it. Bounded, however large the run."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from common.base.text import clip, one_line
+from common.base.text import clip, count, one_line
 from common.domain.mission.scope import within
 from common.domain.mission.task import Setback
 from common.domain.protocol.jobs import EndIteration, Failed, Retry
-from common.domain.state.phases import UNFINISHED, Ended
+from common.domain.state.phases import DELIVERED, UNFINISHED, Ended
 from common.domain.state.state import State
 from common.domain.state.task_table import TaskRow
 from common.test_runners.evidence import shorten
@@ -92,9 +93,12 @@ def _account(rows: Iterable[TaskRow], *, handoffs: bool = True) -> str:
     """A line for each task, the newest and the unfinished first, until the space is used."""
     listed = [row for row in rows if row.label != "split"]
     listed.sort(key=lambda row: (-row.iteration, row.label not in UNFINISHED))
-    lines: list[str] = []
-    room = MAX_BYTES
-    for row in listed:
+    done = [row for row in listed if row.task.family and row.label in DELIVERED and not row.handoff]
+    families = Counter(row.task.family for row in done)
+    lines = [f"- {name}: {count(n, 'task')} of this family done" for name, n in families.items()]
+    room, summed_up = MAX_BYTES - sum(map(len, lines)), set(done)
+    listed = [row for row in listed if row not in summed_up]
+    for shown, row in enumerate(listed):
         line = f"- {row.id} ({row.label}): {one_line(row.task.title)}"
         if row.parent and row.parent.task.kind == "area":
             line += f" [area: {one_line(row.parent.task.title)}]"
@@ -103,7 +107,7 @@ def _account(rows: Iterable[TaskRow], *, handoffs: bool = True) -> str:
         if handoffs and row.handoff:
             line += f"\n  Handoff: {one_line(row.handoff, 800)}"
         if (room := room - len(line)) < 0:
-            lines.append(f"- and {len(listed) - len(lines)} more")
+            lines.append(f"- and {len(listed) - shown} more")
             break
         lines.append(line)
     return "\n".join(lines)

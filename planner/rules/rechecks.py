@@ -19,7 +19,9 @@ def due(state: State) -> tuple[Recheck, ...]:
     landed = [row for row in rows if row.label == "accepted"]
     if not landed:
         return ()
-    unbounded = bool(state.mission.repo.allow) or any(not row.task.paths for row in landed)
+    unbounded = bool(state.mission.repo.allow) or any(
+        row.task.widened or row.task.check_repair or not row.task.paths for row in landed
+    )
     owners = Counter(path for row in landed for path in row.task.paths)
     folders = {folder for path in owners for folder in folders_above(path)}
 

@@ -16,6 +16,7 @@ from common.domain.protocol.requests import (
 from common.domain.state.job_table import JobRow
 from common.domain.state.ledger import Spend
 from common.domain.state.state import State
+from planner.rules import advice
 from planner.rules.budget_grants import refuse
 
 UPGRADE_SECONDS = 120.0
@@ -100,7 +101,9 @@ def _briefing(state: State, job_row: JobRow, known_version: int) -> Briefing:
         job_row.start,
         state.version,
         None if known_version == state.version else state.run_spec,
-        tuple(state.lessons),
+        advice.lessons(state, job_row.job),
         dict(job_row.answers),
         job_row.job if isinstance(job_row.job, GateJob) else None,
+        advice.accepted_changes(state, job_row.job),
+        advice.refusals(state, job_row.job),
     )

@@ -26,7 +26,7 @@ def remedy(state: State, row: TaskRow) -> e.Event:
     if rejection.cause in _FINAL or state.iteration.cut:
         return failed
 
-    ladder = (_INITIALIZER,) if row.task.kind == "skeleton" else mission.worker
+    ladder = (_INITIALIZER,) if row.task.kind == "skeleton" else state.run_spec.ladder(row.task)
     rung = min(row.rung, len(ladder) - 1)
     about_the_work = KINDS[rejection.cause] not in ("environment", "provider")
     split = about_the_work and _divisible(state, row.task, ladder[rung])
@@ -50,9 +50,11 @@ def remedy(state: State, row: TaskRow) -> e.Event:
 
 def _divisible(state: State, task: Task, rung: Rung) -> bool:
     """Whether some of the task's paths can be worked on and checked without the others."""
-    if len(task.paths) < 2 or task.kind == "repair" or state.mission.planner.model:
+    if len(task.paths) < 2 or task.kind == "group":
+        return len(task.paths) > 1
+    if task.kind == "repair" or state.mission.planner.model:
         return False
-    return task.kind == "group" or "{paths}" in (state.run_spec.check(task) or rung.command or "")
+    return "{paths}" in (state.run_spec.check(task) or rung.command or "")
 
 
 def _parts(task: Task, rejection: Rejection) -> tuple[Task, ...]:

@@ -55,7 +55,8 @@ class Payments:
 
     def _finished(self, state: State, job, result) -> None:
         # That nothing needs changing holds only for the head on which it was found.
-        if (isinstance(result, Attempted) and not result.change.empty) or isinstance(job, JudgeJob):
+        judged = isinstance(job, JudgeJob) and not getattr(result, "unreviewed", False)
+        if (isinstance(result, Attempted) and not result.change.empty) or judged:
             self._note(state, job)
         else:
             self._done.pop(_piece(job), None)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from common.domain.fold.replay import Replay
 from common.domain.mission.mission import seconds
 from common.domain.protocol import events as e
-from common.domain.protocol.jobs import PlanJob, WorkJob, queue_of
+from common.domain.protocol.jobs import Accept, PlanJob, WorkJob, queue_of
 from common.domain.state.ledger import AMOUNTS
 from common.domain.state.merging import WHOLE
 from common.domain.state.phases import DELIVERED, UNFINISHED, Busy, Ended, Stacked, Waiting
@@ -113,7 +113,13 @@ class Referee:
         require(len(set(once)) == len(once), "twice", made)
         for task in branch:
             if task not in before:
+                self._check_reviewed(state.tasks.rows[task])
                 self._check_after(state.tasks.rows[task])
+
+    def _check_reviewed(self, row: TaskRow) -> None:
+        verdicts = (self.state.jobs.all[job].result for job in reversed(row.jobs))
+        last = next(verdict for verdict in verdicts if isinstance(verdict, Accept))
+        require(not last.unreviewed, "reviewed", row.id)
 
     def _check_company(self) -> None:
         mission, out = self.state.mission, self.state.merging.out.values()

@@ -68,7 +68,7 @@ def _work(holder: "Holder", job: j.WorkJob, run_spec: RunSpec) -> Steps[j.Result
         return j.Failed(Rejection("setup", "the set-up failed"))
     if skeleton:
         yield from holder.think("planner", "large", 2, asks="asks" in flaws)
-    elif model := run_spec.mission.rung(job.rung).model:
+    elif model := run_spec.rung(job.task, job.rung).model:
         steps = 1 + int(job.id[1:]) % 3
         yield from holder.think("worker", model, steps, asks="asks" in flaws)
     if job.task.kind == "repair":
@@ -94,6 +94,8 @@ def _judge(holder: "Holder", job: j.JudgeJob, run_spec: RunSpec) -> Steps[j.Resu
             suspects = scenario.blamed(job.task, flaw) if scenario.chance(0.5) else ()
             return j.Retry(Rejection("check", "the check failed", suspects=suspects))
     if model := mission.judge.model:
+        if job.gate_first or (job.broke and scenario.chance(0.5)):
+            return j.Accept(("check",), unreviewed=True)
         yield from holder.think("judge", model, 1)
         if "drift" in flaws:
             holder.world.excuses.add("cut")

@@ -30,9 +30,10 @@ def test_a_model_gets_only_what_the_codemod_left_with_the_evidence(project, prov
     assert [task["attempts"] for task in done.json["tasks"]] == [1, 1, 2]
     first, told, _ = provider.requests
     assert "still OLDER" in first.prompt
-    assert "+OLDER" in first.prompt
+    assert "## File odd.txt\n```\nOLDER\n" in first.prompt
+    assert "+OLDER" not in first.prompt
     assert "Not done yet" in told.last
-    assert "still OLD\n" in told.last
+    assert "still OLDER\n" in told.last
     assert project.on_branch("odd.txt") == "new"
     assert "sets no budget, so the run stops at $10.00" in done.err
     assert not provider.refusals

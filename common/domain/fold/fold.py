@@ -75,7 +75,8 @@ def _apply(state: State, event: e.Event) -> bool:
             claimed = job_table.all[event.job]
             job_table.claim(claimed, event, state.work_start, state.now)
             if isinstance(claimed.job, WorkJob):
-                claimed.worker = state.mission.rung(claimed.job.rung).model or "command"
+                rung = state.run_spec.rung(claimed.job.task, claimed.job.rung)
+                claimed.worker = rung.model or "command"
         case e.JobFinished():
             job_row = job_table.all.get(event.job)
             if job_row is None or job_row.status == "closed":

@@ -10,7 +10,7 @@ from common.domain.mission.task import Change
 from common.domain.protocol.events import Blame, Halt, RunEnded
 from common.domain.protocol.jobs import Gated, GateJob
 from common.domain.state.merging import WHOLE
-from common.domain.state.phases import Ended, Queued
+from common.domain.state.phases import Ended, Queued, Unreviewed, Worked
 from common.domain.state.search import Head
 from common.domain.state.state import Landing, State, Streak
 
@@ -34,6 +34,8 @@ def accept(state: State, job_id: str) -> bool:
         _settle_the_rest(state, together.extend(state, result))
     elif search and job.onto == state.head:
         merging.refills = 0
+        if _send_for_review(state, result):
+            return True
         land(state, job, together.landed(state, result))
         if result.commits:
             search.heads.append(Head(run.tree, result.head, job.id))
@@ -41,6 +43,23 @@ def accept(state: State, job_id: str) -> bool:
             withdraw_search(state)
     else:
         return False
+    return True
+
+
+def _send_for_review(state: State, result: Gated) -> bool:
+    """False if all that passed has had its review, and so may land."""
+    merging, waiting = state.merging, state.tasks.lane(Unreviewed)
+    tasks = (*(task for task, _ in result.commits), *result.redundant)
+    if not (passed := [waiting[task] for task in tasks if task in waiting]):
+        return False
+    for row in passed:
+        assert isinstance(row.phase, Unreviewed)
+        row.passed_gate = row.phase.change
+        state.tasks.move(row, Worked(row.phase.change))
+    assert merging.search
+    left = any(change.task in waiting for change in merging.search.changes)
+    merging.in_review = tuple(row.id for row in passed) if left else ()
+    withdraw_search(state)
     return True
 
 
@@ -110,7 +129,8 @@ def red_base(reason: str, failing: tuple[str, ...], advice: str) -> str:
 def end_search(state: State, blamed: tuple[Blame, ...]) -> None:
     merging = state.merging
     assert merging.search
-    merging.fruitful = bool(merging.search.landed)
+    merging.fruitful = bool(merging.search.landed or merging.in_review)
+    merging.in_review = ()
     merging.refills = 0 if blamed else merging.refills + 1
     merging.culprits += len(blamed)
     withdraw_search(state)

@@ -7,10 +7,13 @@ from msgspec.structs import replace
 
 from common.base.text import one_line
 from common.domain.fold.withdrawing import interrupt, withdraw, withdraw_gate, withdraw_search
+from common.domain.mission.relevance import with_lessons
 from common.domain.mission.run_spec import Lesson
+from common.domain.mission.scope import within
 from common.domain.mission.task import KINDS, Rejection, Setback, Task
 from common.domain.protocol.events import Halt, RunEnded
 from common.domain.protocol.jobs import (
+    NO_VERDICT,
     Accept,
     Attempted,
     Audited,
@@ -31,8 +34,17 @@ from common.domain.protocol.jobs import (
 )
 from common.domain.state.job_table import JobRow
 from common.domain.state.merging import Draft
-from common.domain.state.phases import Ended, Queued, Ready, Rejected, Unapproved, Waiting, Worked
-from common.domain.state.state import MAX_LESSONS, ChangeApproval, State, Streak
+from common.domain.state.phases import (
+    Ended,
+    Queued,
+    Ready,
+    Rejected,
+    Unapproved,
+    Unreviewed,
+    Waiting,
+    Worked,
+)
+from common.domain.state.state import ChangeApproval, State, Streak
 from common.domain.state.task_table import PLAN, TaskRow
 
 _LESSON = re.compile(r"^\W*lesson\W*:\W*(.+)", re.IGNORECASE | re.MULTILINE)
@@ -100,7 +112,8 @@ def reopen_features(state: State, tasks: tuple[str, ...]) -> None:
     audit, state.iteration.audit = state.iteration.audit, None
     assert audit
     for row in (state.tasks.rows[task] for task in tasks):
-        task = replace(row.task, after=(), reopens=row.id)
+        check = state.run_spec.check(row.task) if row.task.check_repair else row.task.check
+        task = replace(row.task, after=(), reopens=row.id, check=check, check_repair=None)
         (again,) = state.tasks.add([task], state.iteration.number)
         again.setbacks.append(Setback(row.attempts, audit.regressed[row.id]))
         row.reopened_as.append(again)
@@ -110,6 +123,9 @@ def reject(state: State, row: TaskRow, rejection: Rejection) -> None:
     row.setbacks.append(Setback(row.attempts, rejection, row.change))
     state.statistics.rejections[rejection.cause] += 1
     state.tasks.move(row, Rejected(rejection))
+    # A repair of the check stands only with the consent that came with an accepted change.
+    if row.task.check_repair and rejection.cause != "gate":
+        row.task = replace(row.task, check_repair=None)
     if KINDS[rejection.cause] == "environment":
         extend_streak(state, rejection)
 
@@ -147,7 +163,10 @@ def _replanned(state: State, row: TaskRow, result: Planned | Failed) -> None:
         state.tasks.cancel([row], "the judge ended the iteration")
     elif row.task.kind != "area":
         if isinstance(result, Planned) and result.tasks:
-            state.tasks.add(result.tasks, row.iteration, row)
+            if state.format > 1 and any(_goes_beyond(t, row.task) for t in result.tasks):
+                add_plan(state, result.tasks, row)
+            else:
+                state.tasks.add(result.tasks, row.iteration, row)
         else:
             state.tasks.move(row, Rejected(row.setbacks[-1].rejection))
     elif isinstance(result, Failed):
@@ -156,6 +175,12 @@ def _replanned(state: State, row: TaskRow, result: Planned | Failed) -> None:
         add_plan(state, result.tasks, row)
     else:
         state.tasks.end(row, Ended("skipped", "its planner found nothing to do"))
+
+
+def _goes_beyond(part: Task, whole: Task) -> bool:
+    """Whether an approval of the whole does not cover this part of it."""
+    inside = part.paths and all(within(path, whole.paths) for path in part.paths)
+    return bool(part.command or (whole.paths and not inside))
 
 
 def _attempted(state: State, row: TaskRow, job: WorkJob, result: Attempted | Failed) -> None:
@@ -167,6 +192,7 @@ def _attempted(state: State, row: TaskRow, job: WorkJob, result: Attempted | Fai
     if isinstance(result, Failed):
         reject(state, row, result.rejection)
         return
+    row.task = result.amended or row.task
     if result.scaffold:
         state.run_spec = replace(state.run_spec, scaffold=result.scaffold)
         state.version += 1
@@ -177,6 +203,10 @@ def _judged(
     state: State, row: TaskRow, job: JudgeJob, result: Accept | Retry | EndIteration | Failed
 ) -> None:
     row.judged_by = None if isinstance(result, Failed) else result.by
+    if isinstance(result, Accept) and result.unreviewed:
+        row.deleted_tests = result.deleted_tests
+        state.tasks.move(row, Unreviewed(job.change, state.elapsed))
+        return
     passed_commands = isinstance(result, Accept) or row.judged_by
     if state.mission.judge.shadow and passed_commands and not job.change.empty:
         state.shadow.due[job.id] = None
@@ -184,6 +214,9 @@ def _judged(
         case Accept():
             state.statistics.verdicts["accept"] += 1
             row.verified, row.uninstalled = result.verified, result.uninstalled
+            row.unverified, row.deleted_tests = result.unverified, result.deleted_tests
+            if not job.change.empty:
+                state.experience.note_accepted(row)
             if job.change.empty and _is_replaced(state, job.change.base):
                 # That nothing needed changing there says nothing of the head.
                 row.tries_on_rung -= 1
@@ -199,6 +232,8 @@ def _judged(
                 state.tasks.move(row, Queued(job.change, state.elapsed))
         case Retry(rejection) | Failed(rejection):
             state.statistics.verdicts["retry"] += isinstance(result, Retry)
+            if row.judged_by and not rejection.reason.startswith(NO_VERDICT):
+                state.experience.note_refused(row.task, rejection)
             reject(state, row, rejection)
         case EndIteration(reason):
             state.statistics.verdicts["end_iteration"] += 1
@@ -241,9 +276,8 @@ def deliver(state: State, row: TaskRow, head: str, ended: Ended) -> None:
         stated = _LESSON.search(row.handoff)
         failure = one_line(row.setbacks[-1].rejection.reason, 100)
         text = one_line(stated[1] if stated else f"After “{failure}”: {row.handoff}", 300)
-        lesson = Lesson(
-            hashlib.sha256(text.encode()).hexdigest()[:6], text, state.mission.name, row.id
-        )
-        if all(lesson.id != known.id for known in state.lessons):
-            state.lessons = [*state.lessons, lesson][-MAX_LESSONS:]
+        name = hashlib.sha256(text.encode()).hexdigest()[:6]
+        lesson = Lesson(name, text, state.mission.name, row.id, row.task.paths[:5])
+        state.lessons = with_lessons(state.lessons, [lesson])
+        if state.lessons[-1] is lesson:
             state.learned.append(lesson)

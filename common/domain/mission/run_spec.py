@@ -1,14 +1,16 @@
 """The run spec: all that a process on another host needs to know about a run."""
 
 import hashlib
+from collections.abc import Collection
 from typing import Literal
 
 import msgspec
 
 from common.base.record import Record
-from common.domain.mission.mission import Mission
+from common.domain.mission.mission import Mission, Rung
 from common.domain.mission.schedule import ScheduleSpec
-from common.domain.mission.task import Task
+from common.domain.mission.scope import outside_scope, protected_among
+from common.domain.mission.task import Rejection, Task
 
 # On the bus, a field that holds a run spec has this name.
 STORED_NAMES = {"run_spec": "charter"}
@@ -62,6 +64,7 @@ class Lesson(Record, frozen=True):
     text: str
     run: str
     task: str
+    paths: tuple[str, ...] = ()
 
 
 class RunSpec(Record, frozen=True):
@@ -79,9 +82,15 @@ class RunSpec(Record, frozen=True):
 
     @property
     def protect(self) -> tuple[str, ...]:
-        # The last matching pattern wins, so the model's come first and cannot undo the user's.
-        by_model = self.scaffold.protect if self.scaffold else ()
-        return (*by_model, *self.mission.repo.protect, *self.sealed)
+        return (*self.protected_by_model, *self.protected_by_user)
+
+    @property
+    def protected_by_model(self) -> tuple[str, ...]:
+        return self.scaffold.protect if self.scaffold else ()
+
+    @property
+    def protected_by_user(self) -> tuple[str, ...]:
+        return (*self.mission.repo.protect, *self.sealed)
 
     @property
     def setup(self) -> str | None:
@@ -102,7 +111,8 @@ class RunSpec(Record, frozen=True):
     def check(self, task: Task) -> str | None:
         if task.kind == "skeleton":
             return self.smoke
-        return task.check or self.mission.planner.check
+        repaired = task.check_repair.command if task.check_repair else None
+        return repaired or task.check or self.mission.planner.check
 
     def proof(self, task: Task) -> str | None:
         """A feature's own check, which must fail before the change as well as pass after it.
@@ -110,4 +120,25 @@ class RunSpec(Record, frozen=True):
         A user's plain task is exempt, since the check of a refactoring passes on both sides.
         """
         feature = task.kind == "feature" and (task.steps or self.mission.planner.model)
-        return task.check if feature else None
+        return self.check(task) if task.check and (feature or task.check_repair) else None
+
+    def ladder(self, task: Task) -> tuple[Rung, ...]:
+        own = (Rung(command=task.command),) if task.command else ()
+        return (*own, *self.mission.worker)
+
+    def rung(self, task: Task, index: int) -> Rung:
+        """An edit may have shortened the ladder under a task that had climbed."""
+        ladder = self.ladder(task)
+        return ladder[min(index, len(ladder) - 1)]
+
+    def trespass(self, changed: Collection[str], task: Task) -> Rejection | None:
+        """The reason to refuse a change that touches `changed`, if there is one."""
+        # The skeleton is what brings the model's protected files into being.
+        by_model = () if task.kind == "skeleton" else self.protected_by_model
+        unrepaired = (path for path in changed if path not in task.repaired_files)
+        # The two lists are matched apart, or a model's "!" pattern could undo the user's.
+        return (
+            protected_among(changed, self.protected_by_user)
+            or protected_among(unrepaired, by_model)
+            or outside_scope(changed, task, self.mission.repo.allow)
+        )

@@ -55,16 +55,15 @@ def within(path: str, roots: Iterable[str]) -> bool:
     return not {path, *folders_above(path)}.isdisjoint(roots)
 
 
-def trespass(
-    changed: Iterable[str], task: Task, allow: tuple[str, ...], protect: tuple[str, ...]
-) -> Rejection | None:
-    """The reason to refuse a change that touches `changed`, if there is one."""
-    changed = list(changed)
-    if hit := [one_line(path) for path in changed if patterns(protect).match_file(path)]:
-        return Rejection("protected", f"changed protected paths: {some(hit)}")
+def protected_among(changed: Iterable[str], protect: tuple[str, ...]) -> Rejection | None:
+    hit = [one_line(path) for path in changed if patterns(protect).match_file(path)]
+    return Rejection("protected", f"changed protected paths: {some(hit)}") if hit else None
+
+
+def outside_scope(changed: Iterable[str], task: Task, allow: tuple[str, ...]) -> Rejection | None:
     if task.kind == "repair" or not (task.paths or allow):
         return None
-    own = frozenset(task.paths)
+    own = frozenset((*task.paths, *task.widened, *task.repaired_files))
     outside = [p for p in changed if not within(p, own) and not patterns(allow).match_file(p)]
     if outside:
         listed = some([one_line(path) for path in outside])

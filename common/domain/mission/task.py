@@ -10,6 +10,15 @@ from common.base.record import Record
 EVIDENCE_BYTES = 6000
 
 
+class CheckRepair(Record, frozen=True):
+    """A worker's correction of a check that a model wrote. The reviewer has to consent."""
+
+    reason: str
+    command: str | None = None
+    # Files of the check that the initializer protected, and that the change may edit.
+    files: tuple[str, ...] = ()
+
+
 class Task(Record, frozen=True):
     id: str
     title: str
@@ -27,6 +36,19 @@ class Task(Record, frozen=True):
     done: bool = False
     # The landed feature that this task does again, because its check has stopped passing.
     reopens: str | None = None
+    # Only the tasks that a model planned have what follows.
+    # The entry of the plan whose `find` made this task, and its command, which is the first rung.
+    family: str = ""
+    command: str | None = None
+    # Paths that a worker has added to the scope. They are no part of `{paths}`.
+    widened: tuple[str, ...] = ()
+    # Files from which the change may delete tests, if the reviewer consents.
+    obsolete_tests: tuple[str, ...] = ()
+    check_repair: CheckRepair | None = None
+
+    @property
+    def repaired_files(self) -> tuple[str, ...]:
+        return self.check_repair.files if self.check_repair else ()
 
     def worded_as(self, other: "Task") -> "Task":
         """With all of `other` that can change once a task is scheduled."""

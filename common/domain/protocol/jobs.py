@@ -12,6 +12,8 @@ Queue = Literal["plan", "work", "judge", "gate", "shadow"]
 
 # The most failing tests that a result names.
 NAMES_KEPT = 50
+# The reason of a refusal begins so if the reviewer said nothing about the change.
+NO_VERDICT = "no verdict could be had"
 
 
 class PlanJob(Tagged, frozen=True):
@@ -41,7 +43,7 @@ class WorkJob(Tagged, frozen=True):
 
 
 class JudgeJob(Tagged, frozen=True):
-    """Give a verdict on a change. By design this holds nothing that the worker said."""
+    """Give a verdict on a change. Of the worker's words it holds only why a check is repaired."""
 
     id: str
     task: Task
@@ -50,6 +52,14 @@ class JudgeJob(Tagged, frozen=True):
     by_model: bool = False
     # An earlier attempt was refused, so the task is known to need something.
     retried: bool = False
+    # The gate is quick, so the review waits until the change has passed it.
+    gate_first: bool = False
+    # The change has passed the gate, and is back for its review.
+    passed_gate: bool = False
+    # What an earlier attempt broke at the gate. If a probe shows that again, the review waits too.
+    broke: tuple[FailedTest, ...] = ()
+    # Why the reviewer refused earlier attempts.
+    refusals: tuple[str, ...] = ()
 
 
 class Candidate(Record, frozen=True):
@@ -62,6 +72,8 @@ class Candidate(Record, frozen=True):
     parts: tuple[str, ...] = ()
     # With `recheck`: the base and the head that the run had before.
     former: Change | None = None
+    # The names of the tests that it deletes with leave, which the baseline must not miss.
+    deleted_tests: tuple[str, ...] = ()
 
 
 class GateCapacity(Record, frozen=True):
@@ -175,6 +187,8 @@ class Attempted(Tagged, frozen=True):
     scaffold: Scaffold | None = None
     # What a command printed, if it changed nothing.
     output: str = ""
+    # The task, if the worker has amended it.
+    amended: Task | None = None
 
 
 class Reviewer(Record, frozen=True):
@@ -195,6 +209,11 @@ class Accept(Tagged, frozen=True):
     by: Reviewer | None = None
     # Manifests whose dependencies the change edits, with nothing known to install them.
     uninstalled: tuple[str, ...] = ()
+    # Only commands have passed it. It comes back for its review if the gate passes.
+    unreviewed: bool = False
+    # What the reviewer says that it could not verify.
+    unverified: tuple[str, ...] = ()
+    deleted_tests: tuple[str, ...] = ()
 
 
 class Retry(Tagged, frozen=True):

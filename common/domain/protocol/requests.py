@@ -9,6 +9,7 @@ from msgspec import field
 
 from common.base.record import Record, Tagged
 from common.domain.mission.run_spec import STORED_NAMES, Lesson, RunSpec
+from common.domain.mission.task import Change
 from common.domain.protocol.events import Call
 from common.domain.protocol.jobs import GateJob
 
@@ -43,6 +44,12 @@ class UseTool(Tagged, frozen=True):
 SchedulerRequest = Claim | Reserve | UseTool
 
 
+class AcceptedChange(Record, frozen=True):
+    task: str
+    title: str
+    change: Change
+
+
 class Briefing(Tagged, frozen=True, rename=STORED_NAMES):
     """The job is yours, until somebody claims it with a higher epoch."""
 
@@ -55,6 +62,9 @@ class Briefing(Tagged, frozen=True, rename=STORED_NAMES):
     answers: dict[str, str] = field(default_factory=dict)
     # A gate job's content, which its ticket may lack.
     gate: GateJob | None = None
+    # Of other tasks like this one: what the judge accepted, and why it refused.
+    accepted: tuple[AcceptedChange, ...] = ()
+    refusals: tuple[str, ...] = ()
 
 
 class Proceed(Tagged, frozen=True):

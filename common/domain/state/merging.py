@@ -51,6 +51,8 @@ class Merging:
     bisection: Bisection = field(default_factory=Bisection)
     # Failed batches in a row that were given up for a larger one.
     refills: int = 0
+    # Tasks that passed the gate and went for their review, while others of their batch did not.
+    in_review: tuple[str, ...] = ()
     # The latest search landed something, so its culprits say nothing about the mission as a whole.
     fruitful: bool = False
 

@@ -65,6 +65,10 @@ class Queued(Record, frozen=True):
     label: ClassVar[str] = "merging"
 
 
+class Unreviewed(Queued, frozen=True):
+    """In the merge queue before its review. A pass sends it back to `Worked`, and lands nothing."""
+
+
 class Stacked(Record, frozen=True):
     """In the draft of `planner.together`. Other tasks may build on it."""
 

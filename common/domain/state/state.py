@@ -11,12 +11,12 @@ from common.domain.mission.run_spec import Lesson, RunSpec, Source
 from common.domain.mission.task import Change, Rejection
 from common.domain.protocol.events import Halt, RunEnded
 from common.domain.protocol.jobs import Audited, task_of
+from common.domain.state.experience import Experience
 from common.domain.state.job_table import JobRow, JobTable
 from common.domain.state.ledger import Ledger, Spend
 from common.domain.state.merging import Merging
 from common.domain.state.task_table import TaskRow, TaskTable
 
-MAX_LESSONS = 20
 # A scheduler writes an entry at least this often. That bounds the running time that a crash
 # leaves uncounted, and shows a much longer gap to be a sleeping host or a clock that was set.
 CLOCK_ENTRY_SECONDS = 60.0
@@ -146,6 +146,7 @@ class State:
         self.unproposed: list[str] = []
         self.lessons: list[Lesson] = []
         self.learned: list[Lesson] = []
+        self.experience = Experience()
         # The scheduler's clock when the run last got further, or was set going again.
         self.progressed = at
         self.statistics, self.shadow = Statistics(), ShadowQueue()
@@ -220,6 +221,19 @@ class State:
         """The name under which a job's question waits. A task may be named like a job."""
         taken = job_row.id in self.tasks.rows
         return task_of(job_row.job) or (f"job {job_row.id}" if taken else job_row.id)
+
+    def standing(self) -> list[TaskRow]:
+        """A model's newer plan replaces its older ones. Any other list of tasks stands whole."""
+        rows, planner = list(self.tasks.rows.values()), self.mission.planner
+        if not (planner.model and not planner.initialize and rows):
+            return rows
+        newest = max(row.iteration for row in rows)
+        # No plan has made up for a task that a person reopened since.
+        return [
+            row
+            for row in rows
+            if any(max(other.iteration, other.reopened_in) >= newest for other in row.lineage())
+        ]
 
     def spent_on(self, row: TaskRow) -> Spend:
         return sum((self.ledger.by_job.get(job, Spend()) for job in row.jobs), Spend())

@@ -40,6 +40,10 @@ class TaskRow:
     change: Change | None = None
     verified: tuple[str, ...] = ()
     uninstalled: tuple[str, ...] = ()
+    unverified: tuple[str, ...] = ()
+    deleted_tests: tuple[str, ...] = ()
+    # The change that passed the gate before its review.
+    passed_gate: Change | None = None
     # The model whose review the latest verdict rests on.
     judged_by: Reviewer | None = None
     commit: str | None = None

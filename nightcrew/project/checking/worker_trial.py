@@ -10,7 +10,6 @@ from textwrap import indent
 from common.agent.prompt import describe_mission, describe_task, joined
 from common.base.text import clip, count
 from common.domain.mission.run_spec import RunSpec
-from common.domain.mission.scope import trespass
 from common.domain.mission.task import Refused, Rejection, Task
 from common.git.cache import Cache
 from common.runtime.workspaces.pool import WorkspacePool
@@ -70,9 +69,7 @@ async def _attempt(workspace: Workspace, cache: Cache, task: Task, command: str)
     else:
         screen.show(f"  It changed {count(len(changed), 'file')}:")
         _quote(workspace.secrets.mask(cache.diff(change).decode(errors="replace")), _DIFF_BYTES)
-    failure: Rejection | None = trespass(
-        changed, task, run_spec.mission.repo.allow, run_spec.protect
-    )
+    failure: Rejection | None = run_spec.trespass(changed, task)
     if not failure and (check := run_spec.check(task)):
         await workspace.restore(change.commit)
         if not (failure := await workspace.require("check", "check", check, task.paths)):

@@ -36,7 +36,8 @@ class LabelledChange:
 
 async def gather(state: State, bundles: Bundles, limit: int) -> list[LabelledChange]:
     """Up to `limit` cases, the same ones each time. Any beginning of the list is a fair mix."""
-    stored = list(_stored(state))
+    # A change that waited for the gate was judged twice, and its review came last.
+    stored = list({(case.task.id, case.change): case for case in _stored(state)}.values())
     Random(state.base).shuffle(stored)
     landed = [case for case in stored if case.kind == "landed"]
     planted: list[LabelledChange] = []

@@ -97,7 +97,7 @@ class OfflineReview(JobContext):
         job = JudgeJob(key, case.task, case.attempt, case.change)
         super().__init__(process, Ticket(run, 1, job), Briefing(1, case.change.base, 1), run_spec)
         self.transcript = _Unrecorded(process.bus, run, key)
-        self._review_budget, self._case, self._label = review_budget, case, label
+        self._review_budget, self._label = review_budget, label
         self._kept = self.cache.path / "rulings" / key
         self._calls = self._failures = 0
         self._trouble, self._waited = "", 0.0
@@ -106,13 +106,12 @@ class OfflineReview(JobContext):
         """A ruling is kept, so that asking again, or for more, pays for none twice."""
         with suppress(FileNotFoundError, msgspec.DecodeError):
             return msgspec.json.decode(self._kept.read_bytes(), type=ReviewResult)
-        task, change = self._case.task, self._case.change
+        assert isinstance(self.job, JudgeJob)
         await self.models.get(self.run_spec.mission.model(self._label))
-        async with self.workspace(change.commit, "clean") as workspace:
+        async with self.workspace(self.job.change.commit, "clean") as workspace:
             began = time.monotonic()
-            verdict = await review_change(
-                self, workspace, task, change, ModelChoice("judge", self._label)
-            )
+            reviewer = ModelChoice("judge", self._label)
+            verdict = await review_change(self, workspace, self.job, reviewer, checked=False)
             seconds = time.monotonic() - began - self._waited
         cost = self._review_budget.ledger.by_job[self.job.id]
         ruling = ReviewResult(verdict, cost.usd, round(cost.tokens), seconds)

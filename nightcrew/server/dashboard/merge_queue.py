@@ -5,7 +5,7 @@ from typing import Any
 
 from common.base.text import duration, one_line
 from common.domain.protocol.jobs import Gated, GateJob
-from common.domain.state.phases import Queued, Stacked
+from common.domain.state.phases import Queued, Stacked, Unreviewed
 from common.domain.state.state import State
 from nightcrew.server.dashboard.tree import title_of
 from nightcrew.views.text import gating
@@ -17,7 +17,8 @@ def merge_queue(state: State, now: float, attended: bool) -> dict[str, Any]:
     """`now` is the run's own time."""
     merging, job_table, searching = state.merging, state.jobs, gating.search(state, now)
     queued = [*islice(state.tasks.lane(Queued), QUEUED_SHOWN)]
-    queued += islice(state.tasks.lane(Stacked), QUEUED_SHOWN - len(queued))
+    for phase in (Unreviewed, Stacked):
+        queued += islice(state.tasks.lane(phase), QUEUED_SHOWN - len(queued))
     running = [run.job for job, run in merging.out.items() if attended and job in job_table.running]
     whole = (change for job in running if not job.tests for change in job.candidates)
     at_the_gate = {task for change in whole for task in change.parts or (change.task,)}

@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Any
 
-from common.base.text import clip, count, one_line, some
+from common.base.text import clip, one_line, some
 from common.domain.protocol.jobs import Accept
 from common.domain.state.phases import Ended
 from common.domain.state.state import ChangeApproval, PlanApproval, Question, State
@@ -11,6 +11,7 @@ from common.test_runners.evidence import shorten
 from nightcrew.runs import steering
 from nightcrew.server.dashboard.tree import title_of
 from nightcrew.views.text.narration import opinion
+from nightcrew.views.text.planned import plan_approval
 from nightcrew.views.text.summary import evidence, unfinished, whole_output
 from nightcrew.views.text.warnings import idle_workers
 from nightcrew.views.text.warnings import warnings_of as unproven
@@ -43,8 +44,7 @@ def wait(state: State, subject: str) -> dict[str, Any]:
     }
     match held := state.waits[subject]:
         case PlanApproval(tasks=tasks):
-            text = f"The plan of {count(len(tasks), 'task')} waits for approval."
-            return shown | {"kind": "plan", "text": text}
+            return shown | {"kind": "plan", "text": plan_approval(state, tasks)}
         case ChangeApproval(paths=paths):
             return shown | {"kind": "change", "text": f"Changes guarded paths: {some(paths)}"}
         case Question():
@@ -65,7 +65,7 @@ def _failures(state: State) -> list[dict[str, Any]]:
             "output": shorten(evidence(rows[0][0]), OUTPUT_BYTES).strip(),
             "whole": whole_output(rows[0][0]),
         }
-        for (label, cause), rows in unfinished(state.tasks.lane(Ended).values()).items()
+        for (label, cause), rows in unfinished(state).items()
     ]
 
 

@@ -18,7 +18,7 @@ from nightcrew.server.dashboard.run_watcher import RunWatcher
 from nightcrew.server.dashboard.stages import stage_of
 from nightcrew.server.dashboard.timeline import ending_of
 from nightcrew.views.text import task_detail
-from nightcrew.views.text.narration import doing
+from nightcrew.views.text.narration import doing, worker_of
 
 PART_BYTES, DIFF_BYTES = 12_000, 150_000
 PARTS_PER_JOB = 300
@@ -88,7 +88,7 @@ def _title(state: State, job: Job) -> str:
     """Without the task's title, which heads the page."""
     match job:
         case WorkJob():
-            return f"Attempt {job.attempt} by {state.mission.rung(job.rung).model or 'the command'}"
+            return f"Attempt {job.attempt} by {worker_of(state, job.task, job.rung)}"
         case JudgeJob():
             return f"Judging attempt {job.attempt}"
         case _:

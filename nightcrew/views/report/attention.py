@@ -19,7 +19,15 @@ SUGGESTED = 10
 # A diff stands out if it has at least this many lines, and this many times the usual number.
 LEAST_LINES, TIMES_USUAL = 20, 4
 
-_WEIGHTS = {"shadow": 5, "tests": 4, "size": 3, "retries": 3, "deletes": 2, "scope": 2}
+_WEIGHTS = {
+    "consent": 6,
+    "shadow": 5,
+    "tests": 4,
+    "size": 3,
+    "retries": 3,
+    "deletes": 2,
+    "scope": 2,
+}
 
 
 class Suggestion(Struct):
@@ -56,6 +64,11 @@ def _signs(
 ) -> Iterator[tuple[str, str]]:
     if row.change and (objection := objections.get(row.change.commit)):
         yield "shadow", f"the shadow judge would have refused it: {one_line(objection)}"
+    consented = ["repairs its own check"] * bool(row.task.check_repair)
+    if row.deleted_tests:
+        consented.append(f"deletes tests as obsolete: {some(row.deleted_tests, 3)}")
+    if consented:
+        yield "consent", f"with the reviewer's consent, it {' and '.join(consented)}"
     if tests := [one_line(file.path) for file in files if holds_tests(file.path)]:
         yield "tests", f"changes tests: {some(tests, 3)}"
     lines, removed = _lines(files), sum(file.removed for file in files)

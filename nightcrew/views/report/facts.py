@@ -12,7 +12,7 @@ from common.base.threads import blocking
 from common.domain.mission.scope import within
 from common.domain.mission.task import Change
 from common.domain.protocol.jobs import Accept, Reviewer
-from common.domain.state.phases import LABELS
+from common.domain.state.phases import DELIVERED, LABELS
 from common.domain.state.state import State
 from common.git.cache import FileStat
 from common.runtime.transfer.bundles import Bundles, Lost
@@ -26,7 +26,7 @@ from nightcrew.views.text.narration import opinion
 from nightcrew.views.text.summary import status_of, verified_by
 from nightcrew.views.text.warnings import idle_workers, warnings_of
 
-DIFF_BYTES = 8000
+DIFF_BYTES, MOST_DOUBTS = 8000, 30
 
 
 class Share(Struct):
@@ -181,6 +181,11 @@ def _not_verified(state: State) -> Iterator[str]:
     ):
         if lacking[way]:
             yield f"{lacking[way]:,} of {count(len(landed), 'change')} {what}."
+    doubts = [(row.id, item) for row in rows if row.label in DELIVERED for item in row.unverified]
+    for task, item in doubts[:MOST_DOUBTS]:
+        yield f"The reviewer of {task} could not verify: {item}"
+    if rest := list(dict.fromkeys(task for task, _ in doubts[MOST_DOUBTS:])):
+        yield f"The reviewer could not verify all of these either: {some(rest, 20)}."
     gated = {landing.head for landing in state.landings}
     if inner := sum(row.commit not in gated for row in landed):
         yield (
@@ -192,6 +197,10 @@ def _not_verified(state: State) -> Iterator[str]:
     if known := state.merging.known_failures:
         yield f"These tests failed on the base, and were allowed to fail: {some(known, 10)}."
     audit = state.iteration.audit
+    if audit and isinstance(audit.verdict, Accept):
+        yield from (
+            f"The judge of the goal could not verify: {x}" for x in audit.verdict.unverified
+        )
     if not (audit and (state.mission.done_when or audit.verdict)):
         yield "Nothing has checked the goal as a whole, as done_when or a review model would."
 

@@ -39,7 +39,7 @@ class Failures(Struct):
 
 def failures(state: State) -> list[Failures]:
     found = []
-    for (label, cause), rows in unfinished(state.tasks.rows.values()).items():
+    for (label, cause), rows in unfinished(state).items():
         kinds: dict[str, FailureGroup] = {}
         for row, reason in rows:
             output = printable(evidence(row))

@@ -14,6 +14,7 @@ from common.domain.state.state import ChangeApproval, PlanApproval, Question, St
 from common.test_runners.evidence import failing_in, foremost, shorten
 from nightcrew.views.text import estimate, gating, shadowing
 from nightcrew.views.text.narration import opinion
+from nightcrew.views.text.planned import plan_approval
 from nightcrew.views.text.resuming import resume_command, window_of
 from nightcrew.views.text.summary import evidence, seconds_of, status_of, unfinished, whole_output
 from nightcrew.views.text.waiting import waiting
@@ -85,7 +86,7 @@ def needs_a_person(state: State) -> list[str]:
     succeeded = state.ended and state.ended.status == "succeeded"
     if succeeded and audit and audit.verdict and not isinstance(audit.verdict, Accept):
         lines.append(f"done_when is met, but the judge on the goal: {opinion(audit.verdict)}")
-    by_cause = unfinished(state.tasks.rows.values())
+    by_cause = unfinished(state)
     for (label, cause), group in by_cause.items():
         remedy = f", cause {cause} (nightcrew retry --cause {cause})" if cause else ""
         remedy = " (nightcrew retry)" if label == "cancelled" else remedy
@@ -135,7 +136,7 @@ def describe_wait(state: State, subject: str, wait: Wait, *, afar: bool = False)
     commands, default = f"nightcrew show {name}{run}, then nightcrew approve {name}{run}", "no"
     match wait:
         case PlanApproval(tasks=tasks):
-            text = f"The plan of {count(len(tasks), 'task')} waits for approval."
+            text = plan_approval(state, tasks)
         case ChangeApproval(paths=paths):
             text = f"{subject} waits for approval to change {some(paths)}."
         case Question():

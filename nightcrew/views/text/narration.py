@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from common.base.text import count, megabytes, one_line, some
+from common.domain.mission.task import Task
 from common.domain.protocol import events as e
 from common.domain.protocol import jobs as j
 from common.domain.state.merging import WHOLE
 from common.domain.state.state import State
 from common.domain.state.task_table import TaskRow
 from nightcrew.views.text import estimate, gating
+from nightcrew.views.text.planned import amendments, family_commands
 
 # Detail appears only in `logs`. A decision is part of the record that `export` gives.
 Weight = Literal["detail", "progress", "decision"]
@@ -100,11 +102,15 @@ def narrate(state: State, event: e.Event) -> Iterator[Line]:
                 text = f"refused (gate): {blame.rejection.reason}"
                 yield Line(text if refused else f"the whole is {text}", task=refused)
         case e.RepairAdded(rung=rung):
-            yield Line(f"{_worker(state, rung)} gets the whole change to repair", "decision")
+            yield Line(
+                f"{worker_of(state, event.task, rung)} gets the whole change to repair", "decision"
+            )
         case e.DraftAbandoned(reason):
             yield Line(f"nothing lands: {reason}", "decision")
         case e.TaskRetried(task, rung):
-            yield Line(f"goes back to {_worker(state, rung)}", task=task)
+            yield Line(
+                f"goes back to {worker_of(state, state.tasks.rows[task].task, rung)}", task=task
+            )
         case e.FeaturesReopened(tasks):
             for row in (state.tasks.rows[task] for task in tasks):
                 text = f"its check no longer passes, so it reopens as {row.reopened_as[-1].id}"
@@ -134,7 +140,11 @@ def doing(state: State, job: j.Job) -> str:
                 f"planning {job.task.title}" if job.task else f"planning iteration {job.iteration}"
             )
         case j.WorkJob():
-            by = "the initializer" if job.task.kind == "skeleton" else _worker(state, job.rung)
+            by = (
+                "the initializer"
+                if job.task.kind == "skeleton"
+                else worker_of(state, job.task, job.rung)
+            )
             return f"{job.task.title}, attempt {job.attempt} by {by}"
         case j.JudgeJob():
             return f"judging {job.task.title}"
@@ -162,8 +172,16 @@ def _result(state: State, job: j.Job, result: j.Result) -> Iterator[Line]:
         case j.Planned(tasks, remark):
             text = f"planned {count(len(tasks), 'task')}" + (f"; {remark}" if remark else "")
             yield Line(text, "decision", task)
+            yield from (Line(text, "decision") for text in family_commands(tasks))
         case j.Attempted(change):
+            if result.amended:
+                yield from (
+                    Line(f"{k.lower()}: {v}", "decision", task)
+                    for k, v in amendments(result.amended).items()
+                )
             yield Line("changed nothing" if change.empty else "made a change", "detail", task)
+        case j.Accept(unreviewed=True):
+            yield Line("waits for the gate, before a review is paid for", "detail", task)
         case j.Accept(guarded=guarded) if guarded:
             yield Line(f"waits for approval to change {some(guarded)}", "decision", task)
         case j.Accept() if isinstance(job, j.JudgeJob) and job.change.empty:
@@ -217,8 +235,12 @@ def _gated(state: State, job: j.GateJob, result: j.Gated) -> Iterator[Line]:
 
 def _accepted(state: State, job: j.GateJob, result: j.Gated) -> Iterator[Line]:
     rows = state.tasks.rows
+    reviewed_next = [rows[t] for t, _ in result.commits if t in rows and not rows[t].commit]
     if job.purpose == "stack":
         yield from (Line("waits for the whole", "detail", task) for task, _ in result.commits)
+    elif reviewed_next:
+        yield from (Line("goes to the reviewer", "detail", row.id) for row in reviewed_next)
+        return
     elif result.commits:
         for row in (rows[task] for task in state.landings[-1].tasks):
             yield Line(f"landed as {(row.commit or '')[:10]}, {row.task.title}", task=row.id)
@@ -237,5 +259,6 @@ def _task(state: State, job: str) -> str | None:
     return j.task_of(state.jobs.all[job].job)
 
 
-def _worker(state: State, rung: int) -> str:
-    return state.mission.rung(rung).model or "the command"
+def worker_of(state: State, task: Task, rung: int) -> str:
+    command = "the planner's command" if task.command and not rung else "the command"
+    return state.run_spec.rung(task, rung).model or command

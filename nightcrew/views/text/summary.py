@@ -2,7 +2,6 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import asdict
@@ -43,8 +42,13 @@ def seconds_of(state: State, attended: bool) -> float:
     return state.elapsed_at(time.time()) if attended else state.elapsed
 
 
-def unfinished(rows: Iterable[TaskRow]) -> dict[tuple[str, str | None], list[tuple[TaskRow, str]]]:
-    """The tasks that ended without landing, each with its reason, by their state and cause."""
+def unfinished(state: State) -> dict[tuple[str, str | None], list[tuple[TaskRow, str]]]:
+    """The tasks that ended without landing, each with its reason, by their state and cause.
+
+    Those that a later plan has replaced are left out once the run has succeeded without them.
+    """
+    succeeded = state.ended and state.ended.status == "succeeded"
+    rows = state.standing() if succeeded else state.tasks.rows.values()
     groups = defaultdict[tuple[str, str | None], list[tuple[TaskRow, str]]](list)
     for row in rows:
         if isinstance(row.phase, Ended) and row.label in UNFINISHED:
@@ -150,6 +154,7 @@ def _task(row: TaskRow) -> dict[str, Any]:
         "commit": row.commit,
         "parent": row.parent and row.parent.id,
         "verified": verified_by(row),
+        "unverified": list(row.unverified),
         "judged_by": row.judged_by and asdict(row.judged_by),
     }
 

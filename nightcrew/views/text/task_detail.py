@@ -26,6 +26,7 @@ from common.domain.state.task_table import TaskRow
 from common.runtime.transfer.bundles import Bundles, Lost
 from common.test_runners.evidence import failing_in
 from nightcrew.views.text.narration import doing, opinion
+from nightcrew.views.text.planned import amendments
 from nightcrew.views.text.summary import verified_by
 
 AFTER_THE_JUDGE = "After the judge"
@@ -66,12 +67,15 @@ def facts(state: State, row: TaskRow) -> dict[str, str]:
         "Description": task.description,
         "Paths": ", ".join(task.paths),
         "Check": state.run_spec.check(task),
+        "Planner's command": task.command,
+        **amendments(task),
         "Steps": "; ".join(task.steps),
         "After": ", ".join(task.after),
         "Part of": row.parent and row.parent.id,
         "Replaced by": ", ".join(part.id for part in row.parts),
         "Commit": row.commit,
         "Verified by": ", ".join(verified_by(row)),
+        "Not verified": "; ".join(row.unverified),
         "Cost": (usd := state.spent_on(row).usd) and dollars(usd),
     }
     return {name: str(value) for name, value in known.items() if value}
@@ -87,12 +91,16 @@ def history(state: State, row: TaskRow) -> Iterator[JobRow | DetailPart]:
     later = {
         s.attempt: s.rejection for s in row.setbacks if s.rejection.cause in ("gate", "denied")
     }
+    # A change may be judged both before the gate and after it.
+    judged = (state.jobs.all[job].job for job in row.jobs)
+    last = {job.attempt: job.id for job in judged if isinstance(job, j.JudgeJob)}
+    after = {last[attempt]: refused for attempt, refused in later.items() if attempt in last}
     shadows = {p.job.judged: p for p in state.jobs.all.values() if isinstance(p.job, j.ShadowJob)}
     for job_row in (state.jobs.all[job] for job in row.jobs):
         yield job_row
         if job_row.id in shadows:
             yield shadows[job_row.id]
-        if isinstance(job_row.job, j.JudgeJob) and (refused := later.get(job_row.job.attempt)):
+        if refused := after.get(job_row.id):
             yield DetailPart("outcome", _refusal(refused), refused.output, refused.job)
 
 
@@ -181,8 +189,11 @@ def _outcome(result: j.Result) -> str:
             return f"Planned: {', '.join(task.id for task in result.tasks) or 'nothing'}"
         case j.Attempted():
             return "No change." if result.change.empty else "Handed to the judge."
+        case j.Accept(unreviewed=True):
+            return "Its review waits until it has passed the gate."
         case j.Accept():
-            return f"Verdict: accept. {result.reason}".rstrip()
+            unverified = "".join(f"\nNot verified: {item}" for item in result.unverified)
+            return f"Verdict: accept. {result.reason}".rstrip() + unverified
         case j.Retry():
             return f"Verdict: retry. {_refusal(result.rejection)}"
         case j.EndIteration():

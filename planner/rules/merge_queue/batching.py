@@ -1,6 +1,8 @@
 """How long finished changes wait for others, so that one run of the gate serves them all."""
 
-from common.domain.state.phases import Queued
+from collections import OrderedDict
+
+from common.domain.state.phases import Busy, Queued, Unreviewed, Worked
 from common.domain.state.state import State
 from common.domain.state.task_table import TaskRow
 
@@ -12,10 +14,28 @@ LEAST_WAIT, QUICK_GATES_WAIT, MOST_WAIT = 2.0, 8.0, 60.0
 _REFILLS = 2
 
 
+def next_batch(state: State) -> OrderedDict[str, TaskRow]:
+    """Changes that can land go first, and never share a batch with ones that await a review."""
+    tasks, search = state.tasks, state.merging.search
+    if search:
+        return tasks.lane(
+            Unreviewed if search.changes[0].task in tasks.lane(Unreviewed) else Queued
+        )
+    if tasks.lane(Queued) or _is_in_review(state):
+        return tasks.lane(Queued)
+    return tasks.lane(Unreviewed)
+
+
+def _is_in_review(state: State) -> bool:
+    """The rest of a batch may need the part that passed, so it waits for that to land."""
+    rows = (state.tasks.rows[task] for task in state.merging.in_review)
+    return any(isinstance(r.phase, Worked | Busy) and r.change == r.passed_gate for r in rows)
+
+
 def worth_waiting(state: State, now: float) -> bool:
     if not _work_is_coming(state):
         return False
-    waiting = state.tasks.lane(Queued).values()
+    waiting = next_batch(state).values()
     if not state.jobs.depth["work"] and any(map(state.tasks.holds_up_others, waiting)):
         return False
     # Nothing can land before the base has passed.
@@ -38,7 +58,7 @@ def cure_is_coming(state: State, now: float) -> bool:
 def can_refill(state: State) -> bool:
     search = state.merging.search
     assert search
-    more = _may_refill(state) and len(state.tasks.lane(Queued)) > len(search.changes)
+    more = _may_refill(state) and len(next_batch(state)) > len(search.changes)
     return more and not _work_is_coming(state)
 
 
@@ -56,7 +76,7 @@ def _work_is_coming(state: State) -> bool:
 
 def _ends_soon(state: State, now: float, pause: float, time: float) -> bool:
     """Whether changes still come with no such `pause`, at a pace that ends the work in `time`."""
-    waiting, elapsed = state.tasks.lane(Queued), state.elapsed_at(now)
+    waiting, elapsed = next_batch(state), state.elapsed_at(now)
     oldest, newest = next(iter(waiting.values())), next(reversed(waiting.values()))
     left = state.jobs.active["work"] + state.jobs.active["judge"]
     # Workers get ahead of the judges, whose queue they fill. That is progress too.

@@ -98,7 +98,7 @@ def _limit(state: State) -> int:
 
 
 def _runs_worth_making(state: State, now: float) -> list[_Run]:
-    merging, waiting = state.merging, state.tasks.lane(Queued)
+    merging, waiting = state.merging, batching.next_batch(state)
     baseline = state.landings[-1].baseline if state.landings else None
     if state.rewrites.next_source or not state.sound:
         if state.halt:
@@ -162,9 +162,9 @@ def _search_job(state: State, want: WantedRun, job: GateJob) -> GateJob:
 def _candidates(state: State, rows: Iterable[TaskRow]) -> tuple[Candidate, ...]:
     def candidate(row: TaskRow) -> Candidate:
         assert isinstance(row.phase, Queued)
-        change = row.phase.change
-        if change.base in state.rewrites.former_heads:
-            return Candidate(row.id, row.task.title, change, row.task, former=row.former)
-        return Candidate(row.id, row.task.title, change)
+        plain = Candidate(row.id, row.task.title, row.phase.change, deleted_tests=row.deleted_tests)
+        if plain.change.base in state.rewrites.former_heads:
+            return replace(plain, recheck=row.task, former=row.former)
+        return plain
 
     return tuple(map(candidate, rows))

@@ -42,4 +42,6 @@ def settle(state: State) -> e.Event | None:
 
 def candidate(state: State) -> Candidate:
     tasks = tuple(t for t in state.tasks.lane(Stacked) if t not in state.merging.draft.redundant)
-    return Candidate(WHOLE, one_line(state.mission.goal), whole(state), parts=tasks)
+    deleted = tuple(name for task in tasks for name in state.tasks.rows[task].deleted_tests)
+    title = one_line(state.mission.goal)
+    return Candidate(WHOLE, title, whole(state), parts=tasks, deleted_tests=deleted)

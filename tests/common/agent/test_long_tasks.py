@@ -43,7 +43,9 @@ def test_300_steps_fit_a_small_window_and_the_task_is_restated_each_time(project
     assert all(words in first.text for words in (goal, check, "- log.txt"))
     for seen in fresh:
         assert seen.system == first.system
-        assert seen.prompt.startswith(first.prompt)
+        # The files as they were at the start would mislead by now.
+        assert seen.prompt.startswith(first.prompt.partition("## File log.txt")[0])
+        assert "## File log.txt" not in seen.prompt
         assert "Next step: go on." in seen.prompt
     shown = project.cli("show", "log").out
     assert all(f"| reached {n}.\n" in shown for n in range(1, 301))

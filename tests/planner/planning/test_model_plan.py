@@ -103,6 +103,7 @@ def test_a_failing_feature_is_narrowed_and_must_still_pass_its_own_check(project
     project.mission(
         planner={"model": project.model(provider, "planner", planner)},
         worker={"model": project.model(provider, "worker", worker), "attempts": 1},
+        repo={"protect": ["c.txt"]},
     )
 
     done = project.run()
@@ -168,21 +169,21 @@ def test_sub_planners_work_at_once_to_a_bounded_depth_and_hear_their_workers(pro
 
 
 @pytest.mark.parametrize(
-    ("second", "finding", "reason"),
+    ("second", "finding", "reason", "iterations"),
     [
-        ("b", verdict("end_iteration", "It went async."), "drifting: It went async."),
-        ("a", verdict("retry", "More is needed."), "iteration 2 gained nothing"),
+        ("b", verdict("end_run", "It went async."), "drifting: It went async.", 2),
+        ("a", verdict("plan_again", "More is needed."), "iteration 3 gained nothing", 3),
     ],
     ids=["drifts", "gains nothing"],
 )
-def test_the_audit_ends_a_run_that(project, provider, second, finding, reason):
+def test_the_audit_ends_a_run_that(project, provider, second, finding, reason, iterations):
     def judge(seen):
         if task_of(seen):
             return verdict("accept")
         return finding if "iteration 2" in seen.prompt else verdict("retry", "Half is missing.")
 
     project.commit({"a.txt": "old\n", "b.txt": "old\n"})
-    planner = by_iteration(plan(entry("a")), plan(entry(second)))
+    planner = by_iteration(plan(entry("a")), plan(entry(second)), plan(entry(second)))
     project.mission(
         planner={"model": project.model(provider, "planner", planner)},
         judge={"gate": "true", "model": project.model(provider, "judge", judge)},
@@ -191,7 +192,7 @@ def test_the_audit_ends_a_run_that(project, provider, second, finding, reason):
     done = project.run(code=1)
 
     assert reason in done.json["reason"]
-    assert done.json["iterations"] == 2
+    assert done.json["iterations"] == iterations
     assert "Half is missing." in about(provider.requests, None, "planner")[1].prompt
     assert not provider.refusals
 

@@ -95,3 +95,15 @@ def test_a_rolled_back_task_that_fails_is_not_hidden_by_a_newer_plan():
     stage.land("new")
     assert not stage.state.ended
     assert stage.state.iteration.number == 3
+
+
+def test_a_task_that_fails_while_the_run_halts_is_failed_before_it_stops():
+    stage = Stage([task("a"), task("b")], budget=Budget(breaker=1))
+    stage.claim(stage.job("b"))
+    stage.finish("a", FAILED)
+    assert stage.state.halt
+
+    stage.finish("b", FAILED)
+
+    assert stage.state.stopped
+    assert stage.label("b") == "failed"
