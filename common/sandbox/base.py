@@ -2,22 +2,27 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from contextlib import ExitStack
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import ClassVar, Protocol
 
+from msgspec.structs import replace
+
 from common.base import files
 from common.base.errors import NightcrewError
 from common.domain.mission.mission import SandboxSpec
-from common.sandbox import environment, tmpfs
+from common.sandbox import environment, exposure, tmpfs
 from common.sandbox.excerpt import KEPT_BYTES
 from common.sandbox.fixture import Fixture
+from common.sandbox.hosts import Hosts
 from common.sandbox.limits import Limits, LimitWatcher
 from common.sandbox.outcome import Outcome, SandboxBroken
 from common.sandbox.process import supervise
+from common.sandbox.proxy import Proxy
+from common.sandbox.services import Listeners, Service
 from common.sandbox.toolchains import Toolchains
 from common.sandbox.view import PathAccess, View
 from common.sandbox.working_area import WorkingArea
@@ -29,6 +34,7 @@ _LONGEST_ARGUMENT = 100_000
 _CANNOT_EXECUTE = 126
 # More than a process has slots, or each layout would be forgotten just before its next use.
 _PLACES = 8192
+_JAVA_OPTIONS = "JAVA_TOOL_OPTIONS"
 
 
 class Layout(Protocol):
@@ -37,14 +43,19 @@ class Layout(Protocol):
     @property
     def variables(self) -> Mapping[str, str]: ...
 
-    def enter(self, network: bool, undo: ExitStack) -> list[str]:
-        """Prepare the folders, and return the supervisor's arguments up to the command's."""
+    def enter(self, network: bool, services: Sequence[str], undo: ExitStack) -> list[str]:
+        """Prepare the folders, and return the supervisor's arguments up to the command's.
+
+        `services` are the addresses that stay open if the network is closed.
+        """
 
 
 class Sandbox(ABC):
     kind: ClassVar[str]
     # Whether the worktree appears at the checkout's path.
     mounts: ClassVar[bool] = False
+    # Whether a command with a closed network has a network namespace of its own.
+    _private_network: ClassVar[bool] = False
     # The machine's folders that this kind leaves writable, whatever the mission says.
     _left_open: ClassVar[tuple[Path, ...]] = ()
 
@@ -53,7 +64,11 @@ class Sandbox(ABC):
         self._limits = Limits.of(spec)
         self._tools = Toolchains(confined=self.kind != "none")
         self._inherited = self._tools.variables | environment.inherited(spec.env)
-        self._network_settings = environment.network_settings()
+        self._network_settings = environment.network_settings(proxies=not spec.hosts)
+        self._hosts = Hosts(spec.hosts)
+        # Services are reached directly, so they avoid an address that goes through the proxy.
+        free = (f"127.0.0.{n}" for n in range(1, 255) if not self._hosts.name(f"127.0.0.{n}"))
+        self._service_host = next(free, "127.0.0.1")
         self._view = lru_cache(16)(View.of_host(spec, self._tools).with_checkout)
         self._layout = lru_cache(_PLACES)(self._lay_out_place)
         self._scratch = lru_cache(_PLACES)(_Scratch)
@@ -65,7 +80,9 @@ class Sandbox(ABC):
         extras = (("read", spec.read), ("write", spec.write), ("use the variables", spec.env))
         return [
             *self._describe(),
+            *exposure.of_hosts(self._hosts),
             *(f"Commands may also {verb} {', '.join(names)}." for verb, names in extras if names),
+            *exposure.of_keys(spec),
             self._limits.describe(),
         ]
 
@@ -92,14 +109,20 @@ class Sandbox(ABC):
         time_limit: float,
         env: Mapping[str, str] = MappingProxyType({}),
         network: bool = False,
+        services: Sequence[Service] = (),
         keep_stdout: bool = False,
         kept: int = KEPT_BYTES,
     ) -> Outcome:
-        """Run `sh -c command` at the worktree's root. Nothing that it starts outlives the call."""
+        """Run `sh -c command` at the worktree's root. Nothing that it starts outlives the call.
+
+        `network` opens the network, unless `sandbox.hosts` bounds it.
+        """
         if not _is_passable(command):
             problem = "sh: the command holds a NUL or a character that is not valid Unicode\n"
             return Outcome(_CANNOT_EXECUTE, problem, timed_out=False, seconds=0.0)
-        network = network or self.spec.network
+        network = self.spec.network or (network and not self.spec.hosts)
+        proxy = Proxy(self._hosts) if self.spec.hosts and not network else None
+        downloads = network or proxy is not None
         try:
             with ExitStack() as undo:
                 scratch = self._scratch(place)
@@ -107,10 +130,16 @@ class Sandbox(ABC):
                 shell, script = _shell(command, place, undo)
                 present = _present(place, script)
                 layout = self._layout(present)
-                if not network:
+                if not downloads:
                     self._lend_offline(scratch.home, undo)
+                listeners = Listeners(
+                    [*services, proxy] if proxy else services,
+                    self._service_host,
+                    undo,
+                    private=self._private_network and not network,
+                )
                 variables = {
-                    **(self._network_settings if network else environment.OFFLINE),
+                    **(self._network_settings if downloads else environment.OFFLINE),
                     # uv would reinstall the project into an environment that is read-only.
                     **({"UV_NO_SYNC": "1"} if ".venv" in present.carry else {}),
                     **scratch.variables,
@@ -118,9 +147,11 @@ class Sandbox(ABC):
                     **layout.variables,
                     **env,
                 }
-                argv = [*layout.enter(network, undo), *shell]
+                variables = _with_services(variables, listeners.variables)
+                argv = [*layout.enter(network, listeners.addresses, undo), *shell]
                 watch = LimitWatcher(self._limits, self._in_memory(present))
-                return await supervise(
+                supervised = partial(
+                    supervise,
                     argv,
                     variables,
                     watch,
@@ -128,8 +159,17 @@ class Sandbox(ABC):
                     keep_stdout=keep_stdout,
                     kept=kept,
                 )
+                outcome = await listeners.serve_during(supervised)
         except OSError as error:
             raise SandboxBroken(f"The sandbox did not start: {error}") from error
+        if not (proxy and proxy.failures):
+            return outcome
+        output = "\n".join((outcome.output, *proxy.failures, ""))
+        return replace(outcome, output=output, proxy_failures=tuple(proxy.failures))
+
+    def _exception(self) -> str:
+        """To a closed network."""
+        return "except for sandbox.hosts" if self.spec.hosts else "except in repo.setup"
 
     @abstractmethod
     def _describe(self) -> list[str]: ...
@@ -175,6 +215,12 @@ class _Scratch:
             os.makedirs(self._folder, exist_ok=True)
         for name in self._names:
             Fixture(self._folder, (name,), "folder").impose()
+
+
+def _with_services(variables: dict[str, str], added: Mapping[str, str]) -> dict[str, str]:
+    """A service's variables replace those of the same name, but its Java options join the rest."""
+    java = " ".join(filter(None, (variables.get(_JAVA_OPTIONS), added.get(_JAVA_OPTIONS))))
+    return {**variables, **added, **({_JAVA_OPTIONS: java} if java else {})}
 
 
 def _is_passable(command: str) -> bool:

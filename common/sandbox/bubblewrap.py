@@ -1,7 +1,7 @@
 """The bubblewrap sandbox: private mounts, processes and network."""
 
 import os
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal
@@ -19,7 +19,8 @@ from common.sandbox.working_area import WorkingArea
 # process 1 it exits after the kernel has killed the rest. The parent-death signal is tied to the
 # thread that starts bwrap: the event loop's, which outlives every command that it awaits.
 _ISOLATION = ("--unshare-all", "--as-pid-1", "--die-with-parent", "--new-session")
-_INIT = (SHELL, "-c", 'echo >&0 || exit; exec </dev/null; "$@"; exit', "sh")
+_INIT = 'echo >&0 || exit; {}exec </dev/null; "$@"; exit'
+_AWAIT_LISTENERS = "read -r _ || exit; "
 
 _TEMP = Path("/tmp")
 _BUILD_CACHES = (".cache", ".tmp", ".vite", ".vite-temp", ".vitest")
@@ -28,6 +29,7 @@ _BUILD_CACHES = (".cache", ".tmp", ".vite", ".vite-temp", ".vitest")
 class Bubblewrap(Sandbox):
     kind = "bubblewrap"
     mounts = True
+    _private_network = True
 
     def __init__(self, spec: SandboxSpec, program: Path) -> None:
         super().__init__(spec)
@@ -41,7 +43,7 @@ class Bubblewrap(Sandbox):
             "rest of your home, your checkout or nightcrew's state.",
             "The network is open, services on this machine included."
             if self.spec.network
-            else "They have a private loopback and no other network, except in repo.setup.",
+            else f"They have a private loopback and no other network, {self._exception()}.",
         ]
 
     def _lay_out(self, place: WorkingArea, view: View) -> Layout:
@@ -91,7 +93,7 @@ class _Mounts:
         self._start = [str(program), *_ISOLATION, "--cap-drop", "ALL", "--chdir", str(root)]
         self._seal = () if Path("/") in mounts else ("--remount-ro", "/")
 
-    def enter(self, network: bool, undo: ExitStack) -> list[str]:
+    def enter(self, network: bool, services: Sequence[str], undo: ExitStack) -> list[str]:
         argv = [*self._start, "--share-net"] if network else [*self._start]
         seals = [*self._seal]
         skipped: tuple[str, ...] = ()
@@ -111,7 +113,8 @@ class _Mounts:
             argv += step.arguments
             if step.arguments[:1] == ("--tmpfs",):
                 seals += ("--remount-ro", step.path)
-        return [*argv, *seals, "--", *_INIT]
+        init = _INIT.format(_AWAIT_LISTENERS if services and not network else "")
+        return [*argv, *seals, "--", SHELL, "-c", init, "sh"]
 
 
 def _mounts(place: WorkingArea, view: View) -> dict[Path, _Mount]:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shlex
+import socket
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
@@ -23,7 +24,8 @@ _PROBE_SECONDS = 60
 
 _FIXES = {
     "bubblewrap": "It needs Linux with user namespaces, which most containers and Ubuntu's "
-    'AppArmor rules close. Allow them, or write kind = "auto" under [sandbox].',
+    "AppArmor rules close. Allow them (on Ubuntu, load the profile bwrap-userns-restrict), "
+    'or write kind = "auto" under [sandbox].',
     "landlock": "It needs Linux 5.19 or newer with landlock among its security modules. "
     'Use such a kernel, or write kind = "auto" under [sandbox].',
 }
@@ -34,22 +36,24 @@ def choose(
     say: Callable[[str], None],
     *,
     models: bool,
+    services: bool = False,
     least: Least = "none",
     secrets: Mapping[str, Path] | None = None,
 ) -> Sandbox:
     """The sandbox that the mission asks for. `models` says whether a model writes commands.
 
     "auto" never falls below `least`. `secrets` are files, by the variable that names each, which
-    the sandbox is proved to hide.
+    the sandbox is proved to hide. With `services`, it is proved to let a command reach a service
+    while the network is closed, and "auto" never falls to no sandbox.
     """
     if spec.kind == "none":
         return Unconfined(spec)
-    causes = []
+    causes, services = [], services or bool(spec.hosts)
     strong_enough = ("bubblewrap",) if least == "bubblewrap" else tuple(_FIXES)
     for kind in strong_enough if spec.kind == "auto" else (spec.kind,):
         try:
             sandbox = _bubblewrap(spec, say) if kind == "bubblewrap" else _landlock(spec)
-            _probe(sandbox, secrets or {})
+            _probe(sandbox, secrets or {}, services)
         except SandboxBroken as error:
             causes.append(f"{kind}: {error}")
         else:
@@ -64,6 +68,12 @@ def choose(
         raise NightcrewError(
             f"This host cannot provide --least-sandbox {least}.{why}\n"
             f"{_FIXES[least].partition('. ')[0]}. Use a host that has that, or lower the option."
+        )
+    if services:
+        what = "sandbox.hosts" if spec.hosts else "the gateway"
+        raise NightcrewError(
+            f"No sandbox here can confine commands to {what}.{why}\n"
+            "Use a host on which one of these works, or take that out of the mission."
         )
     if models:
         raise NightcrewError(
@@ -91,7 +101,17 @@ def _landlock(spec: SandboxSpec) -> Sandbox:
     return Landlock(spec)
 
 
-def _probe(sandbox: Sandbox, secrets: Mapping[str, Path]) -> None:
+class _Unused:
+    """A service that is only there to be set up."""
+
+    def variables(self, host: str, port: int) -> Mapping[str, str]:
+        return {}
+
+    async def serve(self, listener: socket.socket) -> None:
+        listener.close()
+
+
+def _probe(sandbox: Sandbox, secrets: Mapping[str, Path], services: bool) -> None:
     """Run a command the real way, on a thread because the caller may have a loop running."""
     peeks = (
         f"; if head -c 1 {shlex.quote(os.path.realpath(path))} 2>/dev/null | grep -q '';"
@@ -103,7 +123,8 @@ def _probe(sandbox: Sandbox, secrets: Mapping[str, Path]) -> None:
         place = WorkingArea(Path(folder, "worktree"), Path(folder, "scratch"))
         place.worktree.mkdir()
         with ThreadPoolExecutor(1) as thread:
-            trial = sandbox.run(command, place, time_limit=_PROBE_SECONDS)
+            unused = [_Unused()] * services
+            trial = sandbox.run(command, place, time_limit=_PROBE_SECONDS, services=unused)
             outcome = thread.submit(asyncio.run, trial).result()
     if not outcome.ok:
         raise SandboxBroken(f"A trial command failed: {outcome.output.strip() or outcome.code}")

@@ -18,8 +18,9 @@ _CERTIFICATES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NIX_SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
     *("REQUESTS_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO"),
 )
+_PROXIES = "(https?|ftp|all|no)_proxy"
 _ROUTES = re.compile(
-    r"(https?|ftp|all|no)_proxy|pip_(extra_)?index_url|pip_trusted_host"
+    rf"{_PROXIES}|pip_(extra_)?index_url|pip_trusted_host"
     r"|uv_(default_index|index_url|native_tls)|npm_config_registry|goproxy"
     r"|corepack_(npm_registry|integrity_keys)|yarn_(npm_registry_server|registry)",
     re.IGNORECASE,
@@ -37,9 +38,13 @@ def inherited(names: Iterable[str]) -> dict[str, str]:
     return {"PATH": os.environ.get("PATH", os.defpath), **kept}
 
 
-def network_settings() -> dict[str, str]:
-    """Certificates, proxies and package indexes, with logins removed from their addresses."""
-    routes = {k: _LOGIN.sub(r"\1", v) for k, v in os.environ.items() if _ROUTES.fullmatch(k)}
+def network_settings(*, proxies: bool) -> dict[str, str]:
+    """Certificates, package indexes and perhaps proxies, with no logins in their addresses."""
+    routes = {
+        name: _LOGIN.sub(r"\1", value)
+        for name, value in os.environ.items()
+        if _ROUTES.fullmatch(name) and (proxies or not re.fullmatch(_PROXIES, name.lower()))
+    }
     return routes | {name: os.environ[name] for name in _CERTIFICATES if name in os.environ}
 
 

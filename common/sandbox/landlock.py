@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from common.domain.mission.mission import SandboxSpec
-from common.sandbox import launcher
+from common.sandbox import launcher, socket_filter
 from common.sandbox.base import Layout, Sandbox
 from common.sandbox.launch import PYTHON_STARTUP, LauncherLayout
 from common.sandbox.outcome import SandboxBroken
@@ -21,7 +21,6 @@ _SHARED_MEMORY = Path("/dev/shm")  # POSIX semaphores, and so Python's multiproc
 _DEVICES = ("null", "zero", "full", "random", "urandom")
 _MACHINE_FACTS = ("cpuinfo", "meminfo", "stat", "loadavg", "uptime", "version", "sys/vm")
 _FIXED_RULES = (
-    "landlock",
     *(f"w/dev/{name}" for name in _DEVICES),
     *(f"r/proc/{name}" for name in _MACHINE_FACTS),
     f"r{PYTHON_STARTUP}",
@@ -34,7 +33,7 @@ class Landlock(Sandbox):
     _left_open = (_SHARED_MEMORY,)
 
     def __init__(self, spec: SandboxSpec) -> None:
-        if sys.platform != "linux" or os.uname().machine not in launcher.MACHINES:
+        if sys.platform != "linux" or os.uname().machine not in socket_filter.MACHINES:
             raise SandboxBroken("nightcrew supports Landlock on Linux for x86-64 and ARM64 only.")
         try:
             self._abi = launcher.landlock_abi()
@@ -45,7 +44,6 @@ class Landlock(Sandbox):
         super().__init__(spec)
 
     def _describe(self) -> list[str]:
-        online = self.spec.network
         gaps = {
             launcher.ABI_TRUNCATE: "empty any file that you can write to",
             launcher.ABI_SIGNALS: "send signals to your other processes",
@@ -57,11 +55,12 @@ class Landlock(Sandbox):
             "They can write to their worktree, to a private home and TMPDIR (not /tmp), and to "
             "/dev/shm, which they share with this machine.",
             "They can read the system (/usr, /etc, /opt) and the toolchains on PATH, but not the "
-            "rest of your home, your checkout, nightcrew's state or any process's /proc.",
-            "The network is open, services on this machine included."
-            if online
-            else "They have no network and no loopback, except in repo.setup. Tests that listen "
-            "on a port need sandbox.network = true.",
+            "rest of your home, your checkout or nightcrew's state.",
+            "They can read /proc (sandbox.proc), and so the command lines of this machine's "
+            "processes, but not their environment or memory."
+            if self.spec.proc
+            else "They cannot read /proc. Chromium and Yarn 1 need sandbox.proc = true.",
+            self._describe_network(),
             "The worktree is not at your checkout's path, so links into the checkout, such as "
             "npm workspaces, fail. Python's editable installs are led to the worktree.",
             "Landlock does not stop them from learning whether a file exists, or from changing "
@@ -69,9 +68,28 @@ class Landlock(Sandbox):
             *(f"On this kernel they can {gap}." for abi, gap in gaps.items() if self._abi < abi),
         ]
 
+    def _describe_network(self) -> str:
+        if self.spec.network:
+            return "The network is open, services on this machine included."
+        if self.spec.loopback:
+            return (
+                "They can listen on this machine's loopback, where its other programs can reach "
+                "them, and connect to their own TCP listeners (sandbox.loopback). They have no "
+                f"other network, {self._exception()}."
+            )
+        return (
+            f"They have no network and no loopback, {self._exception()}. Tests that listen on a "
+            "port need sandbox.loopback = true."
+        )
+
     def _lay_out(self, place: WorkingArea, view: View) -> Layout:
         hidden = [path for path, access in view.access.items() if access is PathAccess.HIDDEN]
         rules = [*_FIXED_RULES, *(f"w{path}" for path in (place.worktree, place.home, place.temp))]
+        rules += [f"landlock={self._abi}"]
+        rules += ["loopback"] * self.spec.loopback + ["r/proc"] * self.spec.proc
+        if self.spec.proc:
+            # Chromium makes a socket in TMPDIR, and a socket's path has at most 107 bytes.
+            rules.append(f"temp=/tmp/nightcrew-{os.urandom(8).hex()}")
         for path, access in view.access.items():
             if access is not PathAccess.HIDDEN:
                 letter = "w" if access is PathAccess.WRITE else "r"

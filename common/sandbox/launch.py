@@ -1,22 +1,14 @@
 """Lays out a place for the launcher, which has no mounts: the worktree stays at its own path."""
 
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from common.sandbox.fixture import Fixture
+from common.sandbox.own_program import own_program
 from common.sandbox.view import PathAccess, View
 from common.sandbox.working_area import WorkingArea
-
-# Isolated, so that neither the worktree nor a PYTHON variable can put code into the launcher.
-# It is imported, because a script would be compiled anew each time.
-_START = (
-    "import os, sys; sys.path.append(sys.argv[1]); import launcher; "
-    "os._exit(launcher.main(sys.argv[2:]))"
-)
-_LAUNCHER = (sys.executable, "-I", "-S", "-c", _START, str(Path(__file__).parent))
 
 PYTHON_STARTUP = Path(__file__).resolve().with_name("startup")
 
@@ -25,7 +17,7 @@ class LauncherLayout:
     def __init__(
         self, place: WorkingArea, view: View, inherited: Mapping[str, str], rules: Sequence[str]
     ) -> None:
-        self._start = [*_LAUNCHER, str(place.worktree), *rules]
+        self._start = [*own_program("launcher"), str(place.worktree), *rules]
         inside = _shown_in_checkout(place, view)
         self._links = [
             Fixture(str(place.worktree), path.parts, "link", str(target))
@@ -41,11 +33,12 @@ class LauncherLayout:
                 "NIGHTCREW_WORKTREE": str(place.worktree),
             }
 
-    def enter(self, network: bool, undo: ExitStack) -> list[str]:
+    def enter(self, network: bool, services: Sequence[str], undo: ExitStack) -> list[str]:
         # The links go again after each command: a pattern such as `.venv/` does not ignore one.
         for link in self._links:
             link.lend(undo)
-        return [*self._start, "--"] if network else [*self._start, "offline", "--"]
+        closed = ["offline", *(f"service={address}" for address in services)]
+        return [*self._start, *(() if network else closed), "--"]
 
 
 def _shown_in_checkout(place: WorkingArea, view: View) -> dict[Path, Path]:

@@ -18,6 +18,8 @@ class Outcome(Struct, frozen=True):
     crowded: bool = False
     # What a part of it said as it failed, where the exit code is 0 all the same.
     lost_error: str = ""
+    # Why the proxy did not connect it to a host. The output ends with these sentences too.
+    proxy_failures: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:

@@ -5,6 +5,7 @@ whole tree is dead, and kills the tree if we die. Its stdin is one end of a sock
 
 - The tree's first process writes a byte to it once the sandbox stands. No byte means that the
   sandbox failed. If the write fails we are gone, and the command must not start.
+- If there is something to prepare, that process then waits for a line from us.
 - The socket closes when the supervisor exits, whoever still holds the output pipes.
 """
 
@@ -16,7 +17,7 @@ import struct
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 
 from common.base.errors import NightcrewError
@@ -32,11 +33,15 @@ _CHUNK = 64 * 1024
 _CHUNKS_IN_A_PIPE = 16  # at the largest size that an unprivileged process can ask for
 _CREDENTIALS = struct.Struct("iII")
 
+# What has to happen between the making of the sandbox and the command. It gets the first process.
+Preparation = Callable[[int], Awaitable[None]]
+
 
 async def supervise(
     argv: Sequence[str],
     env: Mapping[str, str],
     watch: LimitWatcher,
+    prepare: Preparation | None,
     *,
     time_limit: float,
     keep_stdout: bool,
@@ -59,6 +64,8 @@ async def supervise(
         watching = asyncio.create_task(tree.hold_to(watch))
         try:
             async with asyncio.timeout(time_limit):
+                if prepare:
+                    await tree.release_after(prepare)
                 await tree.ended()
         except TimeoutError:
             timed_out = True
@@ -86,7 +93,7 @@ class _Tree:
         self.started = False
         self._resources = resources
         self._loop = asyncio.get_running_loop()
-        self._closed = asyncio.Event()
+        self._heard, self._closed = asyncio.Event(), asyncio.Event()
         self._sinks: dict[int, Callable[[bytes], None]] = {}
         self._leader: int | None = None
 
@@ -115,6 +122,15 @@ class _Tree:
                 stderr=stderr,
                 start_new_session=True,
             )
+
+    async def release_after(self, prepare: Preparation) -> None:
+        await self._heard.wait()
+        if self._leader:
+            await prepare(self._leader)
+            with suppress(OSError):
+                self._control.send(b"\n")
+        elif self.started:
+            raise SandboxBroken("The sandbox did not start: its first process cannot be found.")
 
     async def hold_to(self, watch: LimitWatcher) -> str:
         """Kill the tree once it is over a limit, and say which."""
@@ -189,6 +205,9 @@ class _Tree:
             data, notes, _, _ = self._control.recvmsg(64, socket.CMSG_SPACE(_CREDENTIALS.size))
         except BlockingIOError:
             return
+        except ConnectionResetError:
+            data = b""  # It died before it had read our line.
+        self._heard.set()
         if not data:
             self._loop.remove_reader(self._control.fileno())
             self._closed.set()

@@ -65,7 +65,7 @@ def _carried_for(run_spec: RunSpec, manifest: str, ecosystem: Ecosystem) -> dict
 def _environment(run_spec: RunSpec, ecosystem: Ecosystem) -> dict[str, Path]:
     """The Python environment that is not carried, and that a gate with no network has to use."""
     box, gate = run_spec.mission.sandbox, run_spec.mission.judge.gate
-    if ecosystem != "python" or run_spec.setup or box.network or box.kind == "none":
+    if ecosystem != "python" or run_spec.setup or box.network or box.hosts or box.kind == "none":
         return {}
     named = (name for name in box.read if name in gate)
     active = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))

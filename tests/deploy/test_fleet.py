@@ -30,6 +30,13 @@ ATTEMPTS = {
     "namespace": "unshare --user true",
 }
 
+# The weakest that Landlock gets while the network is closed.
+OPENED = {"hosts": ["index.test"], "loopback": True, "proc": True}
+OWN_SERVER = (
+    "/usr/bin/python3 -c 'from socket import *; "
+    'server = create_server(("127.0.0.1", 0)); create_connection(server.getsockname())\''
+)
+
 TOKEN, REPO_TOKEN = "0123456789abcdef" * 2, "dummy-repo-token"
 NIGHTLY = """name = "nightly"
 goal = "Say new."
@@ -59,7 +66,7 @@ def node(project, provider, nightly):
     }
     node = Node(project.folder / "node", from_the_manual(project.folder, 1, nightly), secrets)
     shipped = render(FOLDERS["base"]).one("ConfigMap", "models")["data"]["models.toml"]
-    shipped = tomllib.loads(shipped)["models"]
+    shipped, allowed = (tomllib.loads(shipped)[table] for table in ("models", "sandbox"))
     attempts = "; ".join(f"({how}) && echo got-{what}" for what, how in ATTEMPTS.items())
     attempts = attempts.format(port=node.port(SERVERS[0], 4222))
 
@@ -77,7 +84,9 @@ def node(project, provider, nightly):
         wire = "anthropic" if shipped[role]["provider"] == "anthropic" else "responses"
         models[role] = provider.table(role, wire, shipped[role]["api_key_env"])
         node.secrets[f"{role}-keys"] = {shipped[role]["api_key_env"]: provider.key}
-    node.config_maps["models"]["models.toml"] = f"models = {toml(models)}"
+    node.config_maps["models"]["models.toml"] = (
+        f"models = {toml(models)}\nsandbox = {toml(allowed | OPENED)}"
+    )
     if nats_server(print)[1] < SYNCS_FROM:
         (settings,) = (found for found in node.config_maps.values() if "nats.conf" in found)
         settings["nats.conf"] = settings["nats.conf"].replace("sync_interval", "# sync_interval")
@@ -98,8 +107,8 @@ def test_a_migration_wakes_the_fleet_from_zero_and_its_commands_are_confined(
     planner.wait_until_ready()
     wait_until(lambda: lags(node, "worker") + lags(node, "judge") == [0, 0, 0], "idle queues", 20)
 
-    roles = {role: {"model": role} for role in ROLES}
-    project.mission(**roles | {"judge": {"model": "judge", "gate": "git log -1"}}, sandbox=None)
+    roles, gate = {role: {"model": role} for role in ROLES}, f"git log -1 && {OWN_SERVER}"
+    project.mission(**roles | {"judge": {"model": "judge", "gate": gate}}, sandbox=OPENED)
     login = {"NIGHTCREW_NATS_USER": "submitter", "NIGHTCREW_NATS_PASSWORD": PASSWORDS["submitter"]}
     run = project.start("submit", "--nats", bus, "--wait", "--json", env=login)
 

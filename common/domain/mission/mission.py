@@ -157,11 +157,18 @@ class SandboxSpec(Section, frozen=True):
     env: tuple[Text, ...] = ()
     memory_mb: Count | None = None  # default: three quarters of the machine's
     processes: Count = 4096
+    # What commands may reach through a proxy while `network` is false. It binds set-up too.
+    hosts: tuple[Text, ...] = ()
+    # What bubblewrap gives each command a private one of, and Landlock can only share.
+    loopback: bool = False
+    proc: bool = False
 
     @property
     def closed(self) -> bool:
-        """Whether a command can reach nothing that outlasts it, given that a sandbox works."""
-        return not (self.network or self.write or self.kind == "none")
+        """Whether a command shares nothing with others or its host, given that a sandbox works."""
+        return not (
+            self.network or self.hosts or self.loopback or self.write or self.kind == "none"
+        )
 
 
 class Channel(Section, frozen=True):

@@ -15,6 +15,7 @@ from common.domain.mission.mission import Least, Mission, ModelSpec, SandboxSpec
 from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.section import Section, Text
 from common.domain.protocol.requests import Admission
+from common.sandbox.hosts import Host, Hosts
 
 STRENGTHS: tuple[Least, ...] = get_args(Least)
 
@@ -26,7 +27,10 @@ class SandboxAllowance(Section, frozen=True):
     read: tuple[Text, ...] = ()
     write: tuple[Text, ...] = ()
     env: tuple[Text, ...] = ()
-    # Whether it may have a `repo.setup`, which always runs with the network.
+    hosts: tuple[Text, ...] = ()
+    loopback: bool = False
+    proc: bool = False
+    # Whether it may have a `repo.setup` with the whole network, which is one with no `hosts`.
     setup: bool = True
 
 
@@ -146,7 +150,10 @@ def _model_faults(mission: Mission, settings: OperatorSettings) -> list[str]:
 
 def _host_faults(mission: Mission, allowed: SandboxAllowance) -> list[str]:
     box, junit = mission.sandbox, PurePath(mission.judge.junit or "")
+    hosts = Hosts(allowed.hosts)
     beyond = {
+        # Whoever may open the whole network may open a part of it.
+        "hosts": [h for h in box.hosts if not (allowed.network or hosts.allow(Host.parse(h)))],
         "read": [path for path in box.read if not _root(path, (*allowed.read, *allowed.write))],
         "write": [path for path in box.write if not _root(path, allowed.write)],
         "env": [name for name in box.env if name not in allowed.env],
@@ -157,7 +164,11 @@ def _host_faults(mission: Mission, allowed: SandboxAllowance) -> list[str]:
         if names
     ]
     asked += ["sandbox.network is true"] * (box.network and not allowed.network)
-    asked += ["repo.setup uses the network"] * bool(mission.repo.setup and not allowed.setup)
+    if box.loopback and not (allowed.loopback or allowed.network):
+        asked.append("sandbox.loopback is true")
+    asked += ["sandbox.proc is true"] * (box.proc and not allowed.proc)
+    if mission.repo.setup and not (allowed.setup or (box.hosts and not box.network)):
+        asked.append("repo.setup uses the network")
     faults = [
         f"{what}, which the operator does not allow. Remove it, or ask the operator to allow it "
         "under [sandbox] in the models file."

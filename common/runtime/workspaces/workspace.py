@@ -1,6 +1,6 @@
 """A workspace: a worktree, ready for one job, in which commands run sandboxed."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from common.domain.protocol.steps import Ran
 from common.git.command import GitError
 from common.git.worktree import Worktree
 from common.runtime.workspaces.vetting import vet_files
-from common.sandbox import Outcome, Sandbox, WorkingArea, fill
+from common.sandbox import Outcome, Sandbox, Service, WorkingArea, fill
 from common.sandbox.excerpt import KEPT_BYTES
 from common.sandbox.hidden import explain, unseen
 from common.sandbox.lost_errors import lost_error
@@ -69,6 +69,7 @@ class Workspace:
         command: str,
         *,
         network: bool = False,
+        services: Sequence[Service] = (),
         keep_stdout: bool = False,
         kept: int = KEPT_BYTES,
     ) -> Outcome:
@@ -78,17 +79,21 @@ class Workspace:
             time_limit=seconds(self.run_spec.mission.budget.command_time),
             env=self._env,
             network=network,
+            services=services,
             keep_stdout=keep_stdout,
             kept=kept,
         )
         self.crowded |= outcome.crowded
         if not outcome.ok:
             require_space(self.worktree.root)
-        return replace(outcome, output=self.secrets.mask(outcome.output))
+        failures = tuple(map(self.secrets.mask, outcome.proxy_failures))
+        return replace(outcome, output=self.secrets.mask(outcome.output), proxy_failures=failures)
 
-    async def perform(self, purpose: str, command: str, *, network: bool = False) -> Outcome:
+    async def perform(
+        self, purpose: str, command: str, *, network: bool = False, services: Sequence[Service] = ()
+    ) -> Outcome:
         """Run one of the mission's commands, for the record."""
-        outcome = await self.run(command, network=network, kept=RECORDED_BYTES)
+        outcome = await self.run(command, network=network, services=services, kept=RECORDED_BYTES)
         if outcome.ok and (said := lost_error(command, outcome.output, self.existed)):
             outcome = replace(outcome, lost_error=said)
         if self._record:
@@ -104,10 +109,11 @@ class Workspace:
         paths: tuple[str, ...] = (),
         *,
         network: bool = False,
+        services: Sequence[Service] = (),
     ) -> Rejection | None:
         """`perform` a command that has to pass. None means that it did."""
         filled = fill(command, paths)
-        outcome = await self.perform(purpose, filled, network=network)
+        outcome = await self.perform(purpose, filled, network=network, services=services)
         if outcome.ok:
             return None
         return await blocking(self.rejection, purpose, cause, filled, outcome)
@@ -120,6 +126,8 @@ class Workspace:
             how = f"ran past budget.command_time ({self.run_spec.mission.budget.command_time})"
             cause = "timeout" if cause == "command" else cause
         reason = f"the {purpose} `{one_line(command, 120)}` {how}"
+        if outcome.proxy_failures:
+            reason += f". {outcome.proxy_failures[0].removesuffix('.')}"
         # A model must not learn what the host has by naming it in a check or in a test's output.
         by_user = cause == "command" or not self.run_spec.mission.model_labels()
         if cause != "gate" and by_user and (hidden := self.explain_hidden(command, outcome.output)):

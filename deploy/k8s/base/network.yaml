@@ -63,7 +63,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: nats}
       ports:
         - {port: 4222}
-    # Model providers, and package indexes for repo.setup. No private or link-local address.
+    # Model providers, repo.setup and sandbox.hosts. No private or link-local address.
     - to:
         - ipBlock:
             cidr: 0.0.0.0/0

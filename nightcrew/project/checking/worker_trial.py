@@ -82,10 +82,9 @@ def _opening(box: Sandbox) -> str | None:
     """How a command could spend, or leave something behind."""
     if box.kind == "none":
         return "there is no sandbox"
-    if not box.spec.closed:
-        return "it could spend or write through sandbox." + (
-            "network" if box.spec.network else "write"
-        )
+    for key in ("network", "hosts", "write"):
+        if getattr(box.spec, key):
+            return f"it could spend or write through sandbox.{key}"
     if socket := next(filter(_holds_socket, box.spec.read), None):
         return f"it could reach a service through a socket in {socket}"
     return None

@@ -24,18 +24,22 @@ DIALECT = schema.Dialect(
         "usd": "usd = 20",
         "tokens": "tokens = 5_000_000",
         "env": 'env = ["DATABASE_URL"]',
+        "hosts": 'hosts = ["pypi.org", "*.pythonhosted.org"]',
         **{
             key: f'{key} = "90m"'
             for key in ("time", "human_wait", "command_time", "outage", "timeout")
         },
     },
     synonyms={
+        "allowed_domains": "hosts",
+        "allowed_hosts": "hosts",
         "api_key": "api_key_env",
         "atomic": "together",
         "cmd": "command",
         "concurrency": "parallel",
         "cost": "usd",
         "dollars": "usd",
+        "domains": "hosts",
         "max_tokens": "max_output",
         "rerun": "retest",
         "test": "gate",

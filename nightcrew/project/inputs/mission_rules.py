@@ -12,7 +12,7 @@ from common.domain.mission.mission import JudgeSpec, Mission, ModelSpec, Planner
 from common.models import check_options
 from common.runtime.jobs.policy import undefined_models
 from judge.gate.junit import report_pattern
-from nightcrew.project.inputs import notify_rules, pull_request_rules, variables
+from nightcrew.project.inputs import host_rules, notify_rules, pull_request_rules, variables
 from nightcrew.project.inputs.flaw import Flaw, Where, dotted, nearest, quoted
 from planner.planning.validate import normal
 
@@ -34,6 +34,7 @@ def checked(mission: Mission, *, fleet: bool = False) -> Mission:
     _check_commands(mission)
     _check_models(mission, fleet)
     _check_durations(mission)
+    host_rules.check_sandbox(mission.sandbox)
     notify_rules.check(mission.notify, mission.sandbox.env)
     pull_request_rules.check(mission)
     if mission.schedule:

@@ -10,7 +10,14 @@ from common.base.errors import NightcrewError
 from common.bus import access
 from common.models import key_variable
 from common.runtime.jobs.policy import OperatorSettings
-from nightcrew.project.inputs import mission_file, mission_rules, schema, text_file, toml_text
+from nightcrew.project.inputs import (
+    host_rules,
+    mission_file,
+    mission_rules,
+    schema,
+    text_file,
+    toml_text,
+)
 from nightcrew.project.inputs.flaw import Flaw, quoted
 
 log = logging.getLogger("nightcrew.inputs.models_file")
@@ -39,6 +46,7 @@ def _check_allowance(settings: OperatorSettings) -> None:
                     ("sandbox", key, position),
                     f"sandbox.{key} names {quoted(path)}, which is relative. Write the whole path.",
                 )
+    host_rules.check_entries(settings.sandbox.hosts)
     keys = set(map(key_variable, settings.models.values()))
     for position, name in enumerate(settings.sandbox.env):
         where = ("sandbox", "env", position)

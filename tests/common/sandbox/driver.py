@@ -21,6 +21,8 @@ if user := job.get("user"):
     os.setgid(user)
     os.setuid(user)
 
-sandbox = choose(SandboxSpec(kind=job["kind"]), print, models=True)
+sandbox = choose(
+    SandboxSpec(kind=job["kind"], hosts=tuple(job.get("hosts", ()))), print, models=True
+)
 place = WorkingArea(*map(Path, job["place"]), carry=("vendor",))
 print(asyncio.run(sandbox.run(job["command"], place, time_limit=60)).output, end="")

@@ -53,6 +53,10 @@ def test_with_neither_only_a_mission_without_models_runs():
     assert "No sandbox works here" in said[0]
     with pytest.raises(NightcrewError, match='kind = "none"'):
         choose(SandboxSpec(), said.append, models=True)
+    with pytest.raises(NightcrewError, match=r"confine commands to sandbox\.hosts"):
+        choose(SandboxSpec(hosts=("a.test",)), said.append, models=False)
+    with pytest.raises(NightcrewError, match="confine commands to the gateway"):
+        choose(SandboxSpec(), said.append, models=True, services=True)
     assert "no sandbox" in choose(SandboxSpec(kind="none"), print, models=True).describe()[0]
 
 

@@ -252,9 +252,11 @@ def test_an_ordinary_user_is_contained_too(make, kind, monkeypatch, lacking):
             "user": NOBODY,
             "kind": kind,
             "place": [*map(str, place)],
-            "command": f"exec 2>&-; id -u; tool; cat file vendor/file {secrets}; echo >vendor/file",
+            "hosts": ["a.test"],
+            "command": f"exec 2>&-; id -u; tool; cat file vendor/file {secrets}; echo >vendor/file;"
+            " bash -c 'exec 3<>/dev/tcp/127.0.0.1/${HTTP_PROXY##*:} && echo proxy'",
         }
         driver = [sys.executable, Path(__file__).with_name("driver.py"), json.dumps(job)]
         output = subprocess.run(driver, stdout=subprocess.PIPE, text=True, check=True).stdout
-        assert output.split() == [str(NOBODY), "tool", "worktree", "carried"]
+        assert output.split() == [str(NOBODY), "tool", "worktree", "carried", "proxy"]
         assert carried.read_text() == "carried\n"

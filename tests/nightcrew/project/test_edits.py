@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from msgspec.structs import replace
 
-from common.domain.mission.mission import JudgeSpec, Mission, PlannerSpec, Rung
+from common.domain.mission.mission import JudgeSpec, Mission, PlannerSpec, Rung, SandboxSpec
 from common.domain.mission.run_spec import RunSpec, Source
 from common.domain.state.ledger import Ledger
 from common.domain.state.state import Rewrites
@@ -36,6 +36,14 @@ def test_an_edit_of_together_does_not_apply_and_those_of_the_search_do():
 
     assert edited.run_spec.mission == replace(MISSION, judge=judge)
     assert "--fresh" in explanation
+
+
+def test_an_edit_of_hosts_applies_and_has_the_gate_run_again():
+    new = replace(RUN_SPEC, mission=replace(MISSION, sandbox=SandboxSpec(hosts=("a.test",))))
+    edited, explanations = reconcile(BEGUN, new)
+    assert (edited.changes, explanations) == (('sandbox.hosts: unset -> ["a.test"]',), [])
+    assert edited.run_spec.gate != RUN_SPEC.gate
+    assert not new.mission.sandbox.closed
 
 
 def test_a_resumed_run_with_five_carried_folders_repeats_nothing(project):

@@ -13,7 +13,8 @@ from tests.loopback.roles import DONE, bash, renew
 FREE = {"provider": "openai", "name": "m", "base_url": "http://127.0.0.1:1/v1"}
 TERMS = {
     "models": {"free": FREE | {"api_key_env": "ODD"}},
-    "sandbox": {"read": ["/data"], "write": ["/cache"], "env": ["DB"], "setup": False},
+    "sandbox": {"read": ["/data"], "write": ["/cache"], "env": ["DB"], "setup": False}
+    | {"hosts": ["*.shop.test", "127.0.0.5:80"]},
 }
 
 
@@ -37,6 +38,11 @@ def admit(**keys):
         ({"sandbox": {"read": ["/data/../run"]}}, "sandbox.read"),
         ({"sandbox": {"read": ["/database"]}}, "sandbox.read"),
         ({"sandbox": {"write": ["/data"]}}, "sandbox.write"),
+        ({"sandbox": {"hosts": ["a.shop.test", "*.test"]}}, r"sandbox.hosts names \*.test,"),
+        ({"sandbox": {"hosts": ["127.0.0.5"]}}, "sandbox.hosts"),
+        ({"sandbox": {"hosts": ["x/.shop.test"]}}, "sandbox.hosts"),
+        ({"sandbox": {"loopback": True}}, "sandbox.loopback"),
+        ({"sandbox": {"proc": True}}, "sandbox.proc"),
         ({"sandbox": {"env": ["ODD"]}}, "sandbox.env"),
         ({"repo": {"setup": "true"}}, "repo.setup"),
         ({"judge": {"gate": "true", "junit": "../report.xml"}}, "judge.junit"),
@@ -45,6 +51,11 @@ def admit(**keys):
 def test_what_the_operator_did_not_allow_is_refused(keys, said):
     with pytest.raises(Forbidden, match=said):
         admit(**keys)
+
+
+def test_a_set_up_that_hosts_bind_needs_only_those_hosts_allowed():
+    hosts = ("*.eu.shop.test", "A.shop.test:443", "127.0.0.5:80")
+    assert admit(sandbox={"hosts": hosts}, repo={"setup": "true"}).mission.sandbox.hosts == hosts
 
 
 def test_an_admitted_run_spec_names_only_the_operators_paths_and_masks_their_keys():
@@ -66,6 +77,7 @@ def test_an_admitted_run_spec_names_only_the_operators_paths_and_masks_their_key
             "line 4: .* not an HTTP",
         ),
         ('[models.a]\nprovider = "openai"\nname = "m"\ntimeout = "soon"', "line 4: .* duration"),
+        ('[sandbox]\nhosts = ["https://a.test"]', 'line 2: .* Write "a.test"'),
         ('[sandbox]\nread = ["data"]', "line 2: .* relative"),
         ('[sandbox]\nenv = ["NIGHTCREW_NATS_TOKEN"]', "own credentials"),
     ],

@@ -35,6 +35,7 @@ LOADED = Mission(
 )
 # Lines 9 to 12.
 MODEL = 'model = "local"\n[models.local]\nprovider = "openai"\nname = "small"\n'
+HOSTS = PLAIN + "[sandbox]\nhosts = "
 FIND, COMMAND = 'find = "git ls-files"', 'command = "fix {paths}"'
 
 
@@ -165,6 +166,16 @@ def test_malformed_toml_shows_its_line_and_a_fix(refusal, line, fix):
         (PLAIN.replace('"make test"', '" "'), 8, "judge.gate is blank"),
         (PLAIN.replace("make test", "a\\u0000"), 8, "NUL"),
         (PLAIN.replace("make test", "grep \\bx"), 8, "backspace"),
+        (HOSTS + '["https://ann:pw@PyPI.org/simple"]', 10, '//...@PyPI.org/simple", which is not'),
+        (HOSTS + '["https://pypi.org/simple"]', 10, 'Write "pypi.org".'),
+        (HOSTS + '[".shop.test"]', 10, 'Write "*.shop.test".'),
+        (HOSTS + '["caf\u00e9.test"]', 10, 'Write "xn--caf-dma.test".'),
+        (HOSTS + '["a.test, b.test"]', 10, "its own pair of quotes"),
+        (HOSTS + '["*"]', 10, "write network = true"),
+        (HOSTS + '["10.0.0.0/8"]', 10, "List each address"),
+        (HOSTS + '["a.test:70000"]', 10, 'like "pypi.org"'),
+        (HOSTS + '["a.test"]\nnetwork = true', 10, "Keep one of the two"),
+        (HOSTS + '["a.test"]\nkind = "none"', 10, "would limit nothing"),
         (PLAIN + "parallel = 0", 9, "at least 1"),
         (PLAIN + "parallel = 257", 9, "at most 256"),
         (PLAIN + "parallel = true", 9, "a whole number, not true. For example: parallel = 4"),
