@@ -15,6 +15,7 @@ from common.domain.mission.scope import within
 from common.git.command import as_the_user, git, names
 from common.runtime.workspaces.workspace import Workspace
 from common.sandbox.hidden import explain, line_to_add, unseen
+from common.sandbox.proxy import unlisted_in
 from nightcrew.project.project import Project
 from nightcrew.project.survey.checkout import Checkout
 from nightcrew.project.survey.node_project import NodeProject
@@ -38,6 +39,12 @@ _NO_SOCKET = re.compile(
     r"(socket|listen|connect|bind|dial)(.*\n){0,3}.*(permission denied|EACCES|EPERM|not permitted)",
     re.IGNORECASE,
 )
+_LISTENS = re.compile(
+    r"\b(listen|bind|server_bind|create_server)\b(.*\n){0,3}.*(permission denied|EACCES)",
+    re.IGNORECASE,
+)
+_BROWSER = re.compile(r":(FATAL|ERROR):[\w/]*(crashpad|process_singleton|proc_util|file_io_posix)")
+_DENIED = re.compile("read-only|EROFS|denied|EACCES", re.IGNORECASE)
 _LOCAL_ADDRESS = re.compile(
     r"""(?:localhost|127\.0\.0\.1|\[::1\])["']?(?:[:/, ]+| port | -p ?)(\d{2,5})\b"""
 )
@@ -68,7 +75,7 @@ def diagnose(project: Project, workspace: Workspace, output: str) -> str:
     causes = [
         *case.missing_files(),
         *case.hidden_paths(),
-        *case.network(),
+        *([*case.browser()] or [*case.network(), *case.closed_proc()]),
         *case.variables(),
         *case.closed_folders(),
         *case.branches(),
@@ -85,6 +92,7 @@ class _Case:
         self._carry = project.run_spec.source.carry
         self._output = uncoloured(clip(output, _OUTPUT_BYTES))
         self._complaints = "\n".join(filter(_LOOKED_FOR.search, self._output.splitlines()))
+        self._denied = "\n".join(filter(_DENIED.search, self._output.splitlines()))
         repository, base = project.repository, project.run_spec.source.base
         self._checkout = Checkout(repository.root, repository.tracked(base))
         self._command = "\n".join(
@@ -128,10 +136,19 @@ class _Case:
     def network(self) -> Iterator[str]:
         if self._spec.network or self._workspace.sandbox.kind == "none":
             return
+        if unlisted := unlisted_in(self._output):
+            line = line_to_add("sandbox", "hosts", (*self._spec.hosts, *unlisted))
+            yield f"The proxy refused {_listed(unlisted)}. If the gate needs that, {line}"
+            return
         opening = line_to_add("sandbox", "network", True)
+        opening += " in place of hosts" * bool(self._spec.hosts)
         ports = dict.fromkeys(_LOCAL_ADDRESS.findall(f"{self._output}\n{self._scripts}"))
         served = [port for port in ports if int(port) in _listening_ports()]
         landlock = self._workspace.sandbox.kind == "landlock"
+        no_loopback = landlock and not self._spec.loopback
+        own_servers = "Landlock closes loopback too. For tests that start their own server, " + (
+            line_to_add("sandbox", "loopback", True)
+        )
         if sockets := [path for path in _UNIX_SOCKET.findall(self._output) if os.path.exists(path)]:
             line = line_to_add("sandbox", "read", (*self._spec.read, sockets[0]))
             yield (
@@ -139,25 +156,46 @@ class _Case:
                 + (f"open the network: {opening}" if landlock else line)
                 + ". Docker's socket gives them control of this machine" * ("docker" in sockets[0])
             )
+        elif no_loopback and not served and _LISTENS.search(self._output):
+            yield own_servers
         elif served or _NO_SERVICE.search(self._output):
             service = f"this machine's service on port {some(served)}" if served else "a service"
-            # Landlock has no loopback.
-            remedy = "Open" if landlock else "Start the service within the gate, or open"
             yield (
                 f"The gate tries to reach {service}, and the sandbox's network is closed. "
-                f"{remedy} the network (sandbox.network): {opening}"
+                f"Start the service within the gate{' (sandbox.loopback)' * no_loopback}, "
+                f"or open the network (sandbox.network): {opening}"
             )
         elif _NO_ROUTE.search(self._output):
+            remedy = (
+                "Have it use the proxy that HTTPS_PROXY names"
+                if self._spec.hosts
+                else "Download what it needs in repo.setup, list the host in sandbox.hosts"
+            )
             yield (
                 "The gate tries to reach another host, and the sandbox's network is closed. "
-                "Download what it needs in repo.setup, or open the network (sandbox.network): "
-                + opening
+                f"{remedy}, or open the network (sandbox.network): {opening}"
             )
+        elif no_loopback and _NO_SOCKET.search(self._output):
+            yield own_servers
         elif landlock and _NO_SOCKET.search(self._output):
             yield (
-                "The gate opens a socket, and Landlock closes the whole network, loopback too. "
-                f"Install bubblewrap, or open the network (sandbox.network): {opening}"
+                "The gate opens a socket that sandbox.loopback does not cover, such as one for "
+                f"UDP. Install bubblewrap, or open the network (sandbox.network): {opening}"
             )
+
+    def browser(self) -> Iterator[str]:
+        """Chromium stops at the first thing that it lacks, and does not always say which."""
+        lacking = [key for key in ("loopback", "proc") if not getattr(self._spec, key)]
+        lacking = [key for key in lacking if key == "proc" or not self._spec.network]
+        if lacking and self._workspace.sandbox.kind == "landlock" and _BROWSER.search(self._output):
+            lines = " and ".join(f"`{key} = true`" for key in lacking)
+            yield f"Landlock closes what Chromium needs: under [sandbox], write {lines}"
+
+    def closed_proc(self) -> Iterator[str]:
+        closed = self._workspace.sandbox.kind == "landlock" and not self._spec.proc
+        if closed and re.search(r"/proc/|uv_resident_set", self._denied):
+            line = line_to_add("sandbox", "proc", True)
+            yield f"Landlock closes /proc, which Yarn 1 and other tools read. To open it, {line}"
 
     def variables(self) -> Iterator[str]:
         words = set(re.findall(r"\w+", self._output))
@@ -178,9 +216,7 @@ class _Case:
             )
 
     def closed_folders(self) -> Iterator[str]:
-        lines = self._output.splitlines()
-        denied = "\n".join(filter(re.compile("(?i)read-only|EROFS|denied|EACCES").search, lines))
-        if written := [name for name in self._carry if f"{name}/" in denied]:
+        if written := [name for name in self._carry if f"{name}/" in self._denied]:
             remedy = "Make it with repo.setup in place of repo.carry"
             if any(name.endswith("node_modules") for name in written):
                 install = line_to_add("repo", "setup", NodeProject(self._checkout).install())
@@ -189,13 +225,9 @@ class _Case:
                 f"The gate may write to {_listed(written)}, which is carried and so read-only. "
                 + remedy
             )
-        if self._workspace.sandbox.kind == "landlock" and re.search(
-            r"/proc/|uv_resident_set", denied
-        ):
-            yield "Landlock closes /proc, which Yarn 1 and other tools read. Install bubblewrap"
         own = re.escape(str(self._workspace.place.scratch.parent))
         if self._workspace.sandbox.kind == "landlock" and re.search(
-            r"(?<![\w/])/tmp/", re.sub(own, "", denied)
+            r"(?<![\w/])/tmp/(?!nightcrew-)", re.sub(own, "", self._denied)
         ):
             yield "Landlock closes /tmp. Have the tests use $TMPDIR, or install bubblewrap"
 

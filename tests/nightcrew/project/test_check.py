@@ -48,11 +48,12 @@ def test_a_file_that_the_worker_deleted_is_not_said_to_be_untracked(project):
     assert "cat f01.txt` exited with 1.\n" in project.cli("check").out
 
 
-@pytest.mark.parametrize("opening", ["write", "network", "none", "socket"])
+@pytest.mark.parametrize("opening", ["write", "network", "hosts", "none", "socket"])
 def test_a_worker_that_could_spend_or_write_elsewhere_is_not_tried(project, opening, monkeypatch):
     project.numbered(1)
     shared = [str(project.shared)]
     boxes = {"write": {"write": shared}, "network": {"network": True}, "none": {"kind": "none"}}
+    boxes["hosts"] = {"hosts": ["a.test"]}
     monkeypatch.chdir(project.shared)
     with socket.socket(socket.AF_UNIX) as server:
         server.bind("service")
@@ -132,11 +133,16 @@ def test_the_line_that_is_advised_for_a_failing_gate_makes_it_pass(project, serv
         ("bubblewrap", "echo 'getaddrinfo EAI_AGAIN a.invalid'; false", "reach another host"),
         ("bubblewrap", "no-such-runner", "no-such-runner is not installed"),
         ("bubblewrap", "git diff main...", "asks git for main, and worktrees have tags but no"),
-        ("landlock", "cat /proc/self/stat", "Landlock closes /proc"),
+        (
+            "landlock",
+            "echo '[1:1:FATAL:sandbox/linux/services/proc_util.cc:39] Check failed'; false",
+            "write `loopback = true` and `proc = true`",
+        ),
+        ("landlock", "cat /proc/self/stat", "write `proc = true`"),
         (
             "landlock",
             f"{PYTHON} -c 'import socket; socket.socket()' 2>&1 | tail -4; false",
-            "loopback",
+            "write `loopback = true`",
         ),
     ],
 )
@@ -144,6 +150,21 @@ def test_other_causes_are_named(project, kind, gate, cause):
     project.commit({".gitignore": ".env\n.venv\n", ".env": "", ".venv/a": "", "test.sh": gate})
     project.mission(judge={"gate": "sh test.sh"}, sandbox={"kind": kind})
     assert cause in project.cli("check", code=2).err.partition("the likely cause:")[2]
+
+
+def test_a_host_that_set_up_or_the_gate_was_refused_is_named(project, service):
+    address = f"127.0.0.1:{service.getsockname()[1]}"
+    fetch = f"no_proxy= NO_PROXY= git ls-remote http://{address}/ 2>/dev/null"
+    project.commit({"a.txt": "old", "fetch": fetch})
+    box = {"hosts": ["a.test"]}
+
+    project.mission(repo={"setup": "sh fetch"}, sandbox=box)
+    assert (
+        f"exited with 128. nightcrew refused a connection to {address}" in project.run(code=2).err
+    )
+
+    project.mission(judge={"gate": "sh fetch"}, sandbox=box)
+    assert follow(project.cli("check", code=2).err) == {"sandbox": {"hosts": ["a.test", address]}}
 
 
 def test_a_gate_can_commit_in_a_repository_of_its_own_as_the_user(project):
