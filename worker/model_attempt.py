@@ -21,7 +21,7 @@ from common.runtime.workspaces.weakened_tests import effect_on_tests
 from common.runtime.workspaces.workspace import Workspace
 from common.test_runners.evidence import shorten
 from worker.amendments import AMEND, Amendments
-from worker.previous_change import carry_on
+from worker.previous_change import carry_on, last_refused
 from worker.task_prompt import brief
 
 HANDOFF_BYTES, FILE_BYTES, CHECK_BYTES = 2000, 32_000, 4000
@@ -55,12 +55,15 @@ async def by_model(
     ]
 
     async def opening() -> str:
-        files = await _files(job_context, job.task, workspace, min(FILE_BYTES, caller.room // 4))
-        # The refusal of the change that is in the files has said what is wrong with them.
-        if carried and job.setbacks[-1].rejection.cause != "command":
-            return files
-        known, space = None if carried else failure, min(CHECK_BYTES, caller.room // 16)
-        return joined(files, await _check_so_far(workspace, job.task, known, space))
+        refused, checked = last_refused(job), ""
+        errors = refused.rejection.output if refused else ""
+        # A refusal of these very files has said what is wrong with them.
+        same = refused and (carried or (refused.change and refused.change.empty))
+        if not (refused and same and refused.rejection.cause in ("check", "gate", "review")):
+            known, space = None if carried else failure, min(CHECK_BYTES, caller.room // 16)
+            errors = checked = await _check_so_far(workspace, job.task, known, space)
+        space = min(FILE_BYTES, caller.room // 4)
+        return joined(await _files(job_context, job.task, workspace, space, errors), checked)
 
     instructed = Brief(
         instructions("worker", "worker"),
@@ -80,17 +83,17 @@ async def by_model(
     )
 
 
-async def _files(job_context: JobContext, task: Task, workspace: Workspace, space: int) -> str:
+async def _files(
+    job_context: JobContext, task: Task, workspace: Workspace, space: int, errors: str
+) -> str:
     cache, worktree = job_context.cache, workspace.worktree
 
     def shown() -> str:
         changed = cache.changed(Change(worktree.base, worktree.commit))
         paths = list(dict.fromkeys((*task.paths, *changed)))
-        return workspace.secrets.mask(
-            show_files(cache, worktree.commit, worktree.root, paths, space)
-        )
+        return show_files(cache, worktree.commit, worktree.root, paths, space, errors)
 
-    return await blocking(shown)
+    return workspace.secrets.mask(await blocking(shown))
 
 
 async def _check_so_far(

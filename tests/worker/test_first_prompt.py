@@ -19,7 +19,7 @@ def test_an_easy_task_takes_one_call_and_no_link_leads_out(project, provider):
             "src/AGENTS.md": "Rule of src.\n",
             "src/rules.md": "Rule of deep.\n",
             "src/deep/easy.txt": "old\n",
-            "src/deep/large.txt": "old\n" * 20_000,
+            "src/deep/large.txt": "".join(f"{n:07}\n" for n in range(1, 10_001)),
             "lib/AGENTS.md": "Rule of lib.\n",
             "out/hasty.txt": "old\n",
         }
@@ -28,6 +28,7 @@ def test_an_easy_task_takes_one_call_and_no_link_leads_out(project, provider):
     for name in ("out/AGENTS.md", "out/link.txt"):
         (project.root / name).symlink_to(secret)
     project.commit()
+    check = "echo src/deep/large.txt:500:1; " + SAYS_NEW.replace("{paths}", "src/deep/easy.txt")
     hasty = write("out/hasty.txt", "new\n")
     worker = {
         "easy": steps(calls(write("src/deep/easy.txt", "new\n"), FINISH)),
@@ -40,7 +41,7 @@ def test_an_easy_task_takes_one_call_and_no_link_leads_out(project, provider):
     }
     project.mission(
         planner=project.task_file(
-            entry("easy", "src/deep", check=SAYS_NEW.replace("{paths}", "src/deep/easy.txt")),
+            entry("easy", "src/deep", check=check),
             entry("hasty", "out/hasty.txt", "out/link.txt", check="grep -q new out/hasty.txt"),
         ),
         worker={"model": project.model(provider, "m", by_task(worker))},
@@ -52,6 +53,7 @@ def test_an_easy_task_takes_one_call_and_no_link_leads_out(project, provider):
     (only,) = about(provider.requests, "easy")
     assert "## File src/deep/easy.txt\n```\nold\n```" in only.prompt
     assert "src/deep/large.txt: 80,000 bytes" in only.prompt
+    assert "## Lines 488 to 512 of src/deep/large.txt\n```\n0000488\n" in only.prompt
     assert "still old" in only.prompt
     assert only.prompt.index("Rule of src.") < only.prompt.index("Rule of deep.")
     assert "Rule of lib." not in only.text

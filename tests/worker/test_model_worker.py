@@ -29,7 +29,7 @@ def test_a_model_gets_only_what_the_codemod_left_with_the_evidence(project, prov
 
     assert [task["attempts"] for task in done.json["tasks"]] == [1, 1, 2]
     first, told, _ = provider.requests
-    assert "still OLDER" in first.prompt
+    assert first.prompt.count("still OLDER") == 1
     assert "## File odd.txt\n```\nOLDER\n" in first.prompt
     assert "+OLDER" not in first.prompt
     assert "Not done yet" in told.last
