@@ -7,14 +7,18 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from common.base import background
 from common.base.errors import NightcrewError
+from common.base.text import one_line
 from common.bus.connection import Overtaken
 from common.domain.mission.mission import Role
-from common.domain.protocol.conversation import Request
+from common.domain.protocol.conversation import Image, Reply, Request
 from common.domain.protocol.events import Call, CallSettled
 from common.domain.protocol.steps import Replied
 from common.models import Model
+from common.models.bound import image_bound
 from common.models.failure import ModelFailure
 from common.runtime.jobs.job_context import JobContext
 
@@ -27,6 +31,8 @@ FIRST_PAUSE, LONGEST_PAUSE = 0.5, 60.0
 BAD_KEY_PAUSE = 3600.0
 # How long a holder that is leaving waits to hear of a reservation that it will not use.
 UNSENT_SECONDS = 0.5
+# What the output cap is multiplied by after a reply that it cut off.
+RAISE = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,33 +45,51 @@ class ModelChoice:
 
 
 class Caller:
-    def __init__(self, job_context: JobContext, role: Role, models: list[Model]) -> None:
+    def __init__(self, job_context: JobContext, role: Role, models: dict[Model, str]) -> None:
+        """`models` are in order of preference, each with its label in the mission."""
         self._job_context, self._role, self._models = job_context, role, models
         self._pool = job_context.models
+        # A model that has declined a request of this job would decline the same words again.
+        self._declined = {
+            model: _refusal(step)
+            for step in job_context.earlier
+            if isinstance(step, Replied) and step.reply.stop == "refused"
+            for model, label in models.items()
+            if (step.label, step.model) == (label, model.spec.name)
+        }
 
     @classmethod
     async def choose(cls, job_context: JobContext, choice: ModelChoice) -> "Caller":
-        specs = (
-            job_context.run_spec.mission.model(m) for m in (choice.model, choice.fallback) if m
-        )
-        return cls(job_context, choice.role, [await job_context.models.get(s) for s in specs])
+        mission, pool = job_context.run_spec.mission, job_context.models
+        labels = filter(None, (choice.model, choice.fallback))
+        models = {await pool.get(mission.model(label)): label for label in labels}
+        return cls(job_context, choice.role, models)
 
     @property
     def room(self) -> int:
         """The input tokens that fit, whichever of the models answers."""
-        return min(model.window - model.max_output for model in self._models)
+        return min(model.limits.room for model in self._models)
 
     def size(self, request: Request) -> int:
         """At least as many tokens as the request has."""
         return min(model.input_bound(request) for model in self._models)
 
+    def image_size(self, image: Image) -> int:
+        return min(image_bound(image, model.spec.name) for model in self._models)
+
     async def consult(self, request: Request) -> Replied:
         """Outages and rate limits are waited out here. The scheduler decides when to give up.
 
-        Raises `ModelFailure` if the request itself is at fault, and `NightcrewError` for a key.
+        Raises `ModelFailure` if the request itself is at fault or every model has declined it,
+        and `NightcrewError` for a key.
         """
-        pause, usable = FIRST_PAUSE, list(self._models)
+        pause, unusable = FIRST_PAUSE, dict[Model, ModelFailure]()
         while True:
+            usable = [m for m in self._models if m not in self._declined and m not in unusable]
+            if not usable:
+                for failure in reversed(unusable.values()):
+                    raise NightcrewError(str(failure)) from failure
+                raise ModelFailure("blocked", " ".join(self._declined.values()))
             model = min(usable, key=self._pool.rest_left)
             if wait := self._pool.rest_left(model):
                 await asyncio.sleep(min(wait, LONGEST_PAUSE))
@@ -73,29 +97,54 @@ class Caller:
                 if wait < LONGEST_PAUSE:
                     continue
             try:
-                if replied := await self._call(model, request, pause):
-                    return replied
+                replied = await self._call(model, request, pause)
             except ModelFailure as failure:
                 if failure.kind in ("bad_request", "context"):
                     raise
-                if failure.kind == "auth":
-                    if model is self._models[-1]:
-                        raise NightcrewError(str(failure)) from failure
-                    usable.remove(model)
-                    self._pool.rest(model, BAD_KEY_PAUSE)
-                pause = min(pause * 2, LONGEST_PAUSE)
+                if failure.kind == "blocked":
+                    self._declined[model] = str(failure)
+                elif failure.kind == "auth":
+                    unusable[model] = failure
+                    if model is not list(self._models)[-1]:
+                        self._pool.rest(model, BAD_KEY_PAUSE)
+                else:
+                    pause = min(pause * 2, LONGEST_PAUSE)
+                continue
+            if replied and replied.reply.stop == "refused":
+                self._declined[model] = _refusal(replied)
+            elif replied:
+                return replied
+
+    def _plan(self, model: Model, request: Request) -> Call:
+        """The call at its smallest cap, and the extra output that it would like."""
+        size, least = model.input_bound(request), model.limits.least_cap
+        own = [t for t in request.turns if isinstance(t, Reply) and t.origin == model.origin]
+        raised = (RAISE * (reply.cap or least) for reply in own if _hit_the_cap(reply))
+        wanted = max([self._pool.cap(model, self._role), *raised])
+        extra = max(min(wanted, model.most_cap, model.limits.window - size) - least, 0)
+        cost = model.worst_case(size, least)
+        more = model.worst_case(size, least + extra).usd - cost.usd if extra else 0.0
+        return Call(
+            self._job_context.new_key(),
+            self._job_context.job.id,
+            self._role,
+            model.spec.name,
+            cost.tokens,
+            cost.usd,
+            extra,
+            usd_per_extra=more / (extra or 1),
+            insists=bool(extra and own and _hit_the_cap(own[-1])),
+        )
 
     async def _call(self, model: Model, request: Request, pause: float) -> Replied | None:
         """None if the model pushed back while this call waited for its turn."""
-        job_context, cost = self._job_context, model.worst_case(request)
-        job, name = job_context.job.id, model.spec.name
-        call = Call(job_context.new_key(), job, self._role, name, cost.tokens, cost.usd)
-        await self._reserve(call)
+        job_context, call = self._job_context, self._plan(model, request)
+        cap = model.limits.least_cap + await self._reserve(call)
         if self._pool.rest_left(model):
-            reason = f"it was held back, since {name} needs a pause"
+            reason = f"it was held back, since {call.model} needs a pause"
             await job_context.report(CallSettled(call.id, "refused", reason=reason))
             return None
-        exchange = asyncio.ensure_future(self._exchange(model, request, call, pause))
+        exchange = asyncio.ensure_future(self._exchange(model, request, call, cap, pause))
         try:
             return await asyncio.shield(exchange)
         except asyncio.CancelledError:
@@ -104,11 +153,11 @@ class Caller:
             await background.stop(exchange)
             raise
 
-    async def _reserve(self, call: Call) -> None:
+    async def _reserve(self, call: Call) -> int:
         job_context = self._job_context
         asking = asyncio.ensure_future(job_context.reserve(call))
         try:
-            await asyncio.shield(asking)
+            return await asyncio.shield(asking)
         except asyncio.CancelledError:
             # Granted and never settled, the call would be charged as one whose reply was lost.
             unsent = CallSettled(call.id, "refused", reason="its holder left before making it")
@@ -120,11 +169,13 @@ class Caller:
         finally:
             await background.stop(asking)
 
-    async def _exchange(self, model: Model, request: Request, call: Call, pause: float) -> Replied:
+    async def _exchange(
+        self, model: Model, request: Request, call: Call, cap: int, pause: float
+    ) -> Replied:
         meter = self._pool.meters.model(self._role, model.spec.name)
         began = time.monotonic()
         try:
-            reply = await model.call(request)
+            reply = await model.call(request, cap)
         except ModelFailure as failure:
             meter.errors[failure.kind] += 1
             log.warning("a call to %s failed (%s): %s", model.spec.name, failure.kind, failure)
@@ -132,12 +183,14 @@ class Caller:
             if failure.kind in ("rate_limit", "outage"):
                 asked, guess = failure.retry_after, pause * random.uniform(1, 1.5)
                 self._pool.rest(model, guess if asked is None else max(asked, pause / 4))
-            await self._job_context.report(_settled(call, failure))
+            await self._job_context.report(_settled(model, call, failure))
             raise
         meter.answered.add(time.monotonic() - began)
         meter.cache_hits += reply.usage.cache_read > 0
         settled = CallSettled(call.id, "answered", reply.usage, model.usd(reply.usage))
-        replied = Replied(reply, model.spec.name, settled)
+        replied = Replied(reply, model.spec.name, settled, self._models[model])
+        if reply.stop == "done" and reply.answers:
+            self._pool.note_reply(model, self._role, reply.usage.output)
         try:
             await self._job_context.transcript.append(replied)
         except Overtaken:
@@ -148,9 +201,23 @@ class Caller:
         return replied
 
 
-def _settled(call: Call, failure: ModelFailure) -> CallSettled:
+def _hit_the_cap(reply: Reply) -> bool:
+    return reply.stop == "truncated" and not reply.reason
+
+
+def _refusal(replied: Replied) -> str:
+    why = one_line(replied.reply.reason, 500).rstrip(".")
+    # The bare ending says less than the model's own words.
+    if why in ("", "refusal"):
+        why = one_line(replied.reply.text, 500).rstrip(".") or "no reason was given"
+    return f"Model {replied.model} refused: {why}."
+
+
+def _settled(model: Model, call: Call, failure: ModelFailure) -> CallSettled:
+    unbilled = CallSettled(call.id, "refused", reason=str(failure), overloaded=failure.overloaded)
     if failure.maybe_billed:
-        return CallSettled(call.id, "lost", reason=str(failure))
+        usd = model.usd(failure.usage) if failure.usage else 0.0
+        return replace(unbilled, ending="lost", usage=failure.usage, usd=usd)
     if failure.kind in ("rate_limit", "outage"):
-        return CallSettled(call.id, failure.kind, reason=str(failure))
-    return CallSettled(call.id, "refused", reason=str(failure))
+        return replace(unbilled, ending=failure.kind)
+    return unbilled

@@ -23,6 +23,8 @@ LONGEST_CYCLE, REPEATS = 3, 4
 RECENT_CALLS = 3
 # A context is replaced once this share of it is used, which leaves room to write the handoff.
 FULL = 0.75
+# Anthropic takes 32 MB in a request, and only small images once there are more than twenty.
+MOST_IMAGES, MOST_IMAGE_BYTES = 16, 16_000_000
 
 # Timings differ from run to run although nothing else does.
 _TIMING = re.compile(r"\d+\.\d+")
@@ -66,6 +68,9 @@ class Context:
                 self.turns.append(Say(text))
                 self.handing_off = asks_for_handoff
                 self.objections += not asks_for_handoff and not self.truncations
+            case Replied(Reply(stop="refused")):
+                # It was paid for, but is no part of the conversation that a fallback continues.
+                self.last_replied = step
             case Replied(reply):
                 self.turns.append(reply)
                 self.last_replied = step
@@ -103,6 +108,9 @@ class Context:
         first = next((turn for turn in self.turns if isinstance(turn, Reply)), None)
         if first is None:
             return False
+        images = [t.image.base64 for t in self.turns if isinstance(t, ToolResult) and t.image]
+        if len(images) >= MOST_IMAGES or sum(map(len, images)) >= MOST_IMAGE_BYTES:
+            return True
         prompt = min(first.usage.all_input, room)
         return size - prompt > FULL * (room - prompt)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from common.agent.caller import Caller
 from common.agent.context import Context
+from common.agent.images import Viewer
 from common.agent.prompt import describe_mission, instructions, joined
 from common.agent.tool import Tool, ToolError
 from common.agent.toolbox import Finish, finish, read_output
@@ -65,7 +66,9 @@ class Agent:
         reader = read_output(self._context.long_outputs, self._space)
         self._finish: Tool[Finish] = finish(lambda: self._context.call_failed)
         ending = [self._finish] if brief.objection else []
-        self._tools = {tool.name: tool for tool in (*brief.tools, *ending, reader)}
+        self._viewer = Viewer(workspace, lambda image: caller.image_size(image) <= caller.room // 2)
+        viewing = [self._viewer.tool for tool in brief.tools if tool.name == "bash"]
+        self._tools = {tool.name: tool for tool in (*brief.tools, *ending, reader, *viewing)}
         self._final = next((tool for tool in brief.tools if tool.final), None)
         advice = (instructions("common.agent", "sandbox"), brief.method)
         self._system = joined(brief.system, *(advice if caller.room >= ROOM_FOR_ADVICE else ()))
@@ -131,6 +134,8 @@ class Agent:
             context.take(await caller.consult(self._request()))
             await self._permit.enter()
         except ModelFailure as failure:
+            if failure.kind == "blocked":
+                raise GaveUp("refusal", str(failure)) from failure
             if failure.kind != "context" or not context.has_history:
                 raise GaveUp("request", str(failure)) from failure
             await self._start_afresh(context.handoff)
@@ -142,7 +147,15 @@ class Agent:
             reason = f"the model kept making the same calls with the same results, lastly: {last}"
             raise GaveUp("looping", reason)
         if context.truncations >= MAX_TRUNCATIONS:
-            raise GaveUp("looping", "the model's replies kept running past its max_output")
+            assert context.last_replied
+            reply = context.last_replied.reply
+            if reply.reason:
+                raise GaveUp("looping", f"the model's replies kept ending with “{reply.reason}”")
+            reason = (
+                f"the model's replies kept running past the output cap, lastly {reply.cap:,} "
+                "tokens. Raise its max_output, or the budget if that lowered the cap"
+            )
+            raise GaveUp("looping", reason)
         if self._final and context.failures.get(self._final.name, 0) >= MAX_REPAIRS:
             raise GaveUp("looping", f"the model's answers stayed invalid: {last}")
 
@@ -165,7 +178,7 @@ class Agent:
             number = len(self._context.long_outputs) + 1
             shown += f"\n[This is output {number}: read_output has its {len(whole)} characters.]"
         change = await self._job_context.save(self._workspace)
-        result = ToolResult(call.id, shown, failed)
+        result = ToolResult(call.id, shown, failed, self._viewer.take())
         await self._record(Observed(result, change.commit, whole if cut else None))
 
     def _space(self) -> int:
@@ -183,8 +196,6 @@ class Agent:
     async def _on_stop(self, reply: Reply) -> str | None:
         """The agent's answer, or None once it has been told why it must go on."""
         context = self._context
-        if reply.stop == "refused":
-            raise GaveUp("refusal", f"the model refused: {one_line(reply.text) or 'no reason'}")
         if reply.stop == "truncated":
             objection: str | None = instructions("common.agent", "truncated")
         elif self._final:

@@ -8,19 +8,29 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import msgspec
 from msgspec import Meta, Struct
 
+from common.domain.mission.mission import ModelSpec
 from common.domain.protocol.conversation import Reply, Stop, ToolCall
-from common.models.openai_hosting import cache_key, is_hosted
+from common.models.dialect import Dialect, Form
 from common.models.prompt import Prompt, UserTurn
-from common.models.wire import Json, WireTarget, split_usage
+from common.models.settings import SHORT_CACHE, is_hosted
+from common.models.wire import Json, split_usage, with_ending
 
 if TYPE_CHECKING:
+    from openai.types.chat import ChatCompletionContentPartParam as ContentPart
     from openai.types.chat import ChatCompletionMessageFunctionToolCallParam as FunctionCall
     from openai.types.chat import ChatCompletionMessageParam as Message
     from openai.types.chat.completion_create_params import (
-        CompletionCreateParamsNonStreaming as Body,
+        CompletionCreateParamsBase as Body,
     )
 
-_STOPS: dict[str | None, Stop] = {"length": "truncated", "content_filter": "refused"}
+_STOPS: dict[str, Stop] = {
+    **dict.fromkeys(("stop", "tool_calls", "function_call", "tool_use"), "done"),
+    **dict.fromkeys(("eos", "eos_token", "end_turn", "stop_sequence"), "done"),
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "truncated"),
+    **dict.fromkeys(("content_filter", "refusal", "safety"), "refused"),
+}
+# Google's documented stand-in for the signature of a call that Gemini did not make.
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 # Each server has its own name for reasoning, and gets back the one that it used.
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 
@@ -74,24 +84,30 @@ class Chat:
     path = "/chat/completions"
     tool_preamble = 512
 
-    def __init__(self, target: WireTarget) -> None:
-        self._target = target
-        # OpenAI's reasoning models refuse `max_tokens`, while Ollama and older llama.cpp ignore
-        # `max_completion_tokens` and would run uncapped. So other servers get the old name until
-        # they refuse it: a wrong guess is then an error and never an overspend.
-        self.renamed_cap = is_hosted(target.spec)
+    def __init__(self, spec: ModelSpec) -> None:
+        self._spec = spec
 
-    def write(self, prompt: Prompt) -> Body:
+    def write(self, prompt: Prompt, form: Form) -> Body:
+        dialect = form.dialect
         messages: list[Message] = []
         if prompt.system:
             messages.append({"role": "system", "content": prompt.system})
-        for turn in prompt.turns:
-            messages += _user(turn) if isinstance(turn, UserTurn) else [_assistant(turn)]
-        body: Body = {"model": self._target.spec.name, "messages": messages}
-        if self.renamed_cap:
-            body["max_completion_tokens"] = self._target.max_output
+            if dialect.marks_cache:
+                _mark(messages[-1])
+        for index, turn in enumerate(prompt.turns):
+            if isinstance(turn, Reply):
+                messages.append(_assistant(turn, dialect))
+                continue
+            messages += _user(turn)
+            if dialect.marks_cache and prompt.is_breakpoint(index):
+                _mark(messages[-1])
+        body: Body = {"model": self._spec.name, "messages": messages}
+        if dialect.streams:
+            body["stream_options"] = {"include_usage": True}
+        if dialect.renamed_cap:
+            body["max_completion_tokens"] = form.cap
         else:
-            body["max_tokens"] = self._target.max_output
+            body["max_tokens"] = form.cap
         if prompt.tools:
             body["tools"] = [
                 {
@@ -104,8 +120,8 @@ class Chat:
                 }
                 for tool in prompt.tools
             ]
-        if is_hosted(self._target.spec):
-            body["prompt_cache_key"] = cache_key(prompt)
+        if is_hosted(self._spec):
+            body["prompt_cache_key"] = prompt.cache_key
         return body
 
     def read(self, body: Json) -> Reply:
@@ -123,13 +139,15 @@ class Chat:
         if output is not None and usage.prompt_tokens and usage.total_tokens:
             # Some servers bill reasoning but count it only in the total.
             output = max(output, usage.total_tokens - usage.prompt_tokens)
-        return Reply(
-            text=text or choice.message.refusal or "",
+        refusal = choice.message.refusal or ""
+        reply = Reply(
+            text=text or refusal,
             calls=tuple(map(_call, calls)),
-            stop="refused" if choice.message.refusal else _STOPS.get(choice.finish_reason, "done"),
             usage=split_usage(usage.prompt_tokens, output, usage.prompt_tokens_details),
             native="" if native == _Native() else msgspec.json.encode(native).decode(),
+            reason=refusal,
         )
+        return with_ending(reply, "refusal" if refusal else choice.finish_reason, _STOPS)
 
 
 def _call(call: _Call) -> ToolCall:
@@ -144,13 +162,32 @@ def _user(turn: UserTurn) -> list[Message]:
         {"role": "tool", "tool_call_id": result.call_id, "content": result.text}
         for result in turn.results
     ]
-    if turn.texts:
-        # Many chat templates refuse two user messages in a row.
-        messages.append({"role": "user", "content": "\n\n".join(turn.texts)})
+    # Many chat templates refuse two user messages in a row.
+    text = "\n\n".join(turn.texts)
+    # Only the user may show an image here.
+    parts: list[ContentPart] = []
+    for result in turn.results:
+        if result.image:
+            parts.append({"type": "text", "text": f"The image of call {result.call_id}:"})
+            parts.append(
+                {"type": "image_url", "image_url": {"url": result.image.url, "detail": "high"}}
+            )
+    if parts and text:
+        parts.append({"type": "text", "text": text})
+    if parts or text:
+        messages.append({"role": "user", "content": parts or text})
     return messages
 
 
-def _assistant(reply: Reply) -> Message:
+def _mark(message: Message) -> None:
+    """Put a cache breakpoint at the end of the message."""
+    marked = cast(Json, message)
+    if isinstance(marked["content"], str):
+        marked["content"] = [{"type": "text", "text": marked["content"]}]
+    marked["content"][-1]["cache_control"] = SHORT_CACHE
+
+
+def _assistant(reply: Reply, dialect: Dialect) -> Message:
     native = msgspec.json.decode(reply.native or "{}", type=_Native)
     calls: list[FunctionCall] = [
         {"type": "function", "id": c.id, "function": {"name": c.name, "arguments": c.arguments}}
@@ -159,7 +196,12 @@ def _assistant(reply: Reply) -> Message:
     for call, extra in zip(calls, native.extra_content, strict=False):
         if extra:
             cast(Json, call)["extra_content"] = extra
+    if calls and dialect.signs_calls and not native.extra_content:
+        for call in calls:
+            cast(Json, call)["extra_content"] = _NO_SIGNATURE
     message: Json = {"role": "assistant", "content": reply.text or None, **native.reasoning}
+    if dialect.echoes_reasoning and not message.get("reasoning_content"):
+        message["reasoning_content"] = " "
     if calls:
         message["tool_calls"] = calls
     return cast("Message", message)

@@ -8,16 +8,21 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct
 
-from common.domain.protocol.conversation import Reply, Stop, ToolCall, Usage
+from common.domain.mission.mission import ModelSpec
+from common.domain.protocol.conversation import Reply, Stop, ToolCall, ToolResult, Usage
+from common.models.dialect import Form
 from common.models.prompt import NO_REPLY, Prompt, UserTurn, parse_arguments
-from common.models.wire import Json, WireTarget
+from common.models.wire import Json, with_ending
 
 if TYPE_CHECKING:
     from anthropic.types import MessageParam, TextBlockParam, ToolResultBlockParam
     from anthropic.types import ToolUseBlockParam as ToolUse
-    from anthropic.types.message_create_params import MessageCreateParamsNonStreaming as Body
+    from anthropic.types.message_create_params import MessageCreateParamsBase as Body
 
-_STOPS: dict[str | None, Stop] = {
+_STOPS: dict[str, Stop] = {
+    "end_turn": "done",
+    "stop_sequence": "done",
+    "tool_use": "done",
     "max_tokens": "truncated",
     "model_context_window_exceeded": "truncated",
     "pause_turn": "truncated",
@@ -40,11 +45,19 @@ class _Block(Struct):
     id: str = ""
     name: str = ""
     input: Any = {}
+    # The input as it was streamed, which may be malformed or cut short.
+    partial_json: str = ""
+
+
+class _StopDetails(Struct):
+    category: str | None = None
+    explanation: str | None = None
 
 
 class _Message(Struct):
     content: list[_Block]
     stop_reason: str | None = None
+    stop_details: _StopDetails | None = None
     usage: _Usage | None = None
 
 
@@ -52,18 +65,17 @@ class Messages:
     path = "/v1/messages"
     tool_preamble = 1024
 
-    def __init__(self, target: WireTarget) -> None:
-        self._target = target
+    def __init__(self, spec: ModelSpec) -> None:
+        self._spec = spec
 
-    def write(self, prompt: Prompt) -> Body:
-        # Three breakpoints: after what all tasks share, at the end, and where the previous
-        # request ended, since the server looks back only twenty blocks for that by itself.
-        recent = len(prompt.turns) - 3
+    def write(self, prompt: Prompt, form: Form) -> Body:
         body: Body = {
-            "model": self._target.spec.name,
-            "max_tokens": self._target.max_output,
+            "model": self._spec.name,
+            "max_tokens": form.cap,
             "messages": [
-                _user(turn, cached=i >= recent) if isinstance(turn, UserTurn) else _assistant(turn)
+                _user(turn, cached=prompt.is_breakpoint(i))
+                if isinstance(turn, UserTurn)
+                else _assistant(turn)
                 for i, turn in enumerate(prompt.turns)
             ],
         }
@@ -80,17 +92,23 @@ class Messages:
 
     def read(self, body: Json) -> Reply:
         message = msgspec.convert(body, _Message)
-        return Reply(
+        details = message.stop_details or _StopDetails()
+        reply = Reply(
             text="".join(block.text for block in message.content if block.type == "text"),
             calls=tuple(
-                ToolCall(block.id, block.name, json.dumps(block.input, ensure_ascii=False))
+                ToolCall(block.id, block.name, _arguments(block))
                 for block in message.content
                 if block.type == "tool_use"
             ),
-            stop=_STOPS.get(message.stop_reason, "done"),
             usage=_usage(message.usage),
             native=_layout(body["content"]),
+            reason=": ".join(filter(None, (details.category, details.explanation))),
         )
+        return with_ending(reply, message.stop_reason, _STOPS)
+
+
+def _arguments(block: _Block) -> str:
+    return block.partial_json or json.dumps(block.input, ensure_ascii=False)
 
 
 def _usage(usage: _Usage | None) -> Usage:
@@ -119,15 +137,30 @@ def _layout(content: list[Json]) -> str:
 
 
 def _user(turn: UserTurn, *, cached: bool) -> MessageParam:
-    blocks: list[ToolResultBlockParam | TextBlockParam] = [
-        {"type": "tool_result", "tool_use_id": r.call_id, "content": r.text, "is_error": r.failed}
-        for r in turn.results
-    ]
+    blocks: list[ToolResultBlockParam | TextBlockParam] = list(map(_result, turn.results))
     for text in turn.texts:
         blocks.append({"type": "text", "text": text})
     if cached:
         blocks[-1]["cache_control"] = {"type": "ephemeral"}
     return {"role": "user", "content": blocks}
+
+
+def _result(result: ToolResult) -> ToolResultBlockParam:
+    block: ToolResultBlockParam = {
+        "type": "tool_result",
+        "tool_use_id": result.call_id,
+        "content": result.text,
+        "is_error": result.failed,
+    }
+    if image := result.image:
+        block["content"] = [
+            {"type": "text", "text": result.text},
+            {
+                "type": "image",
+                "source": {"type": "base64", "media_type": image.media_type, "data": image.base64},
+            },
+        ]
+    return block
 
 
 def _assistant(reply: Reply) -> MessageParam:

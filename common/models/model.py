@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -10,23 +11,25 @@ from msgspec.structs import replace
 
 from common.base.text import each_text
 from common.domain.mission.mission import ModelSpec
-from common.domain.protocol.conversation import Cost, Reply, Request, ToolCall, Usage
+from common.domain.protocol.conversation import Cost, Reply, Request, ToolCall, Usage, Withheld
+from common.models.assembly import Assembly, CompletionAssembly, MessageAssembly, ResponseAssembly
 from common.models.bound import fingerprint, input_bound
 from common.models.chat import Chat
 from common.models.diagnosis import diagnose
+from common.models.dialect import Form, amend, first_guess
 from common.models.failure import ModelFailure
+from common.models.limits import find_limits
 from common.models.messages import Messages
 from common.models.prices import Tariff, find_tariff
 from common.models.prompt import Prompt, build_prompt, claim_id, encodable, parse_arguments
 from common.models.responses import Responses
-from common.models.settings import check_options, read_key, wire_name
-from common.models.wire import Wire, WireTarget
+from common.models.settings import check_options, is_claude, read_key, wire_name
+from common.models.wire import Unfinished, Wire
 
 if TYPE_CHECKING:
-    import httpx2
+    from common.models.transport import Answer
 
-DEFAULT_WINDOW = 32_768
-DEFAULT_MAX_OUTPUT = 8_192
+_MOST_FORMS = 6
 
 # Two threads importing packages with cycles in common can each see the other's half-made modules.
 _LOADING = threading.Lock()
@@ -53,56 +56,120 @@ class Model:
         self.spec = spec
         self._key = key
         self._tariff = find_tariff(spec)
-        self.window: int = spec.context or self._tariff.window or DEFAULT_WINDOW
-        self.max_output: int = min(spec.max_output or DEFAULT_MAX_OUTPUT, self.window // 4 or 1)
-        self._origin = f"{wire_name(spec)}:{spec.name}"
-        self._wire = _choose_wire(WireTarget(spec, self.max_output), self._tariff)
+        self.limits = find_limits(spec, self._tariff.window)
+        self.origin = f"{wire_name(spec)}:{spec.name}"
+        self._wire, self._assembly = _choose_wire(spec, self._tariff)
+        self._dialect = first_guess(spec)
         self._transport = Transport(spec, key)
+        # Whether the latest reply came as a stream.
+        self.streamed = False
+
+    @property
+    def most_cap(self) -> int:
+        return self._dialect.most_cap or self.limits.most_cap
 
     def input_bound(self, request: Request) -> int:
-        return input_bound(build_prompt(request, self._origin), self._wire.tool_preamble)
+        return self._input_bound(self._prompt(request))
 
-    def worst_case(self, request: Request) -> Cost:
-        usage = self._worst_usage(request)
+    def worst_case(self, input_tokens: int, cap: int) -> Cost:
+        usage = self._tariff.dearest(input_tokens, cap)
         return Cost(usage.total, self.usd(usage))
 
     def usd(self, usage: Usage) -> float:
         """The price of one call. Rates can depend on a call's size, so never pass a sum."""
         return self._tariff.usd(usage)
 
-    async def call(self, request: Request) -> Reply:
-        """Make exactly one request. Raises only `ModelFailure`."""
-        prompt = build_prompt(request, self._origin)
-        try:
-            body = {**self._wire.write(prompt), **self.spec.options}
-            content = msgspec.json.encode(body)
-        except (TypeError, ValueError) as error:
-            message = f"The request for model {self.spec.name} is not JSON: {error}."
-            raise ModelFailure("bad_request", f"{message} Check its options.") from None
-        response = await self._transport.post(self._wire.path, content)
-        if not response.is_success:
-            raise self._failure(response, sent_old_cap="max_tokens" in body)
-        reply = self._read(response)
-        reply = replace(reply, calls=_usable_calls(reply, prompt), origin=self._origin)
-        usage = reply.usage
-        if usage.all_input <= 0 or min(msgspec.structs.astuple(usage)) < 0:
-            return replace(reply, usage=self._worst_usage(request))
-        return replace(reply, answers=fingerprint(prompt))
+    async def call(self, request: Request, cap: int | None = None) -> Reply:
+        """Make at most one request that can be billed. Raises only `ModelFailure`.
+
+        A request that the server refuses for its form is sent again in another.
+        """
+        least = None if self.spec.max_output else self.limits.least_cap
+        cap = cap or self.limits.least_cap
+        tried = [Form(self._dialect, min(cap, self._dialect.most_cap or cap))]
+        while True:
+            prompt = self._prompt(request, tried[-1].withheld)
+            try:
+                return await self._ask(prompt, tried[-1])
+            except ModelFailure as failure:
+                form = amend(tried[-1], prompt, failure, least)
+                if form is None or form in tried or len(tried) == _MOST_FORMS:
+                    raise
+                tried.append(form)
 
     async def close(self) -> None:
         await self._transport.close()
 
-    def _worst_usage(self, request: Request) -> Usage:
-        return self._tariff.dearest(self.input_bound(request), self.max_output)
+    def _prompt(self, request: Request, withheld: tuple[Withheld, ...] = ()) -> Prompt:
+        return build_prompt(request, self.origin, withheld, binds=is_claude(self.spec))
 
-    def _read(self, response: "httpx2.Response") -> Reply:
+    def _input_bound(self, prompt: Prompt) -> int:
+        return input_bound(prompt, self._wire.tool_preamble, self.spec.name)
+
+    async def _ask(self, prompt: Prompt, form: Form) -> Reply:
+        assembly, known = self._assembly(), self._dialect
+        body = self._write(prompt, form)
+        answer = await self._transport.post(self._wire.path, body, assembly, form.cap)
+        try:
+            reply = self._read(answer, assembly)
+        except ModelFailure as failure:
+            if answer.content is None and assembly.error and not assembly.begun:
+                # The server gave up before the model wrote anything.
+                failure.maybe_billed = failure.kind in ("outage", "blocked")
+                failure.usage = self._tariff.dearest(self._input_bound(prompt), 0)
+            if not (failure.kind == "blocked" and failure.maybe_billed):
+                raise
+            # It is stored as a reply is, so that it is not paid for again.
+            usage = failure.usage or self._tariff.dearest(self._input_bound(prompt), form.cap)
+            return Reply("", (), "refused", usage, self.origin, reason=failure.said.strip()[:500])
+        counted = _is_counted(reply.usage)
+        if form.dialect != known:
+            self._dialect = form.dialect
+        self.streamed = answer.content is None
+        # A stream with no counts is charged its worst case, and a whole reply may have them.
+        if self.streamed and not counted:
+            self._dialect = replace(self._dialect, streams=False)
+        return replace(
+            reply,
+            calls=_usable_calls(reply, prompt),
+            usage=reply.usage
+            if counted
+            else self._tariff.dearest(self._input_bound(prompt), form.cap),
+            origin=self.origin,
+            answers=fingerprint(prompt) if counted else "",
+            cap=form.cap,
+            prefix=prompt.prefix if reply.native else "",
+            withheld=form.withheld,
+        )
+
+    def _write(self, prompt: Prompt, form: Form) -> bytes:
+        stream = {"stream": True} if form.dialect.streams else {}
+        try:
+            return msgspec.json.encode(
+                {**self._wire.write(prompt, form), **stream, **self.spec.options}
+            )
+        except (TypeError, ValueError) as error:
+            message = f"The request for model {self.spec.name} is not JSON: {error}."
+            raise ModelFailure("bad_request", f"{message} Check its options.") from None
+
+    def _read(self, answer: "Answer", assembly: Assembly) -> Reply:
+        status, headers, content = answer
+        text = (content or b"").decode(errors="replace")
+        if status >= 300:
+            raise diagnose(self.spec, self._key, status, headers, text)
         try:
             # Unlike msgspec, this decoder accepts half a surrogate pair, which models do emit.
-            body = each_text(json.loads(response.content.decode(errors="replace")), encodable)
-            if isinstance(body, dict) and body.get("error"):
-                error = json.dumps({"error": body["error"]})
-                raise diagnose(self.spec, self._key, response.status_code, response.headers, error)
+            body = each_text(assembly.body() if content is None else json.loads(text), encodable)
+            if error := assembly.error or _error_in(body):
+                raise diagnose(self.spec, self._key, status, headers, json.dumps({"error": error}))
+            if content is None and not assembly.ended:
+                raise Unfinished(None, Usage())
             return self._wire.read(body)
+        except Unfinished as ending:
+            message = f"Model {self.spec.name} {ending}. Try again, or check the server's log."
+            failure = ModelFailure("outage", message, maybe_billed=True)
+            failure.usage = ending.usage if _is_counted(ending.usage) else None
+            raise failure from None
         except (ValueError, TypeError, RecursionError, msgspec.ValidationError):
             raise ModelFailure(
                 "outage",
@@ -111,26 +178,30 @@ class Model:
                 maybe_billed=True,
             ) from None
 
-    def _failure(self, response: "httpx2.Response", *, sent_old_cap: bool) -> ModelFailure:
-        text = response.text
-        failure = diagnose(self.spec, self._key, response.status_code, response.headers, text)
-        wants_new_cap = failure.kind == "bad_request" and "max_completion_tokens" in text
-        if isinstance(self._wire, Chat) and sent_old_cap and wants_new_cap and "support" in text:
-            self._wire.renamed_cap = True
-            message = f"Model {self.spec.name} wants max_completion_tokens. A retry will send it."
-            return ModelFailure("outage", message, retry_after=0.0)
-        return failure
 
-
-def _choose_wire(target: WireTarget, tariff: Tariff) -> Wire:
-    match wire_name(target.spec):
+def _choose_wire(spec: ModelSpec, tariff: Tariff) -> tuple[Wire, Callable[[], Assembly]]:
+    match wire_name(spec):
         case "anthropic":
-            return Messages(target)
+            return Messages(spec), MessageAssembly
         case "responses":
             # The models that charge for cache writes are those that cache only at breakpoints.
-            return Responses(target, breakpoints=tariff.lists_cache_writes)
+            return Responses(spec, breakpoints=tariff.lists_cache_writes), ResponseAssembly
         case "chat":
-            return Chat(target)
+            return Chat(spec), CompletionAssembly
+
+
+def _error_in(body: object) -> object:
+    match body:
+        case {"error": error} if error:
+            return error
+        case {"choices": [{"error": error}, *_]}:
+            return error
+        case _:
+            return None
+
+
+def _is_counted(usage: Usage) -> bool:
+    return usage.all_input > 0 and min(msgspec.structs.astuple(usage)) >= 0
 
 
 def _usable_calls(reply: Reply, prompt: Prompt) -> tuple[ToolCall, ...]:

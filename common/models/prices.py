@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING
 
 from common.domain.mission.mission import ModelSpec
 from common.domain.protocol.conversation import Usage
+from common.models.settings import marks_cache
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
 # Request options that choose between a model's price lists.
 _PRICE_OPTIONS = ("service_tier", "speed", "inference_geo")
+# Whoever prices a gateway's model may not know that nightcrew has it write to Anthropic's cache.
+_WRITE_PREMIUM = 1.25
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,9 @@ class Tariff:
     def usd(self, usage: Usage) -> float:
         if own := self.spec.price:
             read = own.input if own.cache_read is None else own.cache_read
-            write = own.input if own.cache_write is None else own.cache_write
+            write = own.cache_write
+            if write is None:
+                write = own.input * (_WRITE_PREMIUM if marks_cache(self.spec) else 1)
             fresh = usage.input * own.input + usage.output * own.output
             return (fresh + usage.cache_read * read + usage.cache_write * write) / 1e6
         if (listed := self.listed_prices()) is None:

@@ -8,19 +8,30 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct
 
-from common.domain.protocol.conversation import Reply, Stop, ToolCall
-from common.models.openai_hosting import cache_key, is_hosted
+from common.domain.mission.mission import ModelSpec
+from common.domain.protocol.conversation import Reply, Stop, ToolCall, ToolResult
+from common.models.dialect import Form
 from common.models.prompt import Prompt, UserTurn
-from common.models.wire import Json, WireTarget, split_usage
+from common.models.settings import is_hosted
+from common.models.wire import Json, split_usage, with_ending
 
 if TYPE_CHECKING:
+    from openai.types.responses import (
+        ResponseFunctionCallOutputItemListParam,
+        ResponseInputTextParam,
+    )
     from openai.types.responses import ResponseFunctionToolCallParam as FunctionCall
     from openai.types.responses import ResponseInputItemParam as Item
-    from openai.types.responses import ResponseInputTextParam
     from openai.types.responses.response_create_params import (
-        ResponseCreateParamsNonStreaming as Body,
+        ResponseCreateParamsBase as Body,
     )
 
+_STOPS: dict[str, Stop] = {
+    "completed": "done",
+    "incomplete": "truncated",
+    "max_output_tokens": "truncated",
+    "content_filter": "refused",
+}
 # A returned item has more fields than the API accepts back. A call's own come from the reply.
 _RESENT_FIELDS = {
     "reasoning": ("type", "id", "summary", "content", "encrypted_content"),
@@ -63,12 +74,12 @@ class Responses:
     path = "/responses"
     tool_preamble = 512
 
-    def __init__(self, target: WireTarget, *, breakpoints: bool) -> None:
-        self._target = target
-        self._breakpoints = breakpoints and is_hosted(target.spec)
+    def __init__(self, spec: ModelSpec, *, breakpoints: bool) -> None:
+        self._spec = spec
+        self._breakpoints = breakpoints and is_hosted(spec)
 
-    def write(self, prompt: Prompt) -> Body:
-        spec = self._target.spec
+    def write(self, prompt: Prompt, form: Form) -> Body:
+        spec = self._spec
         items: list[Item] = []
         if prompt.system:
             shared: ResponseInputTextParam = {"type": "input_text", "text": prompt.system}
@@ -79,7 +90,7 @@ class Responses:
             items += _user(turn) if isinstance(turn, UserTurn) else _assistant(turn)
         body: Body = {
             "model": spec.name,
-            "max_output_tokens": self._target.max_output,
+            "max_output_tokens": form.cap,
             "input": items,
             "store": False,
         }
@@ -99,29 +110,30 @@ class Responses:
                 for tool in prompt.tools
             ]
         if is_hosted(spec):
-            body["prompt_cache_key"] = cache_key(prompt)
+            body["prompt_cache_key"] = prompt.cache_key
         return body
 
     def read(self, body: Json) -> Reply:
         response = msgspec.convert(body, _Response)
         messages = [item for item in response.output if item.type == "message"]
         parts = [part for message in messages for part in message.content or ()]
-        reason = response.incomplete_details and response.incomplete_details.reason
-        stop: Stop = "truncated" if response.status == "incomplete" else "done"
-        if reason == "content_filter" or any(part.refusal for part in parts):
-            stop = "refused"
+        ending = response.status
+        if response.incomplete_details and response.incomplete_details.reason:
+            ending = response.incomplete_details.reason
+        refusal = " ".join(part.refusal for part in parts if part.refusal)
         usage = response.usage or _Usage()
-        return Reply(
+        reply = Reply(
             text="\n\n".join(text for part in parts if (text := part.text or part.refusal)),
             calls=tuple(
                 ToolCall(item.call_id or "", item.name, item.arguments)
                 for item in response.output
                 if item.type == "function_call"
             ),
-            stop=stop,
             usage=split_usage(usage.input_tokens, usage.output_tokens, usage.input_tokens_details),
             native=_layout(body["output"]),
+            reason=refusal,
         )
+        return with_ending(reply, "content_filter" if refusal else ending, _STOPS)
 
 
 def _layout(output: list[Json]) -> str:
@@ -141,12 +153,22 @@ def _layout(output: list[Json]) -> str:
 
 def _user(turn: UserTurn) -> list[Item]:
     items: list[Item] = [
-        {"type": "function_call_output", "call_id": result.call_id, "output": result.text}
+        {"type": "function_call_output", "call_id": result.call_id, "output": _output(result)}
         for result in turn.results
     ]
     for text in turn.texts:
         items.append({"role": "user", "content": text})
     return items
+
+
+def _output(result: ToolResult) -> str | ResponseFunctionCallOutputItemListParam:
+    if result.image is None:
+        return result.text
+    # With no detail named, newer models do not scale an image down, and its cost has no limit.
+    return [
+        {"type": "input_text", "text": result.text},
+        {"type": "input_image", "image_url": result.image.url, "detail": "high"},
+    ]
 
 
 def _assistant(reply: Reply) -> list[Item]:

@@ -22,14 +22,40 @@ _RESERVED_OPTIONS = {
         "web_search_options previous_response_id conversation context_management truncation"
     ),
     "a call asks for one whole reply": "n n_cmpl best_of stream stream_options background",
-    "nightcrew decides what the provider keeps": "store include cache_control prompt_cache_options",
+    "nightcrew decides what the provider keeps": "store include prompt_cache_options",
+    'its only value is { type = "ephemeral" }': "cache_control",
 }
+# Responses knows none of these.
+_CHAT_OPTIONS = (
+    "reasoning_effort verbosity response_format seed stop frequency_penalty presence_penalty "
+    "logit_bias logprobs"
+)
+# The five-minute cache. Writing to a longer one costs more than is reserved.
+SHORT_CACHE = {"type": "ephemeral"}
 
 
 def wire_name(spec: ModelSpec) -> WireName:
     if spec.provider == "anthropic":
         return "anthropic"
-    return spec.api or ("chat" if spec.base_url else "responses")
+    if spec.api or not spec.base_url:
+        return spec.api or "responses"
+    # OpenAI's newer models take tools only on Responses.
+    wants_chat = not is_hosted(spec) or any(name in spec.options for name in _CHAT_OPTIONS.split())
+    return "chat" if wants_chat else "responses"
+
+
+def is_hosted(spec: ModelSpec) -> bool:
+    """For an "openai" model: whether the server is OpenAI's own."""
+    return spec.base_url is None or f".{host(spec)}".endswith(".api.openai.com")
+
+
+def is_claude(spec: ModelSpec) -> bool:
+    return spec.provider == "anthropic" or "claude" in spec.name.lower()
+
+
+def marks_cache(spec: ModelSpec) -> bool:
+    """Whether Chat Completions gets the breakpoints without which Claude caches nothing."""
+    return wire_name(spec) == "chat" and (is_claude(spec) or "cache_control" in spec.options)
 
 
 def key_variable(spec: ModelSpec) -> str | None:
@@ -55,9 +81,12 @@ def read_key(spec: ModelSpec) -> str | None:
 
 def check_options(spec: ModelSpec) -> None:
     """Refuse a table that no call could be made, or safely paid for, with."""
+    options = dict(spec.options)
+    if options.get("cache_control") == SHORT_CACHE:
+        del options["cache_control"]
     for advice, names in _RESERVED_OPTIONS.items():
         for name in names.split():
-            if name in spec.options:
+            if name in options:
                 raise NightcrewError(
                     f"The options of model {spec.name} may not set {name}: {advice}."
                 )

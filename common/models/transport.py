@@ -1,24 +1,32 @@
 """One HTTP request through the provider's SDK. Slow to import, so it is loaded on first use."""
 
 import asyncio
-from typing import TYPE_CHECKING, Any
+import importlib
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import httpx2
 
 from common.base.web import LOOPBACK
 from common.domain.mission.mission import ModelSpec, seconds
+from common.models.assembly import Assembly
 from common.models.failure import ModelFailure
 from common.models.settings import host
 
 if TYPE_CHECKING:
-    from anthropic import APIStatusError as AnthropicStatusError
     from anthropic import AsyncAnthropic
-    from openai import APIStatusError as OpenAIStatusError
     from openai import AsyncOpenAI
 
 # The SDKs insist on a key, and look for one in the environment if they are given none.
 _PLACEHOLDER_KEY = "no-key"
 _CONNECT_SECONDS = 15.0
+_LAST_BYTES_SECONDS = 2.0
+# For how many timeouts a server may send only keep-alives, as it does while a model thinks.
+_KEPT_ALIVE = 6
+# An event takes a few hundred bytes and holds a token or more. Only a server that ignores the cap
+# sends more than this.
+_BYTES_PER_TOKEN, _SPARE_BYTES = 2048, 2**22
 # A client looks at every one of its connections twice for each call.
 _CALLS_PER_CLIENT = 8
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
@@ -28,34 +36,81 @@ _PROTOCOL_HEADERS = (
 )
 
 
+class Answer(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    # None if it was a stream, whose events the assembly has.
+    content: bytes | None
+
+
 class Transport:
     def __init__(self, spec: ModelSpec, key: str | None) -> None:
         self._spec = spec
         self._key = key or _PLACEHOLDER_KEY
         self._seconds = seconds(spec.timeout)
         self._trust = httpx2.create_ssl_context(trust_env=host(spec) not in LOOPBACK)
-        self._status_error: type[AnthropicStatusError | OpenAIStatusError]
+        # The two SDKs give their errors and their streams the same names.
+        self._sdk = importlib.import_module(spec.provider)
         self._client = self._new_client()
         # The calls that each client has out.
         self._load = {self._client: 0}
 
-    async def post(self, path: str, body: bytes) -> httpx2.Response:
+    async def post(self, path: str, body: bytes, assembly: Assembly, cap: int) -> Answer:
         """The server's answer, whatever its status. Raises `ModelFailure` if there was none."""
         client = next((c for c, load in self._load.items() if load < _CALLS_PER_CLIENT), None)
         client = client or self._new_client()
         self._load[client] = self._load.get(client, 0) + 1
+        response = None
         try:
-            # The SDK's timeout is for each read, so a trickling server would never trip it.
-            async with asyncio.timeout(self._seconds):
+            # The SDK's timeout is for silence, so a server that sends only keep-alives would
+            # never trip it.
+            async with asyncio.timeout(self._seconds * _KEPT_ALIVE) as deadline:
                 # `create` would walk the whole conversation in Python, on the shared event loop.
-                return await client.post(path, content=body, cast_to=httpx2.Response)
-        except self._status_error as error:
-            return error.response
+                response = await client.post(
+                    path, content=body, cast_to=httpx2.Response, stream=True
+                )
+                if "event-stream" not in response.headers.get("content-type", ""):
+                    content = await response.aread()
+                    if not content.lstrip().startswith((b"data:", b"event:", b":")):
+                        return Answer(response.status_code, response.headers, content)
+                await self._listen(client, response, assembly, deadline, cap)
         except Exception as error:
-            # The chain is dropped because it holds the request, and so the key.
-            raise self._unanswered(error) from None
+            if response is None and isinstance(error, self._sdk.APIStatusError):
+                return Answer(error.status_code, error.response.headers, error.response.content)
+            # The SDKs raise an error event. Whatever happens after the last event loses nothing.
+            said = error.body if isinstance(error, self._sdk.APIError) else None
+            if response is None or not (said or assembly.complete):
+                # The chain is dropped because it holds the request, and so the key.
+                raise self._unanswered(error) from None
+            if not assembly.complete:
+                assembly.error = said.get("error", said) if isinstance(said, dict) else said
         finally:
             self._load[client] -= 1
+            if response is not None:
+                with suppress(httpx2.HTTPError, OSError):
+                    await response.aclose()
+        return Answer(response.status_code, response.headers, None)
+
+    async def _listen(
+        self,
+        client: "AsyncAnthropic | AsyncOpenAI",
+        response: httpx2.Response,
+        assembly: Assembly,
+        deadline: asyncio.Timeout,
+        cap: int,
+    ) -> None:
+        clock, moved = asyncio.get_running_loop().time, 0.0
+        most_bytes = _SPARE_BYTES + cap * _BYTES_PER_TOKEN
+        async for event in self._sdk.AsyncStream(cast_to=object, response=response, client=client):
+            assembly.add(event)
+            if response.num_bytes_downloaded > most_bytes:
+                raise ValueError("its reply went on far past the output cap")
+            # A timer for every event would cost as much as reading it.
+            if assembly.complete or clock() - moved > self._seconds:
+                moved = clock()
+                # Reading to the end frees the connection for another call.
+                wait = _LAST_BYTES_SECONDS if assembly.complete else self._seconds * _KEPT_ALIVE
+                deadline.reschedule(moved + wait)
 
     async def close(self) -> None:
         for client in self._load:
@@ -81,12 +136,10 @@ class Transport:
         if spec.provider == "anthropic":
             import anthropic
 
-            self._status_error = anthropic.APIStatusError
             pool = anthropic.DefaultAsyncHttpxClient(**http)
             return anthropic.AsyncAnthropic(http_client=pool, **settings)
         import openai
 
-        self._status_error = openai.APIStatusError
         return openai.AsyncOpenAI(http_client=openai.DefaultAsyncHttpxClient(**http), **settings)
 
     async def _drop_ambient_headers(self, request: httpx2.Request) -> None:
@@ -102,10 +155,11 @@ class Transport:
         if isinstance(cause, _NEVER_SENT):
             advice = "Check the address and the network, and that the server is running."
             return ModelFailure("outage", f"{model} could not be reached: {reason}. {advice}")
-        if isinstance(error, TimeoutError) or isinstance(cause, httpx2.TimeoutException):
-            message = (
-                f"gave no reply in {self._spec.timeout}. If it is just slow, raise its timeout."
-            )
+        slow = f"{self._spec.timeout}. If it is just slow, raise its timeout."
+        if isinstance(error, TimeoutError):
+            message = f"sent only keep-alives for {_KEPT_ALIVE} times {slow}"
+        elif any(isinstance(one, httpx2.TimeoutException) for one in (error, cause)):
+            message = f"was silent for {slow}"
         else:
             message = f"broke off the call: {reason}. Try again, or check the server's log."
         return ModelFailure("outage", f"{model} {message}", maybe_billed=True)

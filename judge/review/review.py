@@ -171,6 +171,10 @@ async def opinion(
         if error.rejection.cause == "request":
             # The change is not at fault, so it waits for the judge's model to be put right.
             raise NightcrewError(f"the judge's model: {error}") from error
+        if error.rejection.cause == "refusal":
+            # Nor is the worker, and another attempt would be declined as well.
+            reason = f"{NO_VERDICT}: {error} Set judge.fallback or another judge.model, and retry"
+            return Retry(Rejection("no_verdict", reason), reviewer())
         return Retry(Rejection("review", f"{NO_VERDICT}: {error}"), reviewer())
     reason = clip(given.reason, REASON_BYTES) or "no reason was given"
     match given.verdict:

@@ -17,6 +17,7 @@ from common.domain.mission.scope import literal, within
 from common.git.clone import clone_of
 from common.git.history import MOST_COMMITS, History, history_of
 from common.git.repository import Repository
+from common.runtime.jobs.policy import undefined_models
 from nightcrew.project.inputs import ceilings, mission_file, task_file, text_file
 from nightcrew.project.survey.survey import Survey
 
@@ -94,6 +95,8 @@ def open_project(file: Path, *, fleet: bool = False, mission: Mission | None = N
         pool=mission.schedule and mission.schedule.budgets(mission.name),
     )
     notices = [default_budget] if default_budget else []
+    defined = set(mission.model_labels().values()) - set(undefined_models(mission).values())
+    notices += filter(None, (models.doubt_about_window(mission.model(m)) for m in sorted(defined)))
     if absent:
         notices.append(
             f"Warning: submodules that are not checked out as the base has them are empty in "

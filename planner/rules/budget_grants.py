@@ -2,6 +2,7 @@
 
 A call goes out only if its worst case fits beside all that is spent and reserved, so the ceiling
 holds however the calls turn out. A call that could fit once others have settled waits for them.
+All of that is decided at the smallest output cap, and a larger one is granted from what is left.
 """
 
 from common.domain.mission.task import Rejection
@@ -9,7 +10,7 @@ from common.domain.protocol import events as e
 from common.domain.protocol.jobs import ShadowJob, WorkJob
 from common.domain.state.budget import amount, broken, usage
 from common.domain.state.job_table import JobRow
-from common.domain.state.ledger import Spend, worst_case
+from common.domain.state.ledger import Spend, most_extra, with_extra, worst_case
 from common.domain.state.state import State
 from planner.rules import shadows
 
@@ -29,14 +30,41 @@ def grant(state: State, now: float) -> e.Event | None:
             return refusal
         if ledger.out_by_model[call.model] >= ledger.throttle.get(call.model, float("inf")):
             continue
-        needed = ledger.spent + ledger.reserved + cost
+        taken = ledger.spent + ledger.reserved
         if _starts_an_attempt(state, call):
             if state.shortfall:
                 return e.JobsParked((call.job,))
-            needed += _kept_for_others(state, cost)
+            taken += _kept_for_others(state, cost)
         # Calls behind this one wait too: they would take what it is waiting for.
-        return None if broken(state.mission.budget, needed) else e.CallGranted(call.id)
+        if broken(state.mission.budget, taken + cost):
+            return None
+        extra = _extra(state, job_row, call, taken)
+        return None if extra is None else e.CallGranted(call.id, extra)
     return None
+
+
+def _extra(state: State, job_row: JobRow, call: e.Call, taken: Spend) -> int | None:
+    """How far above the smallest cap a call may go. None if it should wait for more.
+
+    It gets an equal share of what is free, and one share is kept back: a call that is lost is
+    charged all that it reserved, and that must not be what ends the run or the task.
+    """
+    ledger, budget = state.ledger, state.mission.budget
+
+    def cost(extra: int) -> Spend:
+        return worst_case(with_extra(call, extra))
+
+    if call.insists:
+        extra = most_extra(call, lambda extra: not refuse(state, job_row, cost(extra)))
+        return None if broken(budget, ledger.spent + ledger.reserved + cost(extra)) else extra
+    shares = len(ledger.waiting) + len(ledger.out) + 1
+    return most_extra(
+        call,
+        lambda extra: (
+            not broken(budget, taken + cost(extra * shares))
+            and not refuse(state, job_row, cost(extra * 2))
+        ),
+    )
 
 
 def break_standstill(state: State, now: float) -> e.Event | None:

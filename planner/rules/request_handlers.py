@@ -57,7 +57,8 @@ def answer(state: State, ask: SchedulerRequest) -> SchedulerReply | None:
                 return LetGo()
             if ask.call.id in state.ledger.waiting:
                 return None
-            return Proceed() if ask.call.id in state.ledger.out else LetGo()
+            granted = state.ledger.out.get(ask.call.id)
+            return Proceed(granted.extra) if granted else LetGo()
         case UseTool():
             return Proceed() if _held(state, ask.job, ask.epoch) else LetGo()
 

@@ -12,8 +12,8 @@ from common.domain.state.state import State
 from common.domain.state.task_table import TaskRow
 from planner.rules import notes
 
-# A person or a ceiling said no, and another attempt would not change that.
-_FINAL = ("denied", "budget")
+# A person, a ceiling or the judge's provider said no, and another attempt would not change that.
+_FINAL = ("denied", "budget", "no_verdict")
 # The same model would be sent the same request.
 _NOT_ON_THIS_RUNG = ("request", "refusal")
 _INITIALIZER = Rung(model="planner")

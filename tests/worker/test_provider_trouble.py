@@ -3,8 +3,10 @@
 import threading
 import time
 
-from tests.loopback import Fault, steps
-from tests.loopback.roles import DONE, bash, renew
+import pytest
+
+from tests.loopback import Fault, refuse, say, steps
+from tests.loopback.roles import DONE, bash, renew, task_of, verdict
 
 
 def test_a_rate_limit_is_waited_out_while_concurrency_backs_off_and_recovers(project, provider):
@@ -79,3 +81,45 @@ def test_a_bad_key_and_a_lasting_outage_each_stop_the_run_until_it_is_resumed(pr
 
     assert (done.tasks["t1"]["attempts"], done.json["usage"]["model_calls"]) == (1, 2)
     assert len(provider.refusals) == 1
+
+
+def test_a_judges_refusal_costs_one_task_and_the_worker_nothing(project, provider):
+    def judge(seen):
+        declined = {"t1": refuse("Looks risky."), "t2": Fault(400, code="cyber_policy")}
+        return declined.get(task_of(seen), verdict("accept"))
+
+    project.numbered(3)
+    worker = {"model": project.model(provider, "worker", renew)}
+    keys = {"gate": "true", "model": project.model(provider, "judge", judge, "responses")}
+    project.mission(worker=worker, judge=keys)
+
+    tasks = project.run(code=1).tasks
+
+    assert [task["cause"] for task in tasks.values()] == ["no_verdict", "no_verdict", None]
+    assert "Looks risky" in tasks["t1"]["reason"]
+    assert "cyber_policy" in tasks["t2"]["reason"]
+
+    spare = project.model(provider, "spare", steps(verdict("accept")))
+    project.mission(worker=worker, judge=keys | {"fallback": spare})
+    project.start("retry", "--cause", "no_verdict").finish(0)
+    done = project.run()
+
+    assert {task["attempts"] for task in done.tasks.values()} == {1}
+    assert len(project.landed()) == 3
+    assert sum(seen.model == "worker" for seen in provider.requests) == 3 * 2
+    assert not provider.refusals
+
+
+def test_a_reply_that_ends_in_an_error_is_never_taken_for_nothing_to_do(project, provider):
+    odd = iter([say("").ended_by("error"), say("").ended_by("novel")])
+
+    def worker(seen):
+        return next(odd, None) or (DONE if seen.results else bash("echo new > f01.txt"))
+
+    project.numbered(1)
+    project.mission(worker={"model": project.model(provider, "m", worker)})
+
+    done = project.run()
+
+    assert (project.on_branch("f01.txt"), done.tasks["t1"]["attempts"]) == ("new", 1)
+    assert done.json["usage"]["usd"] == pytest.approx(provider.usd)

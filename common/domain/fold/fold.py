@@ -151,7 +151,7 @@ def _apply(state: State, event: e.Event) -> bool:
             state.ledger.waiting[call.id] = call
             state.calls_moved = state.elapsed
         case e.CallGranted():
-            state.ledger.grant(event.call)
+            state.ledger.grant(event.call, event.extra)
             state.calls_moved = state.elapsed
         case e.CallSettled():
             settled = state.ledger.settle(event, state.now)

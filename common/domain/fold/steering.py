@@ -25,6 +25,7 @@ from common.domain.state.phases import (
     Queued,
     Ready,
     Unapproved,
+    Worked,
 )
 from common.domain.state.state import ChangeApproval, PlanApproval, Question, State, Streak
 from common.domain.state.task_table import TaskRow
@@ -113,7 +114,12 @@ def retry(state: State, tasks: tuple[str, ...]) -> bool:
     known = (state.tasks.rows[task] for task in tasks if task in state.tasks.rows)
     rows = [row for row in known if row.label in UNFINISHED]
     # A task that was cancelled or blocked has not failed, and goes on from where it was.
-    _start_over([row for row in rows if row.label == "failed" or state.format == 1])
+    failed = [row for row in rows if row.label == "failed" or state.format == 1]
+    # A change that the judge's model declined to review is reviewed again, and not made again.
+    unjudged = [r for r in failed if isinstance(r.phase, Ended) and r.phase.cause == "no_verdict"]
+    _start_over([row for row in failed if row not in unjudged])
+    for row in unjudged:
+        row.kept = Worked(row.change) if row.change else None
     if rows:
         _reopen_run(state, rows)
     return bool(rows)

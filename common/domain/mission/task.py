@@ -86,6 +86,7 @@ Cause = Literal[
     "denied",
     "budget",
     "request",
+    "no_verdict",
     "setup",
     "crash",
 ]
@@ -110,6 +111,7 @@ KINDS: dict[Cause, Kind] = {
     "denied": "permission",
     "budget": "permission",
     "request": "provider",
+    "no_verdict": "provider",
     "setup": "environment",
     "crash": "environment",
 }

@@ -7,7 +7,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+# An ending that nightcrew does not know is "truncated", since it is not known to be complete.
 Stop = Literal["done", "truncated", "refused"]
+Withheld = Literal["images", "reasoning"]
 
 
 class ToolSpec(Struct, frozen=True):
@@ -64,12 +66,32 @@ class Reply(Struct, frozen=True, omit_defaults=True, tag="reply"):
     # A digest of the request that this answers. `usage` measures that request and no other, so
     # it says nothing about a conversation whose earlier part has been edited since.
     answers: str = ""
+    # The provider's reason for a refusal, or its name for an unknown ending.
+    reason: str = ""
+    # The output cap that the request had.
+    cap: int = 0
+    # A digest of all that came before this reply, for a provider that binds `native` to that.
+    prefix: str = ""
+    # What the server would not accept in the earlier turns. It is not sent to this model again.
+    withheld: tuple[Withheld, ...] = ()
+
+
+class Image(Struct, frozen=True):
+    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
+    base64: str
+    width: int
+    height: int
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
 
 
 class ToolResult(Struct, frozen=True, omit_defaults=True, tag="result"):
     call_id: str
     text: str
     failed: bool = False
+    image: Image | None = None
 
 
 Turn = Say | Reply | ToolResult

@@ -34,6 +34,11 @@ class Call(Record, frozen=True):
     model: str
     tokens: int
     usd: float
+    # Output tokens that it would like beyond the smallest cap, and the price of each.
+    extra: int = 0
+    usd_per_extra: float = 0.0
+    # The reply before it was cut off, so it waits for the extra rather than go without.
+    insists: bool = False
 
 
 # Reports from people.
@@ -143,11 +148,12 @@ class BundlesLost(Tagged, frozen=True):
 
 class CallSettled(Tagged, frozen=True):
     call: str
-    # "lost" may have been billed. The last three were not.
+    # "lost" may have been billed: `usage` at most, or else its worst case. The last three were not.
     ending: Literal["answered", "lost", "rate_limit", "outage", "refused"]
     usage: Usage | None = None
     usd: float = 0.0
     reason: str = ""
+    overloaded: bool = False
 
 
 # Decisions.
@@ -243,6 +249,7 @@ class CallRequested(Tagged, frozen=True):
 
 class CallGranted(Tagged, frozen=True):
     call: str
+    extra: int = 0
 
 
 class ToolGranted(Tagged, frozen=True):

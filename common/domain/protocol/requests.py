@@ -68,7 +68,8 @@ class Briefing(Tagged, frozen=True, rename=STORED_NAMES):
 
 
 class Proceed(Tagged, frozen=True):
-    pass
+    # For a call, how many of the extra output tokens that it asked for are reserved.
+    extra: int = 0
 
 
 class LetGo(Tagged, frozen=True):

@@ -40,6 +40,8 @@ class Replied(Tagged, frozen=True):
     model: str
     # Kept here so that a later holder can report it, if this one died before it could.
     settled: CallSettled
+    # The mission's name for the model. A model and its fallback may differ only in their server.
+    label: str = ""
 
 
 class Observed(Tagged, frozen=True):

@@ -1,7 +1,11 @@
 """What a run has spent, and what it has promised to calls that are still out."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from common.base.record import Record
 from common.domain.mission.mission import Role
@@ -36,7 +40,20 @@ class Spend(Record, frozen=True):
 
 
 def worst_case(call: Call) -> Spend:
+    """Of a call that is waiting, with the smallest cap; of one that is out, with its own."""
     return Spend(call.usd, call.tokens, model_calls=1)
+
+
+def with_extra(call: Call, extra: int) -> Call:
+    usd = call.usd + extra * call.usd_per_extra
+    return replace(call, tokens=call.tokens + extra, usd=usd, extra=extra)
+
+
+def most_extra(call: Call, fits: Callable[[int], bool]) -> int:
+    """The most extra output tokens that fit, of those that the call asks for."""
+    if not call.extra or fits(call.extra):
+        return call.extra
+    return bisect_left(range(1, call.extra), True, key=lambda extra: not fits(extra))
 
 
 @dataclass(slots=True)
@@ -64,7 +81,7 @@ class Outage:
     since: float
     failures: int = 0
     reason: str = ""
-    # A rate limit shows that the provider is there, and that the mission names it rightly.
+    # A rate limit or an overload shows that the provider is there, and is rightly named.
     reachable: bool = False
 
 
@@ -82,8 +99,8 @@ class Ledger:
         self.outages: dict[Role, Outage] = {}
         self._lost: dict[str, Call] = {}
 
-    def grant(self, call_id: str) -> None:
-        call = self.out[call_id] = self.waiting.pop(call_id)
+    def grant(self, call_id: str, extra: int = 0) -> None:
+        call = self.out[call_id] = with_extra(self.waiting.pop(call_id), extra)
         self.out_by_model[call.model] += 1
         self.reserved += worst_case(call)
 
@@ -107,7 +124,8 @@ class Ledger:
         else:
             return None
         if settled.ending == "lost":
-            self.count_as_lost(call)
+            most = settled.usage
+            self.count_as_lost(replace(call, tokens=most.total, usd=settled.usd) if most else call)
         elif usage := settled.usage:
             self.charge(call.job, Spend(settled.usd, usage.total, model_calls=1))
             tally = self.tallies[call.role, call.model]
@@ -143,4 +161,4 @@ class Ledger:
             outage = self.outages.setdefault(call.role, Outage(at))
             outage.failures += 1
             outage.reason = settled.reason
-            outage.reachable |= settled.ending == "rate_limit"
+            outage.reachable |= settled.ending == "rate_limit" or settled.overloaded

@@ -13,7 +13,7 @@ from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Change
 from common.domain.protocol.events import Call, Event
 from common.domain.protocol.jobs import Ticket
-from common.domain.protocol.requests import Briefing, LetGo, Reserve, UseTool
+from common.domain.protocol.requests import Briefing, Proceed, Reserve, UseTool
 from common.domain.protocol.steps import Step
 from common.domain.state.state import State
 from common.runtime.jobs.process_context import ProcessContext
@@ -95,13 +95,15 @@ class JobContext:
         self._asked += 1
         return f"{self.job.id}.{self.briefing.epoch}.{self._asked}"
 
-    async def reserve(self, call: Call) -> None:
-        """Return once the budget has room for the call."""
-        await self._ask(Reserve(self.briefing.epoch, call, self._reported))
+    async def reserve(self, call: Call) -> int:
+        """Return once the budget has room for the call, with the extra output that it may have."""
+        return (await self._ask(Reserve(self.briefing.epoch, call, self._reported))).extra
 
     async def count_tool_call(self) -> None:
         await self._ask(UseTool(self.briefing.epoch, self.job.id, self.new_key(), self._reported))
 
-    async def _ask(self, ask: Reserve | UseTool) -> None:
-        if isinstance(await request_reply.ask(self.bus, self.run, ask), LetGo):
+    async def _ask(self, ask: Reserve | UseTool) -> Proceed:
+        answer = await request_reply.ask(self.bus, self.run, ask)
+        if not isinstance(answer, Proceed):
             raise Released
+        return answer

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from common import models
-from common.domain.mission.mission import ModelSpec
+from common.domain.mission.mission import ModelSpec, Role
 from common.runtime.jobs import step_limiter
 from common.runtime.telemetry import log_context
 from common.runtime.telemetry.meters import Meters
@@ -15,7 +15,8 @@ class ModelPool:
         self.meters = meters
         self.permits = asyncio.Semaphore(step_limiter.PERMITS)
         self._models: dict[str, models.Model] = {}
-        self._resting_until: dict[str, float] = {}
+        self._resting_until: dict[models.Model, float] = {}
+        self._caps: dict[tuple[models.Model, Role], int] = {}
         self._loading = asyncio.Lock()
 
     async def get(self, spec: ModelSpec) -> models.Model:
@@ -30,10 +31,18 @@ class ModelPool:
     def rest(self, model: models.Model, seconds: float) -> None:
         """Keep every agent away from a model that has pushed back."""
         until = time.monotonic() + max(seconds, self.rest_left(model))
-        self._resting_until[repr(model.spec)] = until
+        self._resting_until[model] = until
 
     def rest_left(self, model: models.Model) -> float:
-        return max(0.0, self._resting_until.get(repr(model.spec), 0.0) - time.monotonic())
+        return max(0.0, self._resting_until.get(model, 0.0) - time.monotonic())
+
+    def cap(self, model: models.Model, role: Role) -> int:
+        return self._caps.get((model, role)) or model.limits.first_cap(role)
+
+    def note_reply(self, model: models.Model, role: Role, tokens: int) -> None:
+        """A finished reply that needed a raised cap spares the role's other jobs their cut-off."""
+        if tokens > self.cap(model, role):
+            self._caps[model, role] = 2 * tokens
 
     async def close(self) -> None:
         for model in self._models.values():

@@ -22,7 +22,7 @@ from common.domain.protocol.jobs import JudgeJob, Ticket, Verdict
 from common.domain.protocol.requests import Briefing
 from common.domain.protocol.steps import Step
 from common.domain.state.budget import amount, broken
-from common.domain.state.ledger import Ledger, worst_case
+from common.domain.state.ledger import Ledger, most_extra, with_extra, worst_case
 from common.runtime.jobs.job_context import JobContext
 from common.runtime.jobs.process_context import ProcessContext
 from common.runtime.workspaces.workspace import Workspace
@@ -51,7 +51,7 @@ class ReviewBudget:
         self.ledger, self._ceilings, self._lowered = Ledger(), ceilings, lowered
         self._settled = asyncio.Event()
 
-    async def reserve(self, call: Call) -> None:
+    async def reserve(self, call: Call) -> int:
         ledger, cost = self.ledger, worst_case(call)
         while key := broken(self._ceilings, ledger.spent + ledger.reserved + cost):
             if not ledger.out:
@@ -62,8 +62,13 @@ class ReviewBudget:
                 raise Spent(f"{name} is {limit}: {used} is used, and a call may take {more}")
             self._settled.clear()
             await self._settled.wait()
+        taken = ledger.spent + ledger.reserved
+        extra = most_extra(
+            call, lambda n: not broken(self._ceilings, taken + worst_case(with_extra(call, n)))
+        )
         ledger.waiting[call.id] = call
-        ledger.grant(call.id)
+        ledger.grant(call.id, extra)
+        return extra
 
     def settle(self, settled: CallSettled) -> None:
         self.ledger.settle(settled, 0.0)
@@ -119,14 +124,15 @@ class OfflineReview(JobContext):
         files.replace_with(self._kept, msgspec.json.encode(ruling))
         return ruling
 
-    async def reserve(self, call: Call) -> None:
+    async def reserve(self, call: Call) -> int:
         if self._failures >= MOST_FAILURES:
             raise NightcrewError(f"{MOST_FAILURES} calls in a row failed. {self._trouble}")
         if self._calls >= MOST_CALLS:
             raise GaveUp("looping", f"it made {MOST_CALLS} calls")
         began = time.monotonic()
-        await self._review_budget.reserve(call)
+        extra = await self._review_budget.reserve(call)
         self._waited += time.monotonic() - began
+        return extra
 
     async def report(self, event: Event) -> None:
         assert isinstance(event, CallSettled)

@@ -177,7 +177,7 @@ def _step(step: Step) -> Iterator[DetailPart]:
         case Said():
             yield DetailPart("prompt", "Told:", step.text)
         case Replied(reply, model):
-            yield DetailPart("reply", f"{model}:", reply.text or None)
+            yield DetailPart("reply", f"{model}:", reply.text or reply.reason or None)
             yield from (DetailPart("call", call.name, call.arguments) for call in reply.calls)
         case Observed():
             yield DetailPart("output", "", step.whole or step.result.text)

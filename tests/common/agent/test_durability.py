@@ -1,12 +1,14 @@
 """Agents whose process is killed, stopped or out of money go on from their last step."""
 
+import base64
 import threading
 from collections import Counter
 
 import pytest
 
-from tests.loopback import steps
+from tests.loopback import Fault, call, calls, steps
 from tests.loopback.roles import DONE, bash, entry, plan, scope_of, task_of, verdict
+from tests.pictures import png
 from tests.project import wait_until
 from tests.server import user_server
 
@@ -22,9 +24,12 @@ COUNTED = ["old", *map(str, range(1, 11))]
 
 def test_each_role_killed_in_a_command_resumes_without_repeating_a_call(project, provider):
     def interrupted(role, answer):
-        return steps(bash("ls"), bash(project.hold(role)), answer)
+        look = calls(bash('cp logo.png "$TMPDIR"'), call("view_image", path="/tmp/logo.png"))
+        return steps(look, bash(project.hold(role)), answer)
 
     project.numbered(1)
+    (project.root / "logo.png").write_bytes(logo := png(640, 480))
+    project.commit({})
     planner = interrupted("planner", plan(entry("f01")))
     worker = counting(f"touch litter; {project.hold('worker')}; rm litter")
     judge = interrupted("judge", verdict("accept"))
@@ -48,6 +53,13 @@ def test_each_role_killed_in_a_command_resumes_without_repeating_a_call(project,
     assert set(asked.values()) == {1}
     assert done.json["usage"]["usd"] == pytest.approx(provider.usd)
     assert not provider.refusals
+    # The temp folder is gone by then, so the image has come from the transcript.
+    resumed = [seen for seen in provider.requests if seen.model != "worker" and seen.step == 2]
+    assert {seen.model for seen in resumed if seen.images == [logo]} == {"planner", "judge"}
+    assert all("view_image" in seen.tools for seen in provider.requests)
+    shown = project.start("show", "f01").finish(0).out
+    assert "640 by 480 pixels" in shown
+    assert base64.b64encode(logo).decode()[:40] not in shown
 
 
 def test_workers_on_other_hosts_take_over_after_sigterm_and_after_a_kill(project, provider):
@@ -121,4 +133,36 @@ def test_32_agents_that_never_stop_stay_under_a_dollar_and_go_on_with_more(proje
     for task in done.json["tasks"]:
         commands = sum(name == task["id"] for name, _ in asked) - 1
         assert project.on_branch(task["paths"][0]).split() == ["old", *map(str, range(commands))]
+    assert not provider.refusals
+
+
+def test_32_agents_killed_in_mid_stream_lose_no_reply_and_stay_under_the_ceiling(project, provider):
+    """No cap is set, so each is fitted to what is left, and the model uses all of it."""
+    killed = threading.Event()
+
+    def worker(seen):
+        answer = bash(f"echo {seen.step} >> {scope_of(seen)[0]}")
+        if seen.step == 1 and not killed.is_set():
+            return answer.interrupted(Fault(hang=True))
+        return answer.costing(seen.max_output if seen.step else 0)
+
+    project.numbered(32)
+    served = {"reasoning": True, "price": (0.1, 1)}
+    model = project.model(provider, "claude-opus-5", worker, "anthropic", **served)
+    project.mission(worker={"model": model}, budget={"usd": 1.2})
+    run = project.start("run", "--json", "--workers", 32)
+
+    provider.wait_for(lambda requests: sum(seen.half_sent for seen in requests) >= 16)
+    run.kill("worker")
+    killed.set()
+    stopped = run.finish(3).json
+
+    assert provider.usd <= stopped["usage"]["usd"] + 1e-9 <= 1.2 + 2e-9
+    assert stopped["usage"]["lost_calls"] >= 16
+    caps = {seen.max_output for seen in provider.requests}
+    assert 8192 <= min(caps) < max(caps) == 32_000
+    # Only a call that was out at the kill is made again, and never one whose reply was stored.
+    asked = Counter((task_of(seen), seen.step) for seen in provider.requests)
+    assert 0 < asked.total() - len(asked) <= stopped["usage"]["lost_calls"]
+    assert all(asked[task_of(seen), 0] == 1 for seen in provider.requests if seen.half_sent)
     assert not provider.refusals

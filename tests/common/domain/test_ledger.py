@@ -36,3 +36,8 @@ def test_an_abandoned_call_costs_its_worst_case_until_its_holder_reports(ledger)
 def test_a_failed_call_costs_something_only_if_it_may_have_been_billed(ledger, ending, cost):
     ledger.settle(CallSettled("call", ending), 0)
     assert ledger.spent == cost
+
+
+def test_a_lost_call_whose_bill_is_known_to_be_lower_costs_that(ledger):
+    ledger.settle(CallSettled("call", "lost", Usage(25), 0.25), 0)
+    assert (ledger.spent, ledger.tallies["worker", "model"].lost_usd) == (REAL, 0.25)

@@ -1,9 +1,11 @@
 """Requests for tests, and a small agent loop to grow them."""
 
 import msgspec
+import pytest
 from msgspec.structs import replace
 
 from common.domain.protocol.conversation import Request, Say, ToolResult, ToolSpec, Turn
+from common.models.failure import ModelFailure
 
 BASH = ToolSpec(
     "bash",
@@ -29,3 +31,13 @@ async def converse(model, steps, request=None, output="ok"):
         replies.append(await model.call(request))
         request = extend(request, replies[-1], output)
     return request, replies
+
+
+def worst_case(model, request):
+    return model.worst_case(model.input_bound(request), model.limits.least_cap)
+
+
+async def failure_of(model, request=None, cap=None):
+    with pytest.raises(ModelFailure) as caught:
+        await model.call(request or ask(), cap)
+    return caught.value

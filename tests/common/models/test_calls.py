@@ -86,11 +86,9 @@ async def test_the_output_cap_binds(serve, wire):
 
 async def test_a_gateway_that_refuses_the_old_cap_gets_the_new_one(serve, provider):
     model = await serve("chat", steps(say("Hi.")), cap_field="max_completion_tokens")
-    with pytest.raises(ModelFailure) as caught:
-        await model.call(ask())
-    assert (caught.value.kind, caught.value.retry_after) == ("outage", 0)
-    await model.call(ask())
-    assert provider.requests[0].max_output == model.max_output
+    await converse(model, 2)
+    assert [seen.max_output for seen in provider.requests] == [8192, 8192]
+    assert len(provider.refusals) == 1
 
 
 @pytest.mark.parametrize("second", WIRES)

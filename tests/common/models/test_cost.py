@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from common.domain.mission.mission import ModelSpec
 from common.domain.protocol.conversation import Say, Usage
 from common.models import is_priced
-from tests.common.models.talk import ask, converse, extend
+from tests.common.models.talk import ask, converse, extend, worst_case
 from tests.loopback import call, calls, say, steps
 
 LS = call("bash", command="ls")
@@ -19,7 +19,7 @@ async def test_the_worst_case_covers_the_bill_and_stays_close(serve, provider, w
     model = await serve(wire, script, reasoning=reasoning, table={"max_output": 200})
     request, spent = ask(shared=GUIDE), 0.0
     for step in range(6):
-        bound, worst = model.input_bound(request), model.worst_case(request)
+        bound, worst = model.input_bound(request), worst_case(model, request)
         reply = await model.call(request)
         seen = provider.requests[-1]
         assert reply.usage == Usage(**vars(seen.usage))
@@ -52,7 +52,7 @@ async def test_another_models_count_is_no_measurement(serve, wire):
 
 async def test_a_reply_without_usage_counts_at_the_worst_case(serve, wire):
     model = await serve(wire, steps(say("Hi.").without_usage()))
-    reply, worst = await model.call(ask()), model.worst_case(ask())
+    reply, worst = await model.call(ask()), worst_case(model, ask())
 
     assert (reply.usage.total, model.usd(reply.usage)) == (worst.tokens, worst.usd)
     assert model.input_bound(extend(ask(), reply)) < model.input_bound(ask()) + 100
@@ -76,13 +76,13 @@ async def test_a_reply_of_many_calls_does_not_lose_the_cache(serve, provider):
 async def test_listed_models_bring_their_price_and_window(hosted):
     model = await hosted(provider="anthropic", name="claude-sonnet-4-5")
 
-    assert (model.window, model.max_output) == (200_000, 8192)
+    assert (model.limits.window, model.limits.least_cap) == (200_000, 8192)
     assert model.usd(Usage(1000, 1000, 1000, 1000)) == pytest.approx((3 + 15 + 0.3 + 3.75) / 1000)
     short, long = ask(), ask(Say("x" * 250_000))
-    assert model.worst_case(short).usd * 1e6 == pytest.approx(
+    assert worst_case(model, short).usd * 1e6 == pytest.approx(
         model.input_bound(short) * 3.75 + 8192 * 15
     )
-    assert model.worst_case(long).usd * 1e6 == pytest.approx(
+    assert worst_case(model, long).usd * 1e6 == pytest.approx(
         model.input_bound(long) * 7.5 + 8192 * 22.5
     )
 
@@ -90,7 +90,7 @@ async def test_listed_models_bring_their_price_and_window(hosted):
 async def test_a_dearer_service_tier_is_priced(hosted):
     plain = await hosted(provider="openai", name="gpt-5")
     quick = await hosted(provider="openai", name="gpt-5", options={"service_tier": "priority"})
-    assert quick.worst_case(ask()).usd > plain.worst_case(ask()).usd > 0
+    assert worst_case(quick, ask()).usd > worst_case(plain, ask()).usd > 0
 
 
 async def test_a_stated_price_wins(hosted):
@@ -101,11 +101,11 @@ async def test_a_stated_price_wins(hosted):
 async def test_an_unknown_model_is_free_and_has_the_default_window(serve):
     model = await serve("chat", steps(LS), "gpt-5", {"price": None, "context": None})
     assert not is_priced(model.spec)
-    assert (model.worst_case(ask()).usd, model.window) == (0, 32_768)
+    assert (worst_case(model, ask()).usd, model.limits.window) == (0, 32_768)
 
 
-async def test_output_takes_at_most_a_quarter_of_the_window(serve):
-    assert (await serve("chat", steps(LS), window=4000)).max_output == 1000
+async def test_the_smallest_cap_takes_at_most_a_quarter_of_the_window(serve):
+    assert (await serve("chat", steps(LS), window=4000)).limits.least_cap == 1000
 
 
 def test_only_listed_hosted_models_are_priced():

@@ -9,15 +9,8 @@ from email.utils import formatdate
 import pytest
 
 from common.domain.protocol.conversation import Say
-from common.models.failure import ModelFailure
-from tests.common.models.talk import ask
+from tests.common.models.talk import ask, failure_of
 from tests.loopback import Fault, say, steps
-
-
-async def failure_of(model, request=None):
-    with pytest.raises(ModelFailure) as caught:
-        await model.call(request or ask())
-    return caught.value
 
 
 async def test_faults_are_told_apart_and_never_retried(serve, provider, wire):
