@@ -21,11 +21,12 @@ def init(file: Path) -> None:
 
 @cli.command()
 @shared.mission_file
-def check(file: Path) -> None:
-    """Validate a mission, try its gate and list its tasks. Spends nothing."""
+@click.option("--call-models", is_flag=True, help="Also make one small, paid call to each model.")
+def check(file: Path, call_models: bool) -> None:
+    """Validate a mission, try its gate and list its tasks. Spends nothing unless asked to."""
     from nightcrew.cli.commands.check import check
 
-    finish(check(file))
+    finish(check(file, call_models=call_models))
 
 
 @cli.command()

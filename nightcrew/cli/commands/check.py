@@ -1,4 +1,4 @@
-"""`nightcrew check`: the start of a run, with no bus, no model and no trace left."""
+"""`nightcrew check`: the start of a run, with no bus and no trace left."""
 
 import re
 from pathlib import Path
@@ -23,6 +23,7 @@ from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
 from nightcrew.project.checking.diagnosis import diagnose
 from nightcrew.project.checking.dry_run import dry_run
+from nightcrew.project.checking.model_trial import try_models
 from nightcrew.project.checking.worker_trial import look_for_workers, try_worker
 from nightcrew.project.inputs import task_file
 from nightcrew.project.project import Project, nearest, open_project, require_keys
@@ -31,7 +32,7 @@ from planner.planning.listing import list_tasks
 TESTS_PROBED = 3
 
 
-async def check(file: Path) -> None:
+async def check(file: Path, *, call_models: bool = False) -> None:
     project = open_project(file)
     mission = project.mission
     require_keys(mission)
@@ -66,6 +67,11 @@ async def check(file: Path) -> None:
             await try_worker(project.run_spec, pool, box, cache, tasks)
         except Refused as error:
             raise _refusal(error.rejection) from None
+    # Last, so that nothing is paid for while a free check fails.
+    if call_models:
+        await try_models(mission)
+    elif mission.model_labels():
+        screen.show("Models: not called. `nightcrew check --call-models` tries each for cents.")
 
 
 async def _try_gate(project: Project, pool: WorkspacePool, box: sandbox.Sandbox) -> None:

@@ -1,0 +1,129 @@
+"""One small real call to each of a mission's models, so that a mistake shows before a run."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+from common import models
+from common.base.errors import NightcrewError
+from common.base.text import count, one_line, some
+from common.domain.mission.mission import Mission
+from common.domain.protocol.conversation import Reply, Request, Say, ToolSpec, Usage
+from common.domain.state.budget import amount, broken
+from common.domain.state.ledger import Spend
+from common.models import Model
+from common.models.failure import ModelFailure
+from common.models.settings import wire_name
+from nightcrew.host import screen
+
+# Enough for a little reasoning before the call.
+CAP = 1024
+
+_TOOL = ToolSpec(
+    "ready",
+    "Say that you are ready.",
+    {"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]},
+)
+_REQUEST = Request(
+    "Answer with a tool call.", "", (Say("Call ready with the word yes."),), (_TOOL,)
+)
+_WIRES = {
+    "anthropic": "Anthropic Messages",
+    "responses": "OpenAI Responses",
+    "chat": "Chat Completions",
+}
+
+
+async def try_models(mission: Mission) -> None:
+    """Raises `NightcrewError`, after all have been tried, if a run could not use one of them."""
+    labels = list(dict.fromkeys(mission.model_labels().values()))
+    if not labels:
+        screen.show("Models: the mission names none, so none was called.")
+        return
+    async with AsyncExitStack() as stack:
+        connected = []
+        for label in labels:
+            connected.append(await models.connect(mission.model(label)))
+            stack.push_async_callback(connected[-1].close)
+        _state_ceiling(mission, connected)
+        outcomes = await asyncio.gather(*map(_try, connected))
+    for label, (_, lines) in zip(labels, outcomes, strict=True):
+        screen.show("\n    ".join([f"  {label}:", *lines]))
+    if failed := [label for label, (works, _) in zip(labels, outcomes, strict=True) if not works]:
+        raise NightcrewError(f"The trial call failed for {some(failed)}. The cause is above.")
+
+
+def _state_ceiling(mission: Mission, connected: list[Model]) -> None:
+    costs = [model.worst_case(model.input_bound(_REQUEST), _cap(model)) for model in connected]
+    ceiling = sum((Spend(cost.usd, cost.tokens, model_calls=1) for cost in costs), Spend())
+    if key := broken(mission.budget, ceiling):
+        limit, most = (amount(key, getattr(of, key)) for of in (mission.budget, ceiling))
+        raise NightcrewError(
+            f"No model was called: budget.{key} is {limit}, and the trial may take {most}. "
+            "Raise the budget."
+        )
+    priced = all(models.is_priced(model.spec) for model in connected)
+    screen.show(
+        f"Models: making {count(len(connected), 'call')}, for at most {ceiling.tokens:,.0f} tokens "
+        f"and ${ceiling.usd:.4f}{'' if priced else ', not counting the models with no price'}."
+    )
+
+
+def _cap(model: Model) -> int:
+    # Anthropic refuses a cap that is not above the budget for thinking.
+    match model.spec.options:
+        case {"thinking": {"budget_tokens": int(thinking)}}:
+            return min(CAP + thinking, model.limits.least_cap)
+        case _:
+            return min(CAP, model.limits.least_cap)
+
+
+async def _try(model: Model) -> tuple[bool, list[str]]:
+    spec, variable = model.spec, models.key_variable(model.spec)
+    key, wire = variable or "none is sent", _WIRES[wire_name(spec)]
+    try:
+        reply = await model.call(_REQUEST, _cap(model))
+    except ModelFailure as failure:
+        works, lines = False, [f"Failed: {failure}", f"Key: {key}", f"Wire: {wire}"]
+    else:
+        works, tools = _tools(reply)
+        counted = "" if reply.answers else " (the worst case: the server reports no usage)"
+        usd = f", ${model.usd(reply.usage):.4f}" if models.is_priced(spec) else ""
+        lines = [
+            f"Key: {key}, and the call was accepted",
+            f"Wire: {wire}, {'streamed' if model.streamed else 'not streamed'}",
+            f"Tools: {tools}",
+            f"This call: {reply.usage.total:,} tokens{usd}{counted}",
+        ]
+    return works, [*lines, f"Window: {_window(model)}", f"Price: {_price(model)}"]
+
+
+def _tools(reply: Reply) -> tuple[bool, str]:
+    if any(call.name == _TOOL.name for call in reply.calls):
+        return True, "it called the tool"
+    if reply.stop == "refused":
+        return False, f"not shown. It refused: {one_line(reply.reason or reply.text, 200)}"
+    if reply.reason:
+        return False, f"not shown. Its reply ended with “{reply.reason}”, which is not known."
+    if reply.stop == "truncated":
+        return True, f"not shown. Warning: it used all {reply.cap:,} tokens before any call."
+    return False, (
+        f"it called none, and said “{one_line(reply.text, 100)}”. Choose a model that calls tools, "
+        "or turn tool calls on in its server."
+    )
+
+
+def _window(model: Model) -> str:
+    limits, spec = model.limits, model.spec
+    source = "from context" if spec.context else "assumed" if limits.assumed else "listed"
+    least, most = limits.least_cap, model.most_cap
+    cap = f"{least:,} to {most:,}" if least < most else f"{most:,}"
+    return f"{limits.window:,} tokens ({source}), with an output cap of {cap}"
+
+
+def _price(model: Model) -> str:
+    if not models.is_priced(model.spec):
+        return "not known, so budget.usd cannot limit it. Set price in its [models] table."
+    # A small call, since a large one may be in a dearer tier.
+    taken, given = (1000 * model.usd(usage) for usage in (Usage(input=1000), Usage(output=1000)))
+    source = "from price" if model.spec.price else "listed"
+    return f"${taken:g} for input and ${given:g} for output, per million tokens ({source})"
