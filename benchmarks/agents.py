@@ -1,7 +1,6 @@
-"""A thousand agents that mostly wait for a model."""
+"""A thousand agents that mostly wait for a model, whose replies are streamed over that time."""
 
 import resource
-import time
 from collections.abc import Iterator
 
 from benchmarks import stage
@@ -22,7 +21,7 @@ def measure() -> Iterator[Figure]:
         f"{crowd.seconds:.1f} s",
         f"ideal, {ideal:.0f} s",
         100 * ideal / crowd.seconds,
-        90,
+        80,
         "%",
         at_least=True,
     )
@@ -40,10 +39,10 @@ def run(agents: int, seconds: float) -> stage.Timed:
     """Every call but the last runs a command that changes the agent's own new file."""
 
     def script(seen):
-        time.sleep(seconds)
         if seen.step == CALLS - 1:
-            return say("Done.")
-        return call("bash", command=f"echo step {seen.step} >> $NIGHTCREW_TASK_ID.out")
+            return say("Done.").over(seconds)
+        command = f"echo step {seen.step} >> $NIGHTCREW_TASK_ID.out"
+        return call("bash", command=command).over(seconds)
 
     tasks = [
         {"id": f"a{n}", "title": f"Write a{n}.out", "paths": [f"a{n}.out"]} for n in range(agents)

@@ -14,8 +14,11 @@ from tests.loopback.roles import DONE, about, bash, scope_of
 
 FULL_SIZE = bool(os.environ.get("NIGHTCREW_TEST_FULL_SIZE"))
 TASKS, STEPS = 50 if FULL_SIZE else 2, 20
-# The server caches no shorter prefix, and on OpenAI's wires only whole chunks.
-MINIMUM, CHUNK = 1024, 128
+# On OpenAI's wires, the server caches only whole chunks.
+CHUNK = 128
+# The shortest prefix that is cached: by Sonnet 5 and OpenAI, and then by Opus 5 and Haiku 4.5.
+MINIMUMS = [("anthropic", 1024), ("responses", 1024)]
+MINIMUMS += [("anthropic", 512), ("anthropic", 4096)] * FULL_SIZE
 
 
 def worker(seen):
@@ -28,23 +31,25 @@ def worker(seen):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("wire", ["anthropic", "responses"])
-def test_each_request_reads_all_it_can_from_the_cache(project, provider, wire):
+@pytest.mark.parametrize(("wire", "minimum"), MINIMUMS)
+def test_each_request_reads_all_it_can_from_the_cache(project, provider, wire, minimum):
     text = "".join(f"    total_{n} = old_client.fetch({n})\n" for n in range(STEPS * 30))
     project.commit({f"f{number}.txt": text for number in range(TASKS)})
-    project.mission(worker={"model": project.model(provider, "m", worker, wire)})
+    model = project.model(provider, "m", worker, wire, cache_minimum=minimum)
+    project.mission(worker={"model": model})
 
     run = project.start("run", "--workers", 4 if FULL_SIZE else 1)
     run.process.wait()
     run.finish(0)
 
     usage = provider.usage
-    print(f"{wire}: {usage.cache_read / usage.all_input:.1%}")
+    print(f"{wire}, from {minimum}: {usage.cache_read / usage.all_input:.1%}")
     assert len(provider.requests) == TASKS * (STEPS + 1)
     for number in range(1, TASKS + 1):
         for before, seen in itertools.pairwise(about(provider.requests, f"t{number}")):
-            if before.usage.all_input >= MINIMUM:
+            if before.usage.all_input >= minimum:
                 assert seen.usage.cache_read > before.usage.all_input - CHUNK
-    assert about(provider.requests, f"t{TASKS}")[0].usage.cache_read >= MINIMUM
-    assert usage.cache_read >= 0.9 * usage.all_input
+    if minimum <= 1024:
+        assert about(provider.requests, f"t{TASKS}")[0].usage.cache_read >= minimum
+        assert usage.cache_read >= 0.9 * usage.all_input
     assert not provider.refusals
