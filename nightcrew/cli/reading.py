@@ -9,6 +9,26 @@ from nightcrew.cli.group import cli, finish
 
 
 @cli.command()
+@shared.any_bus
+@shared.as_json
+def runs(nats: str | None, as_json: bool) -> None:
+    """List the runs on this machine, or on a NATS server."""
+    from nightcrew.cli.commands.runs import runs
+
+    finish(runs(nats, as_json), as_json)
+
+
+@cli.command()
+@click.argument("name", required=False)
+@shared.bus
+def fetch(name: str | None, nats: str) -> None:
+    """Bring a run's branch, as it is now, from a fleet into this clone."""
+    from nightcrew.cli.commands.fetch import fetch
+
+    finish(fetch(name, nats))
+
+
+@cli.command()
 @shared.named_run
 @shared.as_json
 def status(name: str | None, nats: str | None, as_json: bool) -> None:

@@ -60,6 +60,7 @@ def run(file: Path, as_json: bool, folder: Path | None, **options: Any) -> None:
 @shared.mission_file
 @shared.bus
 @click.option("--wait", is_flag=True, help="Follow the run, and bring its branch here.")
+@click.option("--run", "name", metavar="NAME", help="Resume this run, and give it this mission.")
 @shared.as_json
 @shared.fresh
 @shared.pilot

@@ -19,6 +19,16 @@ def pause(name: str | None, nats: str | None) -> None:
 
 
 @cli.command()
+@click.argument("name", required=False)
+@shared.bus
+def resume(name: str | None, nats: str) -> None:
+    """Set a stopped run on a fleet going again, with the mission that it has."""
+    from nightcrew.runs.steering import give_to, resume
+
+    finish(give_to(name, nats, lambda state, _: resume(state)))
+
+
+@cli.command()
 @shared.named_run
 def cancel(name: str | None, nats: str | None) -> None:
     """End a run. What has landed stays on its branch."""
@@ -83,12 +93,12 @@ def rollback(commit: str | None, name: str | None, nats: str | None) -> None:
 
 @cli.command()
 @shared.mission_file
-@shared.any_bus
-def rebase(file: Path, nats: str | None) -> None:
+@shared.one_run
+def rebase(file: Path, nats: str | None, name: str | None) -> None:
     """Move a run onto the commit that its repo.base names now."""
     from nightcrew.cli.commands.history import rebase
 
-    finish(rebase(file, nats))
+    finish(rebase(file, nats, name))
 
 
 @cli.command()
@@ -103,12 +113,12 @@ def lessons(doomed: tuple[str, ...], clear: bool) -> None:
 
 @cli.command()
 @shared.mission_file
-@shared.any_bus
-def reload(file: Path, nats: str | None) -> None:
+@shared.one_run
+def reload(file: Path, nats: str | None, name: str | None) -> None:
     """Apply an edit of the mission, such as another judge.model, to its run in mid-course."""
     from nightcrew.cli.commands.reload import reload
 
-    finish(reload(file, nats))
+    finish(reload(file, nats, name))
 
 
 @cli.command()

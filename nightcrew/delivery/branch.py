@@ -67,10 +67,14 @@ class Branch:
         self._record.with_suffix(".earlier").replace(self._record)
 
     def adopt(self, state: State) -> None:
-        """A server with another state folder may have made it, in a checkout that both use."""
+        """Another state folder may have made it in this checkout, or it was fetched."""
         current = self.repository.branch(self.name)
         if current and current in state.branch_heads:
             files.replace_with(self._record, current.encode())
+
+    def belongs_to(self, state: State) -> bool:
+        current = self.repository.branch(self.name)
+        return current in (None, *state.branch_heads) or current in state.rewrites.former_heads
 
     async def follow(self, state: State, bundles: Bundles) -> str | None:
         """Move the branch to the run's head. If it must be left alone, say why."""

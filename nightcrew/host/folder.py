@@ -45,6 +45,11 @@ class RunFolder:
         return [cls(store.parent) for store in (home() / "runs").glob(f"*/{slug(name)}/bus")]
 
     @property
+    def key(self) -> str:
+        """Tells the run from those of its name in other repositories. It is safe in a URL."""
+        return f"{self.path.parent.name}.{self.path.name}"
+
+    @property
     def store(self) -> Path:
         return self.path / "bus"
 

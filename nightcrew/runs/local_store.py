@@ -17,8 +17,9 @@ from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
 from nightcrew.host.local_bus import server
 from nightcrew.project.project import Project
-from nightcrew.runs.lookup import STORE_SECONDS, stem_of
+from nightcrew.runs.lookup import STORE_SECONDS
 from nightcrew.runs.session import Session
+from nightcrew.runs.submissions import stem_of
 
 # Long enough for the server to be restarted, with a large store.
 PATIENCE_SECONDS = 120.0

@@ -4,7 +4,7 @@ import asyncio
 import difflib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -22,6 +22,7 @@ from nightcrew.host.local_bus import server
 from nightcrew.host.local_bus.log_copy import LogCopy
 from nightcrew.project.inputs import mission_file
 from nightcrew.project.project import Project, nearest, repository_of
+from nightcrew.runs.submissions import Submissions, generations, stem_in
 
 T = TypeVar("T")
 
@@ -48,15 +49,6 @@ class OpenRun:
         raise NightcrewError(f"The run has not started. {_START_ONE}")
 
 
-def generations(runs: list[str], stem: str) -> list[int]:
-    """On a shared bus a run's id is a stem, and a number that `--fresh` counts up."""
-    return sorted(int(run.rpartition("-")[2]) for run in runs if run.rpartition("-")[0] == stem)
-
-
-def stem_of(name: str, origin: str) -> str:
-    return f"{slug(name)}-{slug('', origin)[-8:]}"
-
-
 def here(file: Path = Path("nightcrew.toml")) -> tuple[Repository | None, str | None]:
     """The repository and the run's name that a mission file, or else this folder, suggests."""
     file = nearest(file)
@@ -74,7 +66,7 @@ async def open_run(
 ) -> AsyncIterator[OpenRun]:
     if nats:
         async with connect(nats, patience=PATIENCE_SECONDS) as bus:
-            yield OpenRun(logs.Log(bus, await _on_bus(bus, name or here()[1])), attended=True)
+            yield OpenRun(logs.Log(bus, await on_bus(bus, name)), attended=True)
     else:
         async with open_folder(_on_this_machine(name, steering)) as opened:
             yield opened
@@ -93,14 +85,25 @@ async def read_run(
         return await reader(opened)
 
 
-def open_run_of(project: Project, nats: str | None) -> AbstractAsyncContextManager[OpenRun]:
-    name = project.mission.name
+@asynccontextmanager
+async def open_run_of(
+    project: Project, nats: str | None, wanted: str | None = None
+) -> AsyncIterator[OpenRun]:
+    """The run of this mission. `wanted` picks one of several that have its name."""
+    name, folder = project.mission.name, RunFolder.of(project.repository, project.mission.name)
     if nats:
-        return open_run(name, nats)
-    folder = RunFolder.of(project.repository, name)
+        async with connect(nats, patience=PATIENCE_SECONDS) as bus:
+            run = await on_bus(bus, wanted or name, project.repository)
+            if not run.startswith(f"{slug(name)}-"):
+                raise NightcrewError(f"{run} is no run of the mission {name}.")
+            yield OpenRun(logs.Log(bus, run), attended=True)
+        return
+    if wanted not in (None, name, folder.key):
+        raise NightcrewError(f"{wanted} is not the run of {name} in {project.repository.root}.")
     if not folder.store.exists():
         raise NightcrewError(f"The run {name} has not started. `nightcrew run` starts it.")
-    return open_folder(folder)
+    async with open_folder(folder) as opened:
+        yield opened
 
 
 @asynccontextmanager
@@ -162,11 +165,14 @@ def _on_this_machine(name: str | None, steering: bool) -> RunFolder:
         which = f"The run {usual} has not started" if usual else "Several runs could be meant"
         raise NightcrewError(f"{which}. Name one of: {known}.")
     everywhere = RunFolder.all()
-    named = [f for f in nearby if f.name == name] or [f for f in everywhere if f.name == name]
+    named = [f for f in nearby if f.name == name] or [
+        f for f in everywhere if name in (f.name, f.key)
+    ]
     if len(named) > 1:
         places = some([str(folder.git_dir.parent) for folder in named])
         raise NightcrewError(
-            f"Several repositories have a run {name}: {places}. Go to one of them."
+            f"Several repositories have a run {name}: {places}. Go to one of them, or use "
+            "the name that `nightcrew runs` gives it."
         )
     if not named:
         known = some(list(dict.fromkeys(folder.name for folder in nearby or everywhere)))
@@ -182,16 +188,36 @@ def _name_in(argument: str) -> str:
     return mission_file.load(path, fleet=True).name if is_mission else argument
 
 
-async def _on_bus(bus: Bus, name: str | None) -> str:
+def named_on(runs: list[str], name: str | None) -> list[str]:
+    """The runs of a mission's name, or of any, that no `--fresh` has replaced."""
+    prefix = f"{slug(name)}-" if name else ""
+    stems = {stem_in(run) for run in runs if run.startswith(prefix)}
+    return sorted(f"{stem}-{generations(runs, stem)[-1]}" for stem in stems)
+
+
+async def on_bus(bus: Bus, name: str | None, repository: Repository | None = None) -> str:
+    """The id of the run with this id or name. Of several, the one that this clone submitted."""
     runs = await logs.runs(bus)
     if name in runs:
         return name
-    prefix = f"{slug(_name_in(name))}-" if name else ""
-    stems = {run.rpartition("-")[0] for run in runs if run.startswith(prefix)}
-    newest = sorted(f"{stem}-{generations(runs, stem)[-1]}" for stem in stems)
-    if len(newest) == 1:
-        return newest[0]
-    if newest:
-        raise NightcrewError(f"Several runs on {bus.address} fit. Name one of: {some(newest, 20)}")
-    what = f"no run named {name}" if name else "no run"
-    raise NightcrewError(f"There is {what} on {bus.address}. Start one with `nightcrew submit`.")
+    if not name:
+        repository, name = here()
+    elif _name_in(name) != name:
+        repository, name = here(Path(name))
+    if len(fitting := named_on(runs, name)) == 1:
+        return fitting[0]
+    if not fitting:
+        what = f"no run named {name}" if name else "no run"
+        hint = (
+            "`nightcrew runs --nats URL` lists them"
+            if runs
+            else "Start one with `nightcrew submit`"
+        )
+        raise NightcrewError(f"There is {what} on {bus.address}. {hint}.")
+    repository = repository or here()[0]
+    if name and repository and (own := Submissions(repository, name).latest_among(runs)):
+        return own
+    raise NightcrewError(
+        f"Several runs on {bus.address} fit. Name one of: {some(fitting, 20)}. "
+        "`nightcrew runs --nats URL` describes them."
+    )

@@ -1,25 +1,25 @@
 """`nightcrew submit`: a run on a bus whose processes somebody else keeps running."""
 
 import asyncio
-import socket
+import dataclasses
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from common.base.errors import NightcrewError
-from common.bus import log as logs
 from common.bus import request_reply
-from common.bus.connection import Bus, connect
-from common.domain.protocol.events import CancelRequested
+from common.bus.connection import connect
 from common.domain.state.state import State
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
 from nightcrew.host.signals import until_signal
 from nightcrew.project import admission
-from nightcrew.project.edits import overtaken_by_edits
 from nightcrew.project.project import Project, open_project
-from nightcrew.runs.lookup import generations, stem_of
+from nightcrew.runs.joining import Choice, choose
 from nightcrew.runs.outcome import announce, say_still_delivering
 from nightcrew.runs.session import Session
+from nightcrew.runs.submissions import Submissions, mission_digest
 from nightcrew.runs.window_run import WindowRun
 from nightcrew.views.terminal.progress import showing_progress
 from nightcrew.views.text.summary import EXIT_CODES
@@ -42,20 +42,36 @@ async def submit_project(
     fresh: bool = False,
     pilot: int | None = None,
     window: WindowRun | None = None,
+    name: str | None = None,
 ) -> int:
     folder = RunFolder.of(project.repository, project.mission.name)
     folder.create(project.repository, project.mission.name)
+    digest, record = (
+        mission_digest(project.run_spec),
+        Submissions(project.repository, project.mission.name),
+    )
+    project = dataclasses.replace(project, run_spec=replace(project.run_spec, submitted_as=digest))
     async with connect(nats, patience=PATIENCE_SECONDS) as bus:
         project, refusal = await admission.enquire(bus, project, file)
         if refusal and fresh:
             raise NightcrewError(refusal)
-        run = window.run if window else await _find(bus, project, fresh=fresh)
+        run, as_it_is, theirs = (
+            Choice(window.run)
+            if window
+            else await choose(bus, project, digest, wanted=name, fresh=fresh)
+        )
         session = Session(bus, run, project, folder, submitted=True)
         before = await session.load()
-        if window and before:
-            session.delivery.branch.adopt(before)
-        if fresh and (kept := session.delivery.branch.set_aside()):
+        branch = session.delivery.branch
+        is_new_here = not window and record.latest_among([run]) is None
+        if before and (window or is_new_here):
+            branch.adopt(before)
+        of_another_run = before and is_new_here and not branch.belongs_to(before)
+        if (fresh or of_another_run) and (kept := branch.set_aside()):
             screen.say(f"The earlier run's branch is kept as {kept}.")
+
+        if before and not window:
+            record.note(run, record.digest_for(run) or digest)
 
         async def close(state: State) -> int:
             if window:
@@ -71,7 +87,12 @@ async def submit_project(
         # Only now, so that a finished run's branch can be fetched whatever the fleet allows today.
         if refusal:
             raise NightcrewError(refusal)
-        await session.begin(before, alone=False, pilot=pilot)
+        if before and before.going and as_it_is and theirs and not pilot:
+            await session.join(before)
+        else:
+            await session.begin(before, alone=False, pilot=pilot, as_it_is=as_it_is)
+        if not window:
+            record.note(run, digest)
         screen.say(f"Submitted {project.mission.name} to {bus.address} as {run}.")
         state, left = await _wait(session) if wait else (await session.conclude(), False)
         if left or not wait:
@@ -93,21 +114,6 @@ async def _wait(session: Session) -> tuple[State, bool]:
         if left or not state.going:
             return state, left
         await session.rejoin()
-
-
-async def _find(bus: Bus, project: Project, *, fresh: bool) -> str:
-    """The id of the run to resume, or of a new one."""
-    stem = stem_of(project.mission.name, f"{socket.gethostname()}:{project.repository.git_dir}")
-    latest = max(generations(await logs.runs(bus), stem), default=0)
-    log = logs.Log(bus, f"{stem}-{latest}")
-    state = await log.load() if latest else None
-    if state and fresh and not state.ended:
-        await log.steer(CancelRequested())
-    if state and overtaken_by_edits(state, project.run_spec):
-        screen.say("The earlier run found nothing to do. `--fresh` tries the edited mission.")
-    if state is None or fresh or (state.ended and state.ended.status == "refused"):
-        return f"{stem}-{latest + 1}"
-    return log.run
 
 
 async def _mind_the_fleet(session: Session) -> None:

@@ -4,12 +4,15 @@ import asyncio
 from contextlib import aclosing
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from common.base.background import race
 from common.base.errors import NightcrewError
 from common.base.text import megabytes
 from common.bus.connection import Bus
 from common.bus.log import Log
 from common.domain.fold.replay import Listener, Replay
+from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.schedule import ScheduleSpec
 from common.domain.protocol.events import Event, Resumed, RunStarted
 from common.domain.state.state import State
@@ -48,12 +51,17 @@ class Session:
         if state and not repository.commit(state.base):
             raise NightcrewError(
                 f"The run {state.mission.name} began on commit {state.base[:10]}, which "
-                f"{repository.root} does not have. Use --fresh to start one for this repository."
+                f"{repository.root} does not have. Fetch that commit, or use --fresh to start anew."
             )
         return state
 
-    async def begin(self, before: State | None, *, alone: bool, pilot: int | None) -> None:
-        """`before` is the state that the log had, if the run exists."""
+    async def begin(
+        self, before: State | None, *, alone: bool, pilot: int | None, as_it_is: bool = False
+    ) -> None:
+        """`before` is the state that the log had, if the run exists.
+
+        `as_it_is` keeps the edits that others have made to its mission.
+        """
         project, events = self._project, list[Event]()
         self.delivery.require_means()
         if before is None:
@@ -62,6 +70,8 @@ class Session:
                 screen.say(notice)
             await send_base(project, self.bundles, shared=self.submitted)
         run_spec = project.run_spec
+        if before and as_it_is and not self._account:
+            run_spec = _as_it_is(before, run_spec)
         if self._account:
             run_spec = await self._account.draw(run_spec, before)
         if before is None:
@@ -78,6 +88,13 @@ class Session:
             await self.log.catch_up(self.replay)
         resumed = Resumed(alone, pilot, self._lessons.lessons())
         self._resumed_at = await self.log.steer(*events, resumed)
+
+    async def join(self, before: State) -> None:
+        """Get ready to follow a run that is going, and leave its pilot or its pause alone."""
+        self.delivery.require_means()
+        self.bundles.cache.cut_history_at(before.run_spec.source.shallow)
+        await self.log.catch_up(self.replay)
+        await self.log.wake()
 
     async def follow(self, listener: Listener) -> None:
         """Until the run ends or stops, keeping the branch at its head."""
@@ -161,6 +178,15 @@ class Session:
             await self._copy.sync()
         elif state.landings:
             await cache_base(self._project, state.base, self.bundles)
+
+
+def _as_it_is(state: State, ours: RunSpec) -> RunSpec:
+    """The run's own spec. Only the checkout that it came from can change what is carried."""
+    known = state.run_spec
+    if reconcile(state, replace(ours, source=known.source))[0]:
+        screen.say("The run's mission has been edited from elsewhere, and stays so.")
+    carry = (ours if ours.source.checkout == known.source.checkout else known).source.carry
+    return replace(known, source=replace(ours.source, carry=carry))
 
 
 async def _show_download(done: int, size: int) -> None:

@@ -100,6 +100,17 @@ def pause(state: State, attended: bool) -> Order:
     return Order(f"Pausing {name}. What is finished lands first.", (e.PauseRequested(),))
 
 
+def resume(state: State) -> Order:
+    name = state.mission.name
+    if state.ended:
+        return Order(f"The run {name} has ended. `nightcrew retry` reopens what did not land.")
+    if not (state.stopped or state.halt):
+        return Order(f"The run {name} is going already.")
+    # A pilot that was cut short is finished first. One that is done has served its purpose.
+    pilot = None if state.stopped and state.stopped.kind == "pilot" else state.pilot_size
+    return Order(f"Resumed {name}.", (e.Resumed(False, pilot, tuple(state.lessons)),))
+
+
 def cancel(state: State) -> Order:
     name = state.mission.name
     if state.ended:

@@ -79,6 +79,8 @@ class RunSpec(Record, frozen=True):
     event: str | None = None
     # The schedule's budgets for the day and the month, for orders that have no mission file.
     pool: ScheduleSpec | None = None
+    # A digest of the mission as it was first submitted, by which a colleague's `submit` knows it.
+    submitted_as: str = ""
 
     @property
     def protect(self) -> tuple[str, ...]:

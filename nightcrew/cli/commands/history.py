@@ -79,10 +79,10 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
         screen.say(told)
 
 
-async def rebase(file: Path, nats: str | None) -> None:
+async def rebase(file: Path, nats: str | None, name: str | None) -> None:
     project = open_project(file, fleet=bool(nats))
     source = project.run_spec.source
-    async with open_run_of(project, nats) as opened:
+    async with open_run_of(project, nats, name) as opened:
         state = await opened.state()
         await require_whole(opened.log)
         if source.base == state.base:

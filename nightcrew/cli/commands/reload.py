@@ -11,11 +11,13 @@ from nightcrew.project.project import nearest, open_project
 from nightcrew.runs.lookup import open_run_of
 from nightcrew.runs.schedules.account import as_drawn
 from nightcrew.runs.steering import Order, draw, give
+from nightcrew.runs.submissions import Submissions, mission_digest
 
 
-async def reload(file: Path, nats: str | None) -> None:
+async def reload(file: Path, nats: str | None, name: str | None) -> None:
     project = open_project(file, fleet=bool(nats))
-    async with open_run_of(project, nats) as opened:
+    digest = mission_digest(project.run_spec)
+    async with open_run_of(project, nats, name) as opened:
         if nats:
             project, refusal = await enquire(opened.log.bus, project, file)
             if refusal:
@@ -31,6 +33,8 @@ async def reload(file: Path, nats: str | None) -> None:
             screen.say(explanation)
         if opened.folder:
             note_reload(opened.folder, nearest(file))
+        else:
+            Submissions(project.repository, project.mission.name).note(opened.log.run, digest)
         if not edited:
             screen.say("The run has this mission already.")
             return

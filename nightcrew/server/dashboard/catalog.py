@@ -11,7 +11,6 @@ from nightcrew.host.folder import RunFolder
 from nightcrew.runs.lookup import PATIENCE_SECONDS
 from nightcrew.server.dashboard.log_sources import InFolder, LogSource, OnBus
 from nightcrew.server.dashboard.run_watcher import RunWatcher
-from nightcrew.server.http.address import key_of
 
 READS_AT_ONCE = 2
 
@@ -48,7 +47,7 @@ class RunCatalog:
             # A run may be deleted at any moment.
             with suppress(OSError):
                 folder = RunFolder(store.parent)
-                places[key_of(folder)] = InFolder(folder, folder.name)
+                places[folder.key] = InFolder(folder, folder.name)
         return places
 
 

@@ -13,7 +13,7 @@ from nightcrew.host.folder import RunFolder
 from nightcrew.project.launch import Launch
 from nightcrew.server.dashboard.messages import DashboardReply, Inquiry
 from nightcrew.server.dashboard.viewers import Viewers
-from nightcrew.server.http.address import idle_mark, key_of
+from nightcrew.server.http.address import idle_mark
 
 # A browser that queued up while this process started has been heard by then.
 START_SECONDS = 0.3
@@ -30,7 +30,7 @@ class Parent:
         self._refusal: tuple[str, float] | None = None
 
     def runs(self, folder: RunFolder) -> bool:
-        return self.alive and self._key == key_of(folder)
+        return self.alive and self._key == folder.key
 
     def refusal(self, key: str, folder: RunFolder | None) -> str | None:
         """Why its run never began, until a person starts that again."""

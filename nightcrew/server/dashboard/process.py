@@ -15,7 +15,7 @@ from nightcrew.host import own_command, screen
 from nightcrew.host.child import Child, how
 from nightcrew.host.folder import RunFolder
 from nightcrew.server.dashboard.messages import DashboardReply, Inquiry
-from nightcrew.server.http.address import LOOPBACK, TOKEN_VARIABLE, access_for, key_of, listen
+from nightcrew.server.http.address import LOOPBACK, TOKEN_VARIABLE, access_for, listen
 
 WATCH_SECONDS = 0.5
 # It may still be starting, with the last share of a busy machine.
@@ -41,7 +41,7 @@ class Dashboard:
         """
         if self._child:
             return
-        access, self._key = access_for(LOOPBACK), key_of(folder)
+        access, self._key = access_for(LOOPBACK), folder.key
         # Listening here finds a port in use at once, and browsers can queue while the child starts.
         with listen(LOOPBACK, self._port, "--dashboard PORT") as listener:
             url = access.url(listener.getsockname()[1], f"/runs/{self._key}")

@@ -14,7 +14,6 @@ from urllib.parse import urlsplit
 
 from common.base.errors import NightcrewError
 from common.base.home import home
-from nightcrew.host.folder import RunFolder
 
 TOKEN_VARIABLE = "NIGHTCREW_DASHBOARD_TOKEN"
 SHORTEST_TOKEN = 32
@@ -107,8 +106,3 @@ def listen(host: str, port: int, option: str) -> socket.socket:
 def idle_mark(port: int) -> Path:
     """It exists while a dashboard stays behind its run. Removing it makes that one leave."""
     return home() / f"dashboard-{port}.idle"
-
-
-def key_of(folder: RunFolder) -> str:
-    """What stands for a local run in a URL."""
-    return f"{folder.path.parent.name}.{folder.path.name}"

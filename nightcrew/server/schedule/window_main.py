@@ -26,10 +26,11 @@ from nightcrew.project.inputs import mission_file
 from nightcrew.project.inputs.fingerprint import edit_since, fingerprint
 from nightcrew.project.project import open_project, repository_of
 from nightcrew.runs.locally import Options, run_project
-from nightcrew.runs.lookup import NotStarted, generations, open_folder, stem_of
+from nightcrew.runs.lookup import NotStarted, open_folder
 from nightcrew.runs.on_a_fleet import PATIENCE_SECONDS, submit_project
 from nightcrew.runs.schedules.allowance import capped, spent_by
 from nightcrew.runs.schedules.schedule_state import Money
+from nightcrew.runs.submissions import generations, stem_of
 from nightcrew.runs.window_run import WindowRun
 from nightcrew.server.schedule.precheck import finds_work
 from nightcrew.server.schedule.served import require_schedule
