@@ -24,7 +24,7 @@ from common.base.errors import NightcrewError
 from common.base.text import clip, one_line
 from common.base.threads import blocking
 from common.domain.mission.run_spec import RunSpec
-from common.domain.mission.task import Change, Rejection
+from common.domain.mission.task import Change, Rejection, Task
 from common.domain.protocol.conversation import ToolCall
 from common.domain.protocol.jobs import (
     NO_VERDICT,
@@ -101,7 +101,6 @@ async def review_change(
     diff = workspace.secrets.mask(await blocking(_whole_diff, job_context.cache, change))
     parts = list(_parts(diff, caller.room // 2)) or ["The worker changed nothing."]
     subject = joined(describe_task(run_spec, task), to_decide(run_spec, task, caller.room // 4))
-    duty: Literal["skeleton", "review"] = "skeleton" if task.kind == "skeleton" else "review"
 
     async def opening() -> str:
         told = await background(job_context, job, caller.room // 8, checked=checked)
@@ -115,7 +114,7 @@ async def review_change(
         if workspace.worktree.commit != change.commit:
             await workspace.restore(change.commit)
         topic = hashlib.sha256(prompt.encode()).hexdigest()[:12]
-        question = Question(duty, prompt, topic, _bash_on(workspace, change), opening)
+        question = Question(duty_for(task), prompt, topic, _bash_on(workspace, change), opening)
         verdict = await opinion(job_context, workspace, caller, question)
         if not isinstance(verdict, Accept):
             return verdict
@@ -123,6 +122,10 @@ async def review_change(
     reason = clip(" ".join(each.reason for each in accepted), REASON_BYTES)
     unverified = tuple(dict.fromkeys(item for each in accepted for item in each.unverified))
     return Accept(reason=reason, by=verdict.by, unverified=unverified[:MOST_UNVERIFIED])
+
+
+def duty_for(task: Task) -> Literal["skeleton", "review"]:
+    return "skeleton" if task.kind == "skeleton" else "review"
 
 
 def _bash_on(workspace: Workspace, change: Change) -> Tool[Bash]:

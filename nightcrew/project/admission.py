@@ -9,16 +9,23 @@ from msgspec.structs import replace
 from common.base.text import one_line, some
 from common.bus import request_reply
 from common.bus.connection import Bus
+from common.domain.mission.mission import Mission
+from common.domain.protocol.requests import Admission
 from common.runtime.jobs.policy import undefined_models
 from nightcrew.project.inputs import ceilings, mission_file
 from nightcrew.project.project import Project, nearest
 
 
+async def ask_roles(bus: Bus, mission: Mission) -> list[Admission]:
+    """The answers of those that are there."""
+    asks = (request_reply.enquire(bus, role, mission) for role in ("planner", "worker", "judge"))
+    return [answer for answer in await asyncio.gather(*asks) if answer]
+
+
 async def enquire(bus: Bus, project: Project, file: Path) -> tuple[Project, str | None]:
     """The project with the ceiling that the fleet's prices allow, and why it is refused, if so."""
     mission, notices = project.mission, list(project.notices)
-    asks = (request_reply.enquire(bus, role, mission) for role in ("planner", "worker", "judge"))
-    answers = [answer for answer in await asyncio.gather(*asks) if answer]
+    answers = await ask_roles(bus, mission)
     undefined = list(dict.fromkeys(map(one_line, undefined_models(mission).values())))
     refusal = next((answer.refusal for answer in answers if answer.refusal), None)
     if refusal:

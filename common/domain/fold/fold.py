@@ -60,6 +60,8 @@ def _apply(state: State, event: e.Event) -> bool:
             return steering.rule(state, event)
         case e.Answered():
             return steering.answer(state, event)
+        case e.Marked():
+            state.marks[event.commit, event.planted] = event
         case e.PauseRequested():
             if not state.going:
                 return False

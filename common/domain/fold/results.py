@@ -203,6 +203,8 @@ def _judged(
     state: State, row: TaskRow, job: JudgeJob, result: Accept | Retry | EndIteration | Failed
 ) -> None:
     row.judged_by = None if isinstance(result, Failed) else result.by
+    if row.judged_by and row.judged_by.model:
+        state.statistics.reviewers.setdefault(row.judged_by.model, job.id)
     if isinstance(result, Accept) and result.unreviewed:
         row.deleted_tests = result.deleted_tests
         state.tasks.move(row, Unreviewed(job.change, state.elapsed))

@@ -102,6 +102,18 @@ class Answered(Tagged, frozen=True):
     wait: str | None = None
 
 
+class Marked(Tagged, frozen=True):
+    """A person's word on whether a change is good, for scoring judges. It moves nothing."""
+
+    task: str
+    commit: str
+    # None takes the mark away.
+    good: bool | None
+    reason: str = ""
+    # It is about the copy of the change in which `rejudge` plants a fault.
+    planted: bool = False
+
+
 # Reports from roles and their supervisor.
 
 
@@ -331,6 +343,7 @@ Event = (
     | BaseMoved
     | Ruled
     | Answered
+    | Marked
     | JobFinished
     | JobReturned
     | QuestionAsked

@@ -9,7 +9,7 @@ from common.base.record import Record
 from common.domain.mission.mission import Mission
 from common.domain.mission.run_spec import Lesson, RunSpec, Source
 from common.domain.mission.task import Change, Rejection
-from common.domain.protocol.events import Halt, RunEnded
+from common.domain.protocol.events import Halt, Marked, RunEnded
 from common.domain.protocol.jobs import Audited, task_of
 from common.domain.state.experience import Experience
 from common.domain.state.job_table import JobRow, JobTable
@@ -113,6 +113,8 @@ class ShadowQueue:
 class Statistics:
     def __init__(self) -> None:
         self.verdicts, self.rejections = Counter[str](), Counter[str]()
+        # Each model that has reviewed a change, with the first job in which it did.
+        self.reviewers: dict[str, str] = {}
         self.attempt_times = Histogram.over(JOB_EDGES)
         self.gate_times = Histogram.over(JOB_EDGES)
         self.probe_times = Histogram.over(JOB_EDGES)
@@ -147,6 +149,8 @@ class State:
         self.lessons: list[Lesson] = []
         self.learned: list[Lesson] = []
         self.experience = Experience()
+        # By a change's commit, and whether the mark is on its copy with a planted fault.
+        self.marks: dict[tuple[str, bool], Marked] = {}
         # The scheduler's clock when the run last got further, or was set going again.
         self.progressed = at
         self.statistics, self.shadow = Statistics(), ShadowQueue()

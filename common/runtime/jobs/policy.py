@@ -62,11 +62,13 @@ class Policy:
         source = replace(run_spec.source, checkout=None, carry=())
         return replace(run_spec, mission=mission, source=source)
 
-    def consider(self, mission: Mission) -> Admission:
+    def consider(self, role: str, mission: Mission) -> Admission:
         try:
             admitted = self._admit(mission)
         except Forbidden as error:
             return Admission(str(error))
+        if missing := _missing_key(role, admitted):
+            return Admission(missing)
         if self.trusting:
             return Admission()
         labels = mission.model_labels().values()
@@ -114,6 +116,20 @@ def undefined_models(mission: Mission) -> dict[str, str]:
         except KeyError:
             undefined[key] = label
     return undefined
+
+
+def _missing_key(role: str, mission: Mission) -> str | None:
+    """Without this, a run would stop at the first call."""
+    for key, label in mission.model_labels().items():
+        try:
+            if key.startswith(role):
+                models.read_key(mission.model(label))
+        except NightcrewError as error:
+            return (
+                f'The {role} that is running cannot call {key}, "{one_line(label)}". {error} '
+                "It reads its environment when it starts, so start it again then."
+            )
+    return None
 
 
 def _model_faults(mission: Mission, settings: OperatorSettings) -> list[str]:

@@ -3,8 +3,10 @@
 import asyncio
 import math
 import os
+import shlex
+import sys
 from collections.abc import Iterator
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from msgspec.structs import replace
 
 from common import models
 from common.base.errors import NightcrewError
+from common.base.masking import known_secrets
 from common.base.text import count, some
 from common.domain.mission.mission import (
     DEFAULT_TOKENS,
@@ -21,20 +24,23 @@ from common.domain.mission.mission import (
     ModelSpec,
     SandboxSpec,
 )
-from common.domain.mission.run_spec import RunSpec
+from common.domain.mission.run_spec import Document, RunSpec
 from common.domain.mission.task import Refused
+from common.git.cache import Cache
 from common.runtime.jobs.process_context import ProcessContext, holder_name
 from nightcrew.host import screen
-from nightcrew.project.inputs import mission_file, models_file
-from nightcrew.project.project import nearest
+from nightcrew.project.inputs import mission_file, models_file, text_file
+from nightcrew.project.project import MAX_DOCUMENT_BYTES, nearest
 from nightcrew.runs.housekeeping import require_whole
 from nightcrew.runs.lookup import open_run
 from nightcrew.runs.rejudging import cases as stored
+from nightcrew.runs.rejudging.asking import ask
 from nightcrew.runs.rejudging.cases import LabelledChange
 from nightcrew.runs.rejudging.funding import funded
 from nightcrew.runs.rejudging.offline_review import OfflineReview, ReviewResult, Spent
 from nightcrew.runs.rejudging.scorecard import scorecard
 from nightcrew.runs.rejudging.scores import Heard, score
+from nightcrew.runs.steering import Order, give
 from nightcrew.views.text.summary import EXIT_CODES
 
 DEFAULT_USD = 5.0
@@ -50,6 +56,8 @@ async def rejudge(
     tokens: int | None,
     limit: int,
     workers: int,
+    guides: tuple[Path, ...],
+    asking: bool | None,
     as_json: bool,
 ) -> int:
     judges, defined = list(dict.fromkeys(labels)), _defined(tables)
@@ -59,6 +67,7 @@ async def rejudge(
             state, run = await opened.state(), opened.log.run
             await require_whole(opened.log)
             run_spec = _run_spec(state.run_spec, judges, defined, own=not nats)
+            run_spec = _with_guides(run_spec, guides)
             ceilings = _ceilings(run_spec, judges, usd, tokens)
             process = ProcessContext(opened.log.bus, holder_name("rejudge", os.getpid()))
             stack.push_async_callback(process.close)
@@ -75,7 +84,12 @@ async def rejudge(
         review = partial(OfflineReview, process, run, run_spec, review_budget)
         reviews = ((case, {label: review(case, label) for label in judges}) for case in cases)
         heard, stopped = await _hear(reviews, workers)
+        if (kept := len(heard) * len(judges) - len(review_budget.ledger.by_job)) > 0:
+            screen.say(f"{count(kept, 'review')} came from the cache, at no cost.")
     heard.sort(key=lambda pair: cases.index(pair[0]))
+    if asking or (asking is None and not as_json and sys.stdin.isatty() and sys.stderr.isatty()):
+        key = opened.folder.key if opened.folder else run
+        heard = await _with_new_marks(heard, bundles.cache, key, nats)
     unheard, spent = len(cases) - len(heard), review_budget.ledger.spent.usd
     priced = {label: models.is_priced(run_spec.mission.model(label)) for label in judges}
     scores = score(state.mission.name, priced, heard, unheard, spent, stopped)
@@ -111,6 +125,42 @@ async def _hear(
     if trouble and not heard and not isinstance(trouble[0], Spent):
         raise NightcrewError(str(trouble[0]))
     return heard, str(trouble[0]).rstrip(".") if trouble else None
+
+
+async def _with_new_marks(heard: Heard, cache: Cache, run: str, nats: str | None) -> Heard:
+    marks = {}
+    async for marked in ask(heard, cache):
+        async with open_run(run, nats) as opened:
+            await give(opened, await opened.state(), Order("", (marked,)))
+        marks[marked.commit, marked.planted] = marked
+    return [(case.under(marks), rulings) for case, rulings in heard]
+
+
+def _with_guides(run_spec: RunSpec, files: tuple[Path, ...]) -> RunSpec:
+    if files:
+        others = (document for document in run_spec.documents if document.kind != "guide")
+        return replace(run_spec, documents=(*others, *(_guide(file) for file in files)))
+    with suppress(NightcrewError):
+        file = nearest(Path("nightcrew.toml"))
+        mission = mission_file.load(file, fleet=True)
+        named = [Path(os.path.relpath(file.parent / name)) for name in mission.guides]
+        had = [document.text for document in run_spec.documents if document.kind == "guide"]
+        if (
+            mission.name == run_spec.mission.name
+            and named
+            and [_guide(f).text for f in named] != had
+        ):
+            options = shlex.join(word for path in named for word in ("--guide", str(path)))
+            screen.say(
+                "The mission's guides are not the ones that the run had, and the reviews use the "
+                f"run's. To try the new ones, add {options}"
+            )
+    return run_spec
+
+
+def _guide(file: Path) -> Document:
+    text = text_file.read(file, "guide", MAX_DOCUMENT_BYTES)
+    return Document("guide", str(file), known_secrets().mask(text))
 
 
 def _defined(tables: Path | None) -> dict[str, ModelSpec]:

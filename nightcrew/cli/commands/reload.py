@@ -4,7 +4,7 @@ from pathlib import Path
 
 from common.base.errors import NightcrewError
 from nightcrew.host import screen
-from nightcrew.project.admission import enquire
+from nightcrew.project.admission import ask_roles, enquire
 from nightcrew.project.edits import reconcile
 from nightcrew.project.launch import note_reload
 from nightcrew.project.project import nearest, open_project
@@ -22,6 +22,10 @@ async def reload(file: Path, nats: str | None, name: str | None) -> None:
             project, refusal = await enquire(opened.log.bus, project, file)
             if refusal:
                 raise NightcrewError(refusal)
+        elif opened.attended:
+            for answer in await ask_roles(opened.log.bus, project.mission):
+                if answer.refusal:
+                    raise NightcrewError(f"{answer.refusal} The run goes on unchanged.")
         state = await opened.state()
         if state.ended:
             raise NightcrewError(f"The run {state.mission.name} has ended. Nothing was changed.")

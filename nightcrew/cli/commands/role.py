@@ -6,6 +6,7 @@ import logging
 import os
 import resource
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from common.base.errors import NightcrewError
 from common.base.masking import Secrets
 from common.base.threads import blocking
 from common.bus import access, request_reply
-from common.bus.connection import Bus, connect
+from common.bus.connection import connect
 from common.domain.mission.mission import Least, SandboxSpec
 from common.models import key_variable
 from common.runtime.jobs.policy import OperatorSettings, Policy
@@ -73,7 +74,8 @@ async def serve(
         module = importlib.import_module(f"{role}.role")
         async with connect(nats) as bus:
             if not access.is_private():
-                await _open_to_submitters(bus, role, policy)
+                await _prepare_for_submitters(policy)
+            await request_reply.on_enquiry(bus, role, partial(policy.consider, role))
             sweeping = background.start(asyncio.to_thread(sweep), "removing old worktrees")
             process = ProcessContext(
                 bus, holder_name(role, os.getpid()), policy, meters, metrics_cache
@@ -128,7 +130,7 @@ def _policy(models: Path | None, least: Least | None) -> Policy:
     return Policy(settings, least or "landlock")
 
 
-async def _open_to_submitters(bus: Bus, role: str, policy: Policy) -> None:
+async def _prepare_for_submitters(policy: Policy) -> None:
     secrets = access.secret_files()
     # A host that cannot keep its promise says so now, and not by stopping somebody's run.
     if policy.least != "none" or secrets:
@@ -139,7 +141,6 @@ async def _open_to_submitters(bus: Bus, role: str, policy: Policy) -> None:
             "Whoever can submit a mission can use this host's keys and files. "
             "Give --models FILE to prevent that."
         )
-    await request_reply.on_enquiry(bus, role, policy.consider)
 
 
 def _first(error: BaseException) -> BaseException:

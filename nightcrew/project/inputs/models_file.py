@@ -8,7 +8,8 @@ from typing import Any
 
 from common.base.errors import NightcrewError
 from common.bus import access
-from common.models import key_variable
+from common.domain.mission.mission import ModelSpec
+from common.models import key_variable, read_key
 from common.runtime.jobs.policy import OperatorSettings
 from nightcrew.project.inputs import (
     host_rules,
@@ -59,6 +60,28 @@ def _check_allowance(settings: OperatorSettings) -> None:
             )
 
 
+def _swapped(old: OperatorSettings, new: OperatorSettings) -> OperatorSettings:
+    """A name keeps its model if this process has the key of that one, and not of the new one."""
+    models = dict(new.models)
+    for label, spec in new.models.items():
+        if (before := old.models.get(label, spec)) == spec:
+            continue
+        if (fault := _key_fault(spec)) and not _key_fault(before):
+            log.warning("%s Until this process restarts, %s stays %s.", fault, label, before.name)
+            models[label] = before
+        elif spec.name != before.name:
+            log.info("%s is now %s, and was %s.", label, spec.name, before.name)
+    return OperatorSettings(models, new.sandbox)
+
+
+def _key_fault(spec: ModelSpec) -> str | None:
+    try:
+        read_key(spec)
+    except NightcrewError as error:
+        return str(error)
+    return None
+
+
 class Watched:
     """The file's last good contents."""
 
@@ -71,7 +94,7 @@ class Watched:
         if (stamp := text_file.stamp(self._path)) != self._stamp:
             self._stamp = stamp
             try:
-                self._settings = load(self._path)
+                self._settings = _swapped(self._settings, load(self._path))
             except NightcrewError as error:
                 log.warning("%s The last good version stays in force.", error)
         return self._settings

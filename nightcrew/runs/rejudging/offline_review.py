@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import sys
 import time
 from collections.abc import Container
 from contextlib import suppress
@@ -26,7 +27,8 @@ from common.domain.state.ledger import Ledger, most_extra, with_extra, worst_cas
 from common.runtime.jobs.job_context import JobContext
 from common.runtime.jobs.process_context import ProcessContext
 from common.runtime.workspaces.workspace import Workspace
-from judge.review.review import prompt_id, review_change
+from judge.review.review import duty_for, prompt_id, review_change
+from judge.review.review_prompt import to_decide
 from nightcrew.runs.rejudging.cases import LabelledChange
 
 MOST_CALLS, MOST_FAILURES = 40, 5
@@ -96,7 +98,8 @@ class OfflineReview(JobContext):
             case.change,
             case.task,
             run_spec.mission.model(label),
-            prompt_id(run_spec, "review"),
+            prompt_id(run_spec, duty_for(case.task)),
+            to_decide(run_spec, case.task, sys.maxsize),
         )
         key = hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:24]
         job = JudgeJob(key, case.task, case.attempt, case.change)

@@ -14,6 +14,8 @@ _KINDS: dict[Kind, str] = {
     "gate": "rejected by the gate",
     "person": "rejected by a person",
     "unknown": "of unknown truth",
+    "marked_good": "marked good",
+    "marked_bad": "marked bad",
 }
 
 
@@ -29,7 +31,13 @@ def scorecard(scores: Scores) -> str:
         lines += ["", *(line for pair in scores.comparisons for line in _comparison(pair))]
         lines += _disputes("Disagreements", scores.disagreements)
         lines += _disputes("Errors that every judge made", scores.shared_errors)
-        lines += ["", "Intervals are 95%. A change that landed is taken to be good."]
+        lines += ["", "Intervals are 95%."]
+        if scores.cases.keys() & {"landed", "planted"}:
+            lines.append(
+                "Until you mark it, a change that landed is taken to be good, and one with a "
+                "planted fault bad.\nTo go through the disputed ones, run this again with --ask. "
+                "`nightcrew mark TASK good|bad` marks one."
+            )
     unpriced = ", without the models that have no price" * any(j.usd is None for j in scores.judges)
     lines.append(f"This command spent {dollars(scores.spent_usd)}{unpriced}.")
     return "\n".join(lines)
@@ -41,6 +49,7 @@ def _judge(judge: Score, cases: int) -> Iterator[str]:
     if len(kinds := judge.wrong_acceptances_by_kind) > 1:
         yield from (f"    {rate.count} of {rate.of} {_KINDS[k]}" for k, rate in kinds.items())
     yield f"  wrong rejections   {_rate(judge.wrong_rejections)}"
+    yield f"  unreadable         {judge.unreadable.count} of {judge.unreadable.of}"
     price = "no known price" if judge.usd is None else dollars(judge.usd / cases)
     yield (
         f"  each review        {price}, {judge.tokens // cases:,} tokens, "
@@ -56,6 +65,8 @@ def _comparison(pair: Comparison) -> Iterator[str]:
         if contest:
             (wins, losses), better = contest.only_right, contest.better
             verdict = f"{better} is better" if better else "this sample cannot tell them apart"
+            if better and contest.assumed:
+                verdict += f" if {count(contest.assumed, 'assumed label')} can be trusted"
             evidence = f"only {one} was right on {wins}, only {other} on {losses}"
             yield f"  On wrong {errors}, {verdict}: {evidence} (p = {contest.p:.2g})."
 
@@ -64,14 +75,18 @@ def _disputes(heading: str, disputes: list[Disagreement]) -> Iterator[str]:
     if disputes:
         yield f"\n{heading} ({len(disputes)}):"
     for dispute in disputes[:DISPUTES_SHOWN]:
-        what = f"{dispute.task}, attempt {dispute.attempt} ({one_line(dispute.title, 80)})"
-        fault = f": {one_line(dispute.fault, 300)}" if dispute.fault else ""
-        yield f"  {what}, {_KINDS[dispute.kind]}{fault}"
-        for judge, opinion in dispute.opinions.items():
-            verb = "accepts" if opinion.accepts else "rejects"
-            yield f"    {judge} {verb}: {one_line(opinion.reason, 300)}"
+        yield from describe(dispute)
     if len(disputes) > DISPUTES_SHOWN:
         yield f"  and {len(disputes) - DISPUTES_SHOWN} more, which --json lists"
+
+
+def describe(dispute: Disagreement) -> Iterator[str]:
+    what = f"{dispute.task}, attempt {dispute.attempt} ({one_line(dispute.title, 80)})"
+    fault = f": {one_line(dispute.fault, 300)}" if dispute.fault else ""
+    yield f"  {what}, {_KINDS[dispute.kind]}{fault}"
+    for judge, opinion in dispute.opinions.items():
+        verb = "accepts" if opinion.accepts else "rejects" if opinion.readable else "is unreadable"
+        yield f"    {judge} {verb}: {one_line(opinion.reason, 300)}"
 
 
 def _rate(rate: Rate) -> str:

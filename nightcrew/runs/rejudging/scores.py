@@ -9,7 +9,7 @@ from statistics import median
 from msgspec import Struct
 
 from common.base.statistics import mcnemar, wilson
-from common.domain.protocol.jobs import Accept, Verdict, reason_of
+from common.domain.protocol.jobs import NO_VERDICT, Accept, Verdict, reason_of
 from nightcrew.runs.rejudging.cases import Kind, LabelledChange
 from nightcrew.runs.rejudging.offline_review import ReviewResult
 
@@ -36,6 +36,8 @@ class Score(Struct):
     usd: float | None
     tokens: int
     median_seconds: float | None
+    # Reviews with no verdict that could be read. The rates of errors leave them out.
+    unreadable: Rate
 
 
 class PairedErrors(Struct):
@@ -45,6 +47,8 @@ class PairedErrors(Struct):
     only_right: tuple[int, int]
     p: float
     better: str | None
+    # How many of the cases in `only_right` have a label that is only assumed.
+    assumed: int
 
 
 class Comparison(Struct):
@@ -58,6 +62,7 @@ class Comparison(Struct):
 class Opinion(Struct):
     accepts: bool
     reason: str
+    readable: bool
 
 
 class Disagreement(Struct):
@@ -69,6 +74,7 @@ class Disagreement(Struct):
     kind: Kind
     fault: str
     opinions: dict[str, Opinion]
+    planted: bool
 
 
 class Scores(Struct):
@@ -89,10 +95,7 @@ def score(
 ) -> Scores:
     """`models` says of each whether its price is known."""
     disputes = [(case, _dispute(case, rulings)) for case, rulings in heard]
-    views = [
-        (case, dispute, {o.accepts for o in dispute.opinions.values()})
-        for case, dispute in disputes
-    ]
+    views = [(case, dispute, _views(dispute)) for case, dispute in disputes]
     return Scores(
         run,
         stopped,
@@ -101,14 +104,30 @@ def score(
         round(spent, 8),
         [_score(model, priced, heard) for model, priced in models.items()],
         list(_comparisons([*models], disputes)),
-        [dispute for _, dispute, said in views if len(said) > 1],
+        [d for case, d, said in sorted(views, key=lambda v: not _is_open(v[0])) if len(said) > 1],
         [d for case, d, said in views if case.good is not None and said == {not case.good}],
     )
 
 
+def worth_asking(heard: Heard) -> list[tuple[LabelledChange, Disagreement]]:
+    """The cases that no person has settled: where judges disagree, then where all are "wrong"."""
+    disputes = [(case, _dispute(case, rulings)) for case, rulings in heard if _is_open(case)]
+    split = [(case, d) for case, d in disputes if len(_views(d)) > 1]
+    return split + [(c, d) for c, d in disputes if c.assumed and _views(d) == {not c.good}]
+
+
+def _is_open(case: LabelledChange) -> bool:
+    return case.assumed or case.good is None
+
+
+def _views(dispute: Disagreement) -> set[bool]:
+    return {opinion.accepts for opinion in dispute.opinions.values() if opinion.readable}
+
+
 def _score(model: str, priced: bool, heard: Heard) -> Score:
     rulings = [by_model[model] for _, by_model in heard]
-    said = [(case, isinstance(by_model[model].verdict, Accept)) for case, by_model in heard]
+    opinions = [(case, _opinion(by_model[model].verdict)) for case, by_model in heard]
+    said = [(case, opinion.accepts) for case, opinion in opinions if opinion.readable]
     bad = [(case.kind, accepts) for case, accepts in said if case.good is False]
     return Score(
         model,
@@ -119,6 +138,7 @@ def _score(model: str, priced: bool, heard: Heard) -> Score:
         round(sum(ruling.usd for ruling in rulings), 8) if priced else None,
         sum(ruling.tokens for ruling in rulings),
         round(median(ruling.seconds for ruling in rulings), 3) if rulings else None,
+        _rate(not opinion.readable for _, opinion in opinions),
     )
 
 
@@ -127,9 +147,9 @@ def _comparisons(
 ) -> Iterator[Comparison]:
     for one, other in combinations([*models, RECORDED], 2):
         pairs = [
-            (case.good, dispute.opinions[one].accepts, dispute.opinions[other].accepts)
-            for case, dispute in disputes
-            if other in dispute.opinions
+            (case, said[one].accepts, said[other].accepts)
+            for case, said in ((case, dispute.opinions) for case, dispute in disputes)
+            if other in said and said[one].readable and said[other].readable
         ]
         comparison = Comparison((one, other), _rate(first == second for _, first, second in pairs))
         # The run's judge chose which changes could land, so it cannot be scored on them.
@@ -137,7 +157,7 @@ def _comparisons(
             comparison.wrong_acceptances, comparison.wrong_rejections = (
                 _contest(
                     (one, other),
-                    [(a == good, b == good) for of, a, b in pairs if of is good],
+                    [(case, a == good, b == good) for case, a, b in pairs if case.good is good],
                     models,
                 )
                 for good in (False, True)
@@ -147,26 +167,28 @@ def _comparisons(
 
 
 def _contest(
-    judges: tuple[str, str], right: list[tuple[bool, bool]], models: list[str]
+    judges: tuple[str, str], right: list[tuple[LabelledChange, bool, bool]], models: list[str]
 ) -> PairedErrors:
-    wins, losses = right.count((True, False)), right.count((False, True))
+    deciding = [(case, first) for case, first, second in right if first != second]
+    wins = sum(first for _, first in deciding)
+    losses, assumed = len(deciding) - wins, sum(case.assumed for case, _ in deciding)
     p = mcnemar(wins, losses)
     # With several pairs, each needs stronger evidence (Bonferroni).
     clear = p * math.comb(len(models), 2) < SIGNIFICANT
-    return PairedErrors((wins, losses), p, judges[wins < losses] if clear else None)
+    return PairedErrors((wins, losses), p, judges[wins < losses] if clear else None, assumed)
 
 
 def _dispute(case: LabelledChange, rulings: dict[str, ReviewResult]) -> Disagreement:
     verdicts = {model: ruling.verdict for model, ruling in rulings.items()}
     verdicts |= {RECORDED: case.recorded} if case.recorded else {}
     opinions = {judge: _opinion(verdict) for judge, verdict in verdicts.items()}
-    return Disagreement(
-        case.task.id, case.task.title, case.attempt, case.kind, case.fault, opinions
-    )
+    task, planted = case.task, case.original is not None
+    return Disagreement(task.id, task.title, case.attempt, case.kind, case.fault, opinions, planted)
 
 
 def _opinion(verdict: Verdict) -> Opinion:
-    return Opinion(isinstance(verdict, Accept), reason_of(verdict))
+    reason, accepts = reason_of(verdict), isinstance(verdict, Accept)
+    return Opinion(accepts, reason, accepts or not reason.startswith(NO_VERDICT))
 
 
 def _rate(trials: Iterable[bool]) -> Rate:

@@ -12,7 +12,7 @@ from common.domain.protocol.events import RetryRequested
 from common.domain.state.phases import Ended
 from common.domain.state.state import State
 from common.domain.state.task_table import TaskRow
-from nightcrew.runs import steering
+from nightcrew.runs import marks, steering
 from nightcrew.server.dashboard.continuing import Continuation, Continuer, stamp
 from nightcrew.server.dashboard.run_watcher import RunWatcher
 
@@ -51,12 +51,18 @@ class Answer(_Action, frozen=True):
     text: str
 
 
+class Mark(_Action, frozen=True):
+    task: str
+    attempt: int
+    good: bool | None
+
+
 class Continue(_Action, frozen=True):
     # That of the rest that the page showed.
     stamp: str
 
 
-Action = Pause | Cancel | RetryAction | Approve | Answer | Continue
+Action = Pause | Cancel | RetryAction | Approve | Answer | Mark | Continue
 decoder: msgspec.json.Decoder[Action] = msgspec.json.Decoder(Action)
 
 
@@ -132,7 +138,7 @@ def _was_refused(row: TaskRow) -> bool:
 
 
 def _order(
-    action: Pause | Cancel | RetryAction | Approve | Answer, state: State, attended: bool
+    action: Pause | Cancel | RetryAction | Approve | Answer | Mark, state: State, attended: bool
 ) -> steering.Order:
     match action:
         case Pause():
@@ -146,6 +152,8 @@ def _order(
             return steering.approve(
                 state, tuple(stamps), everything=False, deny=deny, reason=reason
             )
+        case Mark(task, attempt, good):
+            return marks.mark(state, task, good, attempt=attempt)
         case Answer(subject, shown, text):
             steering.require_current(state, {subject: shown})
             return steering.answer(state, subject, text)

@@ -18,6 +18,7 @@ from nightcrew.server.dashboard.run_watcher import RunWatcher
 from nightcrew.server.dashboard.stages import stage_of
 from nightcrew.server.dashboard.timeline import ending_of
 from nightcrew.views.text import task_detail
+from nightcrew.views.text.marks import marks_of
 from nightcrew.views.text.narration import doing, worker_of
 
 PART_BYTES, DIFF_BYTES = 12_000, 150_000
@@ -46,6 +47,7 @@ def outline(
             "state": row.label,
             "stage": stage_of(state, row, attended),
             "facts": {k: clip(v, PART_BYTES) for k, v in task_detail.facts(state, row).items()},
+            "marks": [{"attempt": n, "good": good} for n, good in marks_of(state, row).items()],
             "retriable": row.label in UNFINISHED and row.label != "blocked",
         }
     return page | {"wait": needs.wait(state, subject) if subject in state.waits else None}, items

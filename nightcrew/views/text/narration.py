@@ -56,6 +56,12 @@ def narrate(state: State, event: e.Event) -> Iterator[Line]:
         case e.Answered(subject, text, by_default):
             how = "nobody answered, so the default applies" if by_default else "answered"
             yield Line(f"{how}: {text}", "decision", subject)
+        case e.Marked(task, _, good, reason, planted):
+            what = "its change with a planted fault" if planted else "its change"
+            word = {True: "good", False: "bad", None: "neither good nor bad"}[good]
+            yield Line(
+                f"a person marked {what} {word}" + f": {reason}" * bool(reason), "decision", task
+            )
         case e.PlanProposed():
             yield Line("the plan waits for approval: nightcrew approve plan", "decision")
         case e.PilotChosen(tasks):
@@ -68,6 +74,7 @@ def narrate(state: State, event: e.Event) -> Iterator[Line]:
             text = f"{event.holder} {verb} {event.job}: {doing(state, job_row.job)}"
             yield Line(text, "detail", j.task_of(job_row.job))
         case e.JobFinished():
+            yield from _new_reviewer(state, event.job)
             yield from _result(state, state.jobs.all[event.job].job, event.result)
         case e.JobReturned(trouble=trouble):
             text = f"{event.job} is handed back" + (f": {trouble}" if trouble else "")
@@ -154,6 +161,14 @@ def doing(state: State, job: j.Job) -> str:
             return "checking the goal"
         case j.ShadowJob():
             return f"a second opinion on {job.task.title}"
+
+
+def _new_reviewer(state: State, job: str) -> Iterator[Line]:
+    """Whoever swapped it: the mission, a fleet's operator, or `fallback`."""
+    reviewers = state.statistics.reviewers
+    if len(reviewers) > 1 and job == next(reversed(reviewers.values())):
+        *earlier, model = reviewers
+        yield Line(f"{model} now reviews changes, after {some(earlier)}", "decision")
 
 
 def _headline(halt: e.Halt) -> str:

@@ -25,6 +25,7 @@ from common.domain.state.state import State
 from common.domain.state.task_table import TaskRow
 from common.runtime.transfer.bundles import Bundles, Lost
 from common.test_runners.evidence import failing_in
+from nightcrew.views.text.marks import marks_of
 from nightcrew.views.text.narration import doing, opinion
 from nightcrew.views.text.planned import amendments
 from nightcrew.views.text.summary import verified_by
@@ -75,6 +76,11 @@ def facts(state: State, row: TaskRow) -> dict[str, str]:
         "Replaced by": ", ".join(part.id for part in row.parts),
         "Commit": row.commit,
         "Verified by": ", ".join(verified_by(row)),
+        "Marked": ", ".join(
+            f"attempt {attempt} {'good' if good else 'bad'}"
+            for attempt, good in marks_of(state, row).items()
+            if good is not None
+        ),
         "Not verified": "; ".join(row.unverified),
         "Cost": (usd := state.spent_on(row).usd) and dollars(usd),
     }

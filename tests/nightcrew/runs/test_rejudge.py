@@ -1,6 +1,7 @@
 """Choosing a judge on evidence: `rejudge`, the shadow judge, and a swap in mid-run."""
 
 import re
+import subprocess
 from random import Random
 
 import pytest
@@ -9,9 +10,9 @@ from common.base.statistics import mcnemar, wilson
 from common.domain.mission.task import Change
 from common.git.cache import Cache
 from nightcrew.runs.rejudging.faults import plant
-from tests.loopback import Fault, steps
+from tests.loopback import Fault, say, steps
 from tests.loopback.roles import bash, task_of, verdict
-from tests.project import wait_until
+from tests.project import BIN, wait_until
 
 LENIENT = steps(verdict("accept", "Fine by me."))
 
@@ -51,7 +52,12 @@ def test_rejudge_tells_a_strict_judge_from_one_that_accepts_everything(project, 
     }
     assert errors == {"strict": (0, 0), "lenient": (9, 0)}
     (pair,) = scores["comparisons"]
-    assert pair["wrong_acceptances"] == {"only_right": [9, 0], "p": 2 / 2**9, "better": "strict"}
+    assert pair["wrong_acceptances"] == {
+        "only_right": [9, 0],
+        "p": 2 / 2**9,
+        "better": "strict",
+        "assumed": 8,
+    }
     assert (pair["wrong_rejections"]["better"], pair["agreement"]["count"]) == (None, 8)
     assert len(scores["disagreements"]) == 9
 
@@ -94,6 +100,55 @@ def test_a_shadow_judge_is_heard_and_decides_nothing(project, provider):
     assert "t3: the shadow judge gives no opinion" in project.cli("logs").out
 
 
+def test_marking_the_disagreements_makes_the_strict_judge_win(project, provider):
+    def sharp(seen):
+        return verdict("retry", "A bug.") if "+bug" in seen.prompt else verdict("accept")
+
+    def guided(seen):
+        return sharp(seen) if "Refuse bugs." in seen.system else verdict("accept")
+
+    project.numbered(8)
+    project.model(provider, "strict", sharp)
+    project.model(provider, "mute", steps(say("Hm.")))
+    mission = {
+        "worker": {"command": "case {paths} in f08.txt) echo new;; *) echo bug;; esac > {paths}"},
+        "judge": {"gate": "true", "model": project.model(provider, "lax", guided)},
+    }
+    project.mission(**mission)
+    project.run()
+    both = ("rejudge", "--model", "lax", "--model", "strict")
+
+    assert "lax is better if 7 assumed labels can be trusted" in project.cli(*both).out
+    assert "stays on the branch" in project.cli("mark", "f01.txt", "bad").err
+    calls = len(provider.requests)
+    asked = subprocess.run(
+        [BIN / "nightcrew", *both, "--ask"],
+        input="what\n" + "b\n" * 6 + "q\n",
+        cwd=project.root,
+        env=project.env,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+
+    assert "+bug" in asked.stderr
+    assert (
+        "On wrong acceptances, strict is better: only lax was right on 0, only strict on 7"
+        in asked.stdout
+    )
+    assert len(provider.requests) == calls
+
+    project.write({"guide.md": "Refuse bugs.\n"})
+    project.mission(**mission, guides=["guide.md"])
+    few = ("rejudge", "--model", "lax", "--limit", 7, "--json")
+    unguided = project.cli(*few)
+    assert "add --guide guide.md" in unguided.err
+    assert unguided.json["judges"][0]["wrong_acceptances"]["count"] == 7
+    lax, mute = project.cli(*few, "--guide", "guide.md", "--model", "mute").json["judges"]
+    assert (lax["wrong_acceptances"]["count"], lax["wrong_acceptances"]["of"]) == (0, 7)
+    assert (mute["unreadable"]["count"], mute["wrong_acceptances"]["of"]) == (7, 0)
+
+
 def test_a_judge_is_swapped_in_mid_run_and_each_verdict_names_its_model(project, provider):
     project.numbered(2)
     first, second = (project.model(provider, name, LENIENT) for name in ("first", "second"))
@@ -103,6 +158,10 @@ def test_a_judge_is_swapped_in_mid_run_and_each_verdict_names_its_model(project,
     started = project.start("run", "--json")
     started.wait_for("t1: landed")
 
+    models = {"other": provider.table(second, "chat", "OTHER_KEY")}
+    project.mission(worker=worker, judge={"gate": "true", "model": "other"}, models=models)
+    refused = project.cli("reload", env={"OTHER_KEY": provider.key}, code=2)
+    assert "OTHER_KEY is not set" in refused.err
     project.mission(worker=worker, judge={"gate": "true", "model": second})
     assert 'judge.model: "first" -> "second"' in project.cli("reload").err
     wait_until(lambda: "mission version 2" in started.err)
@@ -110,6 +169,7 @@ def test_a_judge_is_swapped_in_mid_run_and_each_verdict_names_its_model(project,
 
     tasks = started.finish(0).tasks
     assert [tasks[name]["judged_by"]["model"] for name in ("t1", "t2")] == [first, second]
+    assert "second now reviews changes, after first" in started.err
     assert re.fullmatch(r"review-[0-9a-f]{8}", tasks["t1"]["judged_by"]["prompt"])
 
 

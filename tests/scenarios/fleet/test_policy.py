@@ -108,11 +108,20 @@ def test_the_operator_decides_what_a_name_means_and_can_change_it(project, provi
     assert "last good version" in worker.err
     assert {seen.model for seen in provider.requests} == {"first"}
 
+    file.write_text(provider.toml("coder", "second", "chat").replace("TEST_KEY", "UNSET_KEY"))
+    submit("keyless", "--wait")
+    assert "coder stays first" in worker.err
+
     file.write_text(provider.toml("coder", "second", "chat"))
     done = submit("three", "--wait", repo={"carry": ["extra"]})
     assert provider.requests[-1].model == "second"
-    assert "carries nothing from your checkout" in done.err
     assert project.on_branch("f01.txt") == ""
+    assert "coder is now second, and was first" in worker.err
+    assert (
+        "cannot call judge.model"
+        in submit("four", code=2, judge={"gate": "true", "model": "coder"}).err
+    )
+    assert "carries nothing from your checkout" in done.err
 
 
 def test_roles_refuse_what_was_submitted_while_nobody_was_there_to_ask(

@@ -3,7 +3,7 @@
 import { h, keep, redraw } from "./dom.js";
 import { decision, decisions, standstill } from "./needs.js";
 import { steer } from "./orders.js";
-import { button, pill, subjectAddress, tone, trail } from "./pieces.js";
+import { button, card, pill, subjectAddress, tone, trail } from "./pieces.js";
 import { follow, runKey } from "./server.js";
 import { taskTree } from "./tasks.js";
 import { moment, prose, titled } from "./text.js";
@@ -13,8 +13,8 @@ const DIFF_LINES = { "@": "hunk", "+": "added", "-": "removed" };
 const IN_WORDS = ["State", "Description", "Steps"];
 
 export function showSubject(page, id) {
-  const [title, waits, atRest, facts, chapters] = [h("div.title"), h("div"), h("div.card.urgent"), h("div"), h("div.stack")];
-  page.append(h("div.stack.reading", title, waits, atRest, facts, chapters));
+  const [title, waits, atRest, facts, marks, chapters] = [h("div.title"), h("div"), h("div.card.urgent"), h("div"), h("div"), h("div.stack")];
+  page.append(h("div.stack.reading", title, waits, atRest, facts, marks, chapters));
   let tree;
   follow(() => `/api/runs/${runKey}/show?task=${encodeURIComponent(id)}`, (subject) => {
     trail(`${subject.id} · ${subject.run}`, [subject.run, `/runs/${runKey}`], [subject.id]);
@@ -29,11 +29,23 @@ export function showSubject(page, id) {
     redraw(facts, subject.stage === subject.state ? subject.facts : known, (shown) => state && Object.keys(shown).length > 0 &&
       h("dl.card.facts", Object.entries(shown).map(([name, value]) =>
         [h("dt", name), h("dd.prose", IN_WORDS.includes(name) ? prose(value) : value)])));
+    redraw(marks, subject.marks ?? [], (changes) => changes.length > 0 &&
+      card("Is the change right?", h("p.muted", prose("`nightcrew rejudge` scores judges by your marks. They do not move the branch.")),
+        changes.map((change) => marking(subject.id, change))));
     const keyed = subject.chapters.map((chapter, index) => chapter.id ?? `after ${index}`);
     keep(chapters, keyed, String, () => h("section.card.chapter"))
       .forEach((holder, index) => redraw(holder, subject.chapters[index], chapter));
     if (id === "plan" && !tree) chapters.before((tree = taskTree()).element);
   });
+}
+
+/** Pressing the mark that a change has takes it away. */
+function marking(task, { attempt, good }) {
+  const choice = (label, value) => button(good === value ? ".primary" : "", label,
+    () => steer({ action: "mark", task, attempt, good: good === value ? null : value }),
+    { "aria-pressed": String(good === value), "data-name": `${label} ${attempt}` });
+  return h("div.line.marking", { role: "group", "aria-label": `Attempt ${attempt}` },
+    h("span.grow", `Attempt ${attempt}`), choice("Good", true), choice("Bad", false));
 }
 
 function chapter({ id, title, took, began, ending, parts }) {

@@ -302,3 +302,23 @@ def test_a_refused_run_says_why_and_its_dashboard_gives_way_to_the_next(project,
         expect(page.get_by_role("main")).to_contain_text(re.compile("refused.*no database", re.S))
 
     assert Site(project.start("serve", "--port", site.port)).port == site.port
+
+
+def test_a_change_is_marked_from_its_page(project, pages):
+    desktop, phone = pages
+    project.numbered(1)
+    project.mission()
+    project.run()
+    site = Site(project.start("serve", "--port", 0))
+    desktop.goto(site.url)
+    desktop.get_by_role("link", name="job").click()
+    desktop.get_by_role("link", name="f01.txt").first.click()
+    phone.goto(site.url)
+    phone.goto(desktop.url)
+
+    press(phone, "Bad")
+
+    expect(desktop.get_by_role("button", name="Bad")).to_have_attribute("aria-pressed", "true")
+    assert "Marked: attempt 1 bad" in project.cli("show", "t1").out
+    press(desktop, "Bad")
+    expect(phone.get_by_role("button", name="Bad")).to_have_attribute("aria-pressed", "false")
