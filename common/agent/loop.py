@@ -14,6 +14,7 @@ from common.agent.caller import Caller
 from common.agent.context import Context
 from common.agent.images import Viewer
 from common.agent.prompt import describe_mission, instructions, joined
+from common.agent.surroundings import describe_sandbox
 from common.agent.tool import Tool, ToolError
 from common.agent.toolbox import Finish, finish, read_output
 from common.base.text import clip, one_line
@@ -70,7 +71,7 @@ class Agent:
         viewing = [self._viewer.tool for tool in brief.tools if tool.name == "bash"]
         self._tools = {tool.name: tool for tool in (*brief.tools, *ending, reader, *viewing)}
         self._final = next((tool for tool in brief.tools if tool.final), None)
-        advice = (instructions("common.agent", "sandbox"), brief.method)
+        advice = (describe_sandbox(workspace.sandbox, workspace.place), brief.method)
         self._system = joined(brief.system, *(advice if caller.room >= ROOM_FOR_ADVICE else ()))
         self._permit = job_context.permit
         self._shared = describe_mission(job_context.run_spec)

@@ -1,6 +1,7 @@
 """What every kind of sandbox does for a command."""
 
 import os
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Container, Mapping, Sequence
 from contextlib import ExitStack
@@ -90,6 +91,10 @@ class Sandbox(ABC):
         """Whether commands cannot read this path of the host's."""
         present = _present(place, ())
         return not self._view(present.checkout, present.carry).shows(real)
+
+    def has_program(self, name: str, place: WorkingArea) -> bool:
+        found = shutil.which(name, path=self._inherited.get("PATH"))
+        return found is not None and not self.hides(Path(found).resolve(), place)
 
     def passes(self, variable: str) -> bool:
         """Whether commands get this variable of the host's."""
