@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 from common.domain.mission.mission import ModelSpec, Role
 from common.models.prices import find_tariff
-from common.models.settings import is_hosted
+from common.models.settings import is_hosted, thinking_budget
 
 DEFAULT_WINDOW = 32_768
 LEAST_CAP = 8_192
 # A plan is one long reply, and a verdict a short one. Reasoning counts towards both.
 _CAPS: dict[Role, int] = {"planner": 64_000, "worker": 32_000, "judge": 16_000, "shadow": 16_000}
 _UNKNOWN_MOST = 64_000
+# What the smallest cap leaves for the answer, beside a stated budget for thinking.
+_ANSWER = 4_096
 
 # The longest reply of each family, which genai-prices does not list. The first match counts.
 # A figure that is too high costs one refused request, from which the right one is learned.
@@ -55,7 +57,8 @@ def find_limits(spec: ModelSpec, listed_window: int | None) -> Limits:
     stated, longest = spec.context or listed_window, _by_family(spec, _LONGEST_REPLIES)
     window = stated or _assumed_window(spec)
     most = min(longest or _UNKNOWN_MOST, window // 2 or 1)
-    least = min(LEAST_CAP, window // 4 or 1, most)
+    thinking = thinking_budget(spec)
+    least = min(max(min(LEAST_CAP, window // 4 or 1), thinking and thinking + _ANSWER), most)
     return Limits(
         window, not stated, spec.max_output or least, spec.max_output or most, bool(longest)
     )

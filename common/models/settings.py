@@ -58,6 +58,15 @@ def marks_cache(spec: ModelSpec) -> bool:
     return wire_name(spec) == "chat" and (is_claude(spec) or "cache_control" in spec.options)
 
 
+def thinking_budget(spec: ModelSpec) -> int:
+    """Anthropic refuses an output cap that is not above this."""
+    match spec.options:
+        case {"thinking": {"budget_tokens": int(tokens)}}:
+            return max(tokens, 0)
+        case _:
+            return 0
+
+
 def key_variable(spec: ModelSpec) -> str | None:
     """The environment variable that holds the key. A `base_url` gets no key unless it names one."""
     return spec.api_key_env or (None if spec.base_url else _HOSTED_KEYS[spec.provider])

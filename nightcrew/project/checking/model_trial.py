@@ -12,7 +12,7 @@ from common.domain.state.budget import amount, broken
 from common.domain.state.ledger import Spend
 from common.models import Model
 from common.models.failure import ModelFailure
-from common.models.settings import wire_name
+from common.models.settings import thinking_budget, wire_name
 from nightcrew.host import screen
 
 # Enough for a little reasoning before the call.
@@ -69,12 +69,7 @@ def _state_ceiling(mission: Mission, connected: list[Model]) -> None:
 
 
 def _cap(model: Model) -> int:
-    # Anthropic refuses a cap that is not above the budget for thinking.
-    match model.spec.options:
-        case {"thinking": {"budget_tokens": int(thinking)}}:
-            return min(CAP + thinking, model.limits.least_cap)
-        case _:
-            return min(CAP, model.limits.least_cap)
+    return min(CAP + thinking_budget(model.spec), model.limits.least_cap)
 
 
 async def _try(model: Model) -> tuple[bool, list[str]]:

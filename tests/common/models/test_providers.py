@@ -46,6 +46,11 @@ def test_an_explicit_cap_is_never_changed(context):
     assert limits.room >= 10_000
 
 
+def test_the_cap_is_never_lowered_into_a_stated_budget_for_thinking():
+    options = {"thinking": {"type": "enabled", "budget_tokens": 16_000}}
+    assert find_limits(spec("claude-haiku-4-5", options=options), 200_000).least_cap == 20_096
+
+
 def test_a_window_that_is_not_listed_is_taken_from_the_family_and_told():
     local = "http://127.0.0.1/v1"
     for unlisted, window in (
