@@ -33,6 +33,7 @@ from common.runtime.telemetry import log_context
 from common.runtime.telemetry.log_context import Subject
 from common.runtime.telemetry.metrics_cache import MetricsCache
 from planner.recovery import Findings, Mark, inspect, missing_tickets, reposting
+from planner.resting_runs import export_resting_runs
 from planner.rules import request_handlers
 from planner.rules.turn import due, take_turn
 
@@ -51,6 +52,8 @@ async def schedule_all(bus: Bus, holder: str, metrics_cache: MetricsCache | None
     tending: dict[str, asyncio.Task[None]] = {}
     async with asyncio.TaskGroup() as group:
         group.create_task(_keep_the_bus_ready(bus))
+        if metrics_cache:
+            group.create_task(export_resting_runs(bus, metrics_cache))
         while True:
             woken.clear()
             tending = {run: task for run, task in tending.items() if not task.done()}
@@ -193,8 +196,7 @@ class Scheduler:
             finally:
                 reader.cancel()
         if self._metrics_cache:
-            self._post_reading(self._metrics_cache, state)
-            self._metrics_cache.rest(self._run)
+            self._metrics_cache.rest(self._run, read(state, self._replay.written, time.time()))
 
     async def _inspect(self) -> Findings:
         if self.mark:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
 
@@ -179,6 +180,14 @@ class Log:
 
 async def runs(bus: Bus) -> list[str]:
     return [s.split(".")[2] for s in await bus.subjects(LOG, "nightcrew.log.*.report")]
+
+
+async def lengths(bus: Bus) -> dict[str, int]:
+    """The number of entries in each run's log."""
+    found = Counter[str]()
+    for subject, entries in ((await bus.standing(LOG, "nightcrew.log.*.*")).subjects or {}).items():
+        found[subject.split(".")[2]] += entries
+    return found
 
 
 async def awake(bus: Bus) -> list[str]:

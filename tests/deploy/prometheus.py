@@ -55,12 +55,18 @@ class Prometheus:
 
 
 @contextmanager
-def scraping(folder, port):
+def scraping(folder, *ports):
     """The shipped configuration for a local run, at another port and pace."""
     config = yaml.safe_load((FOLDER / "local.yml").read_text())
     config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
     config["rule_files"] = [str(FOLDER / pattern) for pattern in config["rule_files"]]
-    config["scrape_configs"][0]["static_configs"][0]["targets"] = [f"127.0.0.1:{port}"]
+    (targets,) = config["scrape_configs"][0]["static_configs"]
+    targets["targets"] = [f"127.0.0.1:{port}" for port in ports]
+    # The processes of a fleet label their runs themselves.
+    if len(ports) > 1:
+        del targets["labels"]
+    # Nothing of the test's listens at the address of `serve`.
+    del config["scrape_configs"][1:]
     folder.mkdir()
     (folder / "prometheus.yml").write_text(json.dumps(config))
     (own,) = free_ports(1)

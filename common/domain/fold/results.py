@@ -62,6 +62,7 @@ def take_result(state: State, job_row: JobRow, result: Result) -> None:
     state.waits.pop(state.subject_of(job_row), None)
     if row:
         row.seconds += job_row.seconds
+        state.statistics.task_seconds += job_row.seconds
     if isinstance(job, WorkJob):
         state.statistics.attempt_times.add(job_row.seconds)
     match job, result:

@@ -1,6 +1,7 @@
 """The mission: what a user asks for. Field names are the keys of `nightcrew.toml`."""
 
 import re
+from contextlib import suppress
 from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, field
@@ -228,6 +229,16 @@ class Mission(Section, frozen=True):
             for key, label in (("model", choice.model), ("fallback", choice.fallback))
             if label
         } | ({"judge.shadow": self.judge.shadow} if self.judge.shadow else {})
+
+    def models_by_role(self) -> list[tuple[Role, str]]:
+        """The providers' names for the models, but for those that only an operator defines."""
+        roles: tuple[Role, ...] = ("shadow", "planner", "worker", "judge")
+        found = []
+        for key, label in self.model_labels().items():
+            role = next(role for role in roles if role in key)
+            with suppress(KeyError):
+                found.append((role, self.model(label).name))
+        return found
 
     def key_variables(self) -> tuple[str, ...]:
         return tuple(spec.api_key_env for spec in self.models.values() if spec.api_key_env)

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import get_args
 
 from common.base.histogram import Histogram
-from common.domain.mission.mission import Role
+from common.domain.mission.mission import Mission, Role
 from common.domain.mission.task import KINDS
+from common.domain.protocol.events import Halt
 from common.domain.protocol.jobs import Purpose, Queue
 from common.domain.state import budget
 from common.domain.state.ledger import ModelTally
 from common.domain.state.phases import LABELS
 from common.domain.state.state import State
+from common.domain.state.time_left import seconds_left
 from common.domain.state.waiting import Cause, waiting_for
 
 STATUSES = (
@@ -30,7 +32,12 @@ class RunMetrics:
     # The scheduler's latest entry. Of two readings of one run, the higher is the newer.
     sequence: int
     status: str
+    # Why it has stopped, until it is resumed or cancelled.
+    stopped: Halt | None
     breaker_open: bool
+    # When the scheduler last wrote to the log, and when the run is expected to end.
+    written: float
+    ends: float | None
     progressed: float
     waiting_for: Cause | None
     tasks: dict[str, int]
@@ -60,6 +67,9 @@ def read(state: State, sequence: int, now: float) -> RunMetrics:
     return RunMetrics(
         sequence=sequence,
         status=_status(state),
+        stopped=state.stopped,
+        written=state.now,
+        ends=None if (left := seconds_left(state)) is None else now + left,
         breaker_open=halt is not None and halt.kind == "breaker",
         progressed=state.progressed,
         waiting_for=waiting.cause if (waiting := waiting_for(state, now)) else None,
@@ -81,7 +91,7 @@ def read(state: State, sequence: int, now: float) -> RunMetrics:
             key: used / limit if limit else 1.0
             for key, (used, limit) in budget.usage(state).items()
         },
-        tallies={key: copy(tally) for key, tally in list(state.ledger.tallies.items())},
+        tallies=_unused(state.mission) | {k: copy(t) for k, t in state.ledger.tallies.items()},
         attempts=state.statistics.attempt_times.copy(),
         gates=state.statistics.gate_times.copy(),
         probes=state.statistics.probe_times.copy(),
@@ -89,6 +99,11 @@ def read(state: State, sequence: int, now: float) -> RunMetrics:
         searched=search.pending.bit_count() if search and search.runs else 0,
         redos=state.merging.redos,
     )
+
+
+def _unused(mission: Mission) -> dict[tuple[Role, str], ModelTally]:
+    """A counter that appears with its first call would hide that call from a rate."""
+    return {key: ModelTally() for key in mission.models_by_role()}
 
 
 def _gating(state: State, elapsed: float) -> dict[tuple[str, Purpose], tuple[int, float]]:

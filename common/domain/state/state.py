@@ -115,6 +115,8 @@ class Statistics:
         self.verdicts, self.rejections = Counter[str](), Counter[str]()
         # Each model that has reviewed a change, with the first job in which it did.
         self.reviewers: dict[str, str] = {}
+        # The time of all the finished jobs of tasks.
+        self.task_seconds = 0.0
         self.attempt_times = Histogram.over(JOB_EDGES)
         self.gate_times = Histogram.over(JOB_EDGES)
         self.probe_times = Histogram.over(JOB_EDGES)

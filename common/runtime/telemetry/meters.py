@@ -1,5 +1,6 @@
 """What one role process has done since it started. Plain numbers, cheap enough to keep always."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import get_args
 
@@ -32,6 +33,12 @@ class Meters:
     queues: dict[str, QueueMeter] = field(default_factory=dict)
     # By the role that a model plays, and then by its name.
     models: dict[str, dict[str, ModelMeter]] = field(default_factory=dict)
+
+    def expect(self, process: str, models: Iterable[tuple[Role, str]]) -> None:
+        """Start the counters of those that this process may call, so that a first error shows."""
+        for role, name in models:
+            if process == ("judge" if role == "shadow" else role):
+                self.model(role, name)
 
     def model(self, role: Role, name: str) -> ModelMeter:
         known = self.models.setdefault(role, {})

@@ -61,6 +61,61 @@ groups:
           summary: "The circuit breaker has stopped run {{ $labels.run }}."
           description: "`nightcrew status` gives the cause. Put it right, and resume."
 
+      - alert: NightcrewRunStopped
+        # The breaker and a wait for a person have alerts of their own.
+        expr: |
+          max by (namespace, run, kind) (
+            last_over_time(nightcrew_run_stopped{kind=~"budget|environment"}[15m]) == 1
+            and on (job, instance, run)
+              topk by (namespace, run) (1, last_over_time(nightcrew_run_log_sequence[15m]))
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "Run {{ $labels.run }} has stopped: {{ $labels.kind }}."
+          description: >-
+            {{ with printf "topk(1, timestamp(nightcrew_run_stop_info{namespace=%q,run=%q}))"
+            $labels.namespace $labels.run | query }}{{ . | first | label "reason" }} {{ end -}}
+            `nightcrew status` says how to resume it.
+
+      - alert: NightcrewRunLeftPaused
+        # Somebody asked for these stops, and may have forgotten them.
+        expr: |
+          max by (namespace, run, kind) (
+            nightcrew_run_stopped{kind=~"pause|pilot"} == 1
+            and on (job, instance, run) topk by (namespace, run) (1, nightcrew_run_log_sequence)
+          )
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Run {{ $labels.run }} has stood still for an hour, after a {{ $labels.kind }}."
+          description: "Resume it or cancel it."
+
+      - alert: NightcrewWaitingForAPerson
+        # It also fires while other tasks go on, since the run cannot end without the answer.
+        expr: |
+          max by (namespace, run) (
+            last_over_time(nightcrew_waits[15m]) > 0
+            and on (job, instance, run)
+              topk by (namespace, run) (1, last_over_time(nightcrew_run_log_sequence[15m]))
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Run {{ $labels.run }} waits for a person."
+          description: "`nightcrew status` lists the approvals and questions."
+
+      - alert: NightcrewRunFellShort
+        expr: |
+          max by (namespace, run, status) (
+            last_over_time(nightcrew_run_status{status=~"incomplete|refused"}[15m]) == 1
+            and on (job, instance, run)
+              topk by (namespace, run) (1, last_over_time(nightcrew_run_log_sequence[15m]))
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "Run {{ $labels.run }} has ended as {{ $labels.status }}."
+          description: "`nightcrew report` says what is left."
+
       - alert: NightcrewQueueHasNoWorkers
         # With no pods there is no series to be zero, hence `unless`. The delay lets an autoscaler
         # start from none.
@@ -78,9 +133,14 @@ groups:
           description: "Start a process of that role, or see why its pods do not start."
 
       - alert: NightcrewRejectionsRising
-        # In 15 minutes: at least five, over a quarter of the attempts, and over twice as many as in
-        # the 15 minutes before.
+        # At least five in 15 minutes. They are over 60% of the attempts, or else over a quarter and
+        # over twice as many as in the 15 minutes before. A codemod that hands every task on to a
+        # model makes 50%.
         expr: |
+          increase(max by (namespace, run) (sum without (cause) (nightcrew_rejections_total))[15m:1m])
+            >= 5
+            > increase(max by (namespace, run) (nightcrew_attempt_duration_seconds_count)[15m:1m]) * 0.6
+          or
           increase(max by (namespace, run) (sum without (cause) (nightcrew_rejections_total))[15m:1m])
             >= 5
             > increase(max by (namespace, run) (nightcrew_attempt_duration_seconds_count)[15m:1m]) / 4
@@ -93,7 +153,7 @@ groups:
         for: 3m
         labels: {severity: warning}
         annotations:
-          summary: "More and more attempts of run {{ $labels.run }} are refused."
+          summary: "Many attempts of run {{ $labels.run }} are refused."
           description: "`nightcrew logs` gives the reasons."
 
       - alert: NightcrewNoPlanner

@@ -121,13 +121,15 @@ tests:
               description: Start a process of that role, or see why its pods do not start.
       - {alertname: NightcrewQueueHasNoWorkers, eval_time: 16m}
 
-  - name: rejections rise only if they are many, a large share, and more than before
+  - name: rejections count if they are many, and either rise or stay at most attempts
     interval: 1m
     input_series:
       - {series: 'nightcrew_rejections_total{instance="a",run="worse",cause="check"}', values: 0x30 2+2x20}
       - {series: 'nightcrew_attempt_duration_seconds_count{instance="a",run="worse"}', values: 0+3x50}
       - {series: 'nightcrew_rejections_total{instance="a",run="steady",cause="check"}', values: 0+2x50}
-      - {series: 'nightcrew_attempt_duration_seconds_count{instance="a",run="steady"}', values: 0+3x50}
+      - {series: 'nightcrew_attempt_duration_seconds_count{instance="a",run="steady"}', values: 0+4x50}
+      - {series: 'nightcrew_rejections_total{instance="a",run="all",cause="check"}', values: 0+2x50}
+      - {series: 'nightcrew_attempt_duration_seconds_count{instance="a",run="all"}', values: 0+2x50}
       - {series: 'nightcrew_rejections_total{instance="a",run="large",cause="check"}', values: 0x30 2+2x20}
       - {series: 'nightcrew_attempt_duration_seconds_count{instance="a",run="large"}', values: 0+100x50}
       # b takes over, and for five minutes both export the same old rejections.
@@ -136,14 +138,81 @@ tests:
       - {series: 'nightcrew_rejections_total{instance="b",run="moved",cause="check"}', values: _x35 90x15}
       - {series: 'nightcrew_attempt_duration_seconds_count{instance="b",run="moved"}', values: _x35 99x15}
     alert_rule_test:
-      - {alertname: NightcrewRejectionsRising, eval_time: 30m}
+      - {alertname: NightcrewRejectionsRising, eval_time: 2m}
       - alertname: NightcrewRejectionsRising
         eval_time: 44m
         exp_alerts:
           - exp_labels: {run: worse, severity: warning}
             exp_annotations:
-              summary: More and more attempts of run worse are refused.
+              summary: Many attempts of run worse are refused.
               description: "`nightcrew logs` gives the reasons."
+          - exp_labels: {run: all, severity: warning}
+            exp_annotations:
+              summary: Many attempts of run all are refused.
+              description: "`nightcrew logs` gives the reasons."
+
+  - name: every stop is told of, until somebody deals with it
+    interval: 1m
+    input_series:
+      - {series: 'nightcrew_run_log_sequence{instance="a",run="key"}', values: 1x80 2x20}
+      - {series: 'nightcrew_run_stopped{instance="a",run="key",kind="environment"}', values: 0x4 1x75 0x20}
+      - {series: 'nightcrew_run_stop_info{instance="a",run="key",reason="It answered 401."}', values: _x5 1x75 stale}
+      # A local run exits as it stops.
+      - {series: 'nightcrew_run_log_sequence{instance="l",run="spent"}', values: 1x5 stale}
+      - {series: 'nightcrew_run_stopped{instance="l",run="spent",kind="budget"}', values: 0x4 1 stale}
+      - {series: 'nightcrew_run_log_sequence{instance="a",run="pause"}', values: 1x100}
+      - {series: 'nightcrew_run_stopped{instance="a",run="pause",kind="pause"}', values: 1x80 0x20}
+      - {series: 'nightcrew_run_log_sequence{instance="a",run="pilot"}', values: 1x100}
+      - {series: 'nightcrew_run_stopped{instance="a",run="pilot",kind="pilot"}', values: 1x80 0x20}
+      # Its planner is replaced while it waits.
+      - {series: 'nightcrew_run_log_sequence{instance="a",run="asks"}', values: 1x30 stale}
+      - {series: 'nightcrew_waits{instance="a",run="asks"}', values: 1x30 stale}
+      - {series: 'nightcrew_run_log_sequence{instance="b",run="asks"}', values: _x33 1x47 2x20}
+      - {series: 'nightcrew_waits{instance="b",run="asks"}', values: _x33 1x47 0x20}
+      - {series: 'nightcrew_run_log_sequence{instance="a",run="short"}', values: 1x20 stale}
+      - {series: 'nightcrew_run_status{instance="a",run="short",status="incomplete"}', values: 0x4 1x15 stale}
+    alert_rule_test:
+      - {alertname: NightcrewRunStopped, eval_time: 4m}
+      - alertname: NightcrewRunStopped
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {run: key, kind: environment, severity: critical}
+            exp_annotations:
+              summary: "Run key has stopped: environment."
+              description: "It answered 401. `nightcrew status` says how to resume it."
+          - exp_labels: {run: spent, kind: budget, severity: critical}
+            exp_annotations:
+              summary: "Run spent has stopped: budget."
+              description: "`nightcrew status` says how to resume it."
+      - {alertname: NightcrewRunStopped, eval_time: 85m}
+      - {alertname: NightcrewRunLeftPaused, eval_time: 50m}
+      - alertname: NightcrewRunLeftPaused
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {run: pause, kind: pause, severity: warning}
+            exp_annotations:
+              summary: Run pause has stood still for an hour, after a pause.
+              description: Resume it or cancel it.
+          - exp_labels: {run: pilot, kind: pilot, severity: warning}
+            exp_annotations:
+              summary: Run pilot has stood still for an hour, after a pilot.
+              description: Resume it or cancel it.
+      - alertname: NightcrewWaitingForAPerson
+        eval_time: 34m
+        exp_alerts:
+          - exp_labels: {run: asks, severity: warning}
+            exp_annotations:
+              summary: Run asks waits for a person.
+              description: "`nightcrew status` lists the approvals and questions."
+      - {alertname: NightcrewWaitingForAPerson, eval_time: 85m}
+      - {alertname: NightcrewRunFellShort, eval_time: 4m}
+      - alertname: NightcrewRunFellShort
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {run: short, status: incomplete, severity: warning}
+            exp_annotations:
+              summary: Run short has ended as incomplete.
+              description: "`nightcrew report` says what is left."
 
   - name: a fleet that has lost its planners says so
     interval: 1m

@@ -1,5 +1,6 @@
 """The commands that only read: `status`, `show`, `logs` and `export`."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
@@ -9,6 +10,7 @@ from common.base.errors import NightcrewError
 from common.base.text import one_line
 from common.bus import request_reply
 from common.bus.connection import BusDown
+from common.bus.log import Log
 from common.domain.fold.replay import Replay
 from common.domain.protocol.events import Event
 from common.domain.state.state import State
@@ -24,26 +26,28 @@ from nightcrew.views.text.narration import Line, doing, narrate
 from nightcrew.views.text.summary import summary
 
 JOBS_SHOWN = 20
-NO_PLANNER = "it waits for a planner. Start one with `nightcrew planner --nats URL`"
 
 
 async def status(name: str | None, nats: str | None, as_json: bool) -> None:
-    async def reader(opened: OpenRun) -> tuple[OpenRun, State, bool, list[links.Link] | None]:
+    async def reader(opened: OpenRun) -> tuple[OpenRun, State, list[str], list[links.Link] | None]:
         state, log = await opened.state(), opened.log
-        shared = bool(nats) and state.going
-        unplanned = shared and not await request_reply.is_scheduled(log.bus, log.run)
-        return opened, state, unplanned, await links.read(log)
+        missing = await _missing_roles(log, state) if nats and state.going else []
+        return opened, state, missing, await links.read(log)
 
-    opened, state, unplanned, proposed = await read_run(name, nats, reader)
+    opened, state, missing, proposed = await read_run(name, nats, reader)
+    start = " and ".join(f"`nightcrew {role} --nats URL`" for role in missing)
+    lack = f"it waits for a {' and a '.join(missing)}. None is on the bus: start {start}"
     if as_json:
-        facts = summary(state, opened.attended) | ({"reason": NO_PLANNER} if unplanned else {})
+        facts = summary(state, opened.attended)
+        if missing:
+            facts |= {"reason": lack, "missing_roles": missing}
         if proposed is not None or state.mission.pull_request:
             facts["pull_requests"] = links.facts(proposed or [])
         screen.show_json(facts)
         return
-    if unplanned:
+    if missing:
         rest = final_summary(state, attended=True).partition("\n\n")[2]
-        screen.show(f"Run {state.mission.name}: running, but {NO_PLANNER}.\n\n{rest}")
+        screen.show(f"Run {state.mission.name}: running, but {lack}.\n\n{rest}")
         return
     git = "git"
     if opened.folder:
@@ -56,6 +60,15 @@ async def status(name: str | None, nats: str | None, as_json: bool) -> None:
         screen.show(f"Pull request: {one_line(link.url, 500)} ({link.state} when last seen)")
     if opened.attended and (running := list(state.jobs.running.values())[:JOBS_SHOWN]):
         screen.show("\n  ".join(["\nNow:", *(one_line(doing(state, p.job)) for p in running)]))
+
+
+async def _missing_roles(log: Log, state: State) -> list[str]:
+    roles = ("worker", "judge")
+    answers = await asyncio.gather(
+        request_reply.is_scheduled(log.bus, log.run),
+        *(request_reply.enquire(log.bus, role, state.mission) for role in roles),
+    )
+    return [role for role, answer in zip(("planner", *roles), answers, strict=True) if not answer]
 
 
 async def show(name: str | None, nats: str | None, subject: str) -> None:

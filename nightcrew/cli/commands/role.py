@@ -5,10 +5,11 @@ import importlib
 import logging
 import os
 import resource
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from common import sandbox
 from common.base import background
@@ -17,7 +18,8 @@ from common.base.masking import Secrets
 from common.base.threads import blocking
 from common.bus import access, request_reply
 from common.bus.connection import connect
-from common.domain.mission.mission import Least, SandboxSpec
+from common.domain.mission.mission import Least, Mission, Role, SandboxSpec
+from common.domain.protocol.requests import Admission
 from common.models import key_variable
 from common.runtime.jobs.policy import OperatorSettings, Policy
 from common.runtime.jobs.process_context import ProcessContext, holder_name
@@ -66,8 +68,15 @@ async def serve(
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, WANTED_FILES)), hard))
-    policy, health = _policy(models, least_sandbox), health or Health()
+    health = health or Health()
     meters, metrics_cache = Meters(), MetricsCache() if metrics_port and role == "planner" else None
+    policy = _policy(models, least_sandbox, partial(meters.expect, role))
+
+    def consider(mission: Mission) -> Admission:
+        admission = policy.consider(role, mission)
+        if not admission.refusal:
+            meters.expect(role, mission.models_by_role())
+        return admission
 
     async def work() -> None:
         # Each process loads its own role and no other.
@@ -75,7 +84,7 @@ async def serve(
         async with connect(nats) as bus:
             if not access.is_private():
                 await _prepare_for_submitters(policy)
-            await request_reply.on_enquiry(bus, role, partial(policy.consider, role))
+            await request_reply.on_enquiry(bus, role, consider)
             sweeping = background.start(asyncio.to_thread(sweep), "removing old worktrees")
             process = ProcessContext(
                 bus, holder_name(role, os.getpid()), policy, meters, metrics_cache
@@ -114,7 +123,9 @@ async def serve(
             raise _first(group) from None
 
 
-def _policy(models: Path | None, least: Least | None) -> Policy:
+def _policy(
+    models: Path | None, least: Least | None, expect: Callable[[list[tuple[Role, str]]], None]
+) -> Policy:
     if models is None:
         return Policy(None, least or "none")
     from nightcrew.project.inputs.models_file import Watched
@@ -124,6 +135,7 @@ def _policy(models: Path | None, least: Least | None) -> Policy:
     def settings() -> OperatorSettings:
         now = watched()
         log_context.key_variables.update(filter(None, map(key_variable, now.models.values())))
+        expect([(role, spec.name) for role in get_args(Role) for spec in now.models.values()])
         return now
 
     settings()

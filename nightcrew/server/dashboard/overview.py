@@ -14,6 +14,7 @@ from nightcrew.server.dashboard.merge_queue import merge_queue
 from nightcrew.server.dashboard.needs import needs
 from nightcrew.server.dashboard.stages import run_stage, stage_counts
 from nightcrew.server.dashboard.timeline import Timeline
+from nightcrew.views.text import estimate
 from nightcrew.views.text.summary import status_of
 from nightcrew.views.text.waiting import waiting
 
@@ -49,6 +50,7 @@ def overview(
         "head": headline(state, history, attended),
         "standstill": standstill,
         "waiting_for": waiting(state, time.time()) if attended else None,
+        "time_left": estimate.time_left(state) if attended else None,
         "output": shorten(state.ended.output, 2000) if state.ended else "",
         "gate_runs": len(state.merging.durations),
         "probe_runs": state.merging.probes,

@@ -2,12 +2,14 @@
 
 import asyncio
 import time
+from importlib.metadata import version
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import CollectorRegistry, Info, generate_latest
 from prometheus_client.registry import Collector
 from starlette.requests import Request
 from starlette.responses import Response
 
+from common.domain.protocol.events import FORMAT
 from nightcrew.host.endpoints import Page
 
 # The most of a process's time that scrapers can have, however often they ask.
@@ -18,6 +20,8 @@ _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 def route(*collectors: Collector) -> Page:
     """Collectors run on the event loop, so they see no half-made change, and must not wait."""
     registry, turn, free_at = CollectorRegistry(), asyncio.Lock(), 0.0
+    build = Info("nightcrew_build", "The version of this process.", registry=registry)
+    build.info({"version": version("nightcrew"), "format": str(FORMAT)})
     for collector in collectors:
         registry.register(collector)
 

@@ -1,17 +1,22 @@
 """Facts about runs. They are read off the log's fold, so nothing that restarts counts twice."""
 
+import math
 import time
 from collections.abc import Iterator
-from typing import get_args
+from typing import get_args, get_type_hints
 
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
+from common.base.text import one_line
 from common.domain.fold.replay import Replay
+from common.domain.protocol.events import Halt
 from common.domain.state.run_metrics import STATUSES, RunMetrics, read
 from common.domain.state.waiting import Cause
 from common.runtime.telemetry.metrics_cache import MetricsCache
 from nightcrew.views.metrics.families import Families
+
+_STOPS: tuple[str, ...] = get_args(get_type_hints(Halt)["kind"])
 
 
 class RunCollector(Collector):
@@ -53,6 +58,23 @@ def _standing(runs: Families[RunMetrics]) -> Iterator[Metric]:
         "1 for the status that the run has, and 0 for the others.",
         lambda r: {status: status == r.status for status in STATUSES},
         "status",
+    )
+    yield runs.gauge(
+        "run_stopped",
+        "1 for the kind of thing that has stopped the run, and 0 for the others.",
+        lambda r: {kind: bool(r.stopped and r.stopped.kind == kind) for kind in _STOPS},
+        "kind",
+    )
+    yield runs.gauge(
+        "run_stop_info",
+        "1 while the run is stopped, with the first line of the reason.",
+        lambda r: {one_line(r.stopped.reason.partition("\n")[0]): 1} if r.stopped else {},
+        "reason",
+    )
+    yield runs.gauge(
+        "run_end_estimate_timestamp_seconds",
+        "When the tasks that are planned should be done. NaN if that cannot be estimated.",
+        lambda r: math.nan if r.ends is None else r.ends,
     )
     yield runs.gauge(
         "breaker_open", "1 if the circuit breaker has stopped the run.", lambda r: r.breaker_open

@@ -10,6 +10,7 @@ from common.domain.state import budget
 from common.domain.state.phases import DELIVERED, OPEN
 from common.domain.state.state import State
 from common.domain.state.task_table import TaskRow
+from common.domain.state.time_left import seconds_left
 
 _Z = 1.96
 # Student's t for 95%, by degrees of freedom, where it is far from the normal's.
@@ -33,6 +34,11 @@ def spending(state: State) -> str:
         for key, (used, limit) in budget.usage(state).items()
         if key != "iterations" or used > 1
     )
+
+
+def time_left(state: State) -> str | None:
+    left = seconds_left(state)
+    return None if left is None else f"About {duration(left)} left, at the pace so far."
 
 
 def cost_to_finish(state: State) -> str:

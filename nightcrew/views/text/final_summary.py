@@ -8,7 +8,7 @@ from textwrap import indent
 
 from common.base.text import count, dollars, duration, one_line, printable, some
 from common.domain.protocol.events import Halt
-from common.domain.protocol.jobs import Accept
+from common.domain.protocol.jobs import Accept, Queue
 from common.domain.state.phases import LABELS
 from common.domain.state.state import ChangeApproval, PlanApproval, Question, State, Wait
 from common.test_runners.evidence import failing_in, foremost, shorten
@@ -24,6 +24,10 @@ TASKS_PER_CAUSE = 10
 TASKS_WITH_OUTPUT, OUTPUT_LINES = 3, 8
 BYTES_PER_LINE = 100
 
+_QUEUED: dict[str, tuple[Queue, str]] = {
+    "working": ("work", "queued for a worker"),
+    "judging": ("judge", "queued for a judge"),
+}
 _TO_RESUME = {
     "budget": "Raise that ceiling in the mission, then run again.",
     "breaker": "Put the cause right, then run again.",
@@ -58,6 +62,8 @@ def final_summary(
     if idle := list(_lines(idle_workers(state))):
         parts.append("\n".join(idle))
     parts.append("\n".join(_totals(state, seconds_of(state, attended))))
+    if attended and (left := estimate.time_left(state)):
+        parts[-1] += f"\n{left}"
     if state.stopped:
         parts.append(how_to_resume(state, state.stopped))
     elif status == "interrupted" and not window_of(state):
@@ -119,14 +125,19 @@ def needs_a_person(state: State) -> list[str]:
 
 
 def task_counts(state: State) -> str:
-    counts = state.tasks.counts
-    named = (f"{counts[label]:,} {label}" for label in LABELS if counts[label])
-    text = ", ".join(named) or "none"
-    return (
-        text
-        if state.going
-        else re.sub("planning|working|judging|merging", r"paused in \g<0>", text)
-    )
+    counts, depth = state.tasks.counts.copy(), state.jobs.depth
+    if not state.going:
+        text = ", ".join(f"{counts[label]:,} {label}" for label in LABELS if counts[label])
+        return re.sub("planning|working|judging|merging", r"paused in \g<0>", text) or "none"
+    # A task counts as working from when its job is issued, though no worker may be there.
+    labels = []
+    for label in LABELS:
+        labels.append(label)
+        if queued := _QUEUED.get(label):
+            counts[queued[1]] = min(counts[label], depth[queued[0]])
+            counts[label] -= counts[queued[1]]
+            labels.append(queued[1])
+    return ", ".join(f"{counts[label]:,} {label}" for label in labels if counts[label]) or "none"
 
 
 def describe_wait(state: State, subject: str, wait: Wait, *, afar: bool = False) -> tuple[str, str]:

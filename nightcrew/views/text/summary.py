@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from common.domain.state.phases import UNFINISHED, Ended
 from common.domain.state.state import Question, State
 from common.domain.state.task_table import TaskRow
+from common.domain.state.time_left import seconds_left
 from common.test_runners.evidence import shorten
 from nightcrew.views.text.resuming import resume_command, window_of
 from nightcrew.views.text.waiting import waiting
@@ -77,6 +78,7 @@ def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[s
         status, reason = "stopped", obstacle
     if state.ended and state.ended.output:
         reason = f"{reason}\n{shorten(state.ended.output, OUTPUT_IN_REASON)}"
+    left = seconds_left(state) if attended else None
     tallies, spent = state.ledger.tallies.values(), state.ledger.spent
     return {
         "run": state.mission.name,
@@ -114,6 +116,7 @@ def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[s
         "known_failures": list(state.merging.known_failures),
         "iterations": state.iteration.number,
         "seconds": round(seconds_of(state, attended), 3),
+        "seconds_left": None if left is None else round(left, 1),
         "waiting_for": waiting(state, time.time()) if attended else None,
         "stopped_by": state.stopped and state.stopped.kind,
         "waiting": [

@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import re
 import socket
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ from starlette.responses import Response
 from common.domain.fold.fold import advance, apply
 from common.domain.protocol import events as e
 from common.domain.state.run_metrics import read
+from common.domain.state.time_left import seconds_left
 from common.runtime.telemetry import metrics_cache
 from common.runtime.telemetry.meters import MOST_MODELS, Meters
 from nightcrew.host import endpoints
@@ -50,15 +52,29 @@ def test_the_values_of_labels_stay_bounded():
     for number in range(500):
         meters.model("worker", f"model-{number}")
         for run in (f"once{number}-1", f"nightly-{number}"):
-            runs.post(run, reading)
-            runs.rest(run)
+            runs.rest(run, reading)
 
     assert len(meters.models["worker"]) == MOST_MODELS + 1
-    assert len(runs.readings()) == metrics_cache.MOST_AT_REST
+    assert len(runs.readings()) <= metrics_cache.MOST_ENDED
     assert [label for label in runs.readings() if "nightly" in label] == ["nightly"]
     runs.post("going-1", reading)
-    now[0] += metrics_cache.REST_SECONDS
-    assert list(runs.readings()) == ["going"]
+    runs.rest("stopped-1", dataclasses.replace(reading, stopped=e.Halt("person", "")))
+    now[0] += 100 * metrics_cache.ENDED_SECONDS
+    assert set(runs.readings()) == {"going", "stopped"}
+
+
+def test_the_end_is_estimated_from_the_pace_so_far():
+    stage = Stage(task(f"t{n}") for n in range(10))
+    for name in ("t0", "t1"):
+        stage.claim(stage.job(name))
+    assert seconds_left(stage.state) is None
+
+    stage.wait(60)
+    stage.work("t0")
+    stage.claim(stage.job("t2"))
+
+    # Nine tasks of a minute each, two of them half done, on two workers.
+    assert seconds_left(stage.state) == 8 * 60 / 2 + stage.state.merging.gate_length
 
 
 def test_only_somebody_who_will_come_again_is_waited_for():

@@ -1,8 +1,10 @@
 import json
 import signal
 
+from common.domain.protocol.events import FORMAT
 from tests.cluster import free_ports, get
-from tests.deploy.prometheus import promtool
+from tests.deploy.prometheus import panels, promtool, scraping
+from tests.loopback import Fault, steps
 from tests.project import wait_until
 from tests.scrape import scrape
 
@@ -59,6 +61,55 @@ def test_a_run_is_exported_by_the_planner_that_schedules_it_and_counts_once(proj
         ("judge", f"{label}-1", 1, 1, "judge job started"),
         ("judge", f"{label}-1", 1, 1, "judge job ended: accept"),
     ]
+
+
+def test_stopped_runs_and_missing_roles_show_and_outlast_a_planner(project, provider, url, hire):
+    project.numbered(2)
+    provider.add("m", steps(Fault(401, message="Incorrect API key provided")))
+    (file := project.folder / "models.toml").write_text(provider.toml("coder", "m", "chat"))
+    planning, working = free_ports(2)
+
+    def submit(name, *options, code=0, **keys):
+        project.mission(name=name, sandbox=None, **keys)
+        project.cli("submit", "--nats", url, *options, code=code)
+
+    with scraping(project.folder / "prometheus", planning, working) as prometheus:
+
+        def shown(panel):
+            return prometheus.values(panels()[panel][0]).get(None)
+
+        def stopped():
+            alerts = prometheus.api("alerts")["alerts"]
+            return [
+                a["annotations"]
+                for a in alerts
+                if a["labels"]["alertname"] == "NightcrewRunStopped"
+            ]
+
+        assert (shown("Since progress"), shown("Waiting for a person")) == (None, None)
+        assert shown("Planners up") == 0
+        (planner,) = hire(url, "planner", "--models", file, "--metrics-port", planning)
+        hire(url, "judge", "--models", file)
+        submit("asks", "--wait", code=3, approval={"plan": True})
+        submit("key", worker={"model": "coder"})
+        project.wait_for_status(lambda run: len(run["tasks"]) == 2, "--nats", url)
+        wait_until(lambda: "2 queued for a worker" in project.cli("status", "--nats", url).out)
+        assert project.cli("status", "--nats", url, "--json").json["missing_roles"] == ["worker"]
+
+        key = {"TEST_KEY": provider.key}
+        hire(url, "worker", "--models", file, "--metrics-port", working, env=key)
+        wait_until(lambda: shown("Model errors, 15 minutes"), "the first error")
+        assert ("model_errors_total", "outage", "m", "worker") in scrape(working)
+        planner.process.kill()
+        wait_until(lambda: shown("Planners up") == 0, "the planner to be missed")
+        assert shown("Waiting for a person") is None
+
+        hire(url, "planner", "--models", file, "--metrics-port", planning)
+        wait_until(lambda: (shown("Waiting for a person"), shown("Stopped runs")) == (1, 2), "both")
+        wait_until(lambda: any("401" in a["description"] for a in stopped()), "the reason")
+        project.cli("cancel", "key", "--nats", url)
+        wait_until(lambda: shown("Stopped runs") == 1 and not stopped(), "the alert to end")
+        assert prometheus.values("nightcrew_build_info", "format") == {str(FORMAT): 1}
 
 
 def test_a_role_that_cannot_start_says_why_in_one_line_without_the_operators_key(project):

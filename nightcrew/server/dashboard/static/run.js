@@ -42,7 +42,7 @@ export function showRun(page) {
       can.cancel && button(".danger", "Cancel run", () =>
         confirm(`End ${head.name} now? What has landed stays on its branch.`) && steer({ action: "cancel" })),
     ]);
-    redraw(tiles, [head, run.gate_runs, run.probe_runs, run.spend.budgets], () => figures(run));
+    redraw(tiles, [head, run.time_left, run.gate_runs, run.probe_runs, run.spend.budgets], () => figures(run));
     needs.show(run.needs, run.standstill);
     redraw(slots, run.timeline, timeline);
     redraw(merging, run.merging, mergeQueue);
@@ -50,14 +50,14 @@ export function showRun(page) {
   });
 }
 
-function figures({ head, gate_runs: gates, probe_runs: probes, spend }) {
+function figures({ head, time_left: left, gate_runs: gates, probe_runs: probes, spend }) {
   const { all, done } = totals(head.counts);
   const ceiling = (key) => spend.budgets.find((budget) => budget.key === key)?.text.replace(/.* of /, " of ");
   const tile = (name, value, rest, more) => h("div.card", h("dt", name), h("dd", h("b", value), h("span.muted", rest), more));
   return [
     tile("Tasks done", number(done), ` of ${number(all)}`, progress(head.stages)),
     tile("Spent", head.spent, ceiling("usd")),
-    tile("Running time", head.time, ceiling("time")),
+    tile("Running time", head.time, ceiling("time"), left && h("p.muted", left)),
     tile("Gate runs", number(gates), probes > 0 && ` and ${count(probes, "probe")}`),
   ];
 }
