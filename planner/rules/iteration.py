@@ -3,7 +3,7 @@
 from common.base.text import count, some
 from common.domain.mission.task import Task
 from common.domain.protocol import events as e
-from common.domain.protocol.jobs import Accept, Audited, AuditJob, EndIteration, PlanJob, Retry
+from common.domain.protocol.jobs import NO_VERDICT, Accept, Audited, AuditJob, EndIteration, PlanJob, Retry
 from common.domain.state.phases import UNFINISHED
 from common.domain.state.state import State
 from common.domain.state.task_table import TaskRow
@@ -80,6 +80,8 @@ def _what_is_missing(state: State, audit: Audited) -> str | None:
     match audit.verdict:
         case EndIteration(reason):
             reasons.append(f"the judge found the work drifting: {reason}")
+        case Retry(rejection) if rejection.reason.startswith(NO_VERDICT):
+            reasons.append(f"on the goal, {rejection.reason}")
         case Retry(rejection):
             reasons.append(f"the judge found the goal not reached: {rejection.reason}")
         case Accept() | None:
