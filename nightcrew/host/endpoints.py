@@ -15,7 +15,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from common.base import background
 from common.base.errors import NightcrewError
-from nightcrew.host import http_server
+from common.runtime import http_server
 from nightcrew.host.health import Health
 
 REQUEST_SECONDS = 10.0

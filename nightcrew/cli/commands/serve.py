@@ -9,7 +9,8 @@ from typing import Any
 from starlette.applications import Starlette
 from starlette.routing import BaseRoute
 
-from nightcrew.host import endpoints, http_server, screen
+from common.runtime import http_server
+from nightcrew.host import endpoints, screen
 from nightcrew.host.health import Health
 from nightcrew.host.signals import until_signal
 from nightcrew.runs.housekeeping import clean_up_regularly, keep_seconds
