@@ -160,7 +160,7 @@ class Sandbox(ABC):
                     argv,
                     variables,
                     watch,
-                    time_limit=time_limit,
+                    time_limit=lambda: time_limit + listeners.waited(),
                     keep_stdout=keep_stdout,
                     kept=kept,
                 )

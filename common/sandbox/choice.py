@@ -17,6 +17,7 @@ from common.domain.mission.mission import Least, SandboxSpec
 from common.sandbox.base import Sandbox
 from common.sandbox.bubblewrap import Bubblewrap
 from common.sandbox.outcome import SandboxBroken
+from common.sandbox.services import Service
 from common.sandbox.unconfined import Unconfined
 from common.sandbox.working_area import WorkingArea
 
@@ -47,6 +48,11 @@ def choose(
     while the network is closed, and "auto" never falls to no sandbox.
     """
     if spec.kind == "none":
+        if services:
+            raise NightcrewError(
+                'With sandbox.kind = "none", a program cannot be confined to the gateway. '
+                "Remove that key, or worker.via."
+            )
         return Unconfined(spec)
     causes, services = [], services or bool(spec.hosts)
     strong_enough = ("bubblewrap",) if least == "bubblewrap" else tuple(_FIXES)
@@ -70,7 +76,7 @@ def choose(
             f"{_FIXES[least].partition('. ')[0]}. Use a host that has that, or lower the option."
         )
     if services:
-        what = "sandbox.hosts" if spec.hosts else "the gateway"
+        what = "sandbox.hosts" if spec.hosts else "the gateway of worker.via"
         raise NightcrewError(
             f"No sandbox here can confine commands to {what}.{why}\n"
             "Use a host on which one of these works, or take that out of the mission."
@@ -101,7 +107,7 @@ def _landlock(spec: SandboxSpec) -> Sandbox:
     return Landlock(spec)
 
 
-class _Unused:
+class _Unused(Service):
     """A service that is only there to be set up."""
 
     def variables(self, host: str, port: int) -> Mapping[str, str]:

@@ -29,6 +29,7 @@ STDOUT_LIMIT = 64 * 1024 * 1024
 
 _KILLED = 128 + signal.SIGKILL
 _GRACE_SECONDS = 5.0
+_SHORTEST_WAIT = 0.01
 _CHUNK = 64 * 1024
 _CHUNKS_IN_A_PIPE = 16  # at the largest size that an unprivileged process can ask for
 _CREDENTIALS = struct.Struct("iII")
@@ -43,10 +44,11 @@ async def supervise(
     watch: LimitWatcher,
     prepare: Preparation | None,
     *,
-    time_limit: float,
+    time_limit: Callable[[], float],
     keep_stdout: bool,
     kept: int,
 ) -> Outcome:
+    """`time_limit` may grow while the command runs."""
     began = time.monotonic()
     output, stdout = Excerpt(kept), bytearray()
     timed_out, excess = False, ""
@@ -63,10 +65,10 @@ async def supervise(
         tree.start(argv, env, output.add, keep if keep_stdout else None)
         watching = asyncio.create_task(tree.hold_to(watch))
         try:
-            async with asyncio.timeout(time_limit):
-                if prepare:
+            if prepare:
+                async with asyncio.timeout(time_limit()):
                     await tree.release_after(prepare)
-                await tree.ended()
+            await tree.ended_by(lambda: began + time_limit())
         except TimeoutError:
             timed_out = True
         finally:
@@ -147,6 +149,13 @@ class _Tree:
         # A process closes its files a moment before it can be reaped.
         while self._supervisor.poll() is None:
             await asyncio.sleep(0.001)
+
+    async def ended_by(self, deadline: Callable[[], float]) -> None:
+        while (left := deadline() - time.monotonic()) > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(max(left, _SHORTEST_WAIT)):
+                    return await self.ended()
+        raise TimeoutError
 
     def kill(self) -> None:
         """Kill the first process, not the supervisor, whose exit then proves the rest dead."""

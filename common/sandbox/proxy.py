@@ -13,6 +13,7 @@ from contextlib import closing, suppress
 
 from common.base.web import LOOPBACK
 from common.sandbox.hosts import Host, Hosts
+from common.sandbox.services import Service
 
 # They use this process's descriptors, which one command must not exhaust.
 MOST_CONNECTIONS = 256
@@ -37,7 +38,7 @@ class _Failure(Exception):
         self.status, self.message = status, message
 
 
-class Proxy:
+class Proxy(Service):
     def __init__(self, hosts: Hosts) -> None:
         self._hosts = hosts
         self._connections: set[asyncio.Task[None]] = set()

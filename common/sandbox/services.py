@@ -29,6 +29,10 @@ class Service(Protocol):
         Except in a private network, any process of this machine can connect too.
         """
 
+    def waited(self) -> float:
+        """For how long it has kept the command waiting. The time limit leaves that out."""
+        return 0.0
+
 
 class Listeners:
     """One command's. If its network is `private`, they are opened there once that exists."""
@@ -50,6 +54,9 @@ class Listeners:
             for service, port in zip(services, ports, strict=True)
             for name, value in service.variables(host, port).items()
         }
+
+    def waited(self) -> float:
+        return sum(service.waited() for service in self._services)
 
     async def serve_during(
         self, command: Callable[[Preparation | None], Awaitable[Outcome]]

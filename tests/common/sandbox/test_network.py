@@ -17,7 +17,7 @@ import pip
 import pytest
 
 from common.base.errors import NightcrewError
-from common.sandbox import launcher, proxy
+from common.sandbox import Service, launcher, proxy
 from common.sandbox.own_program import own_program
 
 PYTHON = "/usr/bin/python3"
@@ -55,7 +55,7 @@ def abi(request, monkeypatch):
         monkeypatch.setattr(launcher, "landlock_abi", lambda: min(real(), request.param))
 
 
-class Greeter:
+class Greeter(Service):
     """A service that greets whoever connects."""
 
     def __init__(self, greeted=lambda: None):
@@ -140,6 +140,16 @@ def inside(place):
         return outcome.output
 
     return inside
+
+
+@both
+async def test_the_time_limit_leaves_out_what_a_service_kept_the_command_waiting(make, place):
+    class Slow(Greeter):
+        def waited(self):
+            return 60.0
+
+    outcome = await make().run("sleep 0.1", place, time_limit=0.01, services=[Slow()])
+    assert outcome.ok
 
 
 async def a_service_is_all_that_is_reached(sandbox, inside, out_of_reach):
