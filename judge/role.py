@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from common.domain.protocol.jobs import (
     AuditJob,
+    FindingsJob,
     GateJob,
     JudgeJob,
     Queue,
@@ -14,6 +15,7 @@ from common.domain.protocol.jobs import (
 from common.runtime.jobs.job_context import JobContext
 from common.runtime.jobs.job_runner import JobRunner
 from common.runtime.jobs.process_context import ProcessContext
+from judge.findings import count_findings
 from judge.gate.gate_job import gate
 from judge.gate.room import take_room
 from judge.review.audit import audit
@@ -44,6 +46,8 @@ async def _handle(job_context: JobContext) -> Result:
     match job := job_context.job:
         case JudgeJob():
             return await verdict(job_context, job)
+        case FindingsJob():
+            return await count_findings(job_context, job)
         case GateJob():
             return await gate(job_context, job)
         case AuditJob():

@@ -21,7 +21,7 @@ from judge.gate.gate_run import run_gate_in
 from judge.gate.retest import retest_for
 from judge.gate.room import take_room
 from judge.review.review import review_change
-from judge.tampering.detection import Finding, inspect
+from judge.tampering.detection import Inspection, inspect
 from judge.task_check import check_once, check_twice
 
 
@@ -30,18 +30,18 @@ async def verdict(job_context: JobContext, job: JudgeJob) -> Verdict:
     mission, check = run_spec.mission, run_spec.check(task)
     await job_context.fetch(change.commit)
 
-    def look() -> tuple[list[TreeEdit], Finding]:
+    def look() -> tuple[list[TreeEdit], Inspection]:
         edits = job_context.cache.edits(change)
         if absent := _absent_paths(job_context, job, edits):
-            return edits, Finding(absent)
+            return edits, Inspection(absent)
         return edits, inspect(job_context.cache, run_spec, task, change, edits)
 
-    edits, finding = await blocking(look)
-    if finding.rejection:
-        return Retry(finding.rejection)
+    edits, inspection = await blocking(look)
+    if inspection.rejection:
+        return Retry(inspection.rejection)
 
     # An unchanged tree needs a reviewer only where no check can say that it is right as it is.
-    in_doubt = change.empty and (not check or bool(task.steps))
+    in_doubt = change.empty and (not (check or job.counted) or bool(task.steps))
     needs_review = not change.empty or (in_doubt and job.by_model) or bool(task.check_repair)
     reviewed = bool(mission.judge.model) and needs_review
     if task.check_repair and not reviewed:
@@ -50,15 +50,15 @@ async def verdict(job_context: JobContext, job: JudgeJob) -> Verdict:
     if unchanged or (change.empty and task.kind == "repair"):
         return Retry(Rejection("unchanged", "the attempt changed nothing"))
     if not job.passed_gate:
-        if finding.gate_edits and (cheat := await _needs_edits(job_context, job, finding)):
+        if inspection.gate_edits and (cheat := await _needs_edits(job_context, job, inspection)):
             return Retry(cheat)
         if idle := await _proves_nothing(job_context, job, edits):
             return Retry(idle)
 
     accepted = Accept(
-        ("check",) if check else (),
-        uninstalled=finding.uninstalled,
-        deleted_tests=finding.deleted_tests,
+        ("check",) if check or job.counted else (),
+        uninstalled=inspection.uninstalled,
+        deleted_tests=inspection.deleted_tests,
     )
     waits = reviewed and (job.gate_first or await _breaks_again(job_context, job))
     if check or (reviewed and not waits):
@@ -151,10 +151,10 @@ async def _breaks_again(job_context: JobContext, job: JudgeJob) -> bool:
 
 
 async def _needs_edits(
-    job_context: JobContext, job: JudgeJob, finding: Finding
+    job_context: JobContext, job: JudgeJob, inspection: Inspection
 ) -> Rejection | None:
     """Run the gate as it was before, on the rest of the change."""
-    change, gate_edits = job.change, finding.gate_edits
+    change, gate_edits = job.change, inspection.gate_edits
     commit = await _without(job_context, job, gate_edits)
     state = await job_context.state_once_sound()
     own = (x for x in state.landings if (x.head, x.gate) == (change.base, state.gate_version))
@@ -163,7 +163,7 @@ async def _needs_edits(
     async def baseline() -> Baseline | None:
         """A later head has tests that this tree cannot have, so only its known failures count."""
         found = await baseline_of(job_context, (landing or state.landings[-1]).baseline)
-        found = found and found.without(finding.deleted_tests)
+        found = found and found.without(inspection.deleted_tests)
         return replace(found, passing=()) if found and not landing else found
 
     with await take_room(job_context.run, state.merging.room(state.mission), None) or nullcontext():

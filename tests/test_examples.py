@@ -42,6 +42,12 @@ def adopt(project, example, name, provider=None, **scripts):
     project.commit()
 
 
+def test_the_findings_example_needs_no_key(project):
+    adopt(project, "findings", "flat-branches")
+
+    assert project.run().json["findings"] == [{"rule": "PLR5501", "before": 2, "after": 0}]
+
+
 def test_the_codemod_does_its_part_and_the_model_the_rest(project, provider):
     fixes = {
         "shop/orders.py": "s/datetime.datetime.utcnow/lambda: datetime.datetime.now(datetime.UTC)/",

@@ -17,6 +17,7 @@ from common.domain.mission.task import Change, Rejection, Task
 from common.domain.protocol.conversation import ToolCall
 from common.domain.protocol.jobs import Attempted, Failed, Result, WorkJob
 from common.runtime.jobs.job_context import JobContext
+from common.runtime.workspaces.findings_command import listed, silenced
 from common.runtime.workspaces.weakened_tests import effect_on_tests
 from common.runtime.workspaces.workspace import Workspace
 from common.test_runners.evidence import shorten
@@ -61,7 +62,8 @@ async def by_model(
         same = refused and (carried or (refused.change and refused.change.empty))
         if not (refused and same and refused.rejection.cause in ("check", "gate", "review")):
             known, space = None if carried else failure, min(CHECK_BYTES, caller.room // 16)
-            errors = checked = await _check_so_far(workspace, job.task, known, space)
+            checked = await _check_so_far(workspace, job.task, known, space)
+            errors = joined(checked, listed(job.task.findings))
         space = min(FILE_BYTES, caller.room // 4)
         return joined(await _files(job_context, job.task, workspace, space, errors), checked)
 
@@ -125,6 +127,8 @@ async def _objection(job_context: JobContext, workspace: Workspace, task: Task) 
         if mission.planner.model and mission.judge.model and how.startswith("deleted"):
             other = f"If they are obsolete, name their files with {AMEND} instead"
         return f"Not done yet: you {one_line(how, 400)}. Put them back. {other}."
+    if how := await blocking(silenced, cache, run_spec, edits):
+        return f"Not done yet: you {how}, which hides findings. Undo that, and remove their cause."
     if not (check := run_spec.check(task)):
         return None
     failure = await workspace.require("check", "check", check, task.paths)

@@ -24,6 +24,7 @@ from worker.previous_change import last_refused
 
 PATCH_VARIABLE = "NIGHTCREW_PREVIOUS_PATCH"
 OUTPUT_VARIABLE = "NIGHTCREW_PREVIOUS_OUTPUT"
+FINDINGS_VARIABLE = "NIGHTCREW_FINDINGS_FILE"
 EVIDENCE_BYTES = 12_000
 
 _REFUSED = "The change that was last refused"
@@ -79,6 +80,9 @@ async def brief(
         instructions("worker", "lesson") if job.setbacks else "",
     )
     prompt = workspace.secrets.mask(prompt)
+    if findings := job.task.findings:
+        text = "".join(f"{finding}\n" for finding in findings)
+        workspace.leave_note(FINDINGS_VARIABLE, "findings.txt", text.encode(errors="replace"))
     workspace.announce(job.task, job.attempt, joined(describe_mission(run_spec), prompt) + "\n")
     return prompt
 

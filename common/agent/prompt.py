@@ -4,11 +4,15 @@ import re
 from functools import cache
 from importlib.resources import files
 
+from common.base.text import clip
 from common.domain.mission.run_spec import Lesson, RunSpec
 from common.domain.mission.task import Setback, Task
 from common.sandbox import fill
 from common.test_runners.evidence import shorten
 
+FINDINGS_BYTES = 8000
+
+_FINDINGS = "Findings to remove, by their cause and with no ignore comment"
 _HEADINGS = {
     "instructions": "The repository's instructions",
     "guide": "Guide",
@@ -70,6 +74,9 @@ def describe_task(run_spec: RunSpec, task: Task) -> str:
     return joined(
         section(f"Task {task.id}", joined(task.title, task.description or duty)),
         section("Scope: what may change", bullets(allowed) or "Anything that is not protected."),
+        section(
+            _FINDINGS, fenced(clip("\n".join(map(str, task.findings)), FINDINGS_BYTES, head=1))
+        ),
         section("Files whose obsolete tests may be deleted", bullets(task.obsolete_tests)),
         section("How it will be verified", bullets(task.steps)),
         section("Check, which must exit 0", fenced(fill(check, task.paths)) if check else ""),

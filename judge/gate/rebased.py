@@ -35,7 +35,7 @@ async def _wanted_again(
         return listing is None or path in listing
 
     whole = (await blocking(stack, cache, run_spec, job.onto, job.candidates, 0, squash=True)).head
-    by_hand = not (mission.planner.find or mission.planner.glob)
+    by_hand = not mission.planner.searches
     wanted = set()
     for candidate in moved:
         task, former = candidate.recheck, candidate.former

@@ -2,11 +2,14 @@
 
 from common.agent import toolbox
 from common.agent.prompt import fenced, joined, section
-from common.base.text import clip
+from common.base.text import clip, count
 from common.base.threads import blocking
 from common.domain.mission.task import Change, Rejection
 from common.domain.protocol.jobs import Audited, AuditJob
 from common.runtime.jobs.job_context import JobContext
+from common.runtime.workspaces.find_command import BadListing
+from common.runtime.workspaces.findings_command import by_rule, findings_in, listed
+from common.runtime.workspaces.workspace import Workspace
 from common.test_runners.evidence import shorten
 from judge.review.review import Question, choice, opinion
 from judge.task_check import regressed
@@ -19,17 +22,19 @@ async def audit(job_context: JobContext, job: AuditJob) -> Audited:
     mission, head = job_context.run_spec.mission, job_context.briefing.start
     broken = await regressed(job_context, head, job.rechecks)
     # A review of a branch with broken features would be paid for again once they are mended.
-    is_short = not mission.done_when and any(
+    is_short = not mission.has_goal_test and any(
         r.task.steps and r.task.id in broken for r in job.rechecks
     )
-    if is_short or not (mission.done_when or job.review):
+    if is_short or not (mission.has_goal_test or job.review):
         return Audited(regressed=broken)
     async with job_context.workspace(head, "fresh") as workspace:
-        unmet = None
-        if mission.done_when:
+        unmet, findings = (
+            await _findings_left(workspace) if mission.planner.findings else (None, None)
+        )
+        if mission.done_when and not unmet:
             unmet = await workspace.require("done_when command", "check", mission.done_when)
         if not (job.review and mission.judge.model):
-            return Audited(unmet, regressed=broken)
+            return Audited(unmet, None, broken, findings)
 
         await workspace.restore(head)
         caller = await choice(job_context)
@@ -52,7 +57,17 @@ async def audit(job_context: JobContext, job: AuditJob) -> Audited:
             )
 
         question = Question("audit", prompt, "audit", toolbox.bash(workspace), opening)
-        return Audited(unmet, await opinion(job_context, workspace, caller, question), broken)
+        verdict = await opinion(job_context, workspace, caller, question)
+        return Audited(unmet, verdict, broken, findings)
+
+
+async def _findings_left(workspace: Workspace) -> tuple[Rejection | None, dict[str, int] | None]:
+    try:
+        left = await findings_in(workspace)
+    except BadListing as error:
+        return error.rejection, None
+    reason = f"planner.findings still reports {count(len(left), 'finding')}"
+    return Rejection("check", reason, listed(left)) if left else None, by_rule(left)
 
 
 def _done_when(command: str | None, unmet: Rejection | None, space: int) -> str:

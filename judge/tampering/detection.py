@@ -12,6 +12,7 @@ from common.git import lfs
 from common.git.cache import Cache
 from common.git.objects import LINK, SUBMODULE
 from common.git.trees import TreeEdit
+from common.runtime.workspaces.findings_command import silenced
 from common.runtime.workspaces.weakened_tests import effect_on_tests
 from common.test_sources.revision import Revision
 from judge.dependencies.comparison import compare
@@ -21,7 +22,7 @@ from judge.tampering.gate_files import GateFiles
 _ALLOW_IT = "If that is meant, name it in judge.relax"
 
 
-class Finding(NamedTuple):
+class Inspection(NamedTuple):
     rejection: Rejection | None = None
     # Edits of the gate's own files that the user made part of the task. The change must not
     # depend on them to pass.
@@ -33,13 +34,13 @@ class Finding(NamedTuple):
 
 def inspect(
     cache: Cache, run_spec: RunSpec, task: Task, change: Change, edits: list[TreeEdit]
-) -> Finding:
+) -> Inspection:
     mission, changed = run_spec.mission, {os.fsdecode(edit.path): edit for edit in edits}
     relaxed, text = patterns(mission.judge.relax), cache.text
     if overstep := run_spec.trespass(changed, task):
-        return Finding(overstep)
+        return Inspection(overstep)
     if flaw := _undeliverable(cache, run_spec, change, edits):
-        return Finding(Rejection("unstorable", flaw))
+        return Inspection(Rejection("unstorable", flaw))
     for path, edit in changed.items():
         if edit.new and edit.new.mode == LINK and not relaxed.match_file(path):
             target = os.path.normpath(os.path.join(os.path.dirname(path), text(edit.new)))
@@ -48,15 +49,20 @@ def inspect(
             guarded = as_folder and as_folder.cause == "protected"
             if outside or guarded or run_spec.trespass([target], task):
                 reason = f"made {one_line(path)} a link to {one_line(target)}, outside its scope"
-                return Finding(Rejection("scope", reason))
+                return Inspection(Rejection("scope", reason))
     # The skeleton is what brings the gate's files into being.
     if task.kind == "skeleton":
-        return Finding()
+        return Inspection()
 
     watched = {path: edit for path, edit in changed.items() if not relaxed.match_file(path)}
     how, obsolete = effect_on_tests(cache, run_spec, task, edits)
     if how:
-        return Finding(Rejection("gaming", f"the change {one_line(how, 400)}. {_ALLOW_IT}"))
+        return Inspection(Rejection("gaming", f"the change {one_line(how, 400)}. {_ALLOW_IT}"))
+
+    if how := silenced(cache, run_spec, edits):
+        return Inspection(
+            Rejection("gaming", f"the change {how}, which hides findings. {_ALLOW_IT}")
+        )
 
     def files_of(check: str | None) -> GateFiles:
         commands = filter(None, (mission.judge.gate, run_spec.smoke, check, mission.done_when))
@@ -74,12 +80,12 @@ def inspect(
     asked_for = () if mission.planner.model else task.paths
     if unasked := [one_line(path) for path in touched if not within(path, asked_for)]:
         reason = f"the change edits the gate's own configuration: {some(unasked)}. {_ALLOW_IT}"
-        return Finding(Rejection("gaming", reason, suspects=tuple(unasked)))
+        return Inspection(Rejection("gaming", reason, suspects=tuple(unasked)))
     manifests = (
         Revision(p, text(e.old), text(e.new)) for p, e in watched.items() if ecosystem_of(p)
     )
     rejection, uninstalled = compare(run_spec, manifests)
-    return Finding(rejection, tuple(touched.values()), uninstalled, obsolete)
+    return Inspection(rejection, tuple(touched.values()), uninstalled, obsolete)
 
 
 def _undeliverable(

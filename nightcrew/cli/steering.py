@@ -82,6 +82,16 @@ def answer(task: str, text: str, name: str | None, nats: str | None) -> None:
 
 
 @cli.command()
+@click.argument("tasks", nargs=-1, required=True)
+@shared.one_run
+def drop(tasks: tuple[str, ...], name: str | None, nats: str | None) -> None:
+    """Take landed tasks off the branch, through the gate."""
+    from nightcrew.runs.steering import drop, give_to
+
+    finish(give_to(name, nats, lambda state, _: drop(state, tasks)))
+
+
+@cli.command()
 @click.argument("commit", required=False)
 @shared.one_run
 def rollback(commit: str | None, name: str | None, nats: str | None) -> None:

@@ -77,7 +77,7 @@ def _no_higher(new: Budget, old: Budget) -> Budget:
 
 
 def _source_of(planner: PlannerSpec) -> object:
-    keys = ("find", "glob", "file", "group", "initialize", "together")
+    keys = ("find", "findings", "glob", "file", "group", "initialize", "together")
     return [getattr(planner, key) for key in keys]
 
 

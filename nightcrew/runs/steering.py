@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from common.base.errors import NightcrewError
 from common.base.text import count, printable, some
+from common.domain.fold.dropping import can_drop
 from common.domain.fold.steering import wait_id
 from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import KINDS
@@ -139,6 +140,7 @@ def retry(state: State, tasks: tuple[str, ...], cause: str | None) -> Order:
         and row.label in UNFINISHED
         and cause in (None, row.phase.cause)
         and (not named or any(other in named for other in row.lineage()))
+        and (named or cause or not row.was_dropped)
     )
     if chosen:
         words = f"Reopened {count(len(chosen), 'task')}: {some(chosen)}."
@@ -151,6 +153,23 @@ def retry(state: State, tasks: tuple[str, ...], cause: str | None) -> Order:
         state.ended and (state.rewrites.rebase or state.rewrites.next_source)
     )
     return Order(words, (e.RetryRequested(chosen),), needs_roles=True)
+
+
+def drop(state: State, tasks: tuple[str, ...]) -> Order:
+    if state.mission.planner.together:
+        raise NightcrewError(
+            "With planner.together the tasks are one commit. `nightcrew rollback` takes that off."
+        )
+    named = [find_task(state, task) for task in tasks]
+    for row in (row for row in named if not any(can_drop(state, leaf) for leaf in row.leaves())):
+        why = "is what all else builds on" if row.label == "accepted" else f"is {row.label}"
+        raise NightcrewError(f"{row.id} {why}, so it cannot be dropped. Name tasks that landed.")
+    rows = [*dict.fromkeys(leaf for row in named for leaf in row.leaves() if can_drop(state, leaf))]
+    ids = tuple(row.id for row in rows)
+    words = f"Dropping {some(ids, 20)}. The branch moves once the rest has passed the gate."
+    if after := [row.id for row in state.tasks.dependents_of(rows) if row not in rows]:
+        words += f" These depend on that, and stay off with it: {some(after, 50)}."
+    return Order(words, (e.Dropped(ids),), needs_roles=True)
 
 
 def short_of_the_goal(state: State) -> bool:

@@ -11,11 +11,12 @@ from common.base.text import count, one_line, some
 from common.base.threads import blocking
 from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.scope import patterns
-from common.domain.mission.task import Task
+from common.domain.mission.task import Finding, Task
 from common.domain.protocol.jobs import Failed, Planned
 from common.git.cache import Cache
 from common.git.links import Links
 from common.runtime.workspaces.find_command import MAX_TASKS, BadListing, found_paths
+from common.runtime.workspaces.findings_command import MOST_LISTED, by_rule, findings_in
 from common.runtime.workspaces.workspace import Workspace
 from planner.planning import validate
 
@@ -34,6 +35,9 @@ async def list_tasks(
     try:
         if planner.file:
             return _from_file(run_spec, tracked, links)
+        if planner.findings:
+            async with workspace() as ready:
+                return _from_findings(run_spec, await findings_in(ready), covered)
         if planner.find:
             async with workspace() as ready:
                 paths, said, untracked = await found_paths(ready, planner.find, tracked)
@@ -52,6 +56,18 @@ async def list_tasks(
         return _from_paths(run_spec, source, paths, covered, said, left_out)
     except BadListing as error:
         return Failed(error.rejection)
+
+
+def _from_findings(run_spec: RunSpec, findings: list[Finding], covered: tuple[str, ...]) -> Planned:
+    by_path: dict[str, list[Finding]] = {}
+    for finding in findings:
+        by_path.setdefault(finding.path, []).append(finding)
+    planned = _from_paths(run_spec, "planner.findings", sorted(by_path), covered, "", [])
+    tasks = (
+        replace(task, findings=tuple(f for p in task.paths for f in by_path[p][:MOST_LISTED]))
+        for task in planned.tasks
+    )
+    return Planned(tuple(tasks), planned.remark, by_rule(findings))
 
 
 def _from_file(run_spec: RunSpec, tracked: list[str], links: Links) -> Planned:

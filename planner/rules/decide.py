@@ -14,6 +14,7 @@ from common.domain.state.task_table import TaskRow
 from planner.rules import (
     approvals,
     budget_grants,
+    findings,
     iteration,
     notes,
     pilot,
@@ -60,6 +61,7 @@ def _judge_changes(state: State, now: float) -> e.Event | None:
         row.attempts,
         row.phase.change,
         by_model=state.run_spec.rung(row.task, row.rung).model is not None,
+        counted=row.counted == row.phase.change,
         retried=any(s.rejection.cause not in ("setup", "crash") for s in row.setbacks),
     )
     return e.JobIssued(reviews.prepared(state, row, job))
@@ -147,6 +149,7 @@ _RULES: tuple[Rule, ...] = (
     _remedy_rejections,
     _resume_tasks,
     _start_tasks,
+    findings.count,
     budget_grants.grant,
     budget_grants.break_standstill,
     merge_queue.advance,

@@ -3,8 +3,16 @@
 from common.base.text import count, some
 from common.domain.mission.task import Task
 from common.domain.protocol import events as e
-from common.domain.protocol.jobs import NO_VERDICT, Accept, Audited, AuditJob, EndIteration, PlanJob, Retry
-from common.domain.state.phases import UNFINISHED
+from common.domain.protocol.jobs import (
+    NO_VERDICT,
+    Accept,
+    Audited,
+    AuditJob,
+    EndIteration,
+    PlanJob,
+    Retry,
+)
+from common.domain.state.phases import DELIVERED, UNFINISHED
 from common.domain.state.state import State
 from common.domain.state.task_table import TaskRow
 from planner.rules import notes, rechecks
@@ -25,7 +33,10 @@ def plan(state: State, now: float) -> e.Event | None:
     if planner.model:
         account = notes.for_iteration(state)
         return e.JobIssued(PlanJob(job, iteration.number, None, planner.depth > 0, account))
-    covered = {path for row in state.tasks.rows.values() for path in row.task.paths}
+    # A file that was put right can have findings again, through a change to another file.
+    again = (*DELIVERED, "split") if planner.findings else ()
+    rows = (row for row in state.tasks.rows.values() if row.label not in again)
+    covered = {path for row in rows for path in row.task.paths}
     return e.JobIssued(PlanJob(job, iteration.number, covered=tuple(sorted(covered))))
 
 
@@ -35,7 +46,9 @@ def close(state: State) -> e.Event:
     # A planner's word that there is nothing to do needs checking as much as a change does.
     claimed = state.head != state.base or bool(mission.planner.model)
     review = bool(mission.judge.model) and claimed and not (iteration.cut or iteration.sent_back)
-    if iteration.audit is None and ((due := rechecks.due(state)) or mission.done_when or review):
+    if iteration.audit is None and (
+        (due := rechecks.due(state)) or mission.has_goal_test or review
+    ):
         account = notes.for_audit(state) if review else ""
         job = AuditJob(state.jobs.next_id(), iteration.number, review, account, due)
         return e.JobIssued(job)
@@ -68,7 +81,7 @@ def _if_nothing_changed(state: State) -> str | None:
 
 
 def _what_is_missing(state: State, audit: Audited) -> str | None:
-    if state.mission.done_when and not audit.unmet and state.landings:
+    if state.mission.has_goal_test and not audit.unmet and state.landings:
         return None
     reasons = [audit.unmet.reason] if audit.unmet else []
     if state.iteration.cut:
@@ -107,6 +120,9 @@ def _could_plan_more(state: State, audit: Audited) -> bool:
     """A model can learn from what happened. A search can only turn up paths that are new."""
     planner = state.mission.planner
     if planner.model:
+        # It would plan again what a person has just taken off the branch.
+        if any(row.was_dropped for row in state.tasks.rows.values()):
+            return False
         # A feature list is a contract: no later plan makes up for a feature that does not pass.
         return not (planner.initialize and unfinished(state))
-    return bool((planner.find or planner.glob) and audit.unmet and not state.iteration.cut)
+    return bool(planner.searches and audit.unmet and not state.iteration.cut)

@@ -75,6 +75,7 @@ def _parts(task: Task, rejection: Rejection) -> tuple[Task, ...]:
             title=some(paths, 2) if task.kind == "group" else f"{stem} ({some(paths, 2)})",
             paths=paths,
             after=(),
+            findings=tuple(finding for finding in task.findings if finding.path in paths),
         )
         for number, paths in enumerate(groups, 1)
     )

@@ -1,12 +1,22 @@
 """`apply`: what each event does to a run's state."""
 
-from common.domain.fold import format_1, gating, landing, losses, rebase, steering, together
+from common.domain.fold import (
+    dropping,
+    format_1,
+    gating,
+    landing,
+    losses,
+    rebase,
+    steering,
+    together,
+)
 from common.domain.fold.results import end_run, extend_streak, reject, reopen_features, take_result
 from common.domain.fold.withdrawing import cancel_gates, withdraw
 from common.domain.mission.task import KINDS
 from common.domain.protocol import events as e
 from common.domain.protocol.jobs import (
     AuditJob,
+    FindingsJob,
     Gated,
     GateJob,
     Job,
@@ -23,7 +33,7 @@ from common.domain.state.task_table import PLAN
 # Neither a claim nor a failed call is here: a run can repeat those for ever and get nowhere.
 _PROGRESS = frozenset(
     {e.JobFinished, e.Downloading}
-    | {e.Resumed, e.Ruled, e.Answered, e.RetryRequested, e.RolledBack, e.BaseMoved}
+    | {e.Resumed, e.Ruled, e.Answered, e.RetryRequested, e.RolledBack, e.Dropped, e.BaseMoved}
 )
 
 
@@ -54,6 +64,8 @@ def _apply(state: State, event: e.Event) -> bool:
             return steering.retry(state, event.tasks)
         case e.RolledBack():
             return steering.roll_back(state, event)
+        case e.Dropped():
+            return dropping.drop(state, event.tasks)
         case e.BaseMoved():
             return steering.move_base(state, event.source)
         case e.Ruled():
@@ -233,6 +245,8 @@ def _issue(state: State, job: Job) -> None:
         case ShadowJob():
             del state.shadow.due[job.judged]
             state.shadow.open[job.id] = None
+        case FindingsJob():
+            state.findings.job = job.id
         case AuditJob():
             state.iteration.audit_job = job.id
         case PlanJob() | WorkJob() | JudgeJob():

@@ -172,5 +172,5 @@ def _rebuild_on(state: State, source: Source) -> None:
     state.rewrites.former_heads.update(landing.head for landing in state.landings)
     state.landings = []
     # The new base may have paths that the search would have found.
-    if state.iteration.planned and (state.mission.planner.find or state.mission.planner.glob):
+    if state.iteration.planned and state.mission.planner.searches:
         state.iteration.planned, state.iteration.plan_job = False, None

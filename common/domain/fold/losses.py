@@ -35,6 +35,8 @@ def bundles_lost(state: State, lost: BundlesLost) -> bool:
     if lost.job not in state.jobs.running:
         return False
     withdraw_gate(state)
+    if lost.job == state.findings.job:
+        state.jobs.take_back(state.jobs.all[lost.job], "closed")
     if not lost.tasks:
         # It was the head's baseline, which the gate then sets anew.
         state.gate_version += 1

@@ -37,4 +37,4 @@ def cut_short(state: State) -> list[TaskRow]:
     """The tasks that the end of the run kept from landing again."""
     tasks = state.rewrites.rebase.unsettled if state.rewrites.rebase and state.ended else ()
     leaves = (leaf for task in tasks for leaf in state.tasks.rows[task].leaves())
-    return [leaf for leaf in leaves if leaf.label == "cancelled"]
+    return [leaf for leaf in leaves if leaf.label == "cancelled" and not leaf.was_dropped]

@@ -18,8 +18,10 @@ from common.domain.protocol.jobs import (
     Attempted,
     Audited,
     AuditJob,
+    Counted,
     EndIteration,
     Failed,
+    FindingsJob,
     Gated,
     GateJob,
     Job,
@@ -40,6 +42,7 @@ from common.domain.state.phases import (
     Ready,
     Rejected,
     Unapproved,
+    Uncounted,
     Unreviewed,
     Waiting,
     Worked,
@@ -70,6 +73,8 @@ def take_result(state: State, job_row: JobRow, result: Result) -> None:
             _replanned(state, row, result)
         case PlanJob(), Planned():
             state.iteration.planned, state.iteration.remark = True, result.remark
+            if state.findings.before is None:
+                state.findings.before = result.findings
             add_plan(state, result.tasks)
         case PlanJob(), Failed(rejection):
             unspent = not state.tasks.rows and not state.mission.planner.model
@@ -89,6 +94,10 @@ def take_result(state: State, job_row: JobRow, result: Result) -> None:
             pass  # `common.domain.fold.gating` records it, and the scheduler decides what follows.
         case AuditJob(), Audited():
             state.iteration.audit_job, state.iteration.audit = None, result
+        case FindingsJob(), Counted():
+            _counted(state, job, result)
+        case FindingsJob(), Failed(rejection):
+            state.halt = Halt("environment", rejection.reason)
         case GateJob() | AuditJob(), Failed(rejection):
             # No task is to blame. The job is issued again when the run is resumed.
             if isinstance(job, GateJob):
@@ -197,7 +206,23 @@ def _attempted(state: State, row: TaskRow, job: WorkJob, result: Attempted | Fai
     if result.scaffold:
         state.run_spec = replace(state.run_spec, scaffold=result.scaffold)
         state.version += 1
-    state.tasks.move(row, Worked(result.change))
+    if state.mission.planner.findings and not state.run_spec.check(row.task):
+        state.tasks.move(row, Uncounted(result.change, state.elapsed))
+    else:
+        state.tasks.move(row, Worked(result.change))
+
+
+def _counted(state: State, job: FindingsJob, result: Counted) -> None:
+    """A task that an order has set back meanwhile waits for another such job."""
+    for task, change in job.changes:
+        row = state.tasks.rows[task.id]
+        if not (isinstance(row.phase, Uncounted) and row.phase.change == change):
+            continue
+        if rejection := result.refused.get(row.id):
+            reject(state, row, rejection)
+        else:
+            row.counted = change
+            state.tasks.move(row, Worked(change))
 
 
 def _judged(

@@ -114,7 +114,7 @@ def retry(state: State, tasks: tuple[str, ...]) -> bool:
     known = (state.tasks.rows[task] for task in tasks if task in state.tasks.rows)
     rows = [row for row in known if row.label in UNFINISHED]
     # A task that was cancelled or blocked has not failed, and goes on from where it was.
-    failed = [row for row in rows if row.label == "failed" or state.format == 1]
+    failed = [r for r in rows if r.label == "failed" or r.was_dropped or state.format == 1]
     # A change that the judge's model declined to review is reviewed again, and not made again.
     unjudged = [r for r in failed if isinstance(r.phase, Ended) and r.phase.cause == "no_verdict"]
     _start_over([row for row in failed if row not in unjudged])

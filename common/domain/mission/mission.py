@@ -73,6 +73,8 @@ class RepoSpec(Section, frozen=True):
 
 class PlannerSpec(Section, frozen=True):
     find: Text | None = None
+    # A command that prints SARIF, or lines of `path:line[:column]: message`.
+    findings: Text | None = None
     glob: Text | tuple[Text, ...] | None = None
     file: Text | None = None
     model: Text | None = None
@@ -83,6 +85,11 @@ class PlannerSpec(Section, frozen=True):
     initialize: bool = False
     # The tasks pass the gate only as a whole, and land as one commit or not at all.
     together: bool = False
+
+    @property
+    def searches(self) -> bool:
+        """Whether it finds paths in the tree, and so may find others in another tree."""
+        return bool(self.find or self.findings or self.glob)
 
 
 class Rung(Section, frozen=True):
@@ -210,6 +217,11 @@ class Mission(Section, frozen=True):
     @property
     def branch(self) -> str:
         return f"nightcrew/{self.name}"
+
+    @property
+    def has_goal_test(self) -> bool:
+        """Whether a command, and not the tasks' outcomes, says if the goal is reached."""
+        return bool(self.done_when or self.planner.findings)
 
     def rung(self, index: int) -> Rung:
         """A step of the ladder. An edit may have shortened it under a task that had climbed."""

@@ -10,6 +10,19 @@ from common.base.record import Record
 EVIDENCE_BYTES = 6000
 
 
+class Finding(Record, frozen=True):
+    """One complaint of a linter or a type checker."""
+
+    path: str
+    line: int
+    rule: str
+    message: str
+    column: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.rule} {self.message}"
+
+
 class CheckRepair(Record, frozen=True):
     """A worker's correction of a check that a model wrote. The reviewer has to consent."""
 
@@ -36,6 +49,8 @@ class Task(Record, frozen=True):
     done: bool = False
     # The landed feature that this task does again, because its check has stopped passing.
     reopens: str | None = None
+    # With `planner.findings`: the first of those in each of its paths.
+    findings: tuple[Finding, ...] = ()
     # Only the tasks that a model planned have what follows.
     # The entry of the plan whose `find` made this task, and its command, which is the first rung.
     family: str = ""
@@ -84,6 +99,7 @@ Cause = Literal[
     "unstorable",
     "dependencies",
     "denied",
+    "dropped",
     "budget",
     "request",
     "no_verdict",
@@ -109,6 +125,7 @@ KINDS: dict[Cause, Kind] = {
     "unstorable": "permission",
     "dependencies": "permission",
     "denied": "permission",
+    "dropped": "permission",
     "budget": "permission",
     "request": "provider",
     "no_verdict": "provider",

@@ -80,6 +80,12 @@ class RolledBack(Tagged, frozen=True):
     in_rebase: bool = False
 
 
+class Dropped(Tagged, frozen=True):
+    """These landed tasks come off the branch. What landed with or after them is gated again."""
+
+    tasks: tuple[str, ...]
+
+
 class BaseMoved(Tagged, frozen=True):
     source: Source
 
@@ -340,6 +346,7 @@ Event = (
     | CancelRequested
     | RetryRequested
     | RolledBack
+    | Dropped
     | BaseMoved
     | Ruled
     | Answered

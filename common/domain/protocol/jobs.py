@@ -60,6 +60,15 @@ class JudgeJob(Tagged, frozen=True):
     broke: tuple[FailedTest, ...] = ()
     # Why the reviewer refused earlier attempts.
     refusals: tuple[str, ...] = ()
+    # A `FindingsJob` has seen that its findings are gone.
+    counted: bool = False
+
+
+class FindingsJob(Tagged, frozen=True):
+    """See which of these changes leave findings in their paths, with one run for them all."""
+
+    id: str
+    changes: tuple[tuple[Task, Change], ...]
 
 
 class Candidate(Record, frozen=True):
@@ -147,7 +156,7 @@ class ShadowJob(Tagged, frozen=True):
     change: Change
 
 
-Job = PlanJob | WorkJob | JudgeJob | GateJob | AuditJob | ShadowJob
+Job = PlanJob | WorkJob | JudgeJob | FindingsJob | GateJob | AuditJob | ShadowJob
 
 
 def queue_of(job: Job) -> Queue:
@@ -156,7 +165,7 @@ def queue_of(job: Job) -> Queue:
             return "plan"
         case WorkJob():
             return "plan" if job.task.kind == "skeleton" else "work"
-        case JudgeJob() | AuditJob():
+        case JudgeJob() | FindingsJob() | AuditJob():
             return "judge"
         case GateJob():
             return "gate"
@@ -179,6 +188,8 @@ class Ticket(Record, frozen=True):
 class Planned(Tagged, frozen=True):
     tasks: tuple[Task, ...]
     remark: str = ""
+    # With `planner.findings`: how many there are of each rule.
+    findings: dict[str, int] | None = None
 
 
 class Attempted(Tagged, frozen=True):
@@ -295,6 +306,12 @@ class Audited(Tagged, frozen=True):
     verdict: Verdict | None = None
     # The delivered tasks whose checks no longer pass.
     regressed: dict[str, Rejection] = field(default_factory=dict)
+    findings: dict[str, int] | None = None
+
+
+class Counted(Tagged, frozen=True):
+    # By task. The job's other tasks have no findings left.
+    refused: dict[str, Rejection]
 
 
 class Shadowed(Tagged, frozen=True):
@@ -311,4 +328,15 @@ class Failed(Tagged, frozen=True):
     handoff: str = ""
 
 
-Result = Planned | Attempted | Accept | Retry | EndIteration | Gated | Audited | Shadowed | Failed
+Result = (
+    Planned
+    | Attempted
+    | Accept
+    | Retry
+    | EndIteration
+    | Gated
+    | Counted
+    | Audited
+    | Shadowed
+    | Failed
+)

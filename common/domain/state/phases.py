@@ -49,6 +49,14 @@ class Worked(Record, frozen=True):
     label: ClassVar[str] = "judging"
 
 
+class Uncounted(Record, frozen=True):
+    """With `planner.findings` and no check: it waits for a run of that command, before `Worked`."""
+
+    change: Change
+    since: float
+    label: ClassVar[str] = "judging"
+
+
 class Rejected(Record, frozen=True):
     rejection: Rejection
     label: ClassVar[str] = "judging"
@@ -93,7 +101,7 @@ class Ended(Record, frozen=True):
         return self.outcome
 
 
-_Begun = Busy | Worked | Rejected | Unapproved | Queued | Stacked | Interrupted
+_Begun = Busy | Uncounted | Worked | Rejected | Unapproved | Queued | Stacked | Interrupted
 Phase = Waiting | Ready | Again | _Begun | Ended
 
 OPEN = ("waiting", "planning", "working", "judging", "held", "merging")

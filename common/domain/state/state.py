@@ -110,6 +110,14 @@ class ShadowQueue:
     last_result: float = 0.0
 
 
+@dataclass(slots=True)
+class FindingCounts:
+    # By rule, when the run first looked.
+    before: dict[str, int] | None = None
+    # The latest `FindingsJob`.
+    job: str | None = None
+
+
 class Statistics:
     def __init__(self) -> None:
         self.verdicts, self.rejections = Counter[str](), Counter[str]()
@@ -150,7 +158,7 @@ class State:
         self.unproposed: list[str] = []
         self.lessons: list[Lesson] = []
         self.learned: list[Lesson] = []
-        self.experience = Experience()
+        self.experience, self.findings = Experience(), FindingCounts()
         # By a change's commit, and whether the mark is on its copy with a planted fault.
         self.marks: dict[tuple[str, bool], Marked] = {}
         # The scheduler's clock when the run last got further, or was set going again.

@@ -42,6 +42,8 @@ class TaskRow:
     uninstalled: tuple[str, ...] = ()
     unverified: tuple[str, ...] = ()
     deleted_tests: tuple[str, ...] = ()
+    # The change whose findings were seen to be gone.
+    counted: Change | None = None
     # The change that passed the gate before its review.
     passed_gate: Change | None = None
     # The model whose review the latest verdict rests on.
@@ -70,6 +72,10 @@ class TaskRow:
     @property
     def label(self) -> str:
         return self.phase.label
+
+    @property
+    def was_dropped(self) -> bool:
+        return isinstance(self.phase, Ended) and self.phase.cause == "dropped"
 
     @property
     def held_paths(self) -> tuple[str, ...]:
@@ -113,6 +119,18 @@ class TaskTable:
 
     def open(self) -> int:
         return len(self.rows) - len(self._lanes[Ended])
+
+    def dependents_of(self, rows: Iterable[TaskRow]) -> list[TaskRow]:
+        """All that comes after these tasks, however indirectly."""
+        found, todo = dict[TaskRow, None](), list(rows)
+        while todo:
+            after = (
+                d for whole in todo.pop().lineage() for d in self._dependents.get(whole.id, ())
+            )
+            new = [leaf for dependent in after for leaf in dependent.leaves() if leaf not in found]
+            found |= dict.fromkeys(new)
+            todo += new
+        return list(found)
 
     def holds_up_others(self, row: TaskRow) -> bool:
         followed = any(self._dependents.get(other.id) for other in row.lineage())

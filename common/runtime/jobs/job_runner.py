@@ -23,6 +23,7 @@ from common.domain.protocol.events import FORMAT, BundlesLost, JobFinished, JobR
 from common.domain.protocol.jobs import (
     Candidate,
     Failed,
+    FindingsJob,
     Gated,
     GateJob,
     JudgeJob,
@@ -333,6 +334,9 @@ async def _what_can_be_redone(job_context: JobContext) -> BundlesLost | None:
     match job := job_context.job:
         case WorkJob() | JudgeJob() if not await is_lost((await job_context.state()).work_start):
             return BundlesLost(job.id, (job.task.id,))
+        case FindingsJob() if not await is_lost((await job_context.state()).work_start):
+            tasks = tuple([task.id for task, change in job.changes if await is_lost(change.commit)])
+            return BundlesLost(job.id, tasks) if tasks else None
         case GateJob() if job.purpose != "prove" and not await is_lost(job.onto):
             tasks = tuple([c.task for c in job.candidates if await lacks(c)])
             return None if WHOLE in tasks else BundlesLost(job.id, tasks)

@@ -54,7 +54,7 @@ async def found_paths(workspace: Workspace, command: str, tracked: list[str]) ->
     is_empty = not outcome.stdout.strip()
     # A folder that is missing leaves the other folders' paths as good as they were.
     if (
-        (is_empty and _BROKE.search(errors))
+        (is_empty and printed_an_error(errors))
         or missing_program(command, errors)
         or failed_search(command, errors, lambda _: True)
     ):
@@ -64,6 +64,10 @@ async def found_paths(workspace: Workspace, command: str, tracked: list[str]) ->
         raise BadListing(f"planner.find {fault}. {remedy}.", evidence(outcome.output))
     paths, untracked = await blocking(_paths, workspace, outcome, tracked)
     return Found(paths, one_line(errors.rpartition("\n")[2], 200), untracked)
+
+
+def printed_an_error(errors: str) -> bool:
+    return bool(_BROKE.search(errors))
 
 
 def advice_on_absent(paths: Sequence[str]) -> str:

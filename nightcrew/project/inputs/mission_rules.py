@@ -131,18 +131,27 @@ def slug(text: str) -> str:
 
 def _check_planner(planner: PlannerSpec) -> None:
     sources = [
-        key for key in ("find", "glob", "file", "model") if getattr(planner, key) is not None
+        key
+        for key in ("find", "findings", "glob", "file", "model")
+        if getattr(planner, key) is not None
     ]
     if not sources:
         raise Flaw(
             ("planner",),
             "[planner] does not say where tasks come from. Set one of find (a command that "
-            "prints paths), glob (patterns), file (a task file) or model.",
+            "prints paths), findings (a linter's command), glob (patterns), file (a task file) or "
+            "model.",
         )
     if len(sources) > 1:
         raise Flaw(
             ("planner", sources[-1]),
             f"[planner] sets {' and '.join(sources)}, but tasks have one source. Keep one.",
+        )
+    if planner.findings and _has_placeholder(planner.findings, "paths"):
+        raise Flaw(
+            ("planner", "findings"),
+            "planner.findings has {paths}, but it runs on the whole tree. "
+            "Put a command for one task's paths in planner.check.",
         )
     if planner.glob == ():
         raise Flaw(("planner", "glob"), 'planner.glob is empty. Add a pattern like "src/**/*.py".')
@@ -151,10 +160,10 @@ def _check_planner(planner: PlannerSpec) -> None:
             ("planner", "initialize"),
             f"planner.initialize needs planner.model. Remove it, or replace {sources[0]} by model.",
         )
-    if planner.group != 1 and sources[0] not in ("find", "glob"):
+    if planner.group != 1 and sources[0] not in ("find", "findings", "glob"):
         raise Flaw(
             ("planner", "group"),
-            f"planner.group works only with find or glob, not with {sources[0]}. Remove it.",
+            f"planner.group works with find, findings or glob, not with {sources[0]}. Remove it.",
         )
 
 
@@ -193,6 +202,7 @@ def _check_commands(mission: Mission) -> None:
         ("repo", "setup"): mission.repo.setup,
         ("repo", "smoke"): mission.repo.smoke,
         ("planner", "find"): mission.planner.find,
+        ("planner", "findings"): mission.planner.findings,
         ("planner", "check"): mission.planner.check,
         **{("worker", n, "command"): rung.command for n, rung in enumerate(mission.worker)},
         ("judge", "gate"): mission.judge.gate,

@@ -4,6 +4,8 @@ import time
 from pathlib import PurePath
 from typing import Any
 
+from msgspec import to_builtins
+
 from common.base.text import clip, dollars, duration, one_line
 from common.domain.state import budget
 from common.domain.state.phases import LABELS, UNFINISHED
@@ -15,6 +17,7 @@ from nightcrew.server.dashboard.needs import needs
 from nightcrew.server.dashboard.stages import run_stage, stage_counts
 from nightcrew.server.dashboard.timeline import Timeline
 from nightcrew.views.text import estimate
+from nightcrew.views.text.findings import rule_counts
 from nightcrew.views.text.summary import status_of
 from nightcrew.views.text.waiting import waiting
 
@@ -61,6 +64,7 @@ def overview(
         },
         "needs": needs(state, standstill["text"] if standstill else None),
         "timeline": {"seconds": now, "queues": history.timeline(now, attended)},
+        "findings": to_builtins(rule_counts(state)),
         "merging": merge_queue(state, now, attended),
         "spend": _spend(state, history, now),
     }

@@ -51,6 +51,10 @@ class Answer(_Action, frozen=True):
     text: str
 
 
+class Drop(_Action, frozen=True):
+    task: str
+
+
 class Mark(_Action, frozen=True):
     task: str
     attempt: int
@@ -62,7 +66,7 @@ class Continue(_Action, frozen=True):
     stamp: str
 
 
-Action = Pause | Cancel | RetryAction | Approve | Answer | Mark | Continue
+Action = Pause | Cancel | RetryAction | Approve | Answer | Drop | Mark | Continue
 decoder: msgspec.json.Decoder[Action] = msgspec.json.Decoder(Action)
 
 
@@ -138,7 +142,9 @@ def _was_refused(row: TaskRow) -> bool:
 
 
 def _order(
-    action: Pause | Cancel | RetryAction | Approve | Answer | Mark, state: State, attended: bool
+    action: Pause | Cancel | RetryAction | Approve | Answer | Drop | Mark,
+    state: State,
+    attended: bool,
 ) -> steering.Order:
     match action:
         case Pause():
@@ -152,6 +158,8 @@ def _order(
             return steering.approve(
                 state, tuple(stamps), everything=False, deny=deny, reason=reason
             )
+        case Drop(task):
+            return steering.drop(state, (task,))
         case Mark(task, attempt, good):
             return marks.mark(state, task, good, attempt=attempt)
         case Answer(subject, shown, text):

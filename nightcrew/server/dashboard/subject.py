@@ -4,8 +4,9 @@ import shlex
 from contextlib import AsyncExitStack
 from typing import Any
 
-from common.base.text import clip, one_line
+from common.base.text import clip, one_line, some
 from common.base.threads import blocking
+from common.domain.fold.dropping import can_drop
 from common.domain.protocol.jobs import Job, JudgeJob, WorkJob
 from common.domain.state.job_table import JobRow
 from common.domain.state.phases import UNFINISHED
@@ -48,6 +49,8 @@ def outline(
             "stage": stage_of(state, row, attended),
             "facts": {k: clip(v, PART_BYTES) for k, v in task_detail.facts(state, row).items()},
             "marks": [{"attempt": n, "good": good} for n, good in marks_of(state, row).items()],
+            "droppable": row.label == "accepted" and can_drop(state, row),
+            "dependents": some([other.id for other in state.tasks.dependents_of([row])], 20),
             "retriable": row.label in UNFINISHED and row.label != "blocked",
         }
     return page | {"wait": needs.wait(state, subject) if subject in state.waits else None}, items

@@ -22,6 +22,7 @@ from nightcrew.views.report.costs import Costs, costs
 from nightcrew.views.report.failures import Failures, failures
 from nightcrew.views.text import gating, shadowing
 from nightcrew.views.text.final_summary import describe_wait, how_to_resume
+from nightcrew.views.text.findings import RuleCount, rule_counts
 from nightcrew.views.text.narration import opinion
 from nightcrew.views.text.summary import status_of, verified_by
 from nightcrew.views.text.warnings import idle_workers, warnings_of
@@ -75,6 +76,7 @@ class Report(Struct):
     # In Unix time: when the run began, and when it was last worked on.
     started: float
     last_active: float
+    findings: list[RuleCount]
 
 
 async def gather(state: State, bundles: Bundles, *, attended: bool) -> Report:
@@ -121,6 +123,7 @@ def report_on(state: State, stats: dict[str, list[FileStat]], *, attended: bool)
         suggestions(state, stats),
         state.started,
         state.now,
+        rule_counts(state),
     )
     # Before any escaping, after which a secret would no longer be recognised.
     return msgspec.convert(each_text(msgspec.to_builtins(report), _mask(state)), Report)
@@ -201,7 +204,7 @@ def _not_verified(state: State) -> Iterator[str]:
         yield from (
             f"The judge of the goal could not verify: {x}" for x in audit.verdict.unverified
         )
-    if not (audit and (state.mission.done_when or audit.verdict)):
+    if not (audit and (state.mission.has_goal_test or audit.verdict)):
         yield "Nothing has checked the goal as a whole, as done_when or a review model would."
 
 

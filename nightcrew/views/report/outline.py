@@ -64,6 +64,13 @@ def outline(report: Report, rows: int, zone: tzinfo | None = None) -> Iterator[B
         ]
     )
     yield from _exceptions(report)
+    if report.findings:
+        yield Heading("Findings")
+        counts = [
+            (c.rule, f"{c.before:,}", "not counted yet" if c.after is None else f"{c.after:,}")
+            for c in report.findings
+        ]
+        yield Table(("Rule", "Before", "After"), counts)
     yield from _landed(report, rows)
     yield from _costs(report)
     yield from _suggestions(report)

@@ -23,6 +23,8 @@ _BY_PEOPLE = (
     | e.CancelRequested
     | e.RetryRequested
     | e.RolledBack
+    | e.Dropped
+    | e.Marked
     | e.BaseMoved
 )
 

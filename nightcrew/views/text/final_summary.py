@@ -12,7 +12,7 @@ from common.domain.protocol.jobs import Accept, Queue
 from common.domain.state.phases import LABELS
 from common.domain.state.state import ChangeApproval, PlanApproval, Question, State, Wait
 from common.test_runners.evidence import failing_in, foremost, shorten
-from nightcrew.views.text import estimate, gating, shadowing
+from nightcrew.views.text import estimate, findings, gating, shadowing
 from nightcrew.views.text.narration import opinion
 from nightcrew.views.text.planned import plan_approval
 from nightcrew.views.text.resuming import resume_command, window_of
@@ -95,7 +95,7 @@ def needs_a_person(state: State) -> list[str]:
     by_cause = unfinished(state)
     for (label, cause), group in by_cause.items():
         remedy = f", cause {cause} (nightcrew retry --cause {cause})" if cause else ""
-        remedy = " (nightcrew retry)" if label == "cancelled" else remedy
+        remedy = " (nightcrew retry)" if label == "cancelled" and not cause else remedy
         lines.append(f"{count(len(group), 'task')} {label}{remedy}:")
         shown: set[str] = set()
         for row, why in group[:TASKS_PER_CAUSE]:
@@ -159,6 +159,7 @@ def describe_wait(state: State, subject: str, wait: Wait, *, afar: bool = False)
 
 def _totals(state: State, seconds: float) -> list[str]:
     lines = [f"Tasks: {task_counts(state)}. {gating.totals(state)}, {duration(seconds)}."]
+    lines += filter(None, [findings.totals(state)])
     if known := state.merging.known_failures:
         lines.append(f"Accepted as failing on the base already: {some(known)}.")
     if silence := shadowing.silence(state):

@@ -45,6 +45,8 @@ def narrate(state: State, event: e.Event) -> Iterator[Line]:
             yield Line(f"the heads after {head[:10]} are lost, and are gated again", "decision")
         case e.RolledBack(head):
             yield Line(f"a person rolled the branch back to {head[:10]}", "decision")
+        case e.Dropped(tasks):
+            yield Line(f"a person dropped {some(tasks)} from the branch", "decision")
         case e.BaseMoved(source):
             yield Line(f"a person moved the base to {source.base[:10]}", "decision")
         case e.Ruled(subject, approved, reason):
@@ -157,6 +159,8 @@ def doing(state: State, job: j.Job) -> str:
             return f"judging {job.task.title}"
         case j.GateJob():
             return gating.doing(state, job)
+        case j.FindingsJob():
+            return f"counting the findings that {count(len(job.changes), 'change')} leave"
         case j.AuditJob():
             return "checking the goal"
         case j.ShadowJob():
@@ -211,9 +215,13 @@ def _result(state: State, job: j.Job, result: j.Result) -> Iterator[Line]:
         case j.Gated():
             assert isinstance(job, j.GateJob)
             yield from _gated(state, job, result)
+        case j.Counted(refused):
+            for name, why in refused.items():
+                yield Line(f"refused ({why.cause}): {why.reason}", task=name)
         case j.Audited(unmet, verdict):
-            if state.mission.done_when:
-                yield Line(unmet.reason if unmet else "done_when is met", "decision")
+            if state.mission.has_goal_test:
+                met = "done_when is met" if state.mission.done_when else "no finding is left"
+                yield Line(unmet.reason if unmet else met, "decision")
             if verdict:
                 yield Line(f"the judge on the goal: {opinion(verdict)}", "decision")
 

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from typing import Any
 
+from msgspec import to_builtins
 from msgspec.structs import asdict
 
 from common.domain.state.phases import UNFINISHED, Ended
@@ -11,6 +12,7 @@ from common.domain.state.state import Question, State
 from common.domain.state.task_table import TaskRow
 from common.domain.state.time_left import seconds_left
 from common.test_runners.evidence import shorten
+from nightcrew.views.text.findings import rule_counts
 from nightcrew.views.text.resuming import resume_command, window_of
 from nightcrew.views.text.waiting import waiting
 from nightcrew.views.text.warnings import warnings_of
@@ -112,6 +114,7 @@ def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[s
             ],
         },
         "warnings": [warning.text for warning in warnings_of(state)],
+        "findings": to_builtins(rule_counts(state)),
         "flaky": list(state.merging.flaky),
         "known_failures": list(state.merging.known_failures),
         "iterations": state.iteration.number,

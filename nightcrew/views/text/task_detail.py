@@ -70,6 +70,7 @@ def facts(state: State, row: TaskRow) -> dict[str, str]:
         "Check": state.run_spec.check(task),
         "Planner's command": task.command,
         **amendments(task),
+        "Findings": "\n    ".join(map(str, task.findings)),
         "Steps": "; ".join(task.steps),
         "After": ", ".join(task.after),
         "Part of": row.parent and row.parent.id,
@@ -101,9 +102,19 @@ def history(state: State, row: TaskRow) -> Iterator[JobRow | DetailPart]:
     judged = (state.jobs.all[job].job for job in row.jobs)
     last = {job.attempt: job.id for job in judged if isinstance(job, j.JudgeJob)}
     after = {last[attempt]: refused for attempt, refused in later.items() if attempt in last}
+    # What a run of `planner.findings` refuses comes before no judge.
+    worked = (state.jobs.all[job] for job in row.jobs)
+    made = {
+        w.job.attempt
+        for w in worked
+        if isinstance(w.job, j.WorkJob) and isinstance(w.result, j.Attempted)
+    }
+    uncounted = {s.attempt: s.rejection for s in row.setbacks if s.attempt in made - last.keys()}
     shadows = {p.job.judged: p for p in state.jobs.all.values() if isinstance(p.job, j.ShadowJob)}
     for job_row in (state.jobs.all[job] for job in row.jobs):
         yield job_row
+        if isinstance(job_row.job, j.WorkJob) and (left := uncounted.get(job_row.job.attempt)):
+            yield DetailPart("outcome", _refusal(left), left.output)
         if job_row.id in shadows:
             yield shadows[job_row.id]
         if refused := after.get(job_row.id):
@@ -212,6 +223,8 @@ def _outcome(result: j.Result) -> str:
         case j.Gated():
             tasks = ", ".join(task for task, _ in result.commits) or "no change"
             return f"{'Passed' if result.passed else 'Failed'} with {tasks}."
+        case j.Counted(refused):
+            return f"Refused: {', '.join(refused) or 'none'}"
         case j.Audited():
             findings = (
                 result.unmet.reason if result.unmet else None,

@@ -18,8 +18,11 @@ def warnings_of(state: State) -> Iterator[RunWarning]:
     rows, audit = state.tasks.rows, state.iteration.audit
     yield from (RunWarning(f"Warning: {loss}") for loss in dict.fromkeys(state.losses))
     if state.rewrites.rebase:
+        what = (
+            "The drop" if state.base == state.branch_base else f"The rebase onto {state.base[:10]}"
+        )
         yield RunWarning(
-            f"The rebase onto {state.base[:10]} is not finished, so the branch keeps the "
+            f"{what} is not finished, so the branch keeps the "
             f"{count(len(state.rewrites.rebase.commits), 'task')} that had landed on "
             f"{state.branch_base[:10]}." + " `nightcrew retry` finishes it." * bool(state.ended)
         )

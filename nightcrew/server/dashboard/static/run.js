@@ -11,7 +11,7 @@ import { moment, prose } from "./text.js";
 
 export function showRun(page) {
   const [title, actions, tiles] = [h("div"), h("div.actions"), h("dl.tiles")];
-  const [slots, merging, spend] = [h("div"), h("div"), h("div")];
+  const [findings, slots, merging, spend] = [card("Findings", h("ul.rows")), h("div"), h("div"), h("div")];
   let needs, tree;
   follow(() => `/api/runs/${runKey}`, (run) => {
     const { head } = run;
@@ -20,7 +20,7 @@ export function showRun(page) {
       needs = needsPanel(tree.filter);
       page.append(h("div.title", title, actions), tiles, needs.element,
         h("div.columns", tree.element,
-          h("div.stack", card("Timeline", slots), card("Merge queue", merging), card("Spend", spend))));
+          h("div.stack", findings, card("Timeline", slots), card("Merge queue", merging), card("Spend", spend))));
     }
     trail(`${head.waiting ? `(${head.waiting}) ` : ""}${head.name}`, [head.name]);
     const over = !["running", "stopped", "interrupted"].includes(head.status);
@@ -44,6 +44,9 @@ export function showRun(page) {
     ]);
     redraw(tiles, [head, run.time_left, run.gate_runs, run.probe_runs, run.spend.budgets], () => figures(run));
     needs.show(run.needs, run.standstill);
+    findings.hidden = run.findings.length === 0;
+    redraw(findings.lastChild, run.findings, (rules) => rules.map(({ rule, before, after }) =>
+      h("li", h("code.grow", rule), h("span.muted", `${number(before)} before`), after !== null && h("b", `${number(after)} after`))));
     redraw(slots, run.timeline, timeline);
     redraw(merging, run.merging, mergeQueue);
     redraw(spend, run.spend, spending);

@@ -18,9 +18,12 @@ export function showSubject(page, id) {
   let tree;
   follow(() => `/api/runs/${runKey}/show?task=${encodeURIComponent(id)}`, (subject) => {
     trail(`${subject.id} · ${subject.run}`, [subject.run, `/runs/${runKey}`], [subject.id]);
-    redraw(title, [subject.title, subject.stage, subject.retriable], () => [
+    redraw(title, [subject.title, subject.stage, subject.retriable, subject.droppable, subject.dependents], () => [
       h("div.line", h("h1", titled(subject.title)), subject.stage && pill(subject.stage)),
       subject.retriable && button("", "Retry", () => steer({ action: "retry", tasks: [subject.id] })),
+      subject.droppable && button(".danger", "Drop from the branch", () =>
+        confirm(`Take ${subject.id} off the branch?${subject.dependents && ` These depend on it, and go too: ${subject.dependents}.`}`) &&
+        steer({ action: "drop", task: subject.id })),
     ]);
     decisions(waits, subject.wait ? [subject.wait] : [], (wait) => h("div.card.urgent", decision(wait)));
     redraw(atRest, subject.standstill, standstill);

@@ -304,14 +304,15 @@ def test_a_refused_run_says_why_and_its_dashboard_gives_way_to_the_next(project,
     assert Site(project.start("serve", "--port", site.port)).port == site.port
 
 
-def test_a_change_is_marked_from_its_page(project, pages):
+def test_a_change_is_marked_and_dropped_from_its_page(project, pages):
     desktop, phone = pages
-    project.numbered(1)
-    project.mission()
+    project.numbered(2)
+    project.mission(planner={"findings": "! grep -n old *.txt"})
     project.run()
     site = Site(project.start("serve", "--port", 0))
     desktop.goto(site.url)
     desktop.get_by_role("link", name="job").click()
+    expect(desktop.get_by_role("region", name="Findings")).to_contain_text("other2 before0 after")
     desktop.get_by_role("link", name="f01.txt").first.click()
     phone.goto(site.url)
     phone.goto(desktop.url)
@@ -322,3 +323,9 @@ def test_a_change_is_marked_from_its_page(project, pages):
     assert "Marked: attempt 1 bad" in project.cli("show", "t1").out
     press(desktop, "Bad")
     expect(phone.get_by_role("button", name="Bad")).to_have_attribute("aria-pressed", "false")
+
+    phone.once("dialog", lambda dialog: dialog.accept())
+    press(phone, "Drop from the branch")
+    expect(phone.get_by_text("Dropping t1.")).to_be_visible()
+    assert project.run(code=1).tasks["t1"]["cause"] == "dropped"
+    assert (project.landed(), project.on_branch("f01.txt")) == (["t2"], "old")

@@ -1,0 +1,1 @@
+"""Reads what linters and type checkers report, and sees when a change only silences them."""
