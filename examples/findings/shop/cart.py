@@ -3,8 +3,8 @@ def postage(total):
         price = 0
     else:
         if total >= 20:
+            print("Spend 50 for free postage.")
             price = 3
         else:
             price = 5
-    print("Postage:", price)
     return price
