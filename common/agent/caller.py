@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -33,6 +34,9 @@ BAD_KEY_PAUSE = 3600.0
 UNSENT_SECONDS = 0.5
 # What the output cap is multiplied by after a reply that it cut off.
 RAISE = 4
+
+# Makes a call, given the extra output tokens that were reserved for it.
+Send = Callable[[int], Awaitable[Reply]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,12 +120,15 @@ class Caller:
                 return replied
 
     def _plan(self, model: Model, request: Request) -> Call:
-        """The call at its smallest cap, and the extra output that it would like."""
         size, least = model.input_bound(request), model.limits.least_cap
         own = [t for t in request.turns if isinstance(t, Reply) and t.origin == model.origin]
         raised = (RAISE * (reply.cap or least) for reply in own if _hit_the_cap(reply))
         wanted = max([self._pool.cap(model, self._role), *raised])
         extra = max(min(wanted, model.most_cap, model.limits.window - size) - least, 0)
+        return self.price(model, size, least, extra, bool(own and _hit_the_cap(own[-1])))
+
+    def price(self, model: Model, size: int, least: int, extra: int, insists: bool) -> Call:
+        """The call at its smallest cap, and the extra output that it would like."""
         cost = model.worst_case(size, least)
         more = model.worst_case(size, least + extra).usd - cost.usd if extra else 0.0
         return Call(
@@ -133,18 +140,29 @@ class Caller:
             cost.usd,
             extra,
             usd_per_extra=more / (extra or 1),
-            insists=bool(extra and own and _hit_the_cap(own[-1])),
+            insists=bool(extra) and insists,
         )
 
     async def _call(self, model: Model, request: Request, pause: float) -> Replied | None:
-        """None if the model pushed back while this call waited for its turn."""
-        job_context, call = self._job_context, self._plan(model, request)
-        cap = model.limits.least_cap + await self._reserve(call)
-        if self._pool.rest_left(model):
-            reason = f"it was held back, since {call.model} needs a pause"
+        call, least = self._plan(model, request), model.limits.least_cap
+        return await self.pay(model, call, lambda extra: model.call(request, least + extra), pause)
+
+    async def pay(
+        self,
+        model: Model,
+        call: Call,
+        send: Send,
+        pause: float,
+        needed: Callable[[], bool] = lambda: True,
+    ) -> Replied | None:
+        """None if the model pushed back, or the need passed, while it waited for its turn."""
+        job_context, extra = self._job_context, await self._reserve(call)
+        if self._pool.rest_left(model) or not needed():
+            why = f"{call.model} needs a pause" if needed() else "nobody waits for its reply"
+            reason = f"it was held back, since {why}"
             await job_context.report(CallSettled(call.id, "refused", reason=reason))
             return None
-        exchange = asyncio.ensure_future(self._exchange(model, request, call, cap, pause))
+        exchange = asyncio.ensure_future(self._exchange(model, call, send, extra, pause))
         try:
             return await asyncio.shield(exchange)
         except asyncio.CancelledError:
@@ -170,12 +188,12 @@ class Caller:
             await background.stop(asking)
 
     async def _exchange(
-        self, model: Model, request: Request, call: Call, cap: int, pause: float
+        self, model: Model, call: Call, send: Send, extra: int, pause: float
     ) -> Replied:
         meter = self._pool.meters.model(self._role, model.spec.name)
         began = time.monotonic()
         try:
-            reply = await model.call(request, cap)
+            reply = await send(extra)
         except ModelFailure as failure:
             meter.errors[failure.kind] += 1
             log.warning("a call to %s failed (%s): %s", model.spec.name, failure.kind, failure)

@@ -22,8 +22,9 @@ from common.models.limits import find_limits
 from common.models.messages import Messages
 from common.models.prices import Tariff, find_tariff
 from common.models.prompt import Prompt, build_prompt, claim_id, encodable, parse_arguments
+from common.models.relay import Listener, Relayed
 from common.models.responses import Responses
-from common.models.settings import check_options, is_claude, read_key, wire_name
+from common.models.settings import WireName, check_options, is_claude, read_key, wire_name
 from common.models.wire import Unfinished, Wire
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class Model:
         self._tariff = find_tariff(spec)
         self.limits = find_limits(spec, self._tariff.window)
         self.origin = f"{wire_name(spec)}:{spec.name}"
-        self._wire, self._assembly = _choose_wire(spec, self._tariff)
+        self._wire, self._assembly = _choose_wire(wire_name(spec), spec, self._tariff)
         self._dialect = first_guess(spec)
         self._transport = Transport(spec, key)
         # Whether the latest reply came as a stream.
@@ -97,6 +98,35 @@ class Model:
                     raise
                 tried.append(form)
 
+    async def relay(self, request: Relayed, cap: int, listener: Listener) -> Reply:
+        """`call`, for a request that an outside program wrote."""
+        wire, new_assembly = _choose_wire(request.wire, self.spec, self._tariff)
+        tried = [Form(self._dialect, min(cap, self._dialect.most_cap or cap))]
+        while True:
+            form, assembly = tried[-1], new_assembly()
+            body = request.written(form)
+            answer = await self._transport.post(
+                wire.path, body, assembly, form.cap, betas=request.betas, hear=listener.event
+            )
+            try:
+                reply = self._read(answer, assembly, wire)
+            except ModelFailure as failure:
+                self._bound_loss(failure, answer, assembly, request.size)
+                # The cap is all that nightcrew wrote of this request, so all that it may change.
+                other = amend(form, Prompt("", (), ()), failure, request.least_cap)
+                if not other or body == request.written(other) or len(tried) == _MOST_FORMS:
+                    raise
+                tried.append(other)
+                continue
+            if len(tried) > 1:
+                self._dialect = form.dialect
+            if answer.content is not None:
+                listener.whole(answer.content)
+            reply = replace(reply, native="", cap=form.cap)
+            if _is_counted(reply.usage):
+                return replace(reply, answers=request.fingerprint)
+            return replace(reply, usage=self._tariff.dearest(request.size, form.cap))
+
     async def close(self) -> None:
         await self._transport.close()
 
@@ -111,12 +141,9 @@ class Model:
         body = self._write(prompt, form)
         answer = await self._transport.post(self._wire.path, body, assembly, form.cap)
         try:
-            reply = self._read(answer, assembly)
+            reply = self._read(answer, assembly, self._wire)
         except ModelFailure as failure:
-            if answer.content is None and assembly.error and not assembly.begun:
-                # The server gave up before the model wrote anything.
-                failure.maybe_billed = failure.kind in ("outage", "blocked")
-                failure.usage = self._tariff.dearest(self._input_bound(prompt), 0)
+            self._bound_loss(failure, answer, assembly, self._input_bound(prompt))
             if not (failure.kind == "blocked" and failure.maybe_billed):
                 raise
             # It is stored as a reply is, so that it is not paid for again.
@@ -142,6 +169,14 @@ class Model:
             withheld=form.withheld,
         )
 
+    def _bound_loss(
+        self, failure: ModelFailure, answer: "Answer", assembly: Assembly, size: int
+    ) -> None:
+        if answer.content is None and assembly.error and not assembly.begun:
+            # The server gave up before the model wrote anything.
+            failure.maybe_billed = failure.kind in ("outage", "blocked")
+            failure.usage = self._tariff.dearest(size, 0)
+
     def _write(self, prompt: Prompt, form: Form) -> bytes:
         stream = {"stream": True} if form.dialect.streams else {}
         try:
@@ -152,7 +187,7 @@ class Model:
             message = f"The request for model {self.spec.name} is not JSON: {error}."
             raise ModelFailure("bad_request", f"{message} Check its options.") from None
 
-    def _read(self, answer: "Answer", assembly: Assembly) -> Reply:
+    def _read(self, answer: "Answer", assembly: Assembly, wire: Wire) -> Reply:
         status, headers, content = answer
         text = (content or b"").decode(errors="replace")
         if status >= 300:
@@ -164,7 +199,7 @@ class Model:
                 raise diagnose(self.spec, self._key, status, headers, json.dumps({"error": error}))
             if content is None and not assembly.ended:
                 raise Unfinished(None, Usage())
-            return self._wire.read(body)
+            return wire.read(body)
         except Unfinished as ending:
             message = f"Model {self.spec.name} {ending}. Try again, or check the server's log."
             failure = ModelFailure("outage", message, maybe_billed=True)
@@ -174,13 +209,15 @@ class Model:
             raise ModelFailure(
                 "outage",
                 f"Model {self.spec.name} answered with something that is not a reply. "
-                f"If this recurs, check that its base_url serves {self._wire.path}.",
+                f"If this recurs, check that its base_url serves {wire.path}.",
                 maybe_billed=True,
             ) from None
 
 
-def _choose_wire(spec: ModelSpec, tariff: Tariff) -> tuple[Wire, Callable[[], Assembly]]:
-    match wire_name(spec):
+def _choose_wire(
+    name: WireName, spec: ModelSpec, tariff: Tariff
+) -> tuple[Wire, Callable[[], Assembly]]:
+    match name:
         case "anthropic":
             return Messages(spec), MessageAssembly
         case "responses":

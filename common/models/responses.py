@@ -56,7 +56,9 @@ class _Item(Struct):
     content: list[_Part] | None = None
     call_id: str | None = None
     name: str = ""
-    arguments: str = ""
+    # Only a function call's are text.
+    arguments: Any = ""
+    input: Any = ""
 
 
 class _Incomplete(Struct):
@@ -125,9 +127,13 @@ class Responses:
         reply = Reply(
             text="\n\n".join(text for part in parts if (text := part.text or part.refusal)),
             calls=tuple(
-                ToolCall(item.call_id or "", item.name, item.arguments)
+                ToolCall(
+                    item.call_id or "",
+                    item.name,
+                    msgspec.convert(item.input or item.arguments, str),
+                )
                 for item in response.output
-                if item.type == "function_call"
+                if item.type in ("function_call", "custom_tool_call")
             ),
             usage=split_usage(usage.input_tokens, usage.output_tokens, usage.input_tokens_details),
             native=_layout(body["output"]),

@@ -2,7 +2,7 @@
 
 import asyncio
 import importlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,6 +13,7 @@ from common.domain.mission.mission import ModelSpec, seconds
 from common.models.assembly import Assembly
 from common.models.failure import ModelFailure
 from common.models.settings import host
+from common.models.wire import Json
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
@@ -32,7 +33,7 @@ _CALLS_PER_CLIENT = 8
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _PROTOCOL_HEADERS = (
     "host accept accept-encoding connection content-type content-length user-agent "
-    "anthropic-version"
+    "anthropic-version anthropic-beta"
 )
 
 
@@ -55,8 +56,23 @@ class Transport:
         # The calls that each client has out.
         self._load = {self._client: 0}
 
-    async def post(self, path: str, body: bytes, assembly: Assembly, cap: int) -> Answer:
-        """The server's answer, whatever its status. Raises `ModelFailure` if there was none."""
+    async def post(
+        self,
+        path: str,
+        body: bytes,
+        assembly: Assembly,
+        cap: int,
+        *,
+        betas: str = "",
+        hear: Callable[[Json], None] | None = None,
+    ) -> Answer:
+        """The server's answer, whatever its status. Raises `ModelFailure` if there was none.
+
+        `hear` gets each event of a stream at once, up to the first that reports an error.
+        """
+        headers = (
+            {"anthropic-beta": betas or self._sdk.omit} if betas or self._spec.base_url else {}
+        )
         client = next((c for c, load in self._load.items() if load < _CALLS_PER_CLIENT), None)
         client = client or self._new_client()
         self._load[client] = self._load.get(client, 0) + 1
@@ -67,13 +83,17 @@ class Transport:
             async with asyncio.timeout(self._seconds * _KEPT_ALIVE) as deadline:
                 # `create` would walk the whole conversation in Python, on the shared event loop.
                 response = await client.post(
-                    path, content=body, cast_to=httpx2.Response, stream=True
+                    path,
+                    content=body,
+                    cast_to=httpx2.Response,
+                    stream=True,
+                    options={"headers": headers},
                 )
                 if "event-stream" not in response.headers.get("content-type", ""):
                     content = await response.aread()
                     if not content.lstrip().startswith((b"data:", b"event:", b":")):
                         return Answer(response.status_code, response.headers, content)
-                await self._listen(client, response, assembly, deadline, cap)
+                await self._listen(client, response, assembly, deadline, cap, hear)
         except Exception as error:
             if response is None and isinstance(error, self._sdk.APIStatusError):
                 return Answer(error.status_code, error.response.headers, error.response.content)
@@ -98,11 +118,14 @@ class Transport:
         assembly: Assembly,
         deadline: asyncio.Timeout,
         cap: int,
+        hear: Callable[[Json], None] | None,
     ) -> None:
         clock, moved = asyncio.get_running_loop().time, 0.0
         most_bytes = _SPARE_BYTES + cap * _BYTES_PER_TOKEN
         async for event in self._sdk.AsyncStream(cast_to=object, response=response, client=client):
             assembly.add(event)
+            if hear and not assembly.error:
+                hear(event)
             if response.num_bytes_downloaded > most_bytes:
                 raise ValueError("its reply went on far past the output cap")
             # A timer for every event would cost as much as reading it.

@@ -13,7 +13,7 @@ events = streams.of_message
 
 _OPTIONAL = (
     "system tools tool_choice thinking output_config metadata stop_sequences stream "
-    "service_tier speed inference_geo"
+    "service_tier speed inference_geo context_management temperature cache_control"
 )
 _ERROR_TYPES = {
     400: "invalid_request_error",
@@ -51,18 +51,29 @@ def error_event(status: int, message: str, code: str | None) -> Json:
 def parse(body: Json, model: Served) -> Asked:
     fields(body, "body", "model max_tokens messages", _OPTIONAL)
     asked = Asked(cap=output_cap(body["max_tokens"], "max_tokens", model))
+    thinking = body.get("thinking", {}).get("budget_tokens", 0)
+    require(thinking < asked.cap, "`max_tokens` must be greater than `thinking.budget_tokens`.")
     for tool in body.get("tools", []):
-        fields(tool, "tools", "name input_schema", "description cache_control type strict")
+        fields(
+            tool,
+            "tools",
+            "name input_schema",
+            "description cache_control type strict defer_loading",
+        )
         asked.parts.append(tool_part(tool, tool["input_schema"], asked.parts))
     asked.parts += [_text(block, "system") for block in _blocks(body.get("system", []))]
 
     messages = body["messages"]
     require(messages, "messages: at least one message is required")
-    require(messages[-1]["role"] == "user", "The conversation must end with a user message.")
+    last = next(message for message in reversed(messages) if message["role"] != "system")
+    require(last["role"] == "user", "The conversation must end with a user message.")
     waiting: set[str] = set()
     for index, message in enumerate(messages):
         where = f"messages.{index}"
         fields(message, where, "role content")
+        if message["role"] == "system" and index:
+            asked.parts += [_text(block, "system") for block in _blocks(message["content"])]
+            continue
         require(message["role"] in ("user", "assistant"), f"{where}: Unexpected role")
         blocks = _blocks(message["content"])
         require(blocks, f"{where}: all messages must have non-empty content")

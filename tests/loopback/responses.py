@@ -35,8 +35,7 @@ def parse(body: Json, model: Served) -> Asked:
     if "max_output_tokens" in body:
         asked.cap = output_cap(body["max_output_tokens"], "max_output_tokens", model, least=16)
     for tool in body.get("tools", []):
-        fields(tool, "tools", "type name parameters", "description strict")
-        asked.parts.append(tool_part(tool, tool["parameters"], asked.parts))
+        asked.parts += _tool(tool, asked.parts)
     if body.get("instructions"):
         asked.parts.append(Part("system", body["instructions"]))
 
@@ -107,6 +106,22 @@ def render(model: Served, output: Output, usage: Tokens, *, streamed: bool) -> J
             "total_tokens": usage.total,
         },
     }
+
+
+def _tool(tool: Json, earlier: list[Part]) -> list[Part]:
+    match tool["type"]:
+        case "namespace":
+            fields(tool, "tools", "type name description tools")
+            return [part for inner in tool["tools"] for part in _tool(inner, earlier)]
+        case "custom":
+            fields(tool, "tools", "type name", "description format")
+            return [tool_part(tool, tool.get("format", {}) | {"type": "object"}, earlier)]
+        case "tool_search":
+            fields(tool, "tools", "type execution parameters", "description")
+            return [tool_part(tool | {"name": "tool_search"}, tool["parameters"], earlier)]
+        case _:
+            fields(tool, "tools", "type name parameters", "description strict")
+            return [tool_part(tool, tool["parameters"], earlier)]
 
 
 def _item(item: Json, where: str, model: Served) -> Part:
