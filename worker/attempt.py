@@ -1,4 +1,4 @@
-"""One attempt at a task, by a command or by a model."""
+"""One attempt at a task, by a command, a model or an agent program."""
 
 from common.agent.caller import Caller, ModelChoice
 from common.base.text import clip, one_line, uncoloured
@@ -48,12 +48,18 @@ async def _attempt(job_context: JobContext, job: WorkJob, caller: Caller | None)
                 return Attempted(await job_context.save(workspace))
         if caller:
             return await by_model(job_context, job, workspace, caller, failure)
-        command = run_spec.rung(task, job.rung).command
-        assert command
-        workspace.runs_a_models_command = command == task.command
+        rung = run_spec.rung(task, job.rung)
+        assert rung.command
+        workspace.runs_a_models_command = bool(rung.via) or rung.command == task.command
         carried = await carry_on(job_context, job, workspace)
         await brief(job_context, job, workspace, carried=carried)
-        return await _by_command(job_context, job, workspace, fill(command, job.task.paths))
+        command = fill(rung.command, task.paths)
+        if rung.via:
+            # Its HTTP server is slow to load, and most runs have no use for it.
+            from worker.gateway.program_attempt import by_program
+
+            return await by_program(job_context, job, workspace, command, rung.via)
+        return await _by_command(job_context, job, workspace, command)
 
 
 async def _by_command(

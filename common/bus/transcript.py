@@ -1,5 +1,7 @@
 """A job's transcript. Each append names the one before it, so only one holder can continue it."""
 
+import asyncio
+
 import msgspec
 
 from common.bus.connection import TRANSCRIPTS, Bus, Overtaken
@@ -20,6 +22,8 @@ class Transcript:
         self._bus, self._run = bus, run
         self._subject = f"nightcrew.transcript.{run}.{job}"
         self._last = 0
+        # A program's last call may be stored while the program's own end is.
+        self._appending = asyncio.Lock()
 
     async def read(self) -> list[Step]:
         return (await self._read())[1]
@@ -38,7 +42,8 @@ class Transcript:
 
     async def append(self, step: Step) -> None:
         data = await pack(self._bus, self._run, step, STEP)
-        self._last = await self._bus.append(TRANSCRIPTS, self._subject, data, self._last)
+        async with self._appending:
+            self._last = await self._bus.append(TRANSCRIPTS, self._subject, data, self._last)
 
     async def _read(self) -> tuple[int, list[Step]]:
         end, payloads = await self._bus.read_all(TRANSCRIPTS, self._subject)

@@ -40,7 +40,7 @@ async def _wanted_again(
     for candidate in moved:
         task, former = candidate.recheck, candidate.former
         # A model's work on a task that somebody wrote is not paid for again on a mere suspicion.
-        if not (task and former) or (by_hand and any(rung.model for rung in mission.worker)):
+        if not (task and former) or (by_hand and any(rung.spends_on for rung in mission.worker)):
             continue
         for commit in (former.base, former.commit):
             await job_context.fetch(commit)

@@ -135,7 +135,12 @@ def _require_means(project: Project) -> None:
     """Find out now what the roles would otherwise find out job by job."""
     mission = project.mission
     require_keys(mission)
-    sandbox.choose(mission.sandbox, screen.say, models=bool(mission.model_labels()))
+    sandbox.choose(
+        mission.sandbox,
+        screen.say,
+        models=bool(mission.model_labels()),
+        services=mission.uses_gateway,
+    )
 
 
 async def _already_over(session: Session, project: Project, state: State) -> State:

@@ -18,6 +18,8 @@ WARN_AT = 0.8
 # Until an attempt has finished, one is expected to cost this many worst cases of its first call.
 FIRST_GUESS = 3
 STANDSTILL_SECONDS = 60.0
+# An agent program that gives way starts over, so it waits for longer than a long reply takes.
+PROGRAM_STANDSTILL_SECONDS = 900.0
 
 
 def grant(state: State, now: float) -> e.Event | None:
@@ -73,11 +75,20 @@ def break_standstill(state: State, now: float) -> e.Event | None:
     They may be waiting for a job whose holder died, while that job waits for one of their slots.
     The call that has waited longest gives way, so that in time every queue gets a slot back.
     """
-    waiting = state.ledger.waiting
-    if not waiting or state.elapsed_at(now) - state.calls_moved < STANDSTILL_SECONDS:
+    still = state.elapsed_at(now) - state.calls_moved
+    if still < STANDSTILL_SECONDS:
         return None
-    job = next(iter(waiting.values())).job
-    return e.JobReturned(job, state.jobs.all[job].epoch)
+    for call in state.ledger.waiting.values():
+        job_row = state.jobs.all[call.job]
+        if still >= PROGRAM_STANDSTILL_SECONDS or not _would_pay_again(state, job_row):
+            return e.JobReturned(job_row.id, job_row.epoch)
+    return None
+
+
+def _would_pay_again(state: State, job_row: JobRow) -> bool:
+    job = job_row.job
+    by_program = isinstance(job, WorkJob) and state.run_spec.rung(job.task, job.rung).via
+    return bool(by_program) and job.id in state.ledger.by_job
 
 
 def refuse(state: State, job_row: JobRow, cost: Spend) -> e.Event | None:

@@ -46,8 +46,8 @@ def _may_begin_early(state: State) -> bool:
     All other work waits until the gate is known to pass where it starts.
     """
     mission = state.mission
-    free = mission.rung(0).command and mission.sandbox.closed
-    return bool(free) and not (state.landings or state.merging.proofs)
+    free = not mission.rung(0).spends_on and mission.sandbox.closed
+    return free and not (state.landings or state.merging.proofs)
 
 
 def _judge_changes(state: State, now: float) -> e.Event | None:
@@ -60,7 +60,7 @@ def _judge_changes(state: State, now: float) -> e.Event | None:
         row.task,
         row.attempts,
         row.phase.change,
-        by_model=state.run_spec.rung(row.task, row.rung).model is not None,
+        by_model=state.run_spec.rung(row.task, row.rung).spends_on is not None,
         counted=row.counted == row.phase.change,
         retried=any(s.rejection.cause not in ("setup", "crash") for s in row.setbacks),
     )

@@ -42,7 +42,7 @@ def remedy(state: State, row: TaskRow) -> e.Event:
         account = notes.for_narrowing(row)
         return e.JobIssued(PlanJob(state.jobs.next_id(), row.iteration, row.task, notes=account))
     for higher in range(rung + 1, len(ladder)):
-        if ladder[higher].model or row.task.kind != "repair":
+        if ladder[higher].spends_on or row.task.kind != "repair":
             return e.TaskRetried(row.id, higher)
     # Somebody put these paths in one task, and they may pass only together. So this comes last.
     return e.TaskSplit(row.id, _parts(row.task, rejection)) if split else failed

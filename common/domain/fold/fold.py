@@ -90,7 +90,7 @@ def _apply(state: State, event: e.Event) -> bool:
             job_table.claim(claimed, event, state.work_start, state.now)
             if isinstance(claimed.job, WorkJob):
                 rung = state.run_spec.rung(claimed.job.task, claimed.job.rung)
-                claimed.worker = rung.model or "command"
+                claimed.worker = rung.spends_on or "command"
         case e.JobFinished():
             job_row = job_table.all.get(event.job)
             if job_row is None or job_row.status == "closed":

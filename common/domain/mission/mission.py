@@ -101,11 +101,18 @@ class Rung(Section, frozen=True):
     attempts: Count | None = None
     # Whether an attempt begins with the change that was last refused. Unset, only a model's does.
     start: Literal["previous", "clean"] | None = None
+    # The model that the command reaches through the gateway.
+    via: Text | None = None
+
+    @property
+    def spends_on(self) -> str | None:
+        """The model that does this rung's work, under our own agent or under a program."""
+        return self.model or self.via
 
     @property
     def reads_prompt(self) -> bool:
         """As far as can be told. What costs time to prepare is left out for other commands."""
-        return self.command is None or "NIGHTCREW_PROMPT_FILE" in self.command
+        return bool(self.spends_on) or "NIGHTCREW_PROMPT_FILE" in (self.command or "")
 
     @property
     def continues(self) -> bool:
@@ -223,6 +230,10 @@ class Mission(Section, frozen=True):
         """Whether a command, and not the tasks' outcomes, says if the goal is reached."""
         return bool(self.done_when or self.planner.findings)
 
+    @property
+    def uses_gateway(self) -> bool:
+        return any(rung.via for rung in self.worker)
+
     def rung(self, index: int) -> Rung:
         """A step of the ladder. An edit may have shortened it under a task that had climbed."""
         return self.worker[min(index, len(self.worker) - 1)]
@@ -238,8 +249,8 @@ class Mission(Section, frozen=True):
         return {
             f"{name}.{key}": label
             for name, choice in seats.items()
-            for key, label in (("model", choice.model), ("fallback", choice.fallback))
-            if label
+            for key in ("model", "fallback", "via")
+            if (label := getattr(choice, key, None))
         } | ({"judge.shadow": self.judge.shadow} if self.judge.shadow else {})
 
     def models_by_role(self) -> list[tuple[Role, str]]:

@@ -15,10 +15,12 @@ log = logging.getLogger("common.premises")
 class Sandboxes:
     def __init__(self, least: Least) -> None:
         self._least, self._loading = least, asyncio.Lock()
-        self._sandboxes: dict[tuple[SandboxSpec, bool], sandbox.Sandbox] = {}
+        self._sandboxes: dict[tuple[SandboxSpec, bool, bool], sandbox.Sandbox] = {}
 
     async def of(self, run_spec: RunSpec) -> sandbox.Sandbox:
-        spec, by_models = key = run_spec.mission.sandbox, bool(run_spec.mission.model_labels())
+        mission = run_spec.mission
+        key = mission.sandbox, bool(mission.model_labels()), mission.uses_gateway
+        spec, by_models, services = key
         if key not in self._sandboxes:
             async with self._loading:
                 if key not in self._sandboxes:
@@ -27,6 +29,7 @@ class Sandboxes:
                         spec,
                         log.warning,
                         models=by_models,
+                        services=services,
                         least=self._least,
                         secrets=access.secret_files(),
                     )

@@ -23,6 +23,7 @@ from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
 from nightcrew.project.checking.diagnosis import diagnose
 from nightcrew.project.checking.dry_run import dry_run
+from nightcrew.project.checking.gateway_notes import describe_gateway
 from nightcrew.project.checking.model_trial import try_models
 from nightcrew.project.checking.worker_trial import look_for_workers, try_worker
 from nightcrew.project.inputs import task_file
@@ -46,13 +47,20 @@ async def check(file: Path, *, call_models: bool = False) -> None:
         branch.require_free()
     for notice in project.notices:
         screen.say(notice)
-    box = sandbox.choose(mission.sandbox, screen.say, models=bool(mission.model_labels()))
+    box = sandbox.choose(
+        mission.sandbox,
+        screen.say,
+        models=bool(mission.model_labels()),
+        services=mission.uses_gateway,
+    )
     screen.show(
         f"Mission {mission.name}: from {project.run_spec.source.base[:10]} to {mission.branch}"
     )
     for key, label in mission.model_labels().items():
         screen.show(f"{key}: {mission.model(label).name}")
     screen.show("\n  ".join([f"Sandbox: {box.kind}", *box.describe()]))
+    if mission.uses_gateway:
+        screen.show("\n  ".join(describe_gateway(mission)))
     if proposer:
         screen.show(f"Pull request: to {proposer.describe()}")
     if carried := project.run_spec.source.carry:

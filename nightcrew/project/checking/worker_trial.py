@@ -35,12 +35,13 @@ async def look_for_workers(workspace: Workspace) -> None:
 async def try_worker(
     run_spec: RunSpec, pool: WorkspacePool, box: Sandbox, cache: Cache, tasks: Sequence[Task]
 ) -> None:
-    command = run_spec.mission.worker[0].command
+    first = run_spec.mission.worker[0]
+    command = first.command
     done = {task.id for task in tasks if task.done}
     task = next((task for task in tasks if not task.done and done.issuperset(task.after)), None)
     if not (command and task):
         return
-    if opening := _opening(box):
+    if opening := "it would spend through worker.via" if first.via else _opening(box):
         screen.show(f"Worker: not tried, since {opening}. `nightcrew run --pilot 1` tries it.")
         return
     async with pool.workspace(run_spec, box, run_spec.source.base, "clean") as workspace:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from common.base.errors import NightcrewError
 from common.domain.mission import scope
 from common.domain.mission.mission import JudgeSpec, Mission, ModelSpec, PlannerSpec, Rung, seconds
-from common.models import check_options
+from common.models import check_options, key_variable
 from common.runtime.jobs.policy import undefined_models
 from judge.gate.junit import report_pattern
 from nightcrew.project.inputs import host_rules, notify_rules, pull_request_rules, variables
@@ -33,6 +33,7 @@ def checked(mission: Mission, *, fleet: bool = False) -> Mission:
     _check_ladder(mission.worker)
     _check_commands(mission)
     _check_models(mission, fleet)
+    _check_gateway(mission, fleet)
     _check_durations(mission)
     host_rules.check_sandbox(mission.sandbox)
     notify_rules.check(mission.notify, mission.sandbox.env)
@@ -192,6 +193,12 @@ def _check_ladder(ladder: tuple[Rung, ...]) -> None:
                 "This worker has both a command and a model. Keep one, or give each its own "
                 "[[worker]] table to try them in turn.",
             )
+        if rung.via and not rung.command:
+            raise Flaw(
+                ("worker", position, "via"),
+                "worker.via names the model that a command reaches, and this worker has no "
+                "command. Set one, or use worker.model alone for nightcrew's own agent.",
+            )
         if not (rung.command or rung.model):
             raise Flaw(("worker", position), "This worker has no command and no model. Set one.")
 
@@ -258,6 +265,29 @@ def _check_models(mission: Mission, fleet: bool) -> None:
                 _check_settings(named, _model(mission, (*where, key), named))
     if (shadow := mission.judge.shadow) and shadow not in the_operators:
         _check_settings(shadow, _model(mission, ("judge", "shadow"), shadow))
+
+
+def _check_gateway(mission: Mission, fleet: bool) -> None:
+    the_operators = undefined_models(mission).values() if fleet else ()
+    for position, rung in enumerate(mission.worker):
+        if not rung.via:
+            continue
+        where: Where = ("worker", position, "via")
+        if mission.sandbox.kind == "none":
+            raise Flaw(
+                where,
+                'worker.via needs a sandbox: with sandbox.kind = "none" the program could read '
+                "the real key. Remove one of the two.",
+            )
+        if rung.via in the_operators:
+            continue
+        _check_settings(rung.via, spec := _model(mission, where, rung.via))
+        if (variable := key_variable(spec)) in mission.sandbox.env:
+            raise Flaw(
+                ("sandbox", "env", mission.sandbox.env.index(variable)),
+                f"sandbox.env gives {variable} to every command, but worker.via is there to keep "
+                "that key from them. Remove it: the gateway gives the program a token instead.",
+            )
 
 
 def _model(mission: Mission, where: Where, label: str) -> ModelSpec:

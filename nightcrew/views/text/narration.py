@@ -284,4 +284,5 @@ def _task(state: State, job: str) -> str | None:
 
 def worker_of(state: State, task: Task, rung: int) -> str:
     command = "the planner's command" if task.command and not rung else "the command"
-    return state.run_spec.rung(task, rung).model or command
+    step = state.run_spec.rung(task, rung)
+    return step.model or (f"{command}, via {step.via}" if step.via else command)

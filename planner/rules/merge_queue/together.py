@@ -27,7 +27,7 @@ def settle(state: State) -> e.Event | None:
     draft, ladder = state.merging.draft, state.mission.worker
     failed = any(state.tasks.counts[label] for label in UNFINISHED)
     left = [row.id for row in unfinished(state)] if failed else []
-    models = [number for number, rung in enumerate(ladder) if rung.model]
+    models = [number for number, rung in enumerate(ladder) if rung.spends_on]
     if draft.refusal and models and not draft.repair and not state.iteration.cut:
         rows = state.tasks.lane(Stacked).values()
         paths = tuple(dict.fromkeys(path for row in rows for path in row.task.paths))

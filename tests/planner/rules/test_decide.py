@@ -1,11 +1,12 @@
 """Corners of the scheduler's rules that random runs seldom reach."""
 
-from common.domain.mission.mission import ApprovalSpec, Budget, Ceilings, PlannerSpec
+from common.domain.mission.mission import ApprovalSpec, Budget, Ceilings, PlannerSpec, Rung
 from common.domain.mission.task import Change, Rejection
 from common.domain.protocol import events as e
+from common.domain.protocol.conversation import Usage
 from common.domain.protocol.jobs import Attempted, EndIteration, Failed, Planned
 from common.domain.protocol.requests import Reserve
-from planner.rules.budget_grants import STANDSTILL_SECONDS
+from planner.rules.budget_grants import PROGRAM_STANDSTILL_SECONDS, STANDSTILL_SECONDS
 from tests.simulation.stage import Stage, task
 
 FAILED = Failed(Rejection("command", "it failed"))
@@ -61,6 +62,20 @@ def test_a_call_that_waits_on_a_silent_holder_gives_up_its_slot():
         [silent],
         [waiting],
     )
+
+
+def test_a_program_that_would_start_over_keeps_its_slot_for_longer():
+    worker = (Rung(command="agent", via="openai:m"),)
+    stage = Stage([task("slow"), task("paid")], budget=Budget(usd=10), worker=worker)
+    paid = reserve(stage, "paid", 0.1)
+    stage.report(e.CallSettled(f"{paid}.1", "answered", Usage(1, 1), 0.1))
+    reserve(stage, "slow", 2)
+    stage.turn(Reserve(1, e.Call(f"{paid}.2", paid, "worker", "model", 1, 9)))
+
+    for _ in range(round(PROGRAM_STANDSTILL_SECONDS / STANDSTILL_SECONDS)):
+        assert paid in stage.state.jobs.running
+        stage.wait(STANDSTILL_SECONDS)
+    assert paid in stage.state.jobs.queued
 
 
 def test_a_run_does_not_stop_for_money_that_no_job_needs_any_more():

@@ -31,6 +31,7 @@ def admit(**keys):
         ({"models": {"mine": FREE}}, "its own base_url"),
         ({"models": {"free": {"provider": "openai", "name": "dear"}}}, "its own model"),
         ({"worker": [{"model": "anthropic:dear"}]}, "has not defined"),
+        ({"worker": [{"command": "agent", "via": "anthropic:dear"}]}, "worker.via"),
         ({"worker": [{"model": "free", "fallback": "openai:dear"}]}, "worker.fallback"),
         ({"worker": [{"model": "free"}], "budget": {"usd": 1}}, "no known price"),
         ({"sandbox": {"kind": "none"}}, "at least landlock"),

@@ -37,6 +37,7 @@ LOADED = Mission(
 MODEL = 'model = "local"\n[models.local]\nprovider = "openai"\nname = "small"\n'
 HOSTS = PLAIN + "[sandbox]\nhosts = "
 FIND, COMMAND = 'find = "git ls-files"', 'command = "fix {paths}"'
+VIA = PLAIN.replace(COMMAND, COMMAND + '\nvia = "openai:x"') + "[sandbox]\n"
 
 
 @pytest.fixture
@@ -229,6 +230,10 @@ def test_malformed_toml_shows_its_line_and_a_fix(refusal, line, fix):
         (PLAIN.replace(FIND, FIND + '\nfallback = "openai:x"'), 5, "planner.model"),
         (PLAIN.replace(FIND, 'file = "t.json"\ngroup = 2'), 5, "only with find or glob"),
         (PLAIN.replace(COMMAND, COMMAND + '\nmodel = "openai:x"'), 7, "both a command"),
+        (PLAIN.replace(COMMAND, 'via = "openai:x"'), 6, "this worker has no command"),
+        (PLAIN.replace(COMMAND, COMMAND + '\nvia = "opnai:x"'), 7, 'Did you mean "openai:x"?'),
+        (VIA + 'kind = "none"', 7, "worker.via needs a sandbox"),
+        (VIA + 'env = ["OPENAI_API_KEY"]', 11, "gives OPENAI_API_KEY to every command"),
         (PLAIN.replace("[worker]", "[[worker]]") + "[[worker]]", 9, "no command and no model"),
         ("worker = []\n" + PLAIN.replace(f"[worker]\n{COMMAND}", ""), 1, "no worker"),
         (PLAIN + 'fallback = "openai:x"', 9, "judge.model, which is not set"),
