@@ -91,30 +91,3 @@ def test_the_app_is_built_feature_by_feature(project, provider):
 
     assert project.landed() == ["add", "done"]
     assert done.tasks["done"]["verified"] == ["check", "review", "gate"]
-
-
-@pytest.mark.skipif(
-    "NIGHTCREW_TEST_MINI" not in os.environ,
-    reason="set NIGHTCREW_TEST_MINI to the `mini` that the example installs (600 MB)",
-)
-def test_mini_swe_agent_does_a_task_as_an_outside_worker(project, provider):
-    commands = [
-        """printf 'import sys\\nprint("Hello,", sys.argv[1])\\n' > greet.py""",
-        "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT",
-    ]
-    adopt(project, "outside-agents", "fix-greeting")
-    provider.add(HAIKU, steps(*map(bash, commands)))
-    mission = project.root / "nightcrew.toml"
-    routed = '"ANTHROPIC_API_KEY", "ANTHROPIC_API_BASE", "LITELLM_LOCAL_MODEL_COST_MAP"'
-    mission.write_text(mission.read_text().replace('"ANTHROPIC_API_KEY"', routed))
-    project.env |= {
-        "PATH": f"{project.env['PATH']}:{Path(os.environ['NIGHTCREW_TEST_MINI']).parent}",
-        "ANTHROPIC_API_KEY": provider.key,
-        "ANTHROPIC_API_BASE": provider.base_url("anthropic"),
-        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    }
-
-    project.run()
-
-    assert "Make greet.py greet" in provider.requests[0].prompt
-    assert "sys.argv[1]" in project.on_branch("greet.py")

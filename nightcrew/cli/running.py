@@ -12,11 +12,14 @@ from nightcrew.cli.group import cli, finish
 
 @cli.command()
 @shared.mission_file
-def init(file: Path) -> None:
+@click.option(
+    "--agent", metavar="NAME", help="Make this program the worker: claude, codex or aider."
+)
+def init(file: Path, agent: str | None) -> None:
     """Write a mission file that fits this repository."""
     from nightcrew.cli.commands.init import init
 
-    finish(init(file))
+    finish(init(file, agent))
 
 
 @cli.command()
