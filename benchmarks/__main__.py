@@ -3,12 +3,13 @@
 import argparse
 import sys
 
-from benchmarks import agents, gates, growth, large, page, startup, throughput
+from benchmarks import agents, gates, gateway, growth, large, page, startup, throughput
 
 PARTS = {
     "throughput": throughput.measure,
     "agents": agents.measure,
     **{name: case.measure for name, case in gates.CASES.items()},
+    "gateway": gateway.measure,
     "growth": growth.measure,
     "large": large.measure,
     "startup": startup.measure,
