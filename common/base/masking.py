@@ -1,17 +1,20 @@
 """The secret values that this process knows of, and keeping them out of what is stored."""
 
+import base64
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
+from urllib.parse import quote, unquote
 
 _SECRET_NAME = re.compile(
     r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|(^|_)(PAT|PASS|AUTH))S?(_|$)", re.IGNORECASE
 )
 _ABOUT_A_SECRET = re.compile(r"_(NAME|ID|FILE|PATH|DIR|URL|SOCK|TYPE)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_URL_LOGIN = re.compile(r"://([^/\s]+)@")
 # Shorter values, and plain words such as "postgres", turn up in text by chance.
-_SHORTEST, _SHORTEST_WORD = 8, 16
+SHORTEST, _SHORTEST_WORD = 8, 16
 
 
 class Secrets:
@@ -25,10 +28,10 @@ class Secrets:
             is_path = whole.startswith("/") and os.path.exists(whole)
             guessed = [whole, *lines] if secret and not is_path else []
             for value in (*guessed, *_URL_PASSWORD.findall(whole)):
-                if len(value) >= (_SHORTEST_WORD if value.isalpha() else _SHORTEST):
+                if len(value) >= (_SHORTEST_WORD if value.isalpha() else SHORTEST):
                     self.names[value] = name
-            if name in certain and len(whole) >= _SHORTEST:
-                self.names[whole] = name
+            if name in certain and len(whole) >= SHORTEST:
+                self.names |= dict.fromkeys(_spellings(whole), name)
 
     def mask(self, text: str) -> str:
         for value in sorted(self.names, key=len, reverse=True):
@@ -37,6 +40,25 @@ class Secrets:
 
     def found_in(self, data: bytes) -> list[bytes]:
         return [value for value in map(os.fsencode, self.names) if value in data]
+
+
+def secret_parts(value: str) -> list[str]:
+    """Of a URL with a login, its password or token. Of anything else, the whole."""
+    logins = (login.partition(":") for login in _URL_LOGIN.findall(value))
+    return [password or user for user, _, password in logins] or [value]
+
+
+def _spellings(whole: str) -> Iterator[str]:
+    """As clients write a secret: plain, in a URL, and in base64 behind a user's name."""
+    yield whole
+    for part in secret_parts(whole):
+        for plain in (value for value in {part, unquote(part)} if len(value) >= SHORTEST):
+            data = os.fsencode(plain)
+            yield from (plain, quote(data, safe=""))
+            for before in range(3):
+                # Without the digits that also depend on its neighbours.
+                digits = base64.b64encode(bytes(before) + data).decode()
+                yield digits[(0, 2, 3)[before] : (before + len(data)) * 4 // 3]
 
 
 @cache

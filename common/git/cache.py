@@ -224,6 +224,11 @@ class Cache:
             return None
         return msgspec.json.decode(Path(note).read_bytes(), type=Source)
 
+    def base_under(self, commit: str, base: str) -> str:
+        """The user's commit that this one builds on: `base`, or one that is replacing it."""
+        line = self._git("rev-list", "--first-parent", commit, f"^{base}").decode().split()
+        return next((each for each in line if self.source_at(each)), base)
+
     def ever_had(self, commit: str, blob: bytes) -> bool:
         """Whether a file had these contents in the commit, or in the history that is here."""
         options = ("-1", "-m", "--format=%H", "--no-patch", f"--find-object={blob.hex()}")

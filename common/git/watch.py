@@ -5,20 +5,15 @@ commands, when nothing is writing, so a new folder is watched before anything mo
 It misses what a command writes through a hard link that the command then hides.
 """
 
-import ctypes
 import os
-import struct
-import sys
 import threading
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-_MODIFY, _ATTRIB, _CLOSE_WRITE, _MOVED_FROM, _MOVED_TO = 0x2, 0x4, 0x8, 0x40, 0x80
-_CREATE, _DELETE, _OVERFLOW, _FORGOTTEN = 0x100, 0x200, 0x4000, 0x8000
-_ONLY_FOLDER, _DONT_FOLLOW, _IS_FOLDER = 1 << 24, 1 << 25, 1 << 30
-_WRITES = _MODIFY | _ATTRIB | _CLOSE_WRITE | _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE
-_NOTE = struct.Struct("iIII")
+from common.git import inotify
+from common.git.inotify import ATTRIB, CLOSE_WRITE, CREATE, DELETE, MODIFY, MOVED_FROM, MOVED_TO
+
+_WRITES = MODIFY | ATTRIB | CLOSE_WRITE | MOVED_FROM | MOVED_TO | CREATE | DELETE
 
 # The kernel's allowance is for each user, and their editor needs some of it too.
 _WATCHES = threading.BoundedSemaphore(12)
@@ -29,7 +24,7 @@ class WriteWatcher:
     def __init__(self, root: Path) -> None:
         self._root = os.path.realpath(bytes(root)) + b"/"
         self._descriptor: int | None = None
-        self._refused = sys.platform != "linux"
+        self._refused = False
         self._folders: dict[int, bytes] = {}
         # None while it is not known. Deleted files are listed a second time, apart.
         self._touched: set[bytes] | None = None
@@ -59,7 +54,7 @@ class WriteWatcher:
         self._refused = True
         if not _WATCHES.acquire(blocking=False):
             return
-        if (descriptor := _libc().inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)) < 0:
+        if (descriptor := inotify.start()) is None:
             _WATCHES.release()
             return
         self._descriptor = descriptor
@@ -69,29 +64,21 @@ class WriteWatcher:
 
     def _listen(self) -> None:
         new: list[bytes] = []
-        with suppress(BlockingIOError):
-            while self._descriptor is not None:
-                self._take(os.read(self._descriptor, 65536), new)
-        self._cover(new)
-
-    def _take(self, notes: bytes, new: list[bytes]) -> None:
-        at = 0
-        while at < len(notes):
-            number, what, _, length = _NOTE.unpack_from(notes, at)
-            at += _NOTE.size + length
-            if what & _OVERFLOW:
+        for number, what, name in inotify.notes(self._descriptor):
+            if what & inotify.OVERFLOW:
                 self._touched = None
                 new.append(b"")
-            elif what & _FORGOTTEN:
+            elif what & inotify.FORGOTTEN:
                 self._folders.pop(number, None)
             elif (folder := self._folders.get(number)) is not None:
-                path = (folder + notes[at - length : at].rstrip(b"\0")).removesuffix(b"/")
+                path = (folder + name).removesuffix(b"/")
                 if self._touched is not None:
                     self._touched.add(path)
-                if what == _DELETE:
+                if what == DELETE:
                     self.deleted.add(path)
-                elif what & _IS_FOLDER and what & (_CREATE | _MOVED_TO):
+                elif what & inotify.IS_FOLDER and what & (CREATE | MOVED_TO):
                     new.append(path + b"/")
+        self._cover(new)
 
     def _cover(self, folders: list[bytes]) -> None:
         """Watch these and all below them. A folder that has moved gets its new name."""
@@ -102,8 +89,7 @@ class WriteWatcher:
             if folder in seen or os.path.realpath(path) != path or not os.path.isdir(path):
                 continue
             seen.add(folder)
-            flags = _WRITES | _ONLY_FOLDER | _DONT_FOLLOW
-            number = _libc().inotify_add_watch(self._descriptor, path, flags)
+            number = inotify.watch(self._descriptor, path, _WRITES)
             self._folders[number] = folder
             try:
                 with os.scandir(path) as entries:
@@ -114,11 +100,6 @@ class WriteWatcher:
                 self.close()
             else:
                 folders += (folder + name + b"/" for name in inner)
-
-
-@cache
-def _libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None)
 
 
 @cache

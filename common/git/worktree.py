@@ -118,6 +118,14 @@ class Worktree:
                 filled.append(os.fsdecode(path))
         self._kept = made._replace(paths=(*made.paths, *filled))
 
+    @property
+    def kept(self) -> set_up.Output:
+        return self._kept
+
+    def keep_copied(self, made: set_up.Output) -> None:
+        """Like `keep_untracked`, for what set-up made in another worktree."""
+        self._kept, self._litter = made, "anything"
+
     def forget_untracked(self) -> None:
         self._kept, self._litter, self.took_from_set_up = set_up.Output(), "anything", False
 

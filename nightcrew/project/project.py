@@ -18,6 +18,7 @@ from common.git.clone import clone_of
 from common.git.history import MOST_COMMITS, History, history_of
 from common.git.repository import Repository
 from common.runtime.jobs.policy import undefined_models
+from common.runtime.workspaces import credentials
 from nightcrew.project.inputs import ceilings, mission_file, task_file, text_file
 from nightcrew.project.survey.survey import Survey
 
@@ -129,6 +130,7 @@ def require_keys(mission: Mission) -> None:
             missing.append(str(error))
     if missing:
         raise NightcrewError("\n".join(dict.fromkeys(missing)))
+    credentials.read(mission.repo)
 
 
 def nearest(file: Path) -> Path:

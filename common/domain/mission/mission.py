@@ -69,6 +69,10 @@ class RepoSpec(Section, frozen=True):
     protect: tuple[Text, ...] = ()
     # Unset: `submit` pushes to `url`, and a failure is only a warning.
     push: bool | None = None
+    # Variables that `setup` gets and no other command does, such as a package index's password.
+    setup_env: tuple[Text, ...] = ()
+    # Whether a host may copy what `setup` made into other worktrees.
+    reuse_setup: bool = True
 
 
 class PlannerSpec(Section, frozen=True):
@@ -264,7 +268,9 @@ class Mission(Section, frozen=True):
         return found
 
     def key_variables(self) -> tuple[str, ...]:
-        return tuple(spec.api_key_env for spec in self.models.values() if spec.api_key_env)
+        """Those that hold a secret, whatever they are called."""
+        keys = (spec.api_key_env for spec in self.models.values() if spec.api_key_env)
+        return (*keys, *self.repo.setup_env)
 
     def model(self, label: str) -> ModelSpec:
         """The model behind a name from `[models]` or a short form like "anthropic:NAME"."""

@@ -15,6 +15,7 @@ from common.domain.mission.mission import Least, Mission, ModelSpec, SandboxSpec
 from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.section import Section, Text
 from common.domain.protocol.requests import Admission
+from common.runtime.workspaces import credentials
 from common.sandbox.hosts import Host, Hosts
 
 STRENGTHS: tuple[Least, ...] = get_args(Least)
@@ -32,6 +33,8 @@ class SandboxAllowance(Section, frozen=True):
     proc: bool = False
     # Whether it may have a `repo.setup` with the whole network, which is one with no `hosts`.
     setup: bool = True
+    # What it may name in `repo.setup_env`.
+    setup_env: tuple[Text, ...] = ()
 
 
 class OperatorSettings(Section, frozen=True):
@@ -67,7 +70,7 @@ class Policy:
             admitted = self._admit(mission)
         except Forbidden as error:
             return Admission(str(error))
-        if missing := _missing_key(role, admitted):
+        if missing := _missing_key(role, admitted) or _missing_credential(role, admitted):
             return Admission(missing)
         if self.trusting:
             return Admission()
@@ -132,6 +135,16 @@ def _missing_key(role: str, mission: Mission) -> str | None:
     return None
 
 
+def _missing_credential(role: str, mission: Mission) -> str | None:
+    # A planner that reads a glob or a file needs no worktree.
+    if role != "planner" or mission.planner.find or mission.planner.model:
+        try:
+            credentials.read(mission.repo)
+        except NightcrewError as error:
+            return f"The {role} that is running cannot run repo.setup. {error}"
+    return None
+
+
 def _model_faults(mission: Mission, settings: OperatorSettings) -> list[str]:
     offered = (
         f"name one of the operator's models: {some(list(settings.models), 20)}."
@@ -185,6 +198,8 @@ def _host_faults(mission: Mission, allowed: SandboxAllowance) -> list[str]:
     asked += ["sandbox.proc is true"] * (box.proc and not allowed.proc)
     if mission.repo.setup and not (allowed.setup or (box.hosts and not box.network)):
         asked.append("repo.setup uses the network")
+    if withheld := [name for name in mission.repo.setup_env if name not in allowed.setup_env]:
+        asked.append(f"repo.setup_env names {one_line(some(withheld), 500)}")
     faults = [
         f"{what}, which the operator does not allow. Remove it, or ask the operator to allow it "
         "under [sandbox] in the models file."

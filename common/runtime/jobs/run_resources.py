@@ -12,7 +12,7 @@ from common.domain.mission.run_spec import RunSpec
 from common.domain.protocol.events import Downloading
 from common.runtime.transfer.bundles import Bundles
 from common.runtime.workspaces.pool import WorkspacePool
-from common.runtime.workspaces.worktree_root import WorktreeRoot
+from common.runtime.workspaces.worktree_root import WorktreeRoot, new_name
 
 log = logging.getLogger("common.premises")
 
@@ -46,7 +46,7 @@ class ResourcesByRun:
                     await Log(self._bus, run).report(Downloading(self._holder, done, size))
 
             bundles = Bundles(self._bus, run, report)
-            folder = self._root.folder / f"{run}-{time.monotonic_ns():x}"
+            folder = self._root.folder / new_name()
             self._runs[run] = RunResources(bundles, WorkspacePool(bundles.cache, folder))
         return self._runs[run]
 

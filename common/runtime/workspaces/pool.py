@@ -1,7 +1,6 @@
 """A pool of worktrees for one run, and how one of them is made ready for a job."""
 
 import fnmatch
-import itertools
 import os
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,20 +12,24 @@ from typing import Literal
 from common.base import files
 from common.base.threads import blocking
 from common.domain.mission.run_spec import RunSpec
-from common.domain.mission.task import Change, Refused, Rejection
+from common.domain.mission.task import Change, Rejection
 from common.git import submodules
 from common.git.cache import Cache
 from common.git.command import GitError
 from common.git.guest import GuestSettings, identity_settings
 from common.git.objects import SUBMODULE
 from common.git.worktree import Tracking, Worktree
+from common.runtime.workspaces.set_up import SetUp
+from common.runtime.workspaces.set_up import Unprepared as Unprepared
+from common.runtime.workspaces.set_up_store import SetUpStore
 from common.runtime.workspaces.workspace import Recorder, Workspace
+from common.runtime.workspaces.worktree_root import new_name
 from common.sandbox import Sandbox, WorkingArea
 
 # How much of what earlier jobs left in ignored files may stay:
 #   warm   all of it, so that builds are incremental
 #   clean  only what set-up made
-#   fresh  nothing, and set-up runs again, so the outcome depends on the tree alone
+#   fresh  nothing, and set-up's files are new, so the outcome depends on the tree alone
 #   bare   nothing, and set-up does not run
 Readiness = Literal["warm", "clean", "fresh", "bare"]
 
@@ -55,10 +58,6 @@ _MANIFESTS = [
 MOST_IDLE = 32
 
 
-class Unprepared(Refused):
-    """The worktree could not be made ready, so the job must not start in it."""
-
-
 @dataclass(slots=True)
 class _Slot:
     folder: Path
@@ -67,6 +66,8 @@ class _Slot:
     tracking: Tracking
     # The set-up command whose output is in the worktree, and the commit that it ran on.
     set_up: tuple[str, str] | None = None
+    # Whether a command may have run in it.
+    used: bool = False
 
     def remove(self) -> None:
         self.worktree.close()
@@ -94,7 +95,7 @@ class WorkspacePool:
         self._remover = ThreadPoolExecutor(8, "remove")
         self._idle: list[_Slot] = []
         self._idle_for_gates: list[_Slot] = []
-        self._numbers = itertools.count(1)
+        self._set_ups = SetUpStore(cache)
 
     @asynccontextmanager
     async def workspace(
@@ -109,38 +110,41 @@ class WorkspacePool:
         idle = self._idle_for_gates if readiness == "fresh" else self._idle
         reused = idle.pop() if idle else None
 
-        def make_ready() -> tuple[_Slot, Workspace]:
-            slot = self._check_out(reused, run_spec, sandbox, commit, setup, readiness)
-            checkout, carry = _checkout(run_spec), run_spec.source.carry
-            notes = slot.folder / "notes"
-            files.make_empty(str(notes))
-            place = WorkingArea(
-                slot.worktree.root,
-                slot.folder / "scratch",
-                checkout,
-                submodules.to_carry(self._cache, commit, checkout, carry) if checkout else carry,
-                (self._cache.path / "objects", notes),
-            )
-            # Set-up may have installed into the private home, so that goes only when set-up does.
-            sandbox.wipe(place, home=not slot.set_up)
-            if not slot.set_up:
-                # For tests that commit in repositories of their own.
-                with (place.home / ".gitconfig").open("xb") as settings:
-                    settings.write(identity_settings(run_spec.source.author).encode())
-            return slot, Workspace(run_spec, slot.worktree, sandbox, place, notes, record)
+        slot: _Slot | None = None
 
-        slot, workspace = await blocking(make_ready)
+        def make_ready(reused: _Slot | None, at: str, folder: Path) -> Workspace:
+            nonlocal slot
+            slot = None
+            slot = self._check_out(reused, folder, run_spec, sandbox, at, setup, readiness)
+            return self._furnish(slot, run_spec, sandbox, at, record)
+
+        def start_over(at: str, anew: bool) -> Workspace:
+            assert slot
+            if anew:
+                slot.remove()
+            else:
+                slot.worktree.forget_untracked()
+            return make_ready(None if anew else slot, at, slot.folder)
+
+        ready = False
         try:
+            workspace = await blocking(make_ready, reused, commit, self._folder / new_name())
+            assert slot
             if setup and not slot.set_up:
-                # A model wrote the scaffold's set-up, and a model's text opens no network.
-                network = setup == run_spec.mission.repo.setup
-                if failure := await workspace.require("set-up", "setup", setup, network=network):
-                    raise Unprepared(failure)
-                await blocking(self._keep_set_up, slot, commit)
+                set_up = SetUp(
+                    workspace, start_over, self._set_ups, slot.used, readiness == "fresh"
+                )
+                workspace = await set_up.perform()
                 slot.set_up = setup, commit
+            ready = True
             yield workspace
         finally:
-            idle.append(slot)
+            if slot and not ready and run_spec.mission.repo.setup_env:
+                # Set-up may have written its credential down.
+                self._remover.submit(slot.remove)
+            elif slot:
+                slot.used = True
+                idle.append(slot)
             if len(idle) > MOST_IDLE:
                 self._remover.submit(idle.pop(0).remove)
 
@@ -150,16 +154,40 @@ class WorkspacePool:
                 self._remover.submit(idle.pop().remove)
         self._remover.shutdown()
         files.remove(self._folder)
+        self._set_ups.close()
+
+    def _furnish(
+        self, slot: _Slot, run_spec: RunSpec, sandbox: Sandbox, commit: str, record: Recorder | None
+    ) -> Workspace:
+        checkout, carry = _checkout(run_spec), run_spec.source.carry
+        notes = slot.folder / "notes"
+        files.make_empty(str(notes))
+        place = WorkingArea(
+            slot.worktree.root,
+            slot.folder / "scratch",
+            checkout,
+            submodules.to_carry(self._cache, commit, checkout, carry) if checkout else carry,
+            (self._cache.path / "objects", notes),
+        )
+        # Set-up may have installed into the private home, so that goes only when set-up does.
+        sandbox.wipe(place, home=not slot.set_up)
+        if not slot.set_up:
+            # For tests that commit in repositories of their own.
+            with (place.home / ".gitconfig").open("xb") as settings:
+                settings.write(identity_settings(run_spec.source.author).encode())
+        return Workspace(run_spec, slot.worktree, sandbox, place, notes, record)
 
     def _check_out(
         self,
         slot: _Slot | None,
+        folder: Path,
         run_spec: RunSpec,
         sandbox: Sandbox,
         commit: str,
         setup: str | None,
         readiness: Readiness,
     ) -> _Slot:
+        """`folder` is for a new worktree, if `slot` will not do."""
         carry, tracking = run_spec.source.carry, _tracking(run_spec, sandbox, readiness)
         if slot and (slot.carry, slot.tracking) == (carry, tracking):
             try:
@@ -168,7 +196,6 @@ class WorkspacePool:
                 pass  # The last job left it beyond repair, and a new one will do.
         if slot:
             slot.remove()
-        folder = self._folder / str(next(self._numbers))
         try:
             worktree = Worktree(self._cache, folder, carry, tracking, _checkout(run_spec))
             slot = _Slot(folder, worktree, carry, tracking)
@@ -204,9 +231,3 @@ class WorkspacePool:
             name in command or any(fnmatch.fnmatchcase(name, m) for m in _MANIFESTS)
             for name in names
         )
-
-    @staticmethod
-    def _keep_set_up(slot: _Slot, commit: str) -> None:
-        slot.worktree.keep_untracked()
-        # Set-up may have touched tracked files, such as a lock file. That is nobody's change.
-        slot.worktree.reset(commit, keep_ignored=False)

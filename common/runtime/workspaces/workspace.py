@@ -1,9 +1,11 @@
 """A workspace: a worktree, ready for one job, in which commands run sandboxed."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+import os
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,6 +18,7 @@ from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Cause, Change, Refused, Rejection, Task
 from common.domain.protocol.steps import Ran
 from common.git.command import GitError
+from common.git.reads import Reads
 from common.git.worktree import Worktree
 from common.runtime.workspaces.vetting import vet_files
 from common.sandbox import Outcome, Sandbox, Service, WorkingArea, fill
@@ -30,6 +33,12 @@ Recorder = Callable[[Ran], Awaitable[None]]
 RECORDED_BYTES = 8_000_000
 
 
+class SetUpFacts(NamedTuple):
+    reads: Reads
+    # Why its files would not work at another path, if they would not.
+    fixed: str = ""
+
+
 class Workspace:
     def __init__(
         self,
@@ -42,11 +51,16 @@ class Workspace:
     ) -> None:
         self.run_spec, self.worktree = run_spec, worktree
         self.sandbox, self.place, self._notes, self._record = sandbox, place, notes, record
-        self._env: dict[str, str] = {}
+        # The sandbox passes on the address of a package index, less its login. One with no login
+        # may have the secret in its path.
+        hidden = (n for n in run_spec.mission.repo.setup_env if "@" not in os.environ.get(n, ""))
+        self._env = dict.fromkeys(hidden, "")
         # Whether any command so far had to share the machine's cores.
         self.crowded = False
         # A model must not learn what the host has by naming it in a command of its own.
         self.runs_a_models_command = False
+        # What is known of set-up, if this job has had it run or copied.
+        self.set_up: SetUpFacts | None = None
         self.secrets = known_secrets(run_spec.mission.key_variables())
         if run_spec.event is not None:
             self.leave_note("NIGHTCREW_EVENT_FILE", "event", run_spec.event.encode())
@@ -63,6 +77,15 @@ class Workspace:
         """A file outside the worktree that commands can read, with its path in `variable`."""
         (self._notes / name).write_bytes(contents)
         self._env[variable] = str(self._notes / name)
+
+    @contextmanager
+    def lending(self, variables: Mapping[str, str]) -> Iterator[None]:
+        """Only the commands of the block get these."""
+        usual, self._env = self._env, {**self._env, **variables}
+        try:
+            yield
+        finally:
+            self._env = usual
 
     async def run(
         self,

@@ -136,6 +136,7 @@ def _policy(
         now = watched()
         log_context.key_variables.update(filter(None, map(key_variable, now.models.values())))
         expect([(role, spec.name) for role in get_args(Role) for spec in now.models.values()])
+        log_context.key_variables.update(now.sandbox.setup_env)
         return now
 
     settings()

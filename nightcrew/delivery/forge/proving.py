@@ -15,7 +15,7 @@ from common.domain.mission.run_spec import RunSpec
 from common.git.cache import Cache
 from common.runtime.jobs.process_context import holder_name
 from common.runtime.workspaces.pool import WorkspacePool
-from common.runtime.workspaces.worktree_root import WorktreeRoot
+from common.runtime.workspaces.worktree_root import WorktreeRoot, new_name
 from judge.gate.baseline import Baseline
 from judge.gate.gate_outcome import GateOutcome
 from judge.gate.gate_run import run_gate_in
@@ -90,4 +90,4 @@ class Prover:
         # One process may follow several runs.
         owner = holder_name(f"split-{os.urandom(4).hex()}", os.getpid())
         root = keep(closing(WorktreeRoot(owner)))
-        return keep(closing(WorkspacePool(self._cache, root.folder / "worktrees"))), box
+        return keep(closing(WorkspacePool(self._cache, root.folder / new_name()))), box

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from common.git.cache import Cache
 from common.runtime.jobs.process_context import holder_name
 from common.runtime.workspaces.pool import WorkspacePool
-from common.runtime.workspaces.worktree_root import WorktreeRoot
+from common.runtime.workspaces.worktree_root import WorktreeRoot, new_name
 from nightcrew.project.project import Project
 
 
@@ -18,7 +18,7 @@ def dry_run(project: Project, purpose: str) -> Iterator[tuple[Cache, WorkspacePo
     with (
         closing(WorktreeRoot(holder_name(purpose, os.getpid()))) as root,
         closing(Cache(root.folder / "cache")) as cache,
-        closing(WorkspacePool(cache, root.folder / "worktrees")) as pool,
+        closing(WorkspacePool(cache, root.folder / new_name())) as pool,
     ):
         cache.cut_history_at(source.shallow)
         with tempfile.TemporaryFile(buffering=0, dir=root.folder) as pack:

@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from msgspec.structs import replace
 
 from common.base.errors import NightcrewError
+from common.bus import access
 from common.domain.mission import scope
 from common.domain.mission.mission import JudgeSpec, Mission, ModelSpec, PlannerSpec, Rung, seconds
 from common.models import check_options, key_variable
@@ -45,6 +46,14 @@ def checked(mission: Mission, *, fleet: bool = False) -> Mission:
     for position, name in enumerate(mission.sandbox.env):
         check_variable(("sandbox", "env", position), name)
     repo = mission.repo
+    keys = [key_variable(mission.model(label)) for label in _defined_models(mission)]
+    check_setup_env("repo", repo.setup_env, mission.sandbox.env, keys)
+    if repo.setup_env and not repo.setup:
+        raise Flaw(
+            ("repo", "setup_env"),
+            "repo.setup_env is only for repo.setup, which is not set. A set-up command that a "
+            "model writes gets no credential. Write the command in repo.setup, or remove the key.",
+        )
     if repo.path and repo.url:
         raise Flaw(("repo", "url"), "repo.path and repo.url are both set. Keep one.")
     repo = replace(
@@ -342,6 +351,35 @@ def check_variable(where: Where, name: str) -> None:
     else:
         fix = "made of letters, digits and _. Write one name in each pair of quotes."
     raise Flaw(where, f"{dotted(where)} takes the name of an environment variable, {fix}")
+
+
+def _defined_models(mission: Mission) -> set[str]:
+    named = set(mission.model_labels().values()) - set(undefined_models(mission).values())
+    return named.union(mission.models)
+
+
+def check_setup_env(
+    table: str, names: tuple[str, ...], for_all: tuple[str, ...], keys: Container[str | None]
+) -> None:
+    """`for_all` are the variables that every command gets, and `keys` those of the models."""
+    for position, name in enumerate(names):
+        where: Where = (table, "setup_env", position)
+        if variables.NAME.fullmatch(name) and not variables.is_name(name):
+            raise Flaw(
+                where,
+                f"{table}.setup_env looks like a secret, not the name of an environment variable. "
+                'Export it, and write only the name, like setup_env = ["INDEX_TOKEN"].',
+            )
+        check_variable(where, name)
+        if name in for_all:
+            fault = "which sandbox.env gives to every command. Keep it in one of the two."
+        elif name in keys or name.startswith(access.PREFIX):
+            fault = "which is nightcrew's own credential for a model or the bus. Remove it."
+        elif name in ("PATH", "HOME", "TMPDIR"):
+            fault = "which every command has. Name only the variables that hold a secret."
+        else:
+            continue
+        raise Flaw(where, f"{table}.setup_env names {name}, {fault}")
 
 
 def _check_durations(mission: Mission) -> None:

@@ -58,6 +58,8 @@ def _check_allowance(settings: OperatorSettings) -> None:
                 f"sandbox.env names {name}, which would hand every mission the fleet's own "
                 "credentials. Remove it.",
             )
+    allowed = settings.sandbox
+    mission_rules.check_setup_env("sandbox", allowed.setup_env, allowed.env, keys)
 
 
 def _swapped(old: OperatorSettings, new: OperatorSettings) -> OperatorSettings:

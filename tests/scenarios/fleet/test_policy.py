@@ -46,6 +46,7 @@ def admit(**keys):
         ({"sandbox": {"proc": True}}, "sandbox.proc"),
         ({"sandbox": {"env": ["ODD"]}}, "sandbox.env"),
         ({"repo": {"setup": "true"}}, "repo.setup"),
+        ({"repo": {"setup_env": ["DB"]}}, "repo.setup_env names DB"),
         ({"judge": {"gate": "true", "junit": "../report.xml"}}, "judge.junit"),
     ],
 )
