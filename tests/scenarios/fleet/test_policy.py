@@ -82,6 +82,8 @@ def test_an_admitted_run_spec_names_only_the_operators_paths_and_masks_their_key
         ('[sandbox]\nhosts = ["https://a.test"]', 'line 2: .* Write "a.test"'),
         ('[sandbox]\nread = ["data"]', "line 2: .* relative"),
         ('[sandbox]\nenv = ["NIGHTCREW_NATS_TOKEN"]', "own credentials"),
+        ('[sandbox]\nsetup_env = ["NIGHTCREW_NATS_TOKEN"]', "line 2: .* own credential"),
+        ('[sandbox]\nenv = ["A"]\nsetup_env = ["A"]', "line 3: .* every command"),
     ],
 )
 def test_a_fault_in_the_models_file_is_placed(tmp_path, text, said):

@@ -314,3 +314,19 @@ def test_no_damage_gives_a_traceback(load, at, cut, damage):
         load(
             data[:at] + (damage.encode() if isinstance(damage, str) else damage) + data[at + cut :]
         )
+
+
+@pytest.mark.parametrize(
+    ("repo", "said"),
+    [
+        ('setup_env = ["INDEX"]', "repo.setup, which is not set"),
+        ('setup = "x"\nsetup_env = ["INDEX=hunter2hunter2"]', "not NAME=value"),
+        ('setup = "x"\nsetup_env = ["hunter2hunter2hunter2"]', "looks like a secret"),
+        ('setup = "x"\nsetup_env = ["PATH"]', "which every command has"),
+        ('setup = "x"\nsetup_env = ["A"]\n[sandbox]\nenv = ["A"]', "gives to every command"),
+    ],
+)
+def test_setup_env_takes_only_the_names_of_set_ups_own_secrets(refusal, repo, said):
+    message = refusal(f"{PLAIN}[repo]\n{repo}\n")
+    assert said in message
+    assert "hunter2" not in message
