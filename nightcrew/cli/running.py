@@ -25,11 +25,12 @@ def init(file: Path, agent: str | None) -> None:
 @cli.command()
 @shared.mission_file
 @click.option("--call-models", is_flag=True, help="Also make one small, paid call to each model.")
-def check(file: Path, call_models: bool) -> None:
+@click.option("--nats", metavar="URL", help="Try it on the fleet at this server, not here.")
+def check(file: Path, call_models: bool, nats: str | None) -> None:
     """Validate a mission, try its gate and list its tasks. Spends nothing unless asked to."""
     from nightcrew.cli.commands.check import check
 
-    finish(check(file, call_models=call_models))
+    finish(check(file, call_models=call_models, nats=nats))
 
 
 @cli.command()

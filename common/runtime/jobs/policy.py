@@ -137,7 +137,7 @@ def _missing_key(role: str, mission: Mission) -> str | None:
 
 def _missing_credential(role: str, mission: Mission) -> str | None:
     # A planner that reads a glob or a file needs no worktree.
-    if role != "planner" or mission.planner.find or mission.planner.model:
+    if role != "planner" or not (mission.planner.glob or mission.planner.file):
         try:
             credentials.read(mission.repo)
         except NightcrewError as error:

@@ -16,7 +16,7 @@ from common.base import background
 from common.base.errors import NightcrewError
 from common.base.masking import Secrets
 from common.base.threads import blocking
-from common.bus import access, request_reply
+from common.bus import access, request_reply, trial
 from common.bus.connection import connect
 from common.domain.mission.mission import Least, Mission, Role, SandboxSpec
 from common.domain.protocol.requests import Admission
@@ -97,7 +97,9 @@ async def serve(
                         from nightcrew.runs.housekeeping import clean_up_regularly
 
                         group.create_task(clean_up_regularly(bus, expiring=role == "planner"))
-                    await module.serve(process, slots, drain, *filter(None, [gate_slots]))
+                    trials = trial.offer(bus, role, partial(_try_out, process, role))
+                    async with background.running(trials, "taking checks"):
+                        await module.serve(process, slots, drain, *filter(None, [gate_slots]))
             finally:
                 await asyncio.wait([sweeping])
                 await process.close()
@@ -121,6 +123,12 @@ async def serve(
             await until_signal(health.watch(), work())
         except* NightcrewError as group:
             raise _first(group) from None
+
+
+async def _try_out(process: ProcessContext, role: str, client: trial.Client) -> None:
+    from nightcrew.project.checking.role_trial import serve_trial
+
+    await serve_trial(process, role, client)
 
 
 def _policy(

@@ -7,15 +7,14 @@ connection, so each cause is an inference.
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from common.base.text import clip, one_line, some, uncoloured
 from common.domain.mission.scope import within
 from common.git.command import as_the_user, git, names
 from common.runtime.workspaces.workspace import Workspace
 from common.sandbox.hidden import explain, line_to_add, unseen
-from common.sandbox.proxy import unlisted_in
+from nightcrew.project.checking.closed_network import DENIED, ClosedNetwork
 from nightcrew.project.project import Project
 from nightcrew.project.survey.checkout import Checkout
 from nightcrew.project.survey.node_project import NodeProject
@@ -23,33 +22,7 @@ from nightcrew.project.survey.node_project import NodeProject
 _OUTPUT_BYTES = 400_000
 _SCRIPT_BYTES = 50_000
 _MOST_UNTRACKED = 500
-_NO_ROUTE = re.compile(
-    r"name resolution|name or service not known|\bENOTFOUND|EAI_AGAIN|dns error|UnknownHost"
-    r"|(could not|couldn't|failed to) (resolve|lookup|translate) (host|address)|no such host"
-    r"|network is unreachable|ENETUNREACH|dial tcp: lookup|network (connectivity is|was) disabled"
-    r"|--offline was specified|offline mode \(|(no|an) internet connection",
-    re.IGNORECASE,
-)
-_NO_SERVICE = re.compile(
-    r"connection ?refused|ECONNREFUSED|(could not|couldn't|cannot|can't|unable to|failed to)"
-    r" connect|ConnectException|no response$",
-    re.IGNORECASE | re.MULTILINE,
-)
-_NO_SOCKET = re.compile(
-    r"(socket|listen|connect|bind|dial)(.*\n){0,3}.*(permission denied|EACCES|EPERM|not permitted)",
-    re.IGNORECASE,
-)
-_LISTENS = re.compile(
-    r"\b(listen|bind|server_bind|create_server)\b(.*\n){0,3}.*(permission denied|EACCES)",
-    re.IGNORECASE,
-)
-_BROWSER = re.compile(r":(FATAL|ERROR):[\w/]*(crashpad|process_singleton|proc_util|file_io_posix)")
-_DENIED = re.compile("read-only|EROFS|denied|EACCES", re.IGNORECASE)
-_LOCAL_ADDRESS = re.compile(
-    r"""(?:localhost|127\.0\.0\.1|\[::1\])["']?(?:[:/, ]+| port | -p ?)(\d{2,5})\b"""
-)
-_UNIX_SOCKET = re.compile(r"/[\w./-]+(?:\.sock(?:et)?|\.s\.PGSQL\.\d+)\b")
-_MISSING = re.compile(
+MISSING = re.compile(
     r"No module named '?([\w.]+)|Cannot find (?:module|package) '([^']+)'"
     r"|([\w./-]+): (?:command )?not found"
 )
@@ -75,7 +48,7 @@ def diagnose(project: Project, workspace: Workspace, output: str) -> str:
     causes = [
         *case.missing_files(),
         *case.hidden_paths(),
-        *([*case.browser()] or [*case.network(), *case.closed_proc()]),
+        *case.closed_network(),
         *case.variables(),
         *case.closed_folders(),
         *case.branches(),
@@ -92,7 +65,7 @@ class _Case:
         self._carry = project.run_spec.source.carry
         self._output = uncoloured(clip(output, _OUTPUT_BYTES))
         self._complaints = "\n".join(filter(_LOOKED_FOR.search, self._output.splitlines()))
-        self._denied = "\n".join(filter(_DENIED.search, self._output.splitlines()))
+        self._denied = "\n".join(filter(DENIED.search, self._output.splitlines()))
         repository, base = project.repository, project.run_spec.source.base
         self._checkout = Checkout(repository.root, repository.tracked(base))
         self._command = "\n".join(
@@ -133,69 +106,9 @@ class _Case:
                 + line_to_add("repo", "setup", node.install())
             )
 
-    def network(self) -> Iterator[str]:
-        if self._spec.network or self._workspace.sandbox.kind == "none":
-            return
-        if unlisted := unlisted_in(self._output):
-            line = line_to_add("sandbox", "hosts", (*self._spec.hosts, *unlisted))
-            yield f"The proxy refused {_listed(unlisted)}. If the gate needs that, {line}"
-            return
-        opening = line_to_add("sandbox", "network", True)
-        opening += " in place of hosts" * bool(self._spec.hosts)
-        ports = dict.fromkeys(_LOCAL_ADDRESS.findall(f"{self._output}\n{self._scripts}"))
-        served = [port for port in ports if int(port) in _listening_ports()]
-        landlock = self._workspace.sandbox.kind == "landlock"
-        no_loopback = landlock and not self._spec.loopback
-        own_servers = "Landlock closes loopback too. For tests that start their own server, " + (
-            line_to_add("sandbox", "loopback", True)
-        )
-        if sockets := [path for path in _UNIX_SOCKET.findall(self._output) if os.path.exists(path)]:
-            line = line_to_add("sandbox", "read", (*self._spec.read, sockets[0]))
-            yield (
-                f"The gate needs the service behind {sockets[0]}. To let every command use it, "
-                + (f"open the network: {opening}" if landlock else line)
-                + ". Docker's socket gives them control of this machine" * ("docker" in sockets[0])
-            )
-        elif no_loopback and not served and _LISTENS.search(self._output):
-            yield own_servers
-        elif served or _NO_SERVICE.search(self._output):
-            service = f"this machine's service on port {some(served)}" if served else "a service"
-            yield (
-                f"The gate tries to reach {service}, and the sandbox's network is closed. "
-                f"Start the service within the gate{' (sandbox.loopback)' * no_loopback}, "
-                f"or open the network (sandbox.network): {opening}"
-            )
-        elif _NO_ROUTE.search(self._output):
-            remedy = (
-                "Have it use the proxy that HTTPS_PROXY names"
-                if self._spec.hosts
-                else "Download what it needs in repo.setup, list the host in sandbox.hosts"
-            )
-            yield (
-                "The gate tries to reach another host, and the sandbox's network is closed. "
-                f"{remedy}, or open the network (sandbox.network): {opening}"
-            )
-        elif no_loopback and _NO_SOCKET.search(self._output):
-            yield own_servers
-        elif landlock and _NO_SOCKET.search(self._output):
-            yield (
-                "The gate opens a socket that sandbox.loopback does not cover, such as one for "
-                f"UDP. Install bubblewrap, or open the network (sandbox.network): {opening}"
-            )
-
-    def browser(self) -> Iterator[str]:
-        """Chromium stops at the first thing that it lacks, and does not always say which."""
-        lacking = [key for key in ("loopback", "proc") if not getattr(self._spec, key)]
-        lacking = [key for key in lacking if key == "proc" or not self._spec.network]
-        if lacking and self._workspace.sandbox.kind == "landlock" and _BROWSER.search(self._output):
-            lines = " and ".join(f"`{key} = true`" for key in lacking)
-            yield f"Landlock closes what Chromium needs: under [sandbox], write {lines}"
-
-    def closed_proc(self) -> Iterator[str]:
-        closed = self._workspace.sandbox.kind == "landlock" and not self._spec.proc
-        if closed and re.search(r"/proc/|uv_resident_set", self._denied):
-            line = line_to_add("sandbox", "proc", True)
-            yield f"Landlock closes /proc, which Yarn 1 and other tools read. To open it, {line}"
+    def closed_network(self) -> list[str]:
+        kind = self._workspace.sandbox.kind
+        return ClosedNetwork(kind, self._spec, self._output, self._scripts, here=True).causes()
 
     def variables(self) -> Iterator[str]:
         words = set(re.findall(r"\w+", self._output))
@@ -232,7 +145,7 @@ class _Case:
             yield "Landlock closes /tmp. Have the tests use $TMPDIR, or install bubblewrap"
 
     def missing_tools(self) -> Iterator[str]:
-        if not (missing := _MISSING.search(self._output)):
+        if not (missing := MISSING.search(self._output)):
             return
         name = one_line(missing[missing.lastindex or 0])
         if re.search(r"/(dist|build|out)/", name):
@@ -256,7 +169,7 @@ class _Case:
                 yield "The network is closed, this machine's services too. sandbox.network opens it"
 
     def _leads_to_missing_module(self, variable: str) -> bool:
-        missing = _MISSING.search(self._output)
+        missing = MISSING.search(self._output)
         if variable not in ("PYTHONPATH", "NODE_PATH") or not missing or missing[3]:
             return False
         top = re.split(r"[./]", missing[1] or missing[2])[0]
@@ -335,15 +248,6 @@ def _is_named(path: str, text: str) -> bool:
         else None,
     )
     return any(re.search(form, text, re.MULTILINE) for form in forms if form)
-
-
-def _listening_ports() -> set[int]:
-    ports = set()
-    for table in ("tcp", "tcp6"):
-        with suppress(OSError):
-            rows = map(str.split, Path("/proc/net", table).read_text().splitlines())
-            ports |= {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == "0A"}
-    return ports
 
 
 def _listed(names: list[str]) -> str:

@@ -1,10 +1,12 @@
 """One small real call to each of a mission's models, so that a mistake shows before a run."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from common import models
 from common.base.errors import NightcrewError
+from common.base.record import Record
 from common.base.text import count, one_line, some
 from common.domain.mission.mission import Mission
 from common.domain.protocol.conversation import Reply, Request, Say, ToolSpec, Usage
@@ -14,6 +16,7 @@ from common.models import Model
 from common.models.failure import ModelFailure
 from common.models.settings import thinking_budget, wire_name
 from nightcrew.host import screen
+from nightcrew.project.checking.dry_run import Show
 
 # Enough for a little reasoning before the call.
 CAP = 1024
@@ -33,39 +36,70 @@ _WIRES = {
 }
 
 
+class Estimate(Record, frozen=True):
+    """The most that some trial calls can cost."""
+
+    ceiling: Spend = Spend()
+    priced: bool = True
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.ceiling + other.ceiling, self.priced and other.priced)
+
+
 async def try_models(mission: Mission) -> None:
     """Raises `NightcrewError`, after all have been tried, if a run could not use one of them."""
-    labels = list(dict.fromkeys(mission.model_labels().values()))
-    if not labels:
-        screen.show("Models: the mission names none, so none was called.")
-        return
+    async with connected(mission) as by_label:
+        if state_ceiling(mission, estimate(by_label)):
+            await call_each(by_label, screen.show)
+
+
+@asynccontextmanager
+async def connected(mission: Mission, role: str = "") -> AsyncIterator[dict[str, Model]]:
+    """The models that this role calls, or that any does, by their labels."""
+    labels = (label for key, label in mission.model_labels().items() if key.startswith(role))
     async with AsyncExitStack() as stack:
-        connected = []
-        for label in labels:
-            connected.append(await models.connect(mission.model(label)))
-            stack.push_async_callback(connected[-1].close)
-        _state_ceiling(mission, connected)
-        outcomes = await asyncio.gather(*map(_try, connected))
-    for label, (_, lines) in zip(labels, outcomes, strict=True):
-        screen.show("\n    ".join([f"  {label}:", *lines]))
-    if failed := [label for label, (works, _) in zip(labels, outcomes, strict=True) if not works]:
-        raise NightcrewError(f"The trial call failed for {some(failed)}. The cause is above.")
+        by_label = {}
+        for label in dict.fromkeys(labels):
+            by_label[label] = await models.connect(mission.model(label))
+            stack.push_async_callback(by_label[label].close)
+        yield by_label
 
 
-def _state_ceiling(mission: Mission, connected: list[Model]) -> None:
-    costs = [model.worst_case(model.input_bound(_REQUEST), _cap(model)) for model in connected]
-    ceiling = sum((Spend(cost.usd, cost.tokens, model_calls=1) for cost in costs), Spend())
+def estimate(by_label: Mapping[str, Model]) -> Estimate:
+    def of(model: Model) -> Estimate:
+        cost = model.worst_case(model.input_bound(_REQUEST), _cap(model))
+        return Estimate(Spend(cost.usd, cost.tokens, model_calls=1), models.is_priced(model.spec))
+
+    return sum(map(of, by_label.values()), Estimate())
+
+
+def state_ceiling(mission: Mission, most: Estimate) -> bool:
+    """Returns whether there is any call to make. Raises if the budget has no room for them."""
+    ceiling = most.ceiling
+    if not ceiling.model_calls:
+        screen.show("Models: the mission names none, so none was called.")
+        return False
     if key := broken(mission.budget, ceiling):
-        limit, most = (amount(key, getattr(of, key)) for of in (mission.budget, ceiling))
+        limit, needed = (amount(key, getattr(of, key)) for of in (mission.budget, ceiling))
         raise NightcrewError(
-            f"No model was called: budget.{key} is {limit}, and the trial may take {most}. "
+            f"No model was called: budget.{key} is {limit}, and the trial may take {needed}. "
             "Raise the budget."
         )
-    priced = all(models.is_priced(model.spec) for model in connected)
     screen.show(
-        f"Models: making {count(len(connected), 'call')}, for at most {ceiling.tokens:,.0f} tokens "
-        f"and ${ceiling.usd:.4f}{'' if priced else ', not counting the models with no price'}."
+        f"Models: making {count(int(ceiling.model_calls), 'call')}, for at most "
+        f"{ceiling.tokens:,.0f} tokens and ${ceiling.usd:.4f}"
+        f"{'' if most.priced else ', not counting the models with no price'}."
     )
+    return True
+
+
+async def call_each(by_label: Mapping[str, Model], show: Show) -> None:
+    tried = await asyncio.gather(*map(_try, by_label.values()))
+    outcomes = dict(zip(by_label, tried, strict=True))
+    for label, (_, lines) in outcomes.items():
+        show("\n    ".join([f"  {label}:", *lines]))
+    if failed := [label for label, (works, _) in outcomes.items() if not works]:
+        raise NightcrewError(f"The trial call failed for {some(failed)}. The cause is above.")
 
 
 def _cap(model: Model) -> int:

@@ -211,3 +211,13 @@ def test_a_feature_list_runs_in_the_order_of_its_dependencies(project):
     project.mission(planner={"file": "feature_list.json"}, worker=worker)
     project.run()
     assert project.on_branch("log") == "2\n3"
+
+
+def test_a_gate_that_fails_only_on_a_copy_of_set_up_is_told_from_a_flaky_one(project):
+    project.numbered(1)
+    keys = {"judge": {"gate": "pwd | cksum | cmp - place"}, "sandbox": {"kind": "landlock"}}
+    project.mission(repo={"setup": "pwd | cksum > place"}, **keys)
+    assert "write `reuse_setup = false`" in project.cli("check", code=2).err
+
+    project.mission(repo={"setup": "pwd | cksum > place", "reuse_setup": False}, **keys)
+    assert "every worktree and gate run, because repo.reuse_setup" in project.cli("check").out
