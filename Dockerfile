@@ -1,9 +1,26 @@
 # One image for all three roles. docs/guides/kubernetes.md shows how to add a project's toolchain.
-FROM python:3.11-slim-bookworm AS build
-COPY . /source
-RUN python -m venv /opt/nightcrew && /opt/nightcrew/bin/pip install --no-cache-dir /source
 
-FROM python:3.11-slim-bookworm
+# nightcrew runs on this Python, and it is a mission's `python` too. 3.11 or newer.
+ARG PYTHON_VERSION=3.11
+# For a mirror, such as registry.example.com/library/python.
+ARG PYTHON_IMAGE=python
+
+FROM ${PYTHON_IMAGE}:${PYTHON_VERSION}-slim-bookworm AS build
+# scripts/lock writes these. A private index is named in the secret `pip`, which no layer keeps.
+COPY deploy/image /source/deploy/image
+RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
+    python -m venv /opt/nightcrew \
+    && /opt/nightcrew/bin/pip install --no-cache-dir --require-hashes --only-binary :all: \
+        -r /source/deploy/image/requirements.txt \
+    && python -m venv /opt/builder \
+    && /opt/builder/bin/pip install --no-cache-dir --require-hashes --only-binary :all: \
+        -r /source/deploy/image/build-requirements.txt
+COPY . /source
+RUN /opt/builder/bin/pip wheel --no-index --no-deps --no-build-isolation -w /source/wheel /source \
+    && /opt/nightcrew/bin/pip install --no-index --no-deps /source/wheel/*.whl \
+    && /opt/nightcrew/bin/pip check
+
+FROM ${PYTHON_IMAGE}:${PYTHON_VERSION}-slim-bookworm
 # Under restricted pod security bubblewrap fails at once and Landlock takes over. Were it absent,
 # each process would first try to download it.
 RUN apt-get update \
