@@ -99,8 +99,8 @@ def test_every_mission_loads_and_so_does_every_part_of_one(tmp_path, page):
     file = tmp_path / "m.toml"
     for text in blocks(page, "toml"):
         tables = tomllib.loads(text)
-        if page in ("docs/guides/fleet.md", "docs/guides/kubernetes.md"):
-            file.write_text(text if "models" in tables else f"[models]\n{text}")
+        if page in ("docs/guides/fleet.md", "docs/guides/kubernetes.md") and "goal" not in tables:
+            file.write_text(text if {"models", "sandbox"} & set(tables) else f"[models]\n{text}")
             models_file.load(file)
             continue
         if "goal" not in tables:

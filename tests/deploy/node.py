@@ -16,6 +16,8 @@ import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
+from common.base.programs import nats_server
+from nightcrew.host.local_bus.server import SYNCS_FROM
 from tests.deploy.manifests import ROOT, program
 from tests.project import BIN, wait_until
 
@@ -59,6 +61,19 @@ class Node:
         text = re.sub(r"(0\.0\.0\.0:|-port=)(\d+)", lambda m: f"{m[1]}{self.port(pod, m[2])}", text)
         return text.replace("0.0.0.0", "127.0.0.1")
 
+    def fit_nats_settings(self):
+        """Take out what this machine's nats-server is too old for."""
+        if nats_server(print)[1] < SYNCS_FROM:
+            (found,) = (found for found in self.config_maps.values() if "nats.conf" in found)
+            found["nats.conf"] = found["nats.conf"].replace("sync_interval", "# sync_interval")
+
+    def start_ready(self, *pods):
+        """Each pod's name begins with its workload's."""
+        started = [self.start(name.partition("-")[0], name) for name in pods]
+        for pod in started:
+            pod.wait_until_ready()
+        return started
+
     def start(self, workload, name):
         self._pods.append(Pod(self, workload, name))
         return self._pods[-1]
@@ -78,7 +93,8 @@ class Pod:
             node.manifests.pod(workload),
             node.manifests.container(workload),
         )
-        self._folder.mkdir()
+        # A pod that comes back under its name finds its volumes.
+        self._folder.mkdir(exist_ok=True)
         self.env = self._environment()
         words = [
             *(self._container.get("command") or _entrypoint()),
@@ -125,7 +141,8 @@ class Pod:
     def _environment(self):
         env, secrets = {}, self._node.secrets
         for source in self._container.get("envFrom", ()):
-            env |= secrets[source["secretRef"]["name"]]
+            name, optional = source["secretRef"]["name"], source["secretRef"].get("optional")
+            env |= secrets.get(name, {}) if optional else secrets[name]
         for variable in self._container["env"]:
             match variable:
                 case {"value": text}:
@@ -151,7 +168,7 @@ class Pod:
         volumes = {volume["name"]: volume for volume in self._spec["volumes"]}
         for mount in self._container["volumeMounts"]:
             folder = self._folder / mount["name"]
-            folder.mkdir()
+            folder.mkdir(exist_ok=True)
             if source := volumes.get(mount["name"], {}).get("configMap"):
                 for name, text in self._node.config_maps[source["name"]].items():
                     (folder / name).write_text(self._node.localized(text, self.name))

@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from common.base.programs import nats_server
-from nightcrew.host.local_bus.server import SYNCS_FROM
 from tests.deploy.manifests import FOLDERS, ROLES, from_the_manual, render
 from tests.deploy.node import SERVERS, Node
 from tests.deploy.scaler import lags
@@ -87,9 +85,7 @@ def node(project, provider, nightly):
     node.config_maps["models"]["models.toml"] = (
         f"models = {toml(models)}\nsandbox = {toml(allowed | OPENED)}"
     )
-    if nats_server(print)[1] < SYNCS_FROM:
-        (settings,) = (found for found in node.config_maps.values() if "nats.conf" in found)
-        settings["nats.conf"] = settings["nats.conf"].replace("sync_interval", "# sync_interval")
+    node.fit_nats_settings()
     yield node
     node.close()
 

@@ -4,6 +4,8 @@ from typing import get_args
 
 import kubernetes_validate
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from common.bus.connection import JOBS
 from common.domain.protocol.jobs import Queue
@@ -71,6 +73,7 @@ def test_a_role_has_time_to_drain_and_sees_only_its_own_key(manifests, role):
     assert secrets(manifests.container(role)) == {
         ("nats-passwords", "crew"),
         (f"{role}-keys", None),
+        ("setup-keys", None),
     }
     assert all("configMap" in v or "emptyDir" in v for v in manifests.pod(role)["volumes"])
     assert not any("subPath" in mount for mount in manifests.container(role)["volumeMounts"])
@@ -169,7 +172,29 @@ def test_the_image_is_built_from_all_that_the_wheel_needs_and_runs_as_the_pods_u
         *project["project"]["license-files"],
         project["project"]["readme"],
         "pyproject.toml",
+        "deploy/image",
     }
     assert set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)) == needed
     user = render(FOLDERS["base"]).pod("worker")["securityContext"]["runAsUser"]
     assert f"\nUSER {user}:" in (ROOT / "Dockerfile").read_text()
+
+
+@pytest.mark.parametrize(
+    ("lock", "table", "key"),
+    [
+        ("requirements", "project", "dependencies"),
+        ("build-requirements", "build-system", "requires"),
+    ],
+)
+def test_the_images_lock_covers_pyproject_and_names_no_registry(lock, table, key):
+    text = (ROOT / f"deploy/image/{lock}.txt").read_text()
+    pins = {}
+    for line in re.sub(r"#.*\n|\\\n", "", text).splitlines():
+        pinned = re.fullmatch(r"([\w-]+)==(\S+) (; [^/]*?)?( +--hash=sha256:\w{64} ?)+", line)
+        assert pinned, line
+        pins[pinned[1]] = pinned[2]
+    for wanted in map(
+        Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())[table][key]
+    ):
+        version = pins.get(canonicalize_name(wanted.name))
+        assert wanted.specifier.contains(version or "0"), f"run scripts/lock for {wanted}"

@@ -25,6 +25,8 @@ spec:
           envFrom:
             # Missions without models need no key.
             - secretRef: {name: judge-keys, optional: true}
+            # What missions may name in repo.setup_env.
+            - secretRef: {name: setup-keys, optional: true}
           resources:
             requests: {cpu: "2", memory: 2Gi, ephemeral-storage: 5Gi}
             limits: {cpu: "4", memory: 8Gi, ephemeral-storage: 20Gi}

@@ -32,6 +32,8 @@ spec:
           envFrom:
             # Missions without models need no key.
             - secretRef: {name: planner-keys, optional: true}
+            # What missions may name in repo.setup_env.
+            - secretRef: {name: setup-keys, optional: true}
           resources:
             requests: {cpu: 500m, memory: 1Gi, ephemeral-storage: 2Gi}
             limits: {cpu: "2", memory: 4Gi, ephemeral-storage: 20Gi}
