@@ -29,6 +29,8 @@ class Payments:
                 result = state.jobs.all[event.job].result
                 self._forget(result.conflicts)
                 self._delivered.update(task for task, _ in result.commits)
+            case e.Dropped(tasks):
+                self._forget(tasks)
             case e.RolledBack():
                 self._forget(self._delivered - self._still_delivered(state))
             case e.BundlesLost():
@@ -51,7 +53,7 @@ class Payments:
                 )
             case e.RetryRequested():
                 return bool(event.tasks)
-        return isinstance(event, e.RolledBack | e.BaseMoved)
+        return isinstance(event, e.RolledBack | e.Dropped | e.BaseMoved)
 
     def _finished(self, state: State, job, result) -> None:
         # That nothing needs changing holds only for the head on which it was found.

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from common.domain.fold.dropping import can_drop
 from common.domain.mission.mission import Budget, seconds
 from common.domain.mission.run_spec import RunSpec, Source
 from common.domain.protocol import events as e
@@ -33,6 +34,11 @@ class Person:
             for _ in range(random.choice((1, 1, 3))):
                 world.kernel.later(at, self._meddle)
                 at += random.choice((0.0, 0.05, 3, 8)) * random.random()
+
+        # By the seed and not by chance, so that every other seed plays out as it always has.
+        if world.seed % 10 == 3:
+            for at in (30, 60, 63):
+                world.kernel.later(at, self._drop)
 
     def attend(self, state: State) -> bool:
         """The scheduler is at rest. False if the person has no more use for the run."""
@@ -115,6 +121,14 @@ class Person:
         rows = [row for row in state.tasks.rows.values() if row.label in UNFINISHED]
         chosen = (row.id for row in rows if self._world.scenario.chance(0.7))
         self._world.steer(e.RetryRequested(tuple(chosen)))
+
+    def _drop(self) -> None:
+        state = self._world.referee.replay.state
+        rows = state.tasks.rows.values() if state else ()
+        if landed := [row for row in rows if row.change and can_drop(state, row)]:
+            row = self._random.choice(landed)
+            self._world.steer(e.Marked(row.id, row.change.commit, False), e.Dropped((row.id,)))
+            self._world.excuses.add("cancel")
 
     def _roll_back(self, state: State) -> None:
         if state.landings:

@@ -30,7 +30,7 @@ MAX_ENTRIES, MAX_RESUMES = 30_000, 150
 
 class World:
     def __init__(self, seed: int) -> None:
-        self.random = Random(seed)
+        self.seed, self.random = seed, Random(seed)
         self.kernel, self.scenario = Kernel(), Scenario(self.random)
         self.repository = Repository(*["old"] * self.scenario.old_failure)
         self.gate = Gate(self.repository, self.scenario.style, seed)

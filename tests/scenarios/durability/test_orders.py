@@ -51,7 +51,10 @@ def test_a_cancelled_agent_goes_on_from_its_last_step_and_a_finished_one_is_not_
 
     project.mission(
         worker={"model": project.model(provider, "m", script)},
-        planner={"glob": "*.txt", "check": f"{project.hold('check')}; grep -q new {{paths}}"},
+        planner={
+            "glob": "*.txt",
+            "check": f"grep -q new {{paths}} || exit; {project.hold('check')}",
+        },
     )
     run = project.start("run", "--json")
     project.reached("step")
