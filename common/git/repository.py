@@ -108,6 +108,20 @@ class Repository:
         author, committer = (re.sub(r"[\ud800-\udfff]| \d+ \S+$", "", text) for text in found)
         return author or committer or NOBODY, committer or author or NOBODY
 
+    def signed(self, commit: bytes, objects: Path) -> str:
+        """Sign a commit object as the user's settings say. It and its tree are in `objects`."""
+        header, _, message = commit.partition(b"\n\n")
+        fields = dict(os.fsdecode(line).split(" ", 1) for line in header.split(b"\n"))
+        env = self._env | {"GIT_OBJECT_DIRECTORY": str(objects)}
+        for who in ("author", "committer"):
+            name, _, rest = fields[who].partition(" <")
+            email, _, date = rest.partition("> ")
+            parts = {"NAME": name, "EMAIL": email, "DATE": f"@{date}"}
+            env |= {f"GIT_{who.upper()}_{part}": value for part, value in parts.items()}
+        parent = ("-p", fields["parent"]) if "parent" in fields else ()
+        command = ("-c", "i18n.commitEncoding=UTF-8", "commit-tree", "-S", *parent, fields["tree"])
+        return git(*command, env=env, cwd=self.root, feed=message).decode().strip()
+
     def abbreviation(self, commit: str) -> int:
         return len(self._text("rev-parse", "--short", commit))
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from common.base.mentions import quiet
 from common.base.text import count, one_line
+from common.domain.mission.commit import FIELD_LENGTH, with_trailers, words
 from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Change
 from common.domain.protocol.jobs import Candidate
@@ -12,8 +13,6 @@ from common.git.cache import Cache
 from common.git.merge import merged
 from common.git.objects import FOLDER
 from common.git.trees import Conflict, TreeEdit, edited, entry_at, folders_of
-
-SUBJECT_LENGTH = 72
 
 
 class Stack(NamedTuple):
@@ -55,7 +54,8 @@ def stack(
             redundant.append(candidate.task)
             continue
         if not squash:
-            head = commit(_message(run_spec, candidate))
+            tasks = candidate.parts or (candidate.task,)
+            head = commit(message_for(run_spec, candidate.title, tasks))
         commits.append((candidate.task, head))
     if squash and commits:
         head = commit(f"{run_spec.mission.name}: {count(len(commits), 'change')}")
@@ -101,11 +101,11 @@ class _Draft:
         return bool(edit.old) or all(entry.mode == FOLDER for entry in above if entry)
 
 
-def _message(run_spec: RunSpec, candidate: Candidate) -> str:
-    mission = run_spec.mission
-    subject = one_line(f"{mission.name}: {candidate.title}", SUBJECT_LENGTH)
-    words = f"{subject}\n\n{one_line(mission.goal, 500)}"
+def message_for(run_spec: RunSpec, title: str, tasks: Sequence[str]) -> str:
+    mission, source = run_spec.mission, run_spec.source
+    name, goal = mission.name, mission.goal
     # On a forge, "@name" in a commit notifies somebody, and "fixes #1" closes an issue.
-    words = quiet(words) if mission.pull_request or mission.repo.push else words
-    tasks = candidate.parts or (candidate.task,)
-    return "\n".join([words, "", *(f"Nightcrew-Task: {one_line(task)}" for task in tasks)])
+    if mission.pull_request or mission.repo.push:
+        name, goal, title = (quiet(one_line(text, FIELD_LENGTH)) for text in (name, goal, title))
+    text = words(mission.commit, name=name, goal=goal, title=title, tasks=tasks)
+    return with_trailers(mission.commit, text, tasks, source.committer or source.author)

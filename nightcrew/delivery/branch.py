@@ -11,6 +11,7 @@ from common.domain.state.state import State
 from common.git.command import GitError
 from common.git.repository import Repository
 from common.runtime.transfer.bundles import Bundles, Lost
+from nightcrew.delivery import rewriting
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
 
@@ -74,22 +75,26 @@ class Branch:
 
     def belongs_to(self, state: State) -> bool:
         current = self.repository.branch(self.name)
-        return current in (None, *state.branch_heads) or current in state.rewrites.former_heads
+        return current in (None, *state.branch_heads) or _was_replaced(state, current)
 
     async def follow(self, state: State, bundles: Bundles) -> str | None:
         """Move the branch to the run's head. If it must be left alone, say why."""
         if not state.landings or (state.ended and state.ended.status == "refused"):
             return None
-        heads = state.branch_heads
+        try:
+            await rewriting.rewrite(self.repository, state, bundles)
+        except NightcrewError as error:
+            return f"The branch {self.name} was not moved. {error} Then run again."
+        heads, gated = state.branch_heads, state.gated_branch_head
         head = heads[-1]
         try:
             current = await blocking(self.repository.branch, self.name)
             if current == head:
                 return None
-            await self._fetch(head, current if current in heads else state.branch_base, bundles)
-            obstacle = await blocking(
-                self._move, current, heads, current in state.rewrites.former_heads
-            )
+            await bundles.fetch(gated)
+            await blocking(rewriting.store, bundles.cache, state, gated)
+            await self._unpack(head, current if current in heads else state.branch_base, bundles)
+            obstacle = await blocking(self._move, current, heads, _was_replaced(state, current))
         except GitError as error:
             obstacle = f"could not be moved ({error}). Put that right and run again"
         with suppress(GitError):
@@ -105,12 +110,12 @@ class Branch:
         for result in (one for one in state.rewrites.replaced if one.commit not in done):
             with suppress(Lost, GitError):
                 if not await blocking(self.repository.commit, result.commit):
-                    await self._fetch(result.commit, result.base, bundles)
+                    await bundles.fetch(result.commit)
+                    await self._unpack(result.commit, result.base, bundles)
                 await blocking(self.repository.keep, self.name, result.commit)
             files.replace_with(record, " ".join(done := [*done, result.commit]).encode())
 
-    async def _fetch(self, head: str, since: str, bundles: Bundles) -> None:
-        await bundles.fetch(head)
+    async def _unpack(self, head: str, since: str, bundles: Bundles) -> None:
         with bundles.scratch_file() as pack:
             await blocking(bundles.cache.pack, head, since, pack)
             await blocking(self.repository.unpack, pack)
@@ -135,3 +140,7 @@ class Branch:
         self.repository.move_branch(self.name, head, current)
         files.replace_with(self._record, head.encode())
         return None
+
+
+def _was_replaced(state: State, commit: str | None) -> bool:
+    return commit is not None and state.as_gated(commit) in state.rewrites.former_heads

@@ -8,6 +8,7 @@ from common.base.threads import blocking
 from common.bus.log import Log
 from common.domain.state.state import State
 from common.runtime.transfer.bundles import Bundles
+from nightcrew.delivery import rewriting
 from nightcrew.delivery.branch import Branch
 from nightcrew.delivery.notify.requirements import require_channels
 from nightcrew.delivery.pushing import Pusher
@@ -23,7 +24,7 @@ class ResultDelivery:
         self, project: Project, folder: RunFolder, log: Log, bundles: Bundles, *, submitted: bool
     ) -> None:
         self._mission, self._log, self._bundles = project.mission, log, bundles
-        self._submitted = submitted
+        self._submitted, self._run_spec = submitted, project.run_spec
         self.branch = Branch(project.repository, folder, project.mission.branch)
         self.pusher = Pusher.of(project, folder, submitted=submitted, log=log)
         # Why the result is not delivered, and why the push and the pull requests have failed.
@@ -42,6 +43,7 @@ class ResultDelivery:
 
     def require_means(self) -> None:
         require_channels(self._mission)
+        rewriting.require_means(self.branch.repository, self._run_spec)
         if self.proposer:
             self.proposer.require_means()
 
@@ -50,7 +52,7 @@ class ResultDelivery:
 
     async def advance(self, state: State, prepare: Callable[[State], Awaitable[None]]) -> None:
         """While the run goes on, at each new head. Nothing that fails here stops the run."""
-        known, heads = self.obstacle, state.branch_heads
+        known, heads, gated = self.obstacle, state.branch_heads, state.gated_branch_head
         try:
             await prepare(state)
             self.obstacle = await self.branch.follow(state, self._bundles)
@@ -61,14 +63,21 @@ class ResultDelivery:
         if self.obstacle and not known:
             screen.say(self.obstacle)
         # A head that has landed since is not in the repository yet, and comes next.
-        if self.pusher:
+        if self.pusher and not state.mission.commit.rewrites:
             self.pusher.offer(heads)
+        elif self.pusher and gated == state.gated_branch_head and not self.obstacle:
+            self.pusher.offer(state.branch_heads)
 
     async def move_branch(self, state: State) -> None:
         self.obstacle = await self.branch.follow(state, self._bundles)
         await self.branch.keep_replaced(state, self._bundles)
 
     async def send_out(self, state: State, expired: Callable[[Log], Awaitable[bool]]) -> None:
+        # Signing has failed, and what is unsigned must not go out.
+        if state.awaits_rewriting:
+            if self.pusher:
+                await self.pusher.rest()
+            return
         proposer = self.proposer if _has_a_result(state) else None
         if self.proposer:
             await self.proposer.recall(self._log)

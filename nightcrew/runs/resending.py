@@ -20,14 +20,17 @@ async def resend_lost(
 ) -> RolledBack | None:
     """A head of which nobody here has a copy is given up. The branch has never been there."""
     if state.rewrites.rebase:
-        await _send_again(project, state, state.branch_heads, bundles, shared=shared)
+        earlier_heads = [landing.head for landing in state.branch_landings]
+        await _send_again(project, state, earlier_heads, bundles, shared=shared)
     heads = list(dict.fromkeys([state.base, *(landing.head for landing in state.landings)]))
     if (last := await _send_again(project, state, heads, bundles, shared=shared)) == heads[-1]:
         return None
     screen.say(f"Warning: the bus has lost the heads after {last[:10]}, so they are made again.")
     current = await blocking(project.repository.branch, state.mission.branch)
     earlier = state.rewrites.last_rebase.landings if state.rewrites.last_rebase else []
-    return RolledBack(last, lost=True, in_rebase=any(current == one.head for one in earlier))
+    return RolledBack(
+        last, lost=True, in_rebase=any(current == state.as_delivered(one.head) for one in earlier)
+    )
 
 
 async def _send_again(

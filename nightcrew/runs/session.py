@@ -143,6 +143,8 @@ class Session:
         self.bundles.cache.cut_history_at(state.run_spec.source.shallow)
         await self._prepare_delivery(state)
         await self.delivery.move_branch(state)
+        if self._copy and state.delivered:
+            await self._copy.catch_up()
         self._lessons.learn(state.learned)
         await self.delivery.send_out(state, is_expired)
         if state.ended and not (self.delivery.obstacle or self.delivery.unpushed):

@@ -45,7 +45,8 @@ def test_seeded_runs_keep_every_invariant_and_meet_every_event():
             error.add_note(f"python -m tests.simulation --first {seed} --runs 1 --log")
             raise
         heard += world.referee.heard
-    assert set(heard) == {event.__name__ for event in get_args(e.Event)}
+    # The simulation has no delivery, and so no signing.
+    assert set(heard) == {event.__name__ for event in get_args(e.Event)} - {"Rewritten"}
 
 
 def test_a_standstill_in_one_queue_is_not_prolonged_by_freeing_slots_in_another():

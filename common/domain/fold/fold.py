@@ -1,5 +1,7 @@
 """`apply`: what each event does to a run's state."""
 
+import hashlib
+
 from common.domain.fold import (
     dropping,
     format_1,
@@ -27,7 +29,7 @@ from common.domain.protocol.jobs import (
 )
 from common.domain.state.ledger import Spend
 from common.domain.state.phases import Again, Busy, Ended
-from common.domain.state.state import Iteration, PlanApproval, Question, State
+from common.domain.state.state import DeliveredCommit, Iteration, PlanApproval, Question, State
 from common.domain.state.task_table import PLAN
 
 # Neither a claim nor a failed call is here: a run can repeat those for ever and get nowhere.
@@ -72,6 +74,12 @@ def _apply(state: State, event: e.Event) -> bool:
             return steering.rule(state, event)
         case e.Answered():
             return steering.answer(state, event)
+        case e.Rewritten(commits):
+            if commits[0][0] in state.delivered:
+                return False
+            for gated, text in commits:
+                name = hashlib.sha1(b"commit %d\0%s" % (len(text), text)).hexdigest()
+                state.delivered[gated] = DeliveredCommit(name, text)
         case e.Marked():
             state.marks[event.commit, event.planted] = event
         case e.PauseRequested():

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, field
 
+from common.domain.mission.commit import CommitSpec
 from common.domain.mission.pull_request import PullRequestSpec
 from common.domain.mission.schedule import ScheduleSpec
 from common.domain.mission.section import Amount, Count, Limit, Section, Text
@@ -224,6 +225,7 @@ class Mission(Section, frozen=True):
     notify: tuple[Channel, ...] = ()
     pull_request: PullRequestSpec | None = None
     schedule: ScheduleSpec | None = None
+    commit: CommitSpec = CommitSpec()
 
     @property
     def branch(self) -> str:

@@ -120,6 +120,13 @@ class Marked(Tagged, frozen=True):
     planted: bool = False
 
 
+class Rewritten(Tagged, frozen=True):
+    """Whoever delivers the branch has signed or squashed gated commits. The first one counts."""
+
+    # Each gated commit, oldest first, with the whole commit object that stands for it.
+    commits: tuple[tuple[str, bytes], ...]
+
+
 # Reports from roles and their supervisor.
 
 
@@ -351,6 +358,7 @@ Event = (
     | Ruled
     | Answered
     | Marked
+    | Rewritten
     | JobFinished
     | JobReturned
     | QuestionAsked

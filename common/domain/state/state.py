@@ -55,6 +55,11 @@ class Landing(Record, frozen=True):
     baseline: str | None = None
 
 
+class DeliveredCommit(Record, frozen=True):
+    id: str
+    text: bytes
+
+
 @dataclass(slots=True)
 class Rebase:
     """What had landed on the earlier base: the states of the branch, and each task's commit."""
@@ -150,6 +155,8 @@ class State:
         self.landings: list[Landing] = []
         self.gate_version = 1
         self.rewrites = Rewrites()
+        # With `commit.sign` or `commit.squash`: what the branch has for each gated commit.
+        self.delivered: dict[str, DeliveredCommit] = {}
         self.waits: dict[str, Wait] = {}
         # The bytes done and in all of each process's slow download, since a job last finished.
         self.downloads: dict[str, tuple[int, int]] = {}
@@ -190,10 +197,39 @@ class State:
         return self.landings[-1].head if self.landings else self.base
 
     @property
-    def branch_heads(self) -> list[str]:
+    def branch_landings(self) -> list[Landing]:
         """The states of the result branch that passed the gate. They lag during a rebase."""
-        rebase = self.rewrites.rebase
-        return [one.head for one in (rebase.landings if rebase else self.landings)]
+        return self.rewrites.rebase.landings if self.rewrites.rebase else self.landings
+
+    @property
+    def branch_heads(self) -> list[str]:
+        """Every commit that the branch may have been at. The last is where it belongs."""
+        gated = (one.head for one in self.branch_landings)
+        return list(dict.fromkeys(head for g in gated for head in (g, self.as_delivered(g))))
+
+    @property
+    def gated_branch_head(self) -> str:
+        return landings[-1].head if (landings := self.branch_landings) else self.base
+
+    @property
+    def awaits_rewriting(self) -> bool:
+        head = self.gated_branch_head
+        return (
+            self.mission.commit.rewrites and head != self.branch_base and head not in self.delivered
+        )
+
+    def as_delivered(self, gated: str) -> str:
+        return known.id if (known := self.delivered.get(gated)) else gated
+
+    def as_gated(self, commit: str) -> str:
+        return next(
+            (gated for gated, known in self.delivered.items() if known.id == commit), commit
+        )
+
+    def on_branch(self, commit: str) -> str:
+        """The commit of the branch that holds a task's gated commit."""
+        squashed = self.mission.commit.squash and self.gated_branch_head in self.delivered
+        return self.branch_head if squashed else self.as_delivered(commit)
 
     @property
     def branch_base(self) -> str:
@@ -201,7 +237,7 @@ class State:
 
     @property
     def branch_head(self) -> str:
-        return rebase.landings[-1].head if (rebase := self.rewrites.rebase) else self.head
+        return self.as_delivered(self.gated_branch_head)
 
     @property
     def work_start(self) -> str:

@@ -26,7 +26,7 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
     async with open_run(name, nats, steering=commit is not None) as opened:
         state = await opened.state()
         listing = "\n".join(
-            f"  {landing.head[:10]}  {some(landing.tasks, 8) or 'the base'}"
+            f"  {state.as_delivered(landing.head)[:10]}  {some(landing.tasks, 8) or 'the base'}"
             for landing in reversed(state.landings)
         )
         if commit is None:
@@ -44,7 +44,9 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
         commit = (repository and repository.commit(commit)) or commit
         heads = [landing.head for landing in state.landings]
         matches = [
-            head for head in heads if head.startswith(commit) and len(commit) >= LEAST_DIGITS
+            head
+            for head in heads
+            if state.as_delivered(head).startswith(commit) and len(commit) >= LEAST_DIGITS
         ]
         if len(matches) != 1:
             raise NightcrewError(
@@ -55,7 +57,7 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
             return
         undone = [t for later in state.landings[heads.index(matches[0]) + 1 :] for t in later.tasks]
         words = (
-            f"Rolled back from {state.head[:10]} to {matches[0][:10]}, "
+            f"Rolled back from {state.branch_head[:10]} to {state.as_delivered(matches[0])[:10]}, "
             f"and reopened {count(len(undone), 'task')}: {some(undone)}."
         )
         told = await give(opened, state, Order(words, (RolledBack(matches[0]),), needs_roles=True))

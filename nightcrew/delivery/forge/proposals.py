@@ -45,9 +45,9 @@ async def proposals(
         with closing(Prover(_for_this_host(state, project), cache, journal, state.head)) as prover:
             parts = await split(cache, Change(base, state.head), labels, prover)
     if len(parts) < 2:
-        work = await blocking(_work, repository, base, state.head)
+        work = await blocking(_work, repository, base, state.branch_head)
         note = parts[0].note if parts else None
-        return [Proposal(report.branch, state.head, work, report, note=note)]
+        return [Proposal(report.branch, state.branch_head, work, report, note=note)]
     found = []
     for part in parts:
         with bundles.scratch_file() as pack:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from common.base.errors import NightcrewError
 from common.bus import access
 from common.domain.mission import scope
+from common.domain.mission.commit import FIELDS, PLACEHOLDER
 from common.domain.mission.mission import JudgeSpec, Mission, ModelSpec, PlannerSpec, Rung, seconds
 from common.models import check_options, key_variable
 from common.runtime.jobs.policy import undefined_models
@@ -31,6 +32,7 @@ def checked(mission: Mission, *, fleet: bool = False) -> Mission:
     _check_name(mission.name)
     _check_planner(mission.planner)
     _check_together(mission)
+    _check_commit(mission)
     _check_ladder(mission.worker)
     _check_commands(mission)
     _check_models(mission, fleet)
@@ -174,6 +176,24 @@ def _check_planner(planner: PlannerSpec) -> None:
         raise Flaw(
             ("planner", "group"),
             f"planner.group works with find, findings or glob, not with {sources[0]}. Remove it.",
+        )
+
+
+def _check_commit(mission: Mission) -> None:
+    spec, where = mission.commit, ("commit", "message")
+    for name in (name for name in PLACEHOLDER.findall(spec.message or "") if name not in FIELDS):
+        known = ", ".join(f"{{{field}}}" for field in FIELDS)
+        raise Flaw(where, f"commit.message has {{{name}}}, which is not filled in. Use {known}.")
+    if spec.message and not all(
+        line.isprintable() for line in spec.message.expandtabs().splitlines()
+    ):
+        raise Flaw(where, "commit.message holds a control character. Remove it.")
+    if spec.rewrites and mission.pull_request and mission.pull_request.split:
+        key = "sign" if spec.sign else "squash"
+        raise Flaw(
+            ("commit", key),
+            f"commit.{key} does not work with pull_request.split, whose parts are other commits "
+            "than the branch's. Remove one of the two.",
         )
 
 

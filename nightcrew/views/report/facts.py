@@ -95,6 +95,7 @@ async def gather(state: State, bundles: Bundles, *, attended: bool) -> Report:
         diff = await blocking(
             bundles.cache.diff, Change(f"{suggestion.commit}^", suggestion.commit)
         )
+        suggestion.commit = state.on_branch(suggestion.commit)
         suggestion.diff = clip(_mask(state)(diff.decode(errors="replace")), DIFF_BYTES)
     return report
 
@@ -162,7 +163,7 @@ def _landed(state: State, stats: dict[str, list[FileStat]]) -> Iterator[Landed]:
         yield Landed(
             row.id,
             row.task.title,
-            row.commit or "",
+            state.on_branch(row.commit or ""),
             verified_by(row),
             row.judged_by,
             row.attempts,
@@ -190,7 +191,7 @@ def _not_verified(state: State) -> Iterator[str]:
     if rest := list(dict.fromkeys(task for task, _ in doubts[MOST_DOUBTS:])):
         yield f"The reviewer could not verify all of these either: {some(rest, 20)}."
     gated = {landing.head for landing in state.landings}
-    if inner := sum(row.commit not in gated for row in landed):
+    if not state.mission.commit.squash and (inner := sum(r.commit not in gated for r in landed)):
         yield (
             f"{inner:,} of {count(len(landed), 'commit')} landed within a batch. "
             "The gate ran on the batch's last commit, and not on these alone."

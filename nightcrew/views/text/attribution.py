@@ -25,6 +25,7 @@ _BY_PEOPLE = (
     | e.RolledBack
     | e.Dropped
     | e.Marked
+    | e.Rewritten
     | e.BaseMoved
 )
 

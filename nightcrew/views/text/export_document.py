@@ -52,7 +52,10 @@ def document(state: State, attended: bool, decisions: Sequence[tuple[float, Line
                 estimate.progress(state),
                 f"The gate ran {len(state.merging.durations)} times:",
                 fenced(mission.judge.gate),
-                table(("Task", "Commit", "Passing", "Verified by"), map(_verification, rows)),
+                table(
+                    ("Task", "Commit", "Passing", "Verified by"),
+                    (_verification(state, row) for row in rows),
+                ),
             ),
         ),
         section(
@@ -67,7 +70,7 @@ def document(state: State, attended: bool, decisions: Sequence[tuple[float, Line
     )
 
 
-def _verification(row: TaskRow) -> tuple[str, ...]:
+def _verification(state: State, row: TaskRow) -> tuple[str, ...]:
     """A task passes only if a judge verified the task itself, which the gate alone does not."""
     ways = verified_by(row)
     if row.task.done:
@@ -76,7 +79,7 @@ def _verification(row: TaskRow) -> tuple[str, ...]:
         passing = "yes"
     else:
         passing = "not verified" if ways else "no"
-    return row.id, (row.commit or "")[:10], passing, ", ".join(ways)
+    return row.id, state.on_branch(row.commit)[:10] if row.commit else "", passing, ", ".join(ways)
 
 
 def _list(items: Iterable[str]) -> str:

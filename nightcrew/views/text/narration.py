@@ -266,7 +266,9 @@ def _accepted(state: State, job: j.GateJob, result: j.Gated) -> Iterator[Line]:
         return
     elif result.commits:
         for row in (rows[task] for task in state.landings[-1].tasks):
-            yield Line(f"landed as {(row.commit or '')[:10]}, {row.task.title}", task=row.id)
+            # Signing and squashing give it another id.
+            name = "" if state.mission.commit.rewrites else f" as {(row.commit or '')[:10]}"
+            yield Line(f"landed{name}, {row.task.title}", task=row.id)
     for task in result.redundant:
         if task in rows and rows[task].label == "skipped":
             yield Line("skipped: its change was there already", task=task)

@@ -89,7 +89,7 @@ def summary(state: State, attended: bool, obstacle: str | None = None) -> dict[s
         "branch": state.mission.branch,
         "base": state.branch_base,
         "head": state.branch_head,
-        "tasks": [_task(row) | _on_branch(state, row) for row in state.tasks.rows.values()],
+        "tasks": [_task(state, row) | _on_branch(state, row) for row in state.tasks.rows.values()],
         "gate_runs": len(state.merging.durations),
         "probe_runs": state.merging.probes,
         "redos": state.merging.redos,
@@ -144,7 +144,7 @@ def without_a_run(status: str, reason: str) -> dict[str, Any]:
     }
 
 
-def _task(row: TaskRow) -> dict[str, Any]:
+def _task(state: State, row: TaskRow) -> dict[str, Any]:
     ended = row.phase if isinstance(row.phase, Ended) else None
     reason = ended and ended.reason
     if output := evidence(row) or (row.label == "skipped" and row.idle_output):
@@ -157,7 +157,7 @@ def _task(row: TaskRow) -> dict[str, Any]:
         "attempts": row.attempts,
         "reason": reason,
         "cause": ended and ended.cause,
-        "commit": row.commit,
+        "commit": row.commit and state.on_branch(row.commit),
         "parent": row.parent and row.parent.id,
         "verified": verified_by(row),
         "unverified": list(row.unverified),
@@ -170,6 +170,7 @@ def _on_branch(state: State, row: TaskRow) -> dict[str, Any]:
     if not (state.rewrites.rebase and state.ended):
         return {}
     if commit := state.rewrites.rebase.commits.get(row.id):
+        commit = state.on_branch(commit)
         landed = {"state": "accepted", "commit": commit, "verified": [*row.verified, "gate"]}
         return landed | {"reason": None, "cause": None}
     if row.label == "accepted":

@@ -75,7 +75,7 @@ def facts(state: State, row: TaskRow) -> dict[str, str]:
         "After": ", ".join(task.after),
         "Part of": row.parent and row.parent.id,
         "Replaced by": ", ".join(part.id for part in row.parts),
-        "Commit": row.commit,
+        "Commit": row.commit and state.on_branch(row.commit),
         "Verified by": ", ".join(verified_by(row)),
         "Marked": ", ".join(
             f"attempt {attempt} {'good' if good else 'bad'}"

@@ -228,7 +228,7 @@ def test_malformed_toml_shows_its_line_and_a_fix(refusal, line, fix):
         (PLAIN.replace(FIND, "glob = []"), 4, "planner.glob is empty"),
         (PLAIN.replace(FIND, FIND + "\ninitialize = true"), 5, "needs planner.model"),
         (PLAIN.replace(FIND, FIND + '\nfallback = "openai:x"'), 5, "planner.model"),
-        (PLAIN.replace(FIND, 'file = "t.json"\ngroup = 2'), 5, "only with find or glob"),
+        (PLAIN.replace(FIND, 'file = "t.json"\ngroup = 2'), 5, "works with find, findings or glob"),
         (PLAIN.replace(COMMAND, COMMAND + '\nmodel = "openai:x"'), 7, "both a command"),
         (PLAIN.replace(COMMAND, 'via = "openai:x"'), 6, "this worker has no command"),
         (PLAIN.replace(COMMAND, COMMAND + '\nvia = "opnai:x"'), 7, 'Did you mean "openai:x"?'),
