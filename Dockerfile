@@ -9,15 +9,15 @@ FROM ${PYTHON_IMAGE}:${PYTHON_VERSION}-slim-bookworm AS build
 # scripts/lock writes these. A private index is named in the secret `pip`, which no layer keeps.
 COPY deploy/image /source/deploy/image
 RUN --mount=type=secret,id=pip,target=/etc/pip.conf \
-    python -m venv /opt/nightcrew \
-    && /opt/nightcrew/bin/pip install --no-cache-dir --require-hashes --only-binary :all: \
-        -r /source/deploy/image/requirements.txt \
-    && python -m venv /opt/builder \
-    && /opt/builder/bin/pip install --no-cache-dir --require-hashes --only-binary :all: \
-        -r /source/deploy/image/build-requirements.txt
+    python -m venv /opt/builder \
+    && /opt/builder/bin/pip install --no-cache-dir --require-hashes \
+        -r /source/deploy/image/build-requirements.txt \
+    && /opt/builder/bin/pip wheel --no-cache-dir --require-hashes --no-build-isolation \
+        -w /opt/wheelhouse -r /source/deploy/image/requirements.txt
 COPY . /source
-RUN /opt/builder/bin/pip wheel --no-index --no-deps --no-build-isolation -w /source/wheel /source \
-    && /opt/nightcrew/bin/pip install --no-index --no-deps /source/wheel/*.whl \
+RUN /opt/builder/bin/pip wheel --no-index --no-deps --no-build-isolation -w /opt/wheelhouse /source \
+    && python -m venv /opt/nightcrew \
+    && /opt/nightcrew/bin/pip install --no-index --no-deps /opt/wheelhouse/*.whl \
     && /opt/nightcrew/bin/pip check
 
 FROM ${PYTHON_IMAGE}:${PYTHON_VERSION}-slim-bookworm

@@ -4,7 +4,9 @@ import asyncio
 import base64
 import subprocess
 import sys
+import zipfile
 from contextlib import ExitStack, closing
+from urllib.parse import quote
 
 import msgspec
 import pytest
@@ -16,6 +18,7 @@ from common.domain.mission.run_spec import RunSpec, Scaffold, Source
 from common.runtime.workspaces.pool import Unprepared, WorkspacePool
 from common.runtime.workspaces.set_up_store import MOST_RESULTS
 from common.runtime.workspaces.worktree_root import WorktreeRoot, new_name, sweep
+from tests.loopback.package_index import package_index
 
 SECRET = "open sesame/12"
 FILES = {"deps": "one\n", "src/app": "old\n", "install": "mkdir env; cp deps env/\n"}
@@ -244,3 +247,27 @@ async def test_a_credential_that_is_missing_or_cannot_be_masked_is_refused(
     host.mission(setup_env=["INDEX_LOGIN"])
     with pytest.raises(NightcrewError, match=said):
         await host.output("true")
+
+
+async def test_a_new_base_of_the_users_gets_the_credential_during_a_rebase(host):
+    host.mission(NEEDS_SECRET, setup_env=["INDEX_LOGIN"])
+    host.cache.note_source(Source(host.commit({"deps": "two\n"})))
+    assert await host.output("cat env/deps", host.commit({"src/app": "new\n"})) == "two"
+
+
+async def test_pip_logs_in_to_an_index_that_later_commands_reach_only_as_strangers(
+    host, tmp_path, monkeypatch
+):
+    (wheels := tmp_path / "wheels").mkdir()
+    with zipfile.ZipFile(wheels / "tiny-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("tiny.py", "")
+        wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1")
+        wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        wheel.writestr("tiny-1.dist-info/RECORD", "")
+    with package_index(wheels, f"ci:{SECRET}") as (index, _):
+        monkeypatch.setenv("PIP_INDEX_URL", f"http://ci:{quote(SECRET, safe='')}@{index}/simple")
+        pip = f"PIP_CONFIG_FILE=/dev/null {sys.executable} -m pip --disable-pip-version-check"
+        box = {"hosts": [index], "read": [sys.prefix]}
+        host.mission(f"{pip} install --target env tiny", box, setup_env=["PIP_INDEX_URL"])
+        seen = await host.output("ls env/tiny.py; echo $PIP_INDEX_URL; ! env | grep sesame")
+    assert seen == f"env/tiny.py\nhttp://{index}/simple"
