@@ -85,6 +85,7 @@ def mark(task: str, word: str, name: str | None, nats: str | None, **which: Any)
     metavar="FILE",
     help="Write it here, and not to stdout.",
 )
+@shared.forge
 def report(form: str | None, as_json: bool, as_html: bool, **options: Any) -> None:
     """Say what needs you, what landed, what it cost, and which diffs to read."""
     from nightcrew.cli.commands.report import report

@@ -31,11 +31,12 @@ def fetch(name: str | None, nats: str) -> None:
 @cli.command()
 @shared.named_run
 @shared.as_json
-def status(name: str | None, nats: str | None, as_json: bool) -> None:
+@shared.forge
+def status(name: str | None, nats: str | None, as_json: bool, forge: bool) -> None:
     """Say where a run stands."""
     from nightcrew.cli.commands.read import status
 
-    finish(status(name, nats, as_json), as_json)
+    finish(status(name, nats, as_json, forge), as_json)
 
 
 @cli.command()

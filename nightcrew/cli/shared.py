@@ -22,6 +22,9 @@ pilot = click.option(
 bus = click.option(
     "--nats", metavar="URL", required=True, help="The NATS server, or several with commas."
 )
+forge = click.option(
+    "--forge", is_flag=True, help="Ask the forge for each pull request's state, CI and conflicts."
+)
 any_bus = click.option("--nats", metavar="URL", help="Look on this server, not on this machine.")
 
 

@@ -26,6 +26,7 @@ class Request:
     query: dict
     headers: object
     body: dict = field(default_factory=dict)
+    at: float = 0.0
 
 
 class Forge(ThreadingHTTPServer):
@@ -50,6 +51,10 @@ class Forge(ThreadingHTTPServer):
         self.sees_duplicates = True
         # How many more times GitLab denies a source branch that it has been pushed.
         self.lag = 0
+        # Whether GitHub lets the token read CI results, and GitLab's limit, which is 1 in Free.
+        self.shows_checks, self.most_reviewers = True, None
+        # By this the documented limits are counted. Whoever breaks one is `impatient`.
+        self.clock = time.monotonic
         self.lock, self.released = threading.Lock(), threading.Event()
         self.repository, self._env = project.folder / f"{kind}.git", project.env
         project.git("clone", "--quiet", "--bare", ".", self.repository)
@@ -97,7 +102,17 @@ class Forge(ThreadingHTTPServer):
             headers["Link"] = f'<{self.links_to}{request.path}?{query}>; rel="next"'
         return 200, items[(number - 1) * size : number * size], headers
 
+    def is_over_a_limit(self, now):
+        return any(
+            sum(read if r.method == "GET" else write for r in self.requests if r.at > now - seconds)
+            > points
+            for points, seconds, read, write in self.dialect.limits
+        )
+
     def answer(self, request, fault):
+        if self.is_over_a_limit(request.at):
+            self.impatient.append(request)
+            return self.dialect.rate_limit("secondary", 60, None)
         if time.time() < self._limit[0]:
             self.impatient.append(request)
             return self._limit[1]
@@ -124,6 +139,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers.get("Content-Type") == "application/json":
             request.body = json.loads(data)
         with forge.lock:
+            request.at = forge.clock()
             forge.requests.append(request)
             fault = (forge.faults.get(self.command) or [None]).pop(0)
             if fault == "lost":

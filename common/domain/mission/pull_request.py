@@ -21,3 +21,6 @@ class PullRequestSpec(Section, frozen=True):
     split: Literal["codeowners", "folder"] | None = None
     # How many levels of folders tell the parts apart.
     depth: Count = 1
+    labels: tuple[Text, ...] = ()
+    # Users, and on GitHub also teams as `organization/team`.
+    reviewers: tuple[Text, ...] = ()

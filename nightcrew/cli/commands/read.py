@@ -28,26 +28,37 @@ from nightcrew.views.text.summary import summary
 JOBS_SHOWN = 20
 
 
-async def status(name: str | None, nats: str | None, as_json: bool) -> None:
+async def status(name: str | None, nats: str | None, as_json: bool, forge: bool = False) -> None:
     async def reader(opened: OpenRun) -> tuple[OpenRun, State, list[str], list[links.Link] | None]:
         state, log = await opened.state(), opened.log
         missing = await _missing_roles(log, state) if nats and state.going else []
         return opened, state, missing, await links.read(log)
 
     opened, state, missing, proposed = await read_run(name, nats, reader)
+    pulls = links.facts(proposed or [])
+    lines = [
+        f"Pull request: {one_line(p.url, 500)} ({p.state} when last seen)" for p in proposed or ()
+    ]
+    if forge:
+        # The HTTP client is slow to load.
+        from nightcrew.cli.commands.forge import for_status
+
+        pulls, lines = await for_status(state.mission, proposed, name, shared_bus=bool(nats))
     start = " and ".join(f"`nightcrew {role} --nats URL`" for role in missing)
     lack = f"it waits for a {' and a '.join(missing)}. None is on the bus: start {start}"
     if as_json:
         facts = summary(state, opened.attended)
         if missing:
             facts |= {"reason": lack, "missing_roles": missing}
-        if proposed is not None or state.mission.pull_request:
-            facts["pull_requests"] = links.facts(proposed or [])
+        if proposed is not None or state.mission.pull_request or forge:
+            facts["pull_requests"] = pulls
         screen.show_json(facts)
         return
     if missing:
         rest = final_summary(state, attended=True).partition("\n\n")[2]
-        screen.show(f"Run {state.mission.name}: running, but {lack}.\n\n{rest}")
+        screen.show(
+            "\n".join([f"Run {state.mission.name}: running, but {lack}.\n\n{rest}", *lines])
+        )
         return
     git = "git"
     if opened.folder:
@@ -56,8 +67,8 @@ async def status(name: str | None, nats: str | None, as_json: bool) -> None:
                 Repository(Path(state.run_spec.source.checkout or opened.folder.git_dir))
             ).shell_command()
     screen.show(final_summary(state, opened.attended, git))
-    for link in proposed or ():
-        screen.show(f"Pull request: {one_line(link.url, 500)} ({link.state} when last seen)")
+    for line in lines:
+        screen.show(line)
     if opened.attended and (running := list(state.jobs.running.values())[:JOBS_SHOWN]):
         screen.show("\n  ".join(["\nNow:", *(one_line(doing(state, p.job)) for p in running)]))
 

@@ -1,12 +1,15 @@
 """All that is asked of a forge, in GitHub's words and in GitLab's. None merges."""
 
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 from urllib.parse import quote
 
 from msgspec import Struct
 
-from nightcrew.delivery.forge.api import Api, BranchUnseen, Declined
+from nightcrew.delivery.forge.api import Api
+from nightcrew.delivery.forge.errors import BranchUnseen, Declined
 from nightcrew.delivery.forge.target import ForgeTarget
 
 Standing = Literal["open", "closed", "merged"]
@@ -25,6 +28,8 @@ class ForgePullRequest:
 class Forge(Protocol):
     # The most characters in a body.
     limit: int
+    # Waits until a write may go. No request waits inside it.
+    turn: Callable[[], AbstractAsyncContextManager[None]]
 
     async def default_branch(self) -> str: ...
 
@@ -77,6 +82,7 @@ class GitHub:
 
     def __init__(self, api: Api, project: str) -> None:
         self._api, self._path = api, f"/repos/{project}"
+        self.turn = api.turn
         self._repository: _Repository | None = None
 
     async def default_branch(self) -> str:
@@ -139,6 +145,7 @@ class GitLab:
     def __init__(self, api: Api, project: str) -> None:
         self._api, self._project = api, project
         self._path = f"/projects/{quote(project, safe='')}"
+        self.turn = api.turn
 
     async def default_branch(self) -> str:
         return (await self._api.call("GET", self._path, _Project)).default_branch

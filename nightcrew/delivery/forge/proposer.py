@@ -19,9 +19,10 @@ from nightcrew.delivery.forge.api import Api
 from nightcrew.delivery.forge.body import Proposal, is_withdrawn, marks, withdrawn
 from nightcrew.delivery.forge.earlier_proposals import EarlierProposals
 from nightcrew.delivery.forge.forges import Forge, ForgePullRequest, forge_at
+from nightcrew.delivery.forge.labels_and_reviewers import add_labels_and_reviewers
 from nightcrew.delivery.forge.links import Link
 from nightcrew.delivery.forge.proposals import labeller, proposals
-from nightcrew.delivery.forge.publishing import Publisher, patiently
+from nightcrew.delivery.forge.publishing import Publisher, patiently, revise
 from nightcrew.delivery.forge.splitting import Labeller
 from nightcrew.delivery.forge.target import target_of
 from nightcrew.delivery.pushing import Pusher, push_remote, pushed_branches
@@ -47,6 +48,7 @@ class Proposer:
         self.splits = bool(spec.split)
         self.pull_requests: list[ForgePullRequest] = []
         self._notes: list[str] = []
+        self._warnings: list[str] = []
         self._links: list[Link] = []
 
     def require_means(self) -> None:
@@ -68,7 +70,7 @@ class Proposer:
             + ("" if p.state == "open" else f" ({p.state} already, so it is left alone)")
             for p in self.pull_requests
         ]
-        return [*lines, *self._notes]
+        return [*lines, *self._notes, *(f"Warning: {text}" for text in self._warnings)]
 
     @property
     def facts(self) -> list[dict[str, object]]:
@@ -99,7 +101,7 @@ class Proposer:
     async def _bring_about(
         self, wanted: Callable[[], Awaitable[list[Proposal]]], state: State, log: Log
     ) -> str | None:
-        self.pull_requests, self._notes = [], []
+        self.pull_requests, self._notes, self._warnings = [], [], []
         problems: list[str] = []
         try:
             async with aclosing(Api(self._target)) as api:
@@ -110,10 +112,14 @@ class Proposer:
                     await patiently(partial(self._withdraw_from, forge, branch))
                 for proposal in current:
                     try:
-                        self.pull_requests.append(await self._deliver(forge, proposal, state, log))
+                        pull = await self._deliver(forge, proposal, state, log)
                     except _Unpushed as error:
                         # Somebody's commit on one part is no reason to hold the others back.
                         problems.append(str(error))
+                        continue
+                    self.pull_requests.append(pull)
+                    if pull.state == "open" and pull.branch == proposal.branch:
+                        await self._add_labels_and_reviewers(api, pull, log)
         except (NightcrewError, OSError) as error:
             cause = one_line(str(error), 900).rstrip(".")
             problems = [f"The pull request could not be delivered: {cause}. Then run again."]
@@ -129,7 +135,7 @@ class Proposer:
         for found in await forge.find(branch):
             if found.state == "open" and any(marks(found.body)):
                 if not is_withdrawn(found.body):
-                    await forge.rewrite(found.number, withdrawn(found.body))
+                    await revise(forge, found, withdrawn)
                 link = one_line(found.url, 500)
                 self._notes.append(
                     f"{link} is no part of the result any more, and says so. Close it."
@@ -162,6 +168,12 @@ class Proposer:
                 raise _Unpushed(problem)
         base = partial(self._base, forge, state)
         return await patiently(partial(publisher.file, base, draft=self._spec.draft))
+
+    async def _add_labels_and_reviewers(self, api: Api, pull: ForgePullRequest, log: Log) -> None:
+        name = hashlib.sha256(pull.url.encode()).hexdigest()[:12]
+        journal = Journal(log.bus, log.run, f"added-{name}")
+        found = await add_labels_and_reviewers(api, self._target, pull.number, self._spec, journal)
+        self._warnings += [f"{one_line(pull.url, 500)} {warning}" for warning in found]
 
     async def _base(self, forge: Forge, state: State) -> str:
         """The branch that the run began on, if the remote has it."""

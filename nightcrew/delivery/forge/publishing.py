@@ -8,21 +8,23 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from common.base.errors import NightcrewError
 from common.base.text import duration
 from common.bus.connection import Overtaken
 from common.bus.journal import Journal
-from nightcrew.delivery.forge.api import REQUEST_SECONDS, BranchUnseen, Declined, Silent, Unsettled
+from nightcrew.delivery.forge.api import LONGEST_PAUSE, REQUEST_SECONDS
 from nightcrew.delivery.forge.body import Proposal, body, is_withdrawn, marks, title
+from nightcrew.delivery.forge.errors import BranchUnseen, Declined, Silent, Unsettled
 from nightcrew.delivery.forge.forges import Forge, ForgePullRequest
 from nightcrew.host import screen
 
 T = TypeVar("T")
 
 TRIES = 4
-FIRST_PAUSE, LONGEST_PAUSE = 0.5, 120.0
+FIRST_PAUSE = 0.5
 # By then the request of whoever made a claim is over, even if they were killed.
 CLAIM_SECONDS = REQUEST_SECONDS + 5
 # GitLab can take half a minute to see a branch that was pushed.
@@ -46,6 +48,18 @@ async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
                 raise NightcrewError(f"{error}, {TRIES} times. Wait for it to recover") from None
             screen.say(f"{error}. Looking again in {duration(pause)}.")
             await asyncio.sleep(pause)
+
+
+async def revise(
+    forge: Forge, found: ForgePullRequest, revised: Callable[[str], str]
+) -> ForgePullRequest:
+    """Change the body of one that is open."""
+    if found.state != "open" or revised(found.body) == found.body:
+        return found
+    async with forge.turn():
+        # A person may have edited it during the wait.
+        now = next((p for p in await forge.find(found.branch) if p.number == found.number), found)
+        return await forge.rewrite(now.number, revised(now.body)) if now.state == "open" else now
 
 
 def holds(pull: ForgePullRequest, head: str, work: str) -> bool:
@@ -96,13 +110,13 @@ class Publisher:
                 continue
             onto = await base()
             with suppress(Overtaken):
-                return await self._open(onto, await self._claims.append(_CLAIMED, position), draft)
+                # The wait for a turn can be longer than a claim lasts.
+                async with self._forge.turn():
+                    claim = await self._claims.append(_CLAIMED, position)
+                    return await self._open(onto, claim, draft)
 
     async def update(self, found: ForgePullRequest) -> ForgePullRequest:
-        if found.state != "open":
-            return found
-        text = body(self._proposal, self._forge.limit, found.body)
-        return found if text == found.body else await self._forge.rewrite(found.number, text)
+        return await revise(self._forge, found, partial(body, self._proposal, self._forge.limit))
 
     async def _open(self, base: str, claim: int, draft: bool) -> ForgePullRequest:
         forge, proposal = self._forge, self._proposal

@@ -10,6 +10,7 @@ from nightcrew.project.inputs.flaw import Flaw
 
 # Every process masks the value of a variable with such a name, without knowing the mission.
 _TOKEN_VARIABLE = re.compile(r"(?!\d)(\w*(TOKEN|KEY|SECRET)|(\w*_)?PAT)", re.ASCII | re.IGNORECASE)
+_REVIEWER = re.compile(r"@?[\w.-]+(/[\w.-]+|\[bot\])?", re.ASCII)
 _TABLE = "pull_request"
 
 
@@ -42,6 +43,21 @@ def check(mission: Mission) -> None:
             )
     if spec.depth != 1 and spec.split != "folder":
         raise Flaw((_TABLE, "depth"), 'pull_request.depth is only for split = "folder". Remove it.')
+    for label in spec.labels:
+        # An emoji may hold a joiner, which is not printable by itself.
+        if label != label.strip() or re.search(r"[\0-\x1f\x7f-\x9f]", label):
+            raise Flaw(
+                (_TABLE, "labels"),
+                f"pull_request.labels has {label!r}, with a control character or a space at one "
+                "end. Write it as the forge shows it.",
+            )
+    for name in spec.reviewers:
+        if not _REVIEWER.fullmatch(name):
+            raise Flaw(
+                (_TABLE, "reviewers"),
+                f"pull_request.reviewers has {name!r}, which is no name of a user or a team. "
+                'Write each by itself, like ["octocat", "acme/platform"].',
+            )
 
 
 def _is_safe_for_a_token(address: str) -> bool:

@@ -1,7 +1,7 @@
 """The report as Markdown."""
 
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from common.agent.prompt import fenced, joined
 from common.base.text import one_line, printable
@@ -12,8 +12,8 @@ from nightcrew.views.text.markup import escaped, table
 ROWS = 100
 
 
-def markdown(report: Report) -> str:
-    return joined(*map(render, outline(report, ROWS)))
+def markdown(report: Report, more: Sequence[Block] = ()) -> str:
+    return joined(*map(render, [*outline(report, ROWS), *more]))
 
 
 def render(block: Block, words: Callable[[str], str] = str) -> str:

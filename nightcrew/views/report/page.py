@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
 from common.base.text import printable
@@ -14,9 +14,9 @@ ROWS = 10_000
 _CODE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 
 
-def page(report: Report) -> str:
+def page(report: Report, more: Sequence[Block] = ()) -> str:
     style = (files("nightcrew.views.report") / "page.css").read_text(encoding="utf-8")
-    body = "\n".join(map(_render, outline(report, ROWS)))
+    body = "\n".join(map(_render, [*outline(report, ROWS), *more]))
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'

@@ -1,55 +1,20 @@
 import asyncio
 import dataclasses
 from contextlib import aclosing
-from functools import partial
 
 import pytest
 from msgspec.structs import replace
 
 from common.base.errors import NightcrewError
-from common.bus.connection import Overtaken
 from nightcrew.delivery.forge import publishing
 from nightcrew.delivery.forge.api import Api
 from nightcrew.delivery.forge.body import body, withdrawn
 from nightcrew.delivery.forge.earlier_proposals import EarlierProposals
 from nightcrew.delivery.forge.forges import forge_at
-from nightcrew.delivery.forge.publishing import Publisher, patiently
 from nightcrew.delivery.forge.target import ForgeTarget
 from nightcrew.host.schedule_store import store_of
-from tests.loopback.forge import TOKEN, Forge
 from tests.loopback.inbox import Hooks
-
-both = pytest.mark.parametrize("forge", ["github", "gitlab"], indirect=True)
-
-
-class Claims(list):
-    async def read(self):
-        return len(self), self[:]
-
-    async def append(self, record, after):
-        if after != len(self):
-            raise Overtaken
-        super().append(record)
-        return len(self)
-
-
-@pytest.fixture
-def forge(project, request, monkeypatch):
-    project.numbered(1)
-    project.git("switch", "--quiet", "--create", "work")
-    project.commit()
-    monkeypatch.setenv("DUMMY_TOKEN", TOKEN)
-    monkeypatch.setattr(publishing, "FIRST_PAUSE", 0)
-    with Forge(project, getattr(request, "param", "github")) as forge:
-        yield forge
-
-
-async def deliver(forge, proposal, claims=None, **keys):
-    target = ForgeTarget(*forge.table(**keys).values(), "DUMMY_TOKEN")
-    async with aclosing(Api(target)) as api:
-        client = forge_at(target, api)
-        file = Publisher(client, Claims() if claims is None else claims, proposal).file
-        return await patiently(partial(file, client.default_branch, draft=False))
+from tests.nightcrew.delivery.forge.delivering import Claims, both, deliver
 
 
 @both

@@ -81,6 +81,13 @@ def test_a_follower_on_another_host_replaces_what_a_killed_one_pushed(project):
         elsewhere = {"NIGHTCREW_HOME": str(project.folder / "elsewhere")}
         done = project.cli("submit", "--nats", url, "--wait", "--json", "--fresh", env=elsewhere)
 
+        ask = ("status", "job", "--nats", url, "--forge")
+        assert "(open, CI: none, conflicts: not known yet)" in project.cli(*ask, env=elsewhere).out
+        forge.requests.clear()
+        (project.root / "nightcrew.toml").unlink()
+        assert "read from the mission file here" in project.cli(*ask, env=elsewhere).out
+        assert not forge.requests, "the bus does not choose where a token goes"
+
     assert forge.pulls == [pull]
     assert forge.head(project.branch) == done.json["head"]
     assert pull.body.startswith(f"Please look.\r\n<!-- nightcrew head={done.json['head']}")
@@ -154,3 +161,28 @@ def test_folders_whose_commits_build_on_each_other_stay_together_and_tests_may_n
     assert [pull.branch for pull in forge.pulls] == [f"nightcrew-parts/job/{n}" for n in "ace"]
     assert "a + b fails alone (it does not apply" in done.err
     assert "d fails alone (tests that passed before are gone" in done.err
+
+
+def test_a_kill_before_the_labels_is_repaired_and_the_forge_is_read_only_on_request(project):
+    project.numbered(1)
+    with Forge(project) as forge:
+        table = forge.table(labels=["tidy"], reviewers=["ann", "stranger"])
+        project.mission(pull_request=table)
+        forge.faults["POST"] = ["hold"]
+        first = project.start("run")
+        [pull] = wait_until(lambda: forge.pulls, "the pull request")
+        first.kill("run")
+
+        done = project.run()
+        [link] = done.json["pull_requests"]
+        assert (pull.labels, pull.reviewers) == (["tidy"], ["ann"])
+        assert f"Warning: {link['url']} did not get the reviewer stranger: Reviews may" in done.err
+
+        pull.draft, pull.checks, pull.conflicts, forge.requests = True, ["failure"], True, []
+        assert (project.status().json["pull_requests"], forge.requests) == ([link], [])
+        now = link | {"state": "draft", "ci": "failing", "conflicts": "yes", "error": None}
+        for command in ("status", "report"):
+            assert project.cli(command, "--forge", "--json").json["pull_requests"] == [now]
+        assert "| draft | failing | yes |" in project.cli("report", "--forge").out
+        (project.root / "nightcrew.toml").unlink()
+        assert "(draft, CI: failing, conflicts: yes)" in project.cli("status", "--forge").out

@@ -1,0 +1,46 @@
+"""`--forge` of `status` and `report`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from common.base.errors import NightcrewError
+from common.domain.mission.mission import Mission
+from nightcrew.delivery.forge import progress, progress_text
+from nightcrew.delivery.forge.links import Link
+from nightcrew.project.inputs import mission_file
+from nightcrew.project.project import nearest, remote_of, repository_of
+
+
+async def for_status(
+    mission: Mission, links: Sequence[Link] | None, name: str | None, *, shared_bus: bool
+) -> tuple[list[dict[str, object]], list[str]]:
+    """As JSON, and as lines."""
+    found = await ask_forge(mission, links, name, shared_bus=shared_bus)
+    lines = [*map(progress_text.line, found)] or ["The run has no pull request."]
+    return msgspec.to_builtins(found), lines
+
+
+async def ask_forge(
+    mission: Mission, links: Sequence[Link] | None, name: str | None, *, shared_bus: bool
+) -> list[progress.Progress]:
+    """`mission` is the one in the run's log, and `name` is the command's argument."""
+    if not links:
+        return []
+    file = nearest(Path(name if name and name.endswith(".toml") else "nightcrew.toml"))
+    with suppress(NightcrewError):
+        own = mission_file.load(file, fleet=True)
+        # The table can be added or corrected after the run has ended, when the log takes no edit.
+        if own.name == mission.name and own.pull_request:
+            if not shared_bus:
+                return await progress.read(links, own.pull_request)
+            remote = remote_of(file, own) or repository_of(file, own).push_url("origin")
+            return await progress.read(links, own.pull_request, remote or "")
+    # Whoever can write to a shared bus must not choose which token is sent, or where to.
+    found = await progress.read(links, None if shared_bus else mission.pull_request)
+    for one in found:
+        if shared_bus and one.error:
+            one.error += " With --nats, [pull_request] is read from the mission file here."
+    return found
