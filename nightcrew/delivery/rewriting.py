@@ -36,7 +36,7 @@ def require_means(repository: Repository, run_spec: RunSpec) -> None:
         who = f"{committer} 0 +0000"
         trial = f"tree {_EMPTY_TREE}\nauthor {who}\ncommitter {who}\n\nA trial"
         with tempfile.TemporaryDirectory() as objects:
-            _signed(repository, trial.encode(), Path(objects))
+            signed(repository, trial.encode(), Path(objects))
 
 
 async def rewrite(repository: Repository, state: State, bundles: Bundles) -> None:
@@ -84,12 +84,12 @@ def _made(
         text = b"\n".join([tree, f"parent {parent}".encode(), rest])
         parent = objects.write("commit", text).hex()
         if spec.sign:
-            parent = _signed(repository, text, cache.path / "objects")
+            parent = signed(repository, text, cache.path / "objects")
         made.append((gated, objects.read(bytes.fromhex(parent))))
     return tuple(made)
 
 
-def _signed(repository: Repository, commit: bytes, objects: Path) -> str:
+def signed(repository: Repository, commit: bytes, objects: Path) -> str:
     try:
         return repository.signed(commit, objects)
     except GitError as error:

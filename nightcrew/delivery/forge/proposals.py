@@ -18,6 +18,7 @@ from common.runtime.transfer.bundles import Bundles
 from nightcrew.delivery.forge.body import Proposal
 from nightcrew.delivery.forge.codeowners import Codeowners
 from nightcrew.delivery.forge.proving import Prover
+from nightcrew.delivery.forge.signed_parts import PartSigner
 from nightcrew.delivery.forge.splitting import Labeller, Part, by_folder, split
 from nightcrew.project.project import Project
 from nightcrew.views.report.facts import Report, gather
@@ -48,12 +49,16 @@ async def proposals(
         work = await blocking(_work, repository, base, state.branch_head)
         note = parts[0].note if parts else None
         return [Proposal(report.branch, state.branch_head, work, report, note=note)]
+    if state.mission.commit.sign:
+        signer = PartSigner(repository, cache, Journal(log.bus, log.run, "signed-parts"), base)
+        parts = [await signer.signed(part) for part in parts]
     found = []
     for part in parts:
         with bundles.scratch_file() as pack:
             await blocking(cache.pack, part.head, base, pack)
             await blocking(repository.unpack, pack)
-        work, own = await blocking(_work, repository, base, part.head), _narrowed(report, part)
+        work = await blocking(_work, repository, base, part.head)
+        own = _narrowed(report, part, state)
         found.append(Proposal(own.branch, part.head, work, own, part.label, len(parts), part.note))
     return found
 
@@ -72,8 +77,8 @@ def _work(repository: Repository, base: str, head: str) -> str:
     return hashlib.sha256(repository.differences(base, head)).hexdigest()[:16]
 
 
-def _narrowed(report: Report, part: Part) -> Report:
-    became = part.commits
+def _narrowed(report: Report, part: Part, state: State) -> Report:
+    became = {state.on_branch(gated): own for gated, own in part.commits.items()}
     return replace(
         report,
         branch=part.branch(report.branch),

@@ -188,11 +188,10 @@ def _check_commit(mission: Mission) -> None:
         line.isprintable() for line in spec.message.expandtabs().splitlines()
     ):
         raise Flaw(where, "commit.message holds a control character. Remove it.")
-    if spec.rewrites and mission.pull_request and mission.pull_request.split:
-        key = "sign" if spec.sign else "squash"
+    if spec.squash and mission.pull_request and mission.pull_request.split:
         raise Flaw(
-            ("commit", key),
-            f"commit.{key} does not work with pull_request.split, whose parts are other commits "
+            ("commit", "squash"),
+            "commit.squash does not work with pull_request.split, whose parts are other commits "
             "than the branch's. Remove one of the two.",
         )
 

@@ -1,11 +1,13 @@
 """Commits that pass a policy: a template, a sign-off, a signature, or one for the whole run."""
 
+import shutil
 import subprocess
 import tempfile
 
 import pytest
 
 from common.domain.mission.commit import CommitSpec, with_trailers, words
+from tests.loopback.forge import Forge
 from tests.loopback.roles import entry
 
 ME = "Test <test@example.invalid>"
@@ -103,3 +105,36 @@ def test_a_squashed_result_is_one_commit_signed_with_a_gpg_key(project):
     assert {task["commit"] for task in done.tasks.values()} == {done.json["head"]} == {only}
     assert project.git("log", "-1", "--format=%B", only).count("Nightcrew-Task") == 3
     assert not project.git("grep", "old", only, check=False)
+
+
+def test_the_parts_of_a_split_result_follow_the_policy_and_keep_their_ids(project):
+    key, signers = project.folder / "key", project.folder / "signers"
+    # Unlike Ed25519, this kind of key never makes the same signature twice.
+    subprocess.run(["ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", key], check=True)
+    signers.write_text(f"test@example.invalid {key.with_suffix('.pub').read_text()}")
+    identify(
+        project,
+        **{"gpg.format": "ssh", "user.signingkey": key, "gpg.ssh.allowedSignersFile": signers},
+    )
+    project.commit(dict.fromkeys(["api/a.txt", "api/b.txt", "web/c.txt"], "old\n"))
+    with Forge(project) as forge:
+        project.mission(
+            commit={"message": "refactor: {title}", "signoff": True, "sign": True},
+            pull_request=forge.table(split="folder"),
+            planner={"glob": "*/*.txt"},
+        )
+        project.run()
+        heads = [forge.head(pull.branch) for pull in forge.pulls]
+        shutil.rmtree(project.home / "caches")
+        project.run()
+
+    assert [forge.head(pull.branch) for pull in forge.pulls] == heads
+    for pull, size in zip(forge.pulls, (2, 1), strict=True):
+        own = forge.git("rev-list", f"main..{pull.branch}").split()
+        assert len(own) == size
+        project.git("verify-commit", *own)
+        for commit in own:
+            message = forge.git("log", "-1", "--format=%B", commit)
+            assert message.startswith("refactor: ")
+            assert message.endswith(f"Signed-off-by: {ME}")
+            assert commit[:10] in pull.body

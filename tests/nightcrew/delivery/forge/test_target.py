@@ -36,6 +36,7 @@ def test_any_other_host_gets_a_token_only_once_the_mission_names_its_forge():
         ({"pull_request": {"api_url": "https://me:hunter2@host.invalid"}}, "no login"),
         ({"pull_request": {"api_url": "http://host.invalid"}}, "https address"),
         ({"pull_request": {"depth": 2}}, "only for split"),
+        ({"pull_request": {"split": "folder"}, "commit": {"squash": True}}, "squash does not work"),
         ({"pull_request": {"labels": ["a\nb"]}}, "with a control character"),
         ({"pull_request": {"reviewers": ["ann, bob"]}}, "Write each by itself"),
         ({"pull_request": {}, "repo": {"push": False}}, "needs the branch pushed"),
