@@ -268,6 +268,10 @@ class Project:
     def start(self, *args, cwd=None, env=None):
         argv = [BIN / "nightcrew", *map(str, args)]
         started = Started(argv, cwd or self.root, self.env | (env or {}), self.folder / "output")
+        return self.track(started)
+
+    def track(self, started):
+        """Have it ended with the project."""
         self._started.append(started)
         return started
 
