@@ -3,7 +3,17 @@
 import argparse
 import sys
 
-from benchmarks import agents, gates, gateway, growth, large, page, startup, throughput
+from benchmarks import (
+    agents,
+    gates,
+    gateway,
+    growth,
+    large,
+    page,
+    repositories,
+    startup,
+    throughput,
+)
 
 PARTS = {
     "throughput": throughput.measure,
@@ -12,6 +22,7 @@ PARTS = {
     "gateway": gateway.measure,
     "growth": growth.measure,
     "large": large.measure,
+    "repositories": repositories.measure,
     "startup": startup.measure,
 }
 GROUPS = {"gates": list(gates.CASES)}

@@ -59,6 +59,13 @@ def mission(project: Project, **keys: object) -> None:
 
 
 def run(project: Project, *options: object, accepted: int) -> Timed:
+    done = timed(project, *options)
+    landed = [p for t in done.summary["tasks"] if t["state"] == "accepted" for p in t["paths"]]
+    assert len(landed) == accepted == len(project.landed()), done.summary["reason"]
+    return done
+
+
+def timed(project: Project, *options: object) -> Timed:
     began, peak = time.monotonic(), 0.0
     started = project.start("run", "--json", *options)
     while True:
@@ -68,7 +75,6 @@ def run(project: Project, *options: object, accepted: int) -> Timed:
         except subprocess.TimeoutExpired:
             peak = max(peak, sum(map(_resident_mb, [started.pid, *started.children().values()])))
     seconds, done = time.monotonic() - began, started.finish()
-    assert len(done.paths("accepted")) == accepted == len(project.landed()), done.err[-3000:]
     return Timed(seconds, done.json, peak)
 
 

@@ -12,6 +12,7 @@ from common.domain.protocol.jobs import (
     ShadowJob,
     Ticket,
 )
+from common.domain.state.campaign import campaign_of
 from common.runtime.jobs.job_context import JobContext
 from common.runtime.jobs.job_runner import JobRunner
 from common.runtime.jobs.process_context import ProcessContext
@@ -38,7 +39,10 @@ async def serve(
 
 async def _admit(ticket: Ticket) -> AbstractContextManager[object] | None:
     if isinstance(ticket.job, GateJob):
-        return await take_room(ticket.run, ticket.job.room, _ROOM_SECONDS)
+        # Where two copies of a gate could meet, so could the gates of two repositories.
+        room = ticket.job.room
+        sharing = campaign_of(ticket.run) if room.copies else None
+        return await take_room(sharing or ticket.run, room, _ROOM_SECONDS)
     return nullcontext()
 
 

@@ -51,6 +51,8 @@ class Event(Struct, frozen=True):
     # The task that it concerns, and the state that it left that task in.
     task: str | None = None
     task_state: str | None = None
+    # With `repo.each`: the one that it concerns.
+    repository: str | None = None
 
 
 class TaskSummary(Struct, frozen=True):
@@ -82,7 +84,10 @@ class Summary(Struct, frozen=True):
     """The main fields of `nightcrew run --json`."""
 
     run: str | None
-    status: Literal["succeeded", "incomplete", "cancelled", "stopped", "interrupted", "running"]
+    # Only one of `repositories` can be "refused".
+    status: Literal[
+        "succeeded", "incomplete", "cancelled", "stopped", "interrupted", "running", "refused"
+    ]
     reason: str | None
     branch: str | None
     base: str | None
@@ -93,6 +98,9 @@ class Summary(Struct, frozen=True):
     pull_requests: tuple[PullRequest, ...] = ()
     probe_runs: int = 0
     redos: int = 0
+    # With `repo.each`, the tasks and branches are in these, each of which names its `repository`.
+    repositories: tuple["Summary", ...] = ()
+    repository: str | None = None
 
 
 class _Outcome(Struct):

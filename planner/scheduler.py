@@ -32,6 +32,7 @@ from common.domain.state.state import State
 from common.runtime.telemetry import log_context
 from common.runtime.telemetry.log_context import Subject
 from common.runtime.telemetry.metrics_cache import MetricsCache
+from planner.campaigns import BudgetTaken, Campaign
 from planner.recovery import Findings, Mark, inspect, missing_tickets, reposting
 from planner.resting_runs import export_resting_runs
 from planner.rules import request_handlers
@@ -119,7 +120,7 @@ async def _schedule(bus: Bus, run: str, holder: str, metrics_cache: MetricsCache
         try:
             await scheduler.run(holder)
             return
-        except Rewound:
+        except (Rewound, BudgetTaken):
             pass
         except Overtaken:
             if not scheduler.reconnection.is_set():
@@ -158,7 +159,7 @@ class Scheduler:
         self._bus, self._run, self._log = bus, run, Log(bus, run)
         self._metrics_cache, self._next_reading = metrics_cache, 0.0
         self._replay, self.mark = Replay(), mark
-        self.reconnection = bus.reconnection
+        self.reconnection, self._campaign = bus.reconnection, Campaign.of(bus, run)
         self._quiet_since, self._missing = (0, 0.0), set[tuple[str, int]]()
         self._stirred = asyncio.Event()
         self._arrived: list[tuple[int, LogEntry]] = []
@@ -185,6 +186,8 @@ class Scheduler:
                     if self._metrics_cache and time.monotonic() >= self._next_reading:
                         self._post_reading(self._metrics_cache, state)
                     await self._wait(reader)
+                    if self._campaign and state.ledger.waiting:
+                        await self._campaign.inform(self._run, state)
                     if await self._lacks_tickets(state):
                         await self._turn(found=reposting(state))
                     elif self._admissible() or due(self._replay, time.time()):
@@ -256,7 +259,12 @@ class Scheduler:
     async def _turn(self, taking_over: str | None = None, found: Findings = NOTHING) -> State:
         asks = self._admissible()
         self._open_asks |= {ask: self._fresh_asks.pop(ask) for ask in asks}
-        entry = take_turn(self._replay, asks, time.time(), taking_over, found.events)
+
+        def turn() -> LogEntry:
+            return take_turn(self._replay, asks, time.time(), taking_over, found.events)
+
+        campaign = self._campaign
+        entry = await campaign.take_turn(self._run, self._replay, turn) if campaign else turn()
         self._replay.written = await self._log.decide(entry, self._replay.written)
         state = self._replay.state
         assert state

@@ -8,7 +8,7 @@ import pytest
 
 from tests.loopback import call, steps
 from tests.loopback.roles import DONE, bash, by_task, scope_of, verdict
-from tests.project import KEY_VARIABLE
+from tests.project import KEY_VARIABLE, Project
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 HAIKU, OPUS = "claude-haiku-4-5", "claude-opus-5"
@@ -46,6 +46,17 @@ def test_the_findings_example_needs_no_key(project):
     adopt(project, "findings", "flat-branches")
 
     assert project.run().json["findings"] == [{"rule": "PLR5501", "before": 2, "after": 0}]
+
+
+def test_the_example_of_many_repositories_needs_no_key(project):
+    shutil.copytree(EXAMPLES / "many-repositories", project.root, dirs_exist_ok=True)
+    for name in ("billing", "search"):
+        Project(project.folder, f"repo/{name}").commit()
+
+    done = project.run(code=1).json
+
+    assert [row["status"] for row in done["repositories"]] == ["succeeded", "incomplete"]
+    assert done["findings"] == [{"rule": "T201", "before": 3, "after": 1}]
 
 
 def test_the_codemod_does_its_part_and_the_model_the_rest(project, provider):

@@ -39,6 +39,15 @@ async def stop(*tasks: "asyncio.Future[Any]") -> None:
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
+async def together(*work: Awaitable[None]) -> None:
+    """Run until all have ended, or until one fails, and then cancel the rest."""
+    tasks = [asyncio.ensure_future(one) for one in work]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        await stop(*tasks)
+
+
 async def race(*work: Awaitable[None]) -> None:
     """Run until one piece of work ends or fails, and then cancel the rest."""
     tasks = [asyncio.ensure_future(one) for one in work]

@@ -61,8 +61,8 @@ def rejudge(name: str | None, nats: str | None, as_json: bool, **options: Any) -
 @shared.one_run
 def mark(task: str, word: str, name: str | None, nats: str | None, **which: Any) -> None:
     """Say whether a task's change is good or bad, for rejudge to score judges by."""
+    from nightcrew.runs.campaigns.steering import give_to
     from nightcrew.runs.marks import mark
-    from nightcrew.runs.steering import give_to
 
     good = {"good": True, "bad": False}.get(word)
     finish(give_to(name, nats, lambda state, _: mark(state, task, good, **which)))

@@ -21,6 +21,7 @@ def runs(nats: str | None, as_json: bool) -> None:
 @cli.command()
 @click.argument("name", required=False)
 @shared.bus
+@shared.repository
 def fetch(name: str | None, nats: str) -> None:
     """Bring a run's branch, as it is now, from a fleet into this clone."""
     from nightcrew.cli.commands.fetch import fetch

@@ -70,6 +70,6 @@ def run(file: Path, as_json: bool, folder: Path | None, **options: Any) -> None:
 @shared.pilot
 def submit(file: Path, as_json: bool, **options: Any) -> None:
     """Hand a mission to the processes on a NATS server, or resume it there."""
-    from nightcrew.runs.on_a_fleet import submit
+    from nightcrew.cli.commands.submit import submit
 
     finish(submit(file, as_json=as_json, **options), as_json)

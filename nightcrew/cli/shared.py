@@ -1,8 +1,9 @@
 """The arguments and options that several commands have."""
 
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import click
 
@@ -28,10 +29,21 @@ forge = click.option(
 any_bus = click.option("--nats", metavar="URL", help="Look on this server, not on this machine.")
 
 
+def repository(command: F) -> F:
+    """The command gets one name for both, as in `NAME:REPOSITORY`."""
+
+    @wraps(command)
+    def with_one_name(name: str | None, repo: str | None, **options: Any) -> Any:
+        return command(name=f"{name or ''}:{repo}" if repo else name, **options)
+
+    words = "With repo.each: only this repository."
+    return click.option("--repo", metavar="REPOSITORY", help=words)(cast(F, with_one_name))
+
+
 def named_run(command: F) -> F:
-    return click.argument("name", required=False)(any_bus(command))
+    return click.argument("name", required=False)(any_bus(repository(command)))
 
 
 def one_run(command: F) -> F:
     named = click.option("--run", "name", metavar="NAME", help="Default: this folder's run.")
-    return named(any_bus(command))
+    return named(any_bus(repository(command)))

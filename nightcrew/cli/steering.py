@@ -13,28 +13,32 @@ from nightcrew.cli.group import cli, finish
 @shared.named_run
 def pause(name: str | None, nats: str | None) -> None:
     """Land what is finished, then stop. `run` resumes."""
-    from nightcrew.runs.steering import give_to, pause
+    from nightcrew.runs.campaigns.steering import give_to
+    from nightcrew.runs.steering import pause
 
-    finish(give_to(name, nats, pause))
+    finish(give_to(name, nats, pause, "pause"))
 
 
 @cli.command()
 @click.argument("name", required=False)
 @shared.bus
+@shared.repository
 def resume(name: str | None, nats: str) -> None:
     """Set a stopped run on a fleet going again, with the mission that it has."""
-    from nightcrew.runs.steering import give_to, resume
+    from nightcrew.runs.campaigns.steering import give_to
+    from nightcrew.runs.steering import resume
 
-    finish(give_to(name, nats, lambda state, _: resume(state)))
+    finish(give_to(name, nats, lambda state, _: resume(state), "nothing"))
 
 
 @cli.command()
 @shared.named_run
 def cancel(name: str | None, nats: str | None) -> None:
     """End a run. What has landed stays on its branch."""
-    from nightcrew.runs.steering import cancel, give_to
+    from nightcrew.runs.campaigns.steering import give_to
+    from nightcrew.runs.steering import cancel
 
-    finish(give_to(name, nats, lambda state, _: cancel(state)))
+    finish(give_to(name, nats, lambda state, _: cancel(state), "cancel"))
 
 
 @cli.command()
@@ -46,11 +50,13 @@ def retry(
     tasks: tuple[str, ...], failed: bool, cause: str | None, name: str | None, nats: str | None
 ) -> None:
     """Reopen tasks that did not land."""
-    from nightcrew.runs.steering import give_to, require_cause, retry
+    from nightcrew.runs.campaigns.steering import Waiting, give_to
+    from nightcrew.runs.steering import require_cause, retry
 
     async def reopen() -> None:
         require_cause(cause)
-        await give_to(name, nats, lambda state, _: retry(state, tasks, cause))
+        to_all: Waiting | None = None if tasks else "nothing" if cause else "release"
+        await give_to(name, nats, lambda state, _: retry(state, tasks, cause), to_all)
 
     if tasks and failed:
         raise click.UsageError("Give either tasks or --failed.")
@@ -65,9 +71,15 @@ def retry(
 @shared.one_run
 def approve(name: str | None, nats: str | None, **ruling: Any) -> None:
     """Approve a plan, or a change to guarded paths."""
-    from nightcrew.runs.steering import approve, give_to
+    from nightcrew.runs.campaigns.steering import Waiting, give_to
+    from nightcrew.runs.steering import approve
 
-    finish(give_to(name, nats, lambda state, _: approve(state, **ruling)))
+    # A task's id means another task in each repository.
+    everywhere = set(ruling["subjects"]) == {"plan"} or (
+        ruling["everything"] and not ruling["subjects"]
+    )
+    to_all: Waiting | None = "nothing" if everywhere else None
+    finish(give_to(name, nats, lambda state, _: approve(state, **ruling), to_all))
 
 
 @cli.command()
@@ -76,7 +88,8 @@ def approve(name: str | None, nats: str | None, **ruling: Any) -> None:
 @shared.one_run
 def answer(task: str, text: str, name: str | None, nats: str | None) -> None:
     """Answer an agent's question."""
-    from nightcrew.runs.steering import answer, give_to
+    from nightcrew.runs.campaigns.steering import give_to
+    from nightcrew.runs.steering import answer
 
     finish(give_to(name, nats, lambda state, _: answer(state, task, text)))
 
@@ -86,7 +99,8 @@ def answer(task: str, text: str, name: str | None, nats: str | None) -> None:
 @shared.one_run
 def drop(tasks: tuple[str, ...], name: str | None, nats: str | None) -> None:
     """Take landed tasks off the branch, through the gate."""
-    from nightcrew.runs.steering import drop, give_to
+    from nightcrew.runs.campaigns.steering import give_to
+    from nightcrew.runs.steering import drop
 
     finish(give_to(name, nats, lambda state, _: drop(state, tasks)))
 

@@ -24,8 +24,14 @@ def repository_folder(repository: Repository) -> Path:
     return home() / "runs" / slug(name, git_dir)
 
 
+# In the folder of a campaign's run, in place of a store: the campaign's folder and the run's id.
+_MEMBER = "campaign"
+
+
 @dataclass(frozen=True, slots=True)
 class RunFolder:
+    """A campaign has one too, with the store of all its runs."""
+
     path: Path
 
     @classmethod
@@ -33,16 +39,30 @@ class RunFolder:
         return cls(repository_folder(repository) / slug(name))
 
     @classmethod
+    def of_campaign(cls, file: Path, name: str) -> "RunFolder":
+        return cls(home() / "campaigns" / slug(name, file.parent.resolve()))
+
+    @classmethod
     def all(cls, repository: Repository | None = None) -> list["RunFolder"]:
         """The runs that have a store, the one last run first."""
-        pattern = f"{repository_folder(repository).name if repository else '*'}/*/bus"
-        found = [cls(store.parent) for store in (home() / "runs").glob(pattern)]
+        found = cls._matching(f"{repository_folder(repository).name if repository else '*'}/*")
         return sorted(found, key=lambda folder: -(folder.path / "name").stat().st_mtime)
 
     @classmethod
     def named(cls, name: str) -> list["RunFolder"]:
         """The runs of this name that have a store, in any repository."""
-        return [cls(store.parent) for store in (home() / "runs").glob(f"*/{slug(name)}/bus")]
+        return cls._matching(f"*/{slug(name)}")
+
+    @classmethod
+    def campaigns(cls) -> list["RunFolder"]:
+        """Those that have a store, the one last run first."""
+        found = [cls(store.parent) for store in (home() / "campaigns").glob("*/bus")]
+        return sorted(found, key=lambda folder: -(folder.path / "name").stat().st_mtime)
+
+    @classmethod
+    def _matching(cls, pattern: str) -> list["RunFolder"]:
+        found = (cls(path) for path in (home() / "runs").glob(pattern))
+        return [folder for folder in found if folder.store.exists()]
 
     @property
     def key(self) -> str:
@@ -50,8 +70,34 @@ class RunFolder:
         return f"{self.path.parent.name}.{self.path.name}"
 
     @property
+    def is_campaign(self) -> bool:
+        return self.path.parent == home() / "campaigns"
+
+    @property
+    def owner(self) -> "RunFolder":
+        """The folder that has the run's store, its locks and its processes' logs."""
+        return RunFolder(home() / "campaigns" / found[0]) if (found := self._member()) else self
+
+    @property
+    def member_id(self) -> str | None:
+        """The run's id, if its store has other runs too."""
+        return found[1] if (found := self._member()) else None
+
+    def _member(self) -> list[str]:
+        try:
+            return (self.path / _MEMBER).read_text().split()
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def join(self, campaign: "RunFolder", run: str) -> None:
+        files.replace_with(self.path / _MEMBER, f"{campaign.path.name} {run}".encode())
+
+    def leave(self) -> None:
+        (self.path / _MEMBER).unlink(missing_ok=True)
+
+    @property
     def store(self) -> Path:
-        return self.path / "bus"
+        return self.owner.path / "bus"
 
     @property
     def name(self) -> str:
@@ -64,17 +110,18 @@ class RunFolder:
     def is_claimed(self) -> bool:
         """`run` takes this lock before it waits for the store, and tries for it for a second."""
         try:
-            held = files.try_lock(self.path / "run.lock")
+            held = files.try_lock(self.owner.path / "run.lock")
         except FileNotFoundError:
             return False
         if held:
             held.close()
         return held is None
 
-    def create(self, repository: Repository, name: str) -> None:
+    def create(self, repository: Repository | None, name: str) -> None:
         (self.path / "logs").mkdir(parents=True, exist_ok=True)
         files.replace_with(self.path / "name", name.encode())
-        files.replace_with(self.path / "repository", bytes(repository.git_dir))
+        if repository:
+            files.replace_with(self.path / "repository", bytes(repository.git_dir))
 
     def set_aside(self) -> Path:
         """Keep the store under another name, where no command finds it."""

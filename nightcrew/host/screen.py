@@ -2,15 +2,32 @@
 
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TextIO
 
 from common.base.masking import known_secrets
 from common.base.text import printable
 
+_about = ContextVar("about", default="")
+
 
 def say(text: str) -> None:
     """Progress, which goes to stderr."""
+    if about := _about.get():
+        text = "\n".join(f"{about}: {line}" for line in text.splitlines() if line)
     _write(sys.stderr, printable(text))
+
+
+@contextmanager
+def speaking_of(subject: str) -> Iterator[None]:
+    """What this task says begins with the subject, as other tasks speak at the same time."""
+    before = _about.set(subject)
+    try:
+        yield
+    finally:
+        _about.reset(before)
 
 
 def show(text: str) -> None:

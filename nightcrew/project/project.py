@@ -53,23 +53,34 @@ def remote_of(file: Path, mission: Mission) -> str | None:
 
 
 def repository_of(file: Path, mission: Mission, *, update: bool = False) -> Repository:
+    if mission.is_campaign:
+        raise NightcrewError(
+            f"{mission.name} is a mission over many repositories, and this command is for one."
+        )
     if url := remote_of(file, mission):
         return clone_of(url, update=update)
     return Repository((file.parent / os.path.expanduser(mission.repo.path or ".")).resolve())
 
 
-def open_project(file: Path, *, fleet: bool = False, mission: Mission | None = None) -> Project:
+def open_project(
+    file: Path,
+    *,
+    fleet: bool = False,
+    mission: Mission | None = None,
+    repository: Repository | None = None,
+) -> Project:
     """For a `fleet`, models may be its operator's, and so the default ceiling is left open.
 
-    `mission` is the file's, if the caller has read and adapted it.
+    `mission` is the file's, if the caller has read and adapted it, and `repository` is then the
+    mission's, if the caller has brought it up to date.
     """
     file = nearest(file)
     mission, default_budget = mission or mission_file.load(file, fleet=fleet), None
     mission, pooled = ceilings.with_pool(mission)
     if not fleet:
         mission, default_budget = ceilings.with_ceiling(mission)
-    repository = repository_of(file, mission, update=True)
-    base = _base(repository, mission)
+    repository = repository or repository_of(file, mission, update=True)
+    base = base_of(repository, mission)
     history, (author, committer) = history_of(repository, base), repository.identity()
     submodules, absent = _submodules(repository, base)
     source = Source(
@@ -143,7 +154,7 @@ def nearest(file: Path) -> Path:
     return file
 
 
-def _base(repository: Repository, mission: Mission) -> str:
+def base_of(repository: Repository, mission: Mission) -> str:
     if base := repository.commit(mission.repo.base):
         return base
     if mission.repo.base == "HEAD" and mission.repo.url:

@@ -78,7 +78,7 @@ async def expire(
     expired = []
     for folder in RunFolder.all():
         # Unless a person asks, a run that was looked at lately is not opened again.
-        if folder != sparing and _worth_opening(folder, before, again=keep is not None):
+        if folder.owner != sparing and _worth_opening(folder, before, again=keep is not None):
             with suppress(NightcrewError):
                 expired += await _expire_folder(folder, before, dry)
     if not dry:
@@ -169,7 +169,7 @@ async def _undelivered(run_log: logs.Log, state: State) -> set[str]:
 
 def _remove_leftovers(before: float) -> None:
     """The stores that `--fresh` set aside are out of every command's reach."""
-    for store in (home() / "runs").glob("*/*/bus-*"):
+    for store in (*home().glob("runs/*/*/bus-*"), *home().glob("campaigns/*/bus-*")):
         with suppress(OSError):
             # A run that is refused puts the earlier store back.
             if store.stat().st_ctime < before and not RunFolder(store.parent).is_claimed():

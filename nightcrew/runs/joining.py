@@ -13,8 +13,8 @@ from common.domain.state.state import State
 from nightcrew.host import screen
 from nightcrew.project.edits import overtaken_by_edits, reconcile
 from nightcrew.project.project import Project
-from nightcrew.runs.lookup import named_on, on_bus
-from nightcrew.runs.submissions import Submissions, generations, stem_in, stem_of
+from nightcrew.runs.lookup import on_bus
+from nightcrew.runs.submissions import Submissions, generations, named_on, stem_in, stem_of
 from nightcrew.views.text.summary import status_of
 
 
@@ -31,7 +31,7 @@ async def choose(
 ) -> Choice:
     """`digest` is the mission's, as its file has it."""
     name, base = project.mission.name, project.run_spec.source.base
-    record, runs = Submissions(project.repository, name), await logs.runs(bus)
+    record, runs = Submissions.of(project.repository, name), await logs.runs(bus)
     own = await on_bus(bus, wanted) if wanted else record.latest_among(runs)
     loaded = {
         run: await logs.Log(bus, run).load() for run in filter(None, (*named_on(runs, name), own))

@@ -40,8 +40,16 @@ async def open_store(project: Project, *, fresh: bool) -> AsyncIterator[LocalSto
     files.require_space(home())
     folder = RunFolder.of(project.repository, project.mission.name)
     folder.create(project.repository, project.mission.name)
+    if folder.member_id:
+        if folder.store.exists() and (not fresh or folder.is_claimed()):
+            raise NightcrewError(
+                f"The run {folder.name} here is one of a mission over many repositories. Resume "
+                "that mission, or give this one another name. Once that has stopped, --fresh "
+                "takes this repository out of it."
+            )
+        folder.leave()
     async with AsyncExitStack() as stack:
-        held, undo = await _own(folder, stack), stack.enter_context(ExitStack())
+        held, undo = await own(folder, stack), stack.enter_context(ExitStack())
         if fresh:
             _set_aside(project, folder, undo)
         if not folder.store.exists():
@@ -53,7 +61,7 @@ async def open_store(project: Project, *, fresh: bool) -> AsyncIterator[LocalSto
         yield LocalStore(folder, private, session, undo)
 
 
-async def _own(folder: RunFolder, stack: AsyncExitStack) -> IO[bytes]:
+async def own(folder: RunFolder, stack: AsyncExitStack) -> IO[bytes]:
     """Become the run's only supervisor, and return the lock on its store."""
     busy = f"The run {folder.name} is going already. Follow it with `nightcrew logs --follow`."
     stuck = f"Another process has held {folder.store} for a minute. End it."

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 from common import sandbox
 from common.base import files
 from common.base.errors import NightcrewError
+from common.domain.mission.mission import Mission
 from common.domain.protocol.events import Halt
 from common.domain.state.state import State
+from common.runtime.telemetry.metrics_cache import MetricsCache
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
 from nightcrew.host.local_roles.supervisor import Supervisor
@@ -34,7 +36,6 @@ class RunExit:
     """How a run was left."""
 
     folder: RunFolder
-    state: State
     # The JSON summary.
     facts: dict[str, Any]
     # An order came while the roles were leaving, and has set the run going again.
@@ -76,12 +77,12 @@ async def run_project(
             return await run_project(project, options, fresh=True, pilot=pilot, launch=launch)
         metrics, interrupted, trouble = None, False, None
         if before and before.ended and not continuing:
-            state = await _already_over(session, project, before)
+            state = await already_over(session, project, before)
         elif before and (before.ended or (window and window.is_over(before))):
             state = await session.conclude(before)
         else:
-            _require_means(project)
-            metrics = await _metrics(options.metrics_port, folder, outer)
+            require_means(project.mission)
+            metrics = await serve_metrics(options.metrics_port, folder, outer)
             if options.on_start:
                 await options.on_start(folder)
             await session.begin(before, alone=True, pilot=pilot)
@@ -107,7 +108,7 @@ async def run_project(
             if metrics:
                 await metrics.await_last_scrape()
             await expire_in_passing(sparing=folder)
-        return RunExit(folder, state, facts_of(session, state, attended=False), reopened)
+        return RunExit(folder, facts_of(session, state, attended=False), reopened)
 
 
 async def _supervise(
@@ -125,15 +126,15 @@ async def _supervise(
     if launch:
         launch.record(store.folder)
     settings = options.workers, bool(judge.model), bool(metrics), judge.parallel
-    ending = await _work(session, Supervisor(store.folder, store.server, session.log, *settings))
+    roles = Supervisor(store.folder, store.server, session.log.bus, *settings)
+    ending = await _work(session, roles)
     if (ended := ending[0].ended) and ended.status == "refused":
         store.undo.push(undo)
     return ending
 
 
-def _require_means(project: Project) -> None:
+def require_means(mission: Mission) -> None:
     """Find out now what the roles would otherwise find out job by job."""
-    mission = project.mission
     require_keys(mission)
     sandbox.choose(
         mission.sandbox,
@@ -143,7 +144,7 @@ def _require_means(project: Project) -> None:
     )
 
 
-async def _already_over(session: Session, project: Project, state: State) -> State:
+async def already_over(session: Session, project: Project, state: State) -> State:
     screen.say(
         "This run has ended, so nothing was done. `nightcrew retry` reopens tasks that did not "
         "land, and `nightcrew run --fresh` starts anew."
@@ -156,14 +157,14 @@ async def _already_over(session: Session, project: Project, state: State) -> Sta
     return await session.conclude(state)
 
 
-async def _metrics(
-    port: int | None, folder: RunFolder, stack: AsyncExitStack
+async def serve_metrics(
+    port: int | None, folder: RunFolder, stack: AsyncExitStack, many: MetricsCache | None = None
 ) -> "LocalMetrics | None":
     if port is None:
         return None
     from nightcrew.views.metrics.local import LocalMetrics
 
-    metrics = LocalMetrics(folder)
+    metrics = LocalMetrics(folder, many)
     await stack.enter_async_context(metrics.serving(port))
     return metrics
 

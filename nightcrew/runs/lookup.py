@@ -22,7 +22,9 @@ from nightcrew.host.local_bus import server
 from nightcrew.host.local_bus.log_copy import LogCopy
 from nightcrew.project.inputs import mission_file
 from nightcrew.project.project import Project, nearest, repository_of
-from nightcrew.runs.submissions import Submissions, generations, stem_in
+from nightcrew.runs import campaign_lookup
+from nightcrew.runs.campaign_record import CampaignRecord, local_id
+from nightcrew.runs.submissions import Submissions, named_on
 
 T = TypeVar("T")
 
@@ -49,40 +51,104 @@ class OpenRun:
         raise NightcrewError(f"The run has not started. {_START_ONE}")
 
 
+@dataclass(frozen=True, slots=True)
+class OpenCampaign:
+    record: CampaignRecord
+    attended: bool
+    # Only for a campaign on this machine's own bus.
+    folder: RunFolder | None = None
+    # The repository that the command names, if it names one.
+    chosen: str | None = None
+
+    @property
+    def repositories(self) -> tuple[str, ...]:
+        return (self.chosen,) if self.chosen else self.record.listed.repositories
+
+    def run_in(self, repository: str) -> OpenRun | None:
+        if (run := self.record.member(repository).run) is None:
+            return None
+        is_only = self.folder and len(self.repositories) == 1
+        members = RunFolder.named(self.record.listed.name) if is_only else ()
+        folder = next((folder for folder in members if folder.member_id == run), self.folder)
+        return OpenRun(logs.Log(self.record.bus, run), self.attended, folder)
+
+    def the_run(self) -> OpenRun:
+        """For a command that is about one run."""
+        if len(listed := self.repositories) > 1:
+            raise NightcrewError(
+                f"{self.record.listed.name} has a run in each of {len(listed):,} repositories. "
+                f"Add --repo with one of: {some(listed, 10)}."
+            )
+        if opened := self.run_in(listed[0]):
+            return opened
+        why = self.record.member(listed[0]).trouble or "`nightcrew status` says why."
+        raise NotStarted(f"{listed[0]} has no run. {why}")
+
+
 def here(file: Path = Path("nightcrew.toml")) -> tuple[Repository | None, str | None]:
     """The repository and the run's name that a mission file, or else this folder, suggests."""
-    file = nearest(file)
+    file, name = nearest(file), None
     with suppress(NightcrewError):
         mission = mission_file.load(file, fleet=True)
-        return repository_of(file, mission), mission.name
+        if not mission.is_campaign:
+            return repository_of(file, mission), mission.name
+        name = mission.name
     with suppress(NightcrewError):
-        return Repository(Path.cwd()), None
-    return None, None
+        return Repository(Path.cwd()), name
+    return None, name
+
+
+@asynccontextmanager
+async def open_named(
+    name: str | None, nats: str | None, *, steering: bool = False
+) -> AsyncIterator[OpenRun | OpenCampaign]:
+    name, repository = campaign_lookup.split(name)
+    if nats:
+        async with connect(nats, patience=PATIENCE_SECONDS) as bus:
+            if campaign := await campaign_lookup.on_bus(bus, name, certain=bool(repository)):
+                yield await _campaign(bus, campaign, True, None, repository)
+            else:
+                yield OpenRun(logs.Log(bus, await on_bus(bus, name)), attended=True)
+        return
+    folder = campaign_lookup.on_this_machine(name, certain=bool(repository))
+    folder = folder or _on_this_machine(name, steering)
+    opening = open_campaign(folder, repository) if folder.is_campaign else open_folder(folder)
+    async with opening as opened:
+        yield opened
 
 
 @asynccontextmanager
 async def open_run(
     name: str | None, nats: str | None, *, steering: bool = False
 ) -> AsyncIterator[OpenRun]:
-    if nats:
-        async with connect(nats, patience=PATIENCE_SECONDS) as bus:
-            yield OpenRun(logs.Log(bus, await on_bus(bus, name)), attended=True)
-    else:
-        async with open_folder(_on_this_machine(name, steering)) as opened:
-            yield opened
+    async with open_named(name, nats, steering=steering) as opened:
+        yield opened.the_run() if isinstance(opened, OpenCampaign) else opened
 
 
 async def read_run(
-    name: str | None, nats: str | None, reader: Callable[[OpenRun], Awaitable[T]]
+    name: str | None,
+    nats: str | None,
+    reader: Callable[[OpenRun], Awaitable[T]],
+    of_all: Callable[[OpenCampaign], Awaitable[T]] | None = None,
 ) -> T:
-    """The store is free again before the caller prints, so that a pager holds up no run."""
+    """The store is free again before the caller prints, so that a pager holds up no run.
+
+    `of_all` reads a campaign of which no repository is named.
+    """
+
+    async def read() -> T:
+        async with open_named(name, nats) as opened:
+            if isinstance(opened, OpenRun):
+                return await reader(opened)
+            return await (
+                of_all(opened) if of_all and not opened.chosen else reader(opened.the_run())
+            )
+
     if not nats:
         # A run that ends takes its server with it, perhaps in the middle of this.
         with suppress(BusDown):
-            async with open_run(name, nats) as opened:
-                return await reader(opened)
-    async with open_run(name, nats) as opened:
-        return await reader(opened)
+            return await read()
+    return await read()
 
 
 @asynccontextmanager
@@ -108,16 +174,44 @@ async def open_run_of(
 
 @asynccontextmanager
 async def open_folder(folder: RunFolder) -> AsyncIterator[OpenRun]:
-    """Through the run's own server if it is going, and otherwise through one started for this."""
-    deadline = time.monotonic() + STORE_SECONDS
+    async with open_store_of(folder) as (bus, attended):
+        run = folder.member_id or next(iter(await logs.runs(bus)), None)
+        if run is None:
+            raise NotStarted(f"The run {folder.name} has not started. {_START_ONE}")
+        yield OpenRun(logs.Log(bus, run), attended, folder)
+
+
+@asynccontextmanager
+async def open_campaign(
+    folder: RunFolder, repository: str | None = None
+) -> AsyncIterator[OpenCampaign]:
+    async with open_store_of(folder) as (bus, attended):
+        yield await _campaign(bus, local_id(folder), attended, folder, repository)
+
+
+async def _campaign(
+    bus: Bus, campaign: str, attended: bool, folder: RunFolder | None, repository: str | None
+) -> OpenCampaign:
+    record = CampaignRecord(bus, campaign)
+    await record.catch_up()
+    if not (listed := record.listed.repositories):
+        raise NotStarted(f"The run has not started. {_START_ONE}")
+    chosen = campaign_lookup.find_repository(listed, repository) if repository else None
+    return OpenCampaign(record, attended, folder, chosen)
+
+
+@asynccontextmanager
+async def open_store_of(folder: RunFolder) -> AsyncIterator[tuple[Bus, bool]]:
+    """Through the run's own server, with True, and otherwise through one started for this."""
+    deadline, owner, only = time.monotonic() + STORE_SECONDS, folder.owner, folder.member_id
     async with AsyncExitStack() as stack:
         while True:
-            if held := server.lock_store(folder):
+            if held := server.lock_store(owner):
                 stack.enter_context(held)
-                own = await stack.enter_async_context(server.serving(folder, held))
-                bus = await stack.enter_async_context(own.connected(PATIENCE_SECONDS))
+                own = await stack.enter_async_context(server.serving(owner, held))
+                bus = await stack.enter_async_context(own.connected(PATIENCE_SECONDS, only))
                 break
-            if address := server.announced(folder):
+            if address := server.announced(owner):
                 with suppress(BusDown):
                     link = connect(address.url, address.token, patience=PATIENCE_SECONDS)
                     bus = await stack.enter_async_context(link)
@@ -127,12 +221,10 @@ async def open_folder(folder: RunFolder) -> AsyncIterator[OpenRun]:
                     f"Another process has held {folder.store} for a minute. End it."
                 )
             await asyncio.sleep(0.02)
-        run = next(iter(await logs.runs(bus)), None)
-        if run is None:
-            raise NotStarted(f"The run {folder.name} has not started. {_START_ONE}")
-        yield OpenRun(logs.Log(bus, run), attended=held is None, folder=folder)
-        if held and LogCopy.run_in(folder.store):
-            await LogCopy(folder.store, logs.Log(bus, run)).catch_up()
+        yield bus, held is None
+        for run in LogCopy.runs_in(folder.store) if held else ():
+            if only in (None, run):
+                await LogCopy(folder.store, logs.Log(bus, run)).catch_up()
 
 
 def find_task(state: State, wanted: str) -> TaskRow:
@@ -153,7 +245,7 @@ def _on_this_machine(name: str | None, steering: bool) -> RunFolder:
         repository, usual = here()
     nearby = RunFolder.all(repository) if repository else []
     if name is None:
-        candidates = nearby if repository else RunFolder.all()
+        candidates = nearby if repository else _outside_any_repository()
         if not candidates:
             raise NightcrewError(f"There is no run here yet. {_START_ONE}")
         if own := [folder for folder in candidates if folder.name == usual]:
@@ -164,12 +256,14 @@ def _on_this_machine(name: str | None, steering: bool) -> RunFolder:
         known = some([folder.name for folder in candidates])
         which = f"The run {usual} has not started" if usual else "Several runs could be meant"
         raise NightcrewError(f"{which}. Name one of: {known}.")
-    everywhere = RunFolder.all()
-    named = [f for f in nearby if f.name == name] or [
-        f for f in everywhere if name in (f.name, f.key)
-    ]
+    everywhere = _outside_any_repository()
+    named = (
+        [f for f in nearby if f.name == name]
+        or [f for f in everywhere if f.name == name]
+        or [f for f in RunFolder.all() if f.key == name]
+    )
     if len(named) > 1:
-        places = some([str(folder.git_dir.parent) for folder in named])
+        places = some([f.key if f.is_campaign else str(f.git_dir.parent) for f in named])
         raise NightcrewError(
             f"Several repositories have a run {name}: {places}. Go to one of them, or use "
             "the name that `nightcrew runs` gives it."
@@ -181,18 +275,17 @@ def _on_this_machine(name: str | None, steering: bool) -> RunFolder:
     return named[0]
 
 
+def _outside_any_repository() -> list[RunFolder]:
+    """There, a campaign stands for its runs."""
+    owners = dict.fromkeys(folder.owner for folder in RunFolder.all())
+    return list(owners | dict.fromkeys(RunFolder.campaigns()))
+
+
 def _name_in(argument: str) -> str:
     """People pass the mission file where its name is asked for."""
     path = Path(argument)
     is_mission = path.suffix == ".toml" and path.is_file()
     return mission_file.load(path, fleet=True).name if is_mission else argument
-
-
-def named_on(runs: list[str], name: str | None) -> list[str]:
-    """The runs of a mission's name, or of any, that no `--fresh` has replaced."""
-    prefix = f"{slug(name)}-" if name else ""
-    stems = {stem_in(run) for run in runs if run.startswith(prefix)}
-    return sorted(f"{stem}-{generations(runs, stem)[-1]}" for stem in stems)
 
 
 async def on_bus(bus: Bus, name: str | None, repository: Repository | None = None) -> str:
@@ -215,7 +308,7 @@ async def on_bus(bus: Bus, name: str | None, repository: Repository | None = Non
         )
         raise NightcrewError(f"There is {what} on {bus.address}. {hint}.")
     repository = repository or here()[0]
-    if name and repository and (own := Submissions(repository, name).latest_among(runs)):
+    if name and repository and (own := Submissions.of(repository, name).latest_among(runs)):
         return own
     raise NightcrewError(
         f"Several runs on {bus.address} fit. Name one of: {some(fitting, 20)}. "

@@ -2,8 +2,8 @@
 
 import asyncio
 import dataclasses
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -15,7 +15,7 @@ from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
 from nightcrew.host.signals import until_signal
 from nightcrew.project import admission
-from nightcrew.project.project import Project, open_project
+from nightcrew.project.project import Project
 from nightcrew.runs.joining import Choice, choose
 from nightcrew.runs.outcome import announce, say_still_delivering
 from nightcrew.runs.session import Session
@@ -26,10 +26,6 @@ from nightcrew.views.text.summary import EXIT_CODES
 
 PATIENCE_SECONDS = 300.0
 LONELY_SECONDS = 5.0
-
-
-async def submit(file: Path, **options: Any) -> int:
-    return await submit_project(open_project(file, fleet=True), file, **options)
 
 
 async def submit_project(
@@ -48,7 +44,7 @@ async def submit_project(
     folder.create(project.repository, project.mission.name)
     digest, record = (
         mission_digest(project.run_spec),
-        Submissions(project.repository, project.mission.name),
+        Submissions.of(project.repository, project.mission.name),
     )
     project = dataclasses.replace(project, run_spec=replace(project.run_spec, submitted_as=digest))
     async with connect(nats, patience=PATIENCE_SECONDS) as bus:
@@ -108,7 +104,7 @@ async def _wait(session: Session) -> tuple[State, bool]:
     """The state at rest or, with True, as it was when a signal came."""
     while True:
         async with showing_progress(lambda: session.replay.state) as listener:
-            work = session.follow(listener), _mind_the_fleet(session)
+            work = session.follow(listener), mind_the_fleet([session])
             left = await until_signal(*work, then=say_still_delivering)
         state = await session.conclude()
         if left or not state.going:
@@ -116,17 +112,19 @@ async def _wait(session: Session) -> tuple[State, bool]:
         await session.rejoin()
 
 
-async def _mind_the_fleet(session: Session) -> None:
+async def mind_the_fleet(sessions: Collection[Session]) -> None:
     """Say so once if a role is missing, as the wait would otherwise be silent. Never returns."""
     told: set[str] = set()
     while True:
         await asyncio.sleep(LONELY_SECONDS)
+        if (session := next(iter(sessions), None)) is None:
+            continue
         state = session.replay.state
         if not await request_reply.is_scheduled(session.log.bus, session.log.run):
             missing = {"planner"}
             # The bus may have lost the mark that asks for one.
             await session.log.wake()
-        elif state and not state.jobs.running:
+        elif state and not any(s.replay.state and s.replay.state.jobs.running for s in sessions):
             waiting = (queue for queue, depth in state.jobs.depth.items() if depth)
             missing = {{"plan": "planner", "work": "worker"}.get(q, "judge") for q in waiting}
         else:

@@ -7,7 +7,7 @@ from common.domain.mission.task import Change
 from common.domain.state.state import State
 from nightcrew.host import screen
 from nightcrew.runs.session import Session
-from nightcrew.views.text import estimate, task_detail
+from nightcrew.views.text import campaign, estimate, task_detail
 from nightcrew.views.text.final_summary import final_summary
 from nightcrew.views.text.summary import EXIT_CODES, summary
 
@@ -47,6 +47,17 @@ async def announce(
             screen.say(f"Warning: {delivery.unproposed}")
         for remark in delivery.proposer.remarks if delivery.proposer else ():
             screen.say(remark)
+    if as_json:
+        screen.show_json(facts)
+    return EXIT_CODES[facts["status"]]
+
+
+def announce_campaign(facts: dict[str, Any], *, as_json: bool, pilot: bool) -> int:
+    screen.say("\n" + campaign.campaign_text(facts))
+    if pilot and (words := campaign.forecast(facts)):
+        screen.say(words)
+    if facts["status"] in ("stopped", "interrupted"):
+        screen.say("Run again" + " without --pilot" * pilot + " to go on. What is done is kept.")
     if as_json:
         screen.show_json(facts)
     return EXIT_CODES[facts["status"]]

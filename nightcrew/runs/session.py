@@ -47,16 +47,25 @@ class Session:
 
     async def load(self) -> State | None:
         """The run as it stands, if it exists."""
-        state, repository = await self.log.load(), self._project.repository
-        if state and not repository.commit(state.base):
+        if state := await self.log.load():
+            self.require_base(state)
+        return state
+
+    def require_base(self, state: State) -> None:
+        if not (repository := self._project.repository).commit(state.base):
             raise NightcrewError(
                 f"The run {state.mission.name} began on commit {state.base[:10]}, which "
                 f"{repository.root} does not have. Fetch that commit, or use --fresh to start anew."
             )
-        return state
 
     async def begin(
-        self, before: State | None, *, alone: bool, pilot: int | None, as_it_is: bool = False
+        self,
+        before: State | None,
+        *,
+        alone: bool,
+        pilot: int | None,
+        as_it_is: bool = False,
+        campaign_seconds: float = 0.0,
     ) -> None:
         """`before` is the state that the log had, if the run exists.
 
@@ -86,7 +95,7 @@ class Session:
                 screen.say(explanation)
             events += [edited] if edited else []
             await self.log.catch_up(self.replay)
-        resumed = Resumed(alone, pilot, self._lessons.lessons())
+        resumed = Resumed(alone, pilot, self._lessons.lessons(), campaign_seconds)
         self._resumed_at = await self.log.steer(*events, resumed)
 
     async def join(self, before: State) -> None:

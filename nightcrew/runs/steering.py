@@ -2,7 +2,7 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from common.base.errors import NightcrewError
@@ -15,10 +15,9 @@ from common.domain.protocol import events as e
 from common.domain.state.phases import UNFINISHED, Ended
 from common.domain.state.state import Question, State
 from common.domain.state.task_table import PLAN
-from nightcrew.host import screen
 from nightcrew.project.launch import Launch
 from nightcrew.runs.housekeeping import require_whole
-from nightcrew.runs.lookup import OpenRun, find_task, open_run
+from nightcrew.runs.lookup import OpenRun, find_task
 from nightcrew.views.text.resuming import resume_command
 
 
@@ -27,15 +26,6 @@ class Order(NamedTuple):
     events: tuple[e.Event, ...] = ()
     # Nothing comes of it until the run is going.
     needs_roles: bool = False
-
-
-async def give_to(
-    name: str | None, nats: str | None, order: Callable[[State, bool], Order]
-) -> None:
-    """For a command. `order` gets the run's state, and whether the run is attended."""
-    async with open_run(name, nats, steering=True) as opened:
-        state = await opened.state()
-        screen.say(await give(opened, state, order(state, opened.attended)))
 
 
 async def give(opened: OpenRun, state: State, order: Order) -> str:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from common.base import files
 from common.domain.mission.run_spec import RunSpec
+from common.domain.state.campaign import campaign_of
 from common.git.repository import Repository
 from nightcrew.host.folder import RunFolder, slug
 
@@ -25,6 +26,16 @@ def generations(runs: list[str], stem: str) -> list[int]:
     return sorted(int(run.rpartition("-")[2]) for run in runs if stem_in(run) == stem)
 
 
+def named_on(runs: list[str], name: str | None) -> list[str]:
+    """The runs of a mission's name, or of any, that no `--fresh` has replaced.
+
+    Those of a campaign are left out, since the name is the campaign's.
+    """
+    prefix = f"{slug(name)}-" if name else ""
+    stems = {stem_in(run) for run in runs if run.startswith(prefix) and not campaign_of(run)}
+    return sorted(f"{stem}-{generations(runs, stem)[-1]}" for stem in stems)
+
+
 def mission_digest(run_spec: RunSpec) -> str:
     """The same in every clone, however it spells its base."""
     mission = replace(run_spec.mission, repo=replace(run_spec.mission.repo, base="HEAD"))
@@ -33,14 +44,18 @@ def mission_digest(run_spec: RunSpec) -> str:
 
 
 class Submissions:
-    def __init__(self, repository: Repository, name: str) -> None:
-        self._path = RunFolder.of(repository, name).path / "submitted.json"
+    def __init__(self, folder: RunFolder, *unrecorded: str) -> None:
+        self._path, self._unrecorded = folder.path / "submitted.json", unrecorded
+
+    @classmethod
+    def of(cls, repository: Repository, name: str) -> "Submissions":
         # A run of format 1 has no record here. Its id was made from the clone that submitted it.
-        self._unrecorded = stem_of(name, f"{socket.gethostname()}:{repository.git_dir}")
+        unrecorded = stem_of(name, f"{socket.gethostname()}:{repository.git_dir}")
+        return cls(RunFolder.of(repository, name), unrecorded)
 
     def latest_among(self, runs: list[str]) -> str | None:
         """The newest run of the stem that this clone last had to do with."""
-        for stem in (*reversed(self._read()), self._unrecorded):
+        for stem in (*reversed(self._read()), *self._unrecorded):
             if numbers := generations(runs, stem):
                 return f"{stem}-{numbers[-1]}"
         return None

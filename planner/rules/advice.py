@@ -17,13 +17,14 @@ LESSONS, CHANGES, REFUSALS = 6, 3, 3
 
 
 def lessons(state: State, job: Job) -> tuple[Lesson, ...]:
-    if not (state.lessons and isinstance(job, WorkJob | PlanJob)):
+    known = list(dict.fromkeys((*state.elsewhere.lessons, *state.lessons)))
+    if not (known and isinstance(job, WorkJob | PlanJob)):
         return ()
     task = job.task or Task("", "")
     failures = (s.rejection for s in job.setbacks) if isinstance(job, WorkJob) else ()
     own = words(" ".join([_about(task), *(f"{f.reason} {f.output}" for f in failures)]))
     goal = words(state.mission.goal)
-    spread = Counter(word for lesson in state.lessons for word in words(lesson.text))
+    spread = Counter(word for lesson in known for word in words(lesson.text))
 
     def relevance(lesson: Lesson) -> float:
         """A word counts for less the more lessons have it."""
@@ -31,7 +32,7 @@ def lessons(state: State, job: Job) -> tuple[Lesson, ...]:
         shared = sum((2 * (word in own) + (word in goal)) / spread[word] for word in said)
         return shared + nearness(task.paths, lesson.paths)
 
-    return tuple(with_lessons((), nlargest(LESSONS, reversed(state.lessons), key=relevance)))
+    return tuple(with_lessons((), nlargest(LESSONS, reversed(known), key=relevance)))
 
 
 def accepted_changes(state: State, job: Job) -> tuple[AcceptedChange, ...]:
@@ -47,11 +48,13 @@ def accepted_changes(state: State, job: Job) -> tuple[AcceptedChange, ...]:
         return _likeness(job.task, row.task) + 2 * (row.rung >= job.rung) + bool(row.commit) / 2
 
     near = (state.tasks.rows[task] for task in state.experience.accepted_near(job.task))
-    return tuple(
-        AcceptedChange(row.id, row.task.title, row.change)
-        for row in nlargest(CHANGES, filter(stands, near), key=closeness)
-        if row.change
-    )
+    closest = nlargest(CHANGES, filter(stands, near), key=closeness)
+    best = max((row.rung for row in closest), default=-1)
+    # Another repository's is for when this run has nothing as good yet.
+    better = [x for x in state.elsewhere.examples if best < min(x.rung, job.rung)]
+    if better:
+        return (max(better, key=lambda example: min(example.rung, job.rung)).change,)
+    return tuple(AcceptedChange(r.id, r.task.title, r.change) for r in closest if r.change)
 
 
 def refusals(state: State, job: Job) -> tuple[str, ...]:

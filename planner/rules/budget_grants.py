@@ -32,7 +32,7 @@ def grant(state: State, now: float) -> e.Event | None:
             return refusal
         if ledger.out_by_model[call.model] >= ledger.throttle.get(call.model, float("inf")):
             continue
-        taken = ledger.spent + ledger.reserved
+        taken = state.taken_in_all
         if _starts_an_attempt(state, call):
             if state.shortfall:
                 return e.JobsParked((call.job,))
@@ -58,7 +58,7 @@ def _extra(state: State, job_row: JobRow, call: e.Call, taken: Spend) -> int | N
 
     if call.insists:
         extra = most_extra(call, lambda extra: not refuse(state, job_row, cost(extra)))
-        return None if broken(budget, ledger.spent + ledger.reserved + cost(extra)) else extra
+        return None if broken(budget, state.taken_in_all + cost(extra)) else extra
     shares = len(ledger.waiting) + len(ledger.out) + 1
     return most_extra(
         call,
@@ -97,7 +97,7 @@ def refuse(state: State, job_row: JobRow, cost: Spend) -> e.Event | None:
         return shadows.give_way(state, job_row, cost)
     if state.halt and state.jobs.stops_on_halt(job_row):
         return e.JobsParked((job_row.id,))
-    budget, spent = state.mission.budget, state.ledger.spent
+    budget, spent = state.mission.budget, state.spent_in_all
     row = state.task_row_of(job_row)
     if row and (key := broken(budget.task, state.spent_on(row) + cost)):
         limit = amount(key, getattr(budget.task, key))
@@ -106,7 +106,8 @@ def refuse(state: State, job_row: JobRow, cost: Spend) -> e.Event | None:
         )
     if key := broken(budget, spent + cost):
         limit, used, more = (amount(key, getattr(of, key)) for of in (budget, spent, cost))
-        shortfall = f"budget.{key} is {limit}: {used} is used, and the next call may take {more}"
+        used += " is used" + " in all repositories" * bool(state.run_spec.repository)
+        shortfall = f"budget.{key} is {limit}: {used}, and the next call may take {more}"
         return e.JobsParked((job_row.id,), shortfall)
     return None
 

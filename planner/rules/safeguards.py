@@ -19,7 +19,7 @@ UNTRIED_PATIENCE = 20.0
 
 def keep_time(state: State, now: float) -> e.Event | None:
     budget = state.mission.budget
-    if budget.time and state.elapsed_at(now) >= span(budget.time):
+    if budget.time and state.elapsed_at(now) + state.seconds_elsewhere >= span(budget.time):
         if jobs := (*state.jobs.running, *state.jobs.queued):
             return e.JobsParked(jobs)
         return e.RunStopped(e.Halt("budget", f"budget.time ({budget.time}) is used up"))

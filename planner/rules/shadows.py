@@ -31,7 +31,7 @@ def abandon(state: State, now: float) -> e.Event | None:
         why = "the run was stopping"
     elif not state.mission.judge.shadow:
         why = "it was taken out of the mission"
-    elif limit and elapsed >= RUNS_SHARE * span(limit):
+    elif limit and elapsed + state.seconds_elsewhere >= RUNS_SHARE * span(limit):
         why = "half of budget.time was used"
     elif (
         active.total() == active["shadow"]
@@ -49,7 +49,7 @@ def give_way(state: State, job_row: JobRow, cost: Spend) -> e.Event | None:
     own = sum((worst_case(c) for c in ledger.out.values() if c.role == "shadow"), _spent(state))
     if key := broken(budget, (own + cost) * (1 / OWN_SHARE)):
         why = f"it may use only a tenth of budget.{key}"
-    elif key := broken(budget, (ledger.spent + ledger.reserved + cost) * (1 / RUNS_SHARE)):
+    elif key := broken(budget, (state.taken_in_all + cost) * (1 / RUNS_SHARE)):
         why = f"half of budget.{key} was used"
     elif (outage := ledger.outages.get("shadow")) and outage.failures >= MOST_FAILURES:
         why = f"its model kept failing: {outage.reason}"

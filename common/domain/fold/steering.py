@@ -38,6 +38,7 @@ def resume(state: State, resumed: Resumed) -> bool:
     state.streak = Streak()
     state.ledger.outages.clear()
     state.lessons = list(resumed.lessons)
+    state.seconds_elsewhere = max(state.seconds_elsewhere, resumed.campaign_seconds - state.elapsed)
     if resumed.pilot != state.pilot_size:
         state.pilot_size, state.pilot = resumed.pilot, None
         if resumed.pilot:

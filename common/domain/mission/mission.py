@@ -18,6 +18,9 @@ DEFAULT_USD = 10.0
 DEFAULT_TOKENS = 5_000_000
 DEFAULT_ITERATIONS = 10
 MOST_PARALLEL = 256
+MOST_REPOSITORIES = 1000
+# Stands for the gate in a mission over many repositories that gives none. It can never pass.
+GATE_TO_DETECT = "false # no gate"
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([smhd])\s*")
@@ -59,6 +62,16 @@ class ModelSpec(Section, frozen=True):
     options: dict[str, Any] = field(default_factory=dict)
 
 
+class Override(Section, frozen=True):
+    """What one repository of many has in place of the mission's."""
+
+    gate: Text | None = None
+    setup: Text | None = None
+    base: Text | None = None
+    # `pull_request.project`
+    project: Text | None = None
+
+
 class RepoSpec(Section, frozen=True):
     path: Text | None = None
     url: Text | None = None
@@ -74,6 +87,10 @@ class RepoSpec(Section, frozen=True):
     setup_env: tuple[Text, ...] = ()
     # Whether a host may copy what `setup` made into other worktrees.
     reuse_setup: bool = True
+    # Many repositories, in place of `path` or `url`: a list, or a command that prints one.
+    each: tuple[Text, ...] | None = None
+    each_from: Text | None = None
+    override: dict[str, Override] = field(default_factory=dict)
 
 
 class PlannerSpec(Section, frozen=True):
@@ -230,6 +247,11 @@ class Mission(Section, frozen=True):
     @property
     def branch(self) -> str:
         return f"nightcrew/{self.name}"
+
+    @property
+    def is_campaign(self) -> bool:
+        """Whether it stands for one run in each of many repositories."""
+        return self.repo.each is not None or self.repo.each_from is not None
 
     @property
     def has_goal_test(self) -> bool:

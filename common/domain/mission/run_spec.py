@@ -81,6 +81,13 @@ class RunSpec(Record, frozen=True):
     pool: ScheduleSpec | None = None
     # A digest of the mission as it was first submitted, by which a colleague's `submit` knows it.
     submitted_as: str = ""
+    # In a campaign: this run's repository as the mission lists it, without any login.
+    repository: str = ""
+
+    @property
+    def name(self) -> str:
+        """As commands take it."""
+        return f"{self.mission.name}:{self.repository}" if self.repository else self.mission.name
 
     @property
     def protect(self) -> tuple[str, ...]:

@@ -58,6 +58,8 @@ class Resumed(Tagged, frozen=True):
     alone: bool = False
     pilot: int | None = None
     lessons: tuple[Lesson, ...] = ()
+    # In a campaign: how much of `budget.time` its runs have used by now.
+    campaign_seconds: float = 0.0
 
 
 class PauseRequested(Tagged, frozen=True):

@@ -48,6 +48,9 @@ class AcceptedChange(Record, frozen=True):
     task: str
     title: str
     change: Change
+    # For one of another run of the campaign: that run, and where its history is cut off.
+    run: str | None = None
+    shallow: tuple[str, ...] = ()
 
 
 class Briefing(Tagged, frozen=True, rename=STORED_NAMES):

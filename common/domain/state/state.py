@@ -11,6 +11,7 @@ from common.domain.mission.run_spec import Lesson, RunSpec, Source
 from common.domain.mission.task import Change, Rejection
 from common.domain.protocol.events import Halt, Marked, RunEnded
 from common.domain.protocol.jobs import Audited, task_of
+from common.domain.state.campaign import Elsewhere
 from common.domain.state.experience import Experience
 from common.domain.state.job_table import JobRow, JobTable
 from common.domain.state.ledger import Ledger, Spend
@@ -171,6 +172,10 @@ class State:
         # The scheduler's clock when the run last got further, or was set going again.
         self.progressed = at
         self.statistics, self.shadow = Statistics(), ShadowQueue()
+        # In a campaign: the time for which its other runs went and this one did not.
+        self.seconds_elsewhere = 0.0
+        # Not from the log, and never read by the fold. A scheduler sets it before it decides.
+        self.elsewhere = Elsewhere()
         self.retries = 0
         self.streak = Streak()
         # The elapsed time at which a call last joined the line, left it, or settled.
@@ -187,6 +192,15 @@ class State:
     @property
     def mission(self) -> Mission:
         return self.run_spec.mission
+
+    @property
+    def spent_in_all(self) -> Spend:
+        """What is gone from the budget, which the runs of a campaign share."""
+        return self.ledger.spent + self.elsewhere.spent
+
+    @property
+    def taken_in_all(self) -> Spend:
+        return self.spent_in_all + self.ledger.reserved + self.elsewhere.reserved
 
     @property
     def base(self) -> str:

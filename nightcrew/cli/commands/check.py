@@ -4,13 +4,15 @@ from functools import partial
 from pathlib import Path
 
 from common import sandbox
-from common.base.text import some
+from common.base.errors import NightcrewError
+from common.base.text import one_line, some
 from common.domain.mission.task import Refused
 from nightcrew.delivery.branch import Branch
 from nightcrew.delivery.forge.proposer import Proposer
 from nightcrew.delivery.notify.requirements import require_channels
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
+from nightcrew.project.campaign import Campaign, campaign_in
 from nightcrew.project.checking.diagnosis import diagnose
 from nightcrew.project.checking.dry_run import dry_run
 from nightcrew.project.checking.fleet_check import check_on_fleet
@@ -20,15 +22,62 @@ from nightcrew.project.checking.listing_trial import try_listing
 from nightcrew.project.checking.model_trial import try_models
 from nightcrew.project.checking.worker_trial import try_worker
 from nightcrew.project.inputs import task_file
-from nightcrew.project.project import nearest, open_project, require_keys
+from nightcrew.project.project import Project, nearest, open_project, require_keys
+from nightcrew.views.text.markup import columns
 
 
 async def check(file: Path, *, call_models: bool = False, nats: str | None = None) -> None:
-    project = open_project(file, fleet=nats is not None)
-    mission = project.mission
+    many = campaign_in(file, fleet=nats is not None)
+    project = None if many else open_project(file, fleet=nats is not None)
+    mission = project.mission if project else many
+    assert mission
     if nats is None:
         require_keys(mission)
     require_channels(mission)
+    if project:
+        await _check_one(project, file, nats, call_models=call_models)
+    else:
+        await _check_each(Campaign(file, mission, fleet=nats is not None), nats, call_models)
+    # Last, so that nothing is paid for while a free check fails.
+    if call_models and not nats:
+        await try_models(mission)
+    elif mission.model_labels() and not nats:
+        screen.show("Models: not called. `nightcrew check --call-models` tries each for cents.")
+
+
+async def _check_each(campaign: Campaign, nats: str | None, call_models: bool) -> None:
+    for notice in campaign.notices:
+        screen.say(notice)
+    rows, failed, passed = [["REPOSITORY", "CHECK", "GATE", "SET-UP"]], list[str](), False
+    for name in campaign.repositories:
+        screen.show(f"\n== {name}")
+        gate = setup = ""
+        try:
+            project = campaign.open(name)
+            gate, setup = project.mission.judge.gate, project.mission.repo.setup or ""
+            if not campaign.gives_gate(name):
+                gate += " (detected)"
+            paid = call_models and not passed
+            await _check_one(project, campaign.file, nats, call_models=paid, brief=passed)
+            passed = True
+        except NightcrewError as error:
+            screen.show(f"Error: {error}")
+            failed.append(name)
+        outcome = "failed" if name in failed else "passed"
+        rows.append([one_line(cell, 500) for cell in (name, outcome, gate, setup)])
+    screen.show("\n" + columns(rows))
+    if failed:
+        raise NightcrewError(
+            f"The check failed in {some(failed, 20)}. The causes are above. A run would name "
+            "these too, and go on with the others."
+        )
+
+
+async def _check_one(
+    project: Project, file: Path, nats: str | None, *, call_models: bool, brief: bool = False
+) -> None:
+    """If `brief`, it leaves out what is the same in every repository."""
+    mission = project.mission
     folder = RunFolder.of(project.repository, mission.name)
     proposer = Proposer(project, mission.pull_request, folder) if mission.pull_request else None
     if proposer:
@@ -50,11 +99,12 @@ async def check(file: Path, *, call_models: bool = False, nats: str | None = Non
     screen.show(
         f"Mission {mission.name}: from {project.run_spec.source.base[:10]} to {mission.branch}"
     )
-    for key, label in mission.model_labels().items():
-        screen.show(f"{key}: {mission.model(label).name}")
-    screen.show("\n  ".join([f"Sandbox: {box.kind}", *box.describe()]))
-    if mission.uses_gateway:
-        screen.show("\n  ".join(describe_gateway(mission)))
+    if not brief:
+        for key, label in mission.model_labels().items():
+            screen.show(f"{key}: {mission.model(label).name}")
+        screen.show("\n  ".join([f"Sandbox: {box.kind}", *box.describe()]))
+        if mission.uses_gateway:
+            screen.show("\n  ".join(describe_gateway(mission)))
     if proposer:
         screen.show(f"Pull request: to {proposer.describe()}")
     if carried := project.run_spec.source.carry:
@@ -70,8 +120,3 @@ async def check(file: Path, *, call_models: bool = False, nats: str | None = Non
             await try_worker(run_spec, pool, box, cache, tasks, show)
         except Refused as error:
             raise refusal(error.rejection) from None
-    # Last, so that nothing is paid for while a free check fails.
-    if call_models:
-        await try_models(mission)
-    elif mission.model_labels():
-        screen.show("Models: not called. `nightcrew check --call-models` tries each for cents.")

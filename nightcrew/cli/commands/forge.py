@@ -7,28 +7,31 @@ from pathlib import Path
 import msgspec
 
 from common.base.errors import NightcrewError
-from common.domain.mission.mission import Mission
+from common.domain.mission.run_spec import RunSpec
 from nightcrew.delivery.forge import progress, progress_text
 from nightcrew.delivery.forge.links import Link
+from nightcrew.project.campaign import for_repository
 from nightcrew.project.inputs import mission_file
 from nightcrew.project.project import nearest, remote_of, repository_of
+from nightcrew.runs.campaign_lookup import split
 
 
 async def for_status(
-    mission: Mission, links: Sequence[Link] | None, name: str | None, *, shared_bus: bool
+    run_spec: RunSpec, links: Sequence[Link] | None, name: str | None, *, shared_bus: bool
 ) -> tuple[list[dict[str, object]], list[str]]:
     """As JSON, and as lines."""
-    found = await ask_forge(mission, links, name, shared_bus=shared_bus)
+    found = await ask_forge(run_spec, links, name, shared_bus=shared_bus)
     lines = [*map(progress_text.line, found)] or ["The run has no pull request."]
     return msgspec.to_builtins(found), lines
 
 
 async def ask_forge(
-    mission: Mission, links: Sequence[Link] | None, name: str | None, *, shared_bus: bool
+    run_spec: RunSpec, links: Sequence[Link] | None, name: str | None, *, shared_bus: bool
 ) -> list[progress.Progress]:
-    """`mission` is the one in the run's log, and `name` is the command's argument."""
+    """`run_spec` is the one in the run's log, and `name` is the command's argument."""
     if not links:
         return []
+    mission, (name, _) = run_spec.mission, split(name)
     file = nearest(Path(name if name and name.endswith(".toml") else "nightcrew.toml"))
     with suppress(NightcrewError):
         own = mission_file.load(file, fleet=True)
@@ -36,6 +39,7 @@ async def ask_forge(
         if own.name == mission.name and own.pull_request:
             if not shared_bus:
                 return await progress.read(links, own.pull_request)
+            own = for_repository(own, run_spec.repository) if own.is_campaign else own
             remote = remote_of(file, own) or repository_of(file, own).push_url("origin")
             return await progress.read(links, own.pull_request, remote or "")
     # Whoever can write to a shared bus must not choose which token is sent, or where to.

@@ -13,10 +13,11 @@ from nightcrew.delivery.branch import Branch
 from nightcrew.delivery.forge import links
 from nightcrew.delivery.pushing import was_pushed
 from nightcrew.host import screen
-from nightcrew.project.project import open_project
+from nightcrew.project.project import Project
 from nightcrew.runs.base_upload import send_base
+from nightcrew.runs.campaigns.editing import for_each_run
 from nightcrew.runs.housekeeping import require_whole
-from nightcrew.runs.lookup import here, open_run, open_run_of
+from nightcrew.runs.lookup import OpenRun, here, open_run
 from nightcrew.runs.steering import Order, give
 
 LEAST_DIGITS = 4
@@ -82,35 +83,37 @@ async def rollback(name: str | None, nats: str | None, commit: str | None) -> No
 
 
 async def rebase(file: Path, nats: str | None, name: str | None) -> None:
-    project = open_project(file, fleet=bool(nats))
+    await for_each_run(file, nats, name, _rebase)
+
+
+async def _rebase(project: Project, opened: OpenRun) -> None:
     source = project.run_spec.source
-    async with open_run_of(project, nats, name) as opened:
-        state = await opened.state()
-        await require_whole(opened.log)
-        if source.base == state.base:
-            screen.say(await give(opened, state, _staying(state, source)))
-            return
-        ours = (*state.branch_heads[1:], *(landing.head for landing in state.landings))
-        if source.base in ours:
-            raise NightcrewError(
-                f"repo.base names the run's own work, on {state.mission.branch}. "
-                "Switch to the branch that has moved on."
-            )
-        if state.mission.planner.initialize:
-            raise NightcrewError(
-                "A run that builds from nothing has no base that passes its gate. "
-                f"Once it has ended, rebase {state.mission.branch} with git."
-            )
-        if not state.landings:
-            raise NightcrewError("Nothing has passed the gate yet. Use `nightcrew run --fresh`.")
-        bundles = Bundles(opened.log.bus, opened.log.run)
-        await bundles.send_source(source)
-        await send_base(project, bundles, shared=bool(nats))
-        words = (
-            f"The run moves to {source.base[:10]} if the gate passes there. Changes that still "
-            "apply are gated again, and only the others are redone."
+    state = await opened.state()
+    await require_whole(opened.log)
+    if source.base == state.base:
+        screen.say(await give(opened, state, _staying(state, source)))
+        return
+    ours = (*state.branch_heads[1:], *(landing.head for landing in state.landings))
+    if source.base in ours:
+        raise NightcrewError(
+            f"repo.base names the run's own work, on {state.mission.branch}. "
+            "Switch to the branch that has moved on."
         )
-        screen.say(await give(opened, state, Order(words, (BaseMoved(source),), needs_roles=True)))
+    if state.mission.planner.initialize:
+        raise NightcrewError(
+            "A run that builds from nothing has no base that passes its gate. "
+            f"Once it has ended, rebase {state.mission.branch} with git."
+        )
+    if not state.landings:
+        raise NightcrewError("Nothing has passed the gate yet. Use `nightcrew run --fresh`.")
+    bundles = Bundles(opened.log.bus, opened.log.run)
+    await bundles.send_source(source)
+    await send_base(project, bundles, shared=not opened.folder)
+    words = (
+        f"The run moves to {source.base[:10]} if the gate passes there. Changes that still "
+        "apply are gated again, and only the others are redone."
+    )
+    screen.say(await give(opened, state, Order(words, (BaseMoved(source),), needs_roles=True)))
 
 
 def _staying(state: State, source: Source) -> Order:

@@ -16,25 +16,39 @@ from common.domain.protocol.events import Event
 from common.domain.state.state import State
 from common.domain.state.task_table import PLAN
 from common.git.repository import Repository
+from nightcrew.cli.commands.campaign_reading import CampaignReading, read_campaign
 from nightcrew.delivery.forge import links
 from nightcrew.host import screen
 from nightcrew.runs.housekeeping import is_expired
 from nightcrew.runs.lookup import OpenRun, find_task, read_run
 from nightcrew.views.text import attribution, export_document, task_detail
+from nightcrew.views.text.campaign import campaign_text
 from nightcrew.views.text.final_summary import final_summary
 from nightcrew.views.text.narration import Line, doing, narrate
 from nightcrew.views.text.summary import summary
 
 JOBS_SHOWN = 20
 
+# With the roles that are missing from its bus, and its pull requests.
+_RunReading = tuple[OpenRun, State, list[str], list[links.Link] | None]
+
 
 async def status(name: str | None, nats: str | None, as_json: bool, forge: bool = False) -> None:
-    async def reader(opened: OpenRun) -> tuple[OpenRun, State, list[str], list[links.Link] | None]:
+    async def reader(opened: OpenRun) -> _RunReading | CampaignReading:
         state, log = await opened.state(), opened.log
         missing = await _missing_roles(log, state) if nats and state.going else []
         return opened, state, missing, await links.read(log)
 
-    opened, state, missing, proposed = await read_run(name, nats, reader)
+    found = await read_run(name, nats, reader, read_campaign)
+    if isinstance(found, CampaignReading):
+        if forge:
+            await found.ask_forges(name, shared_bus=bool(nats))
+        if as_json:
+            screen.show_json(found.facts)
+        else:
+            screen.show(campaign_text(found.facts))
+        return
+    opened, state, missing, proposed = found
     pulls = links.facts(proposed or [])
     lines = [
         f"Pull request: {one_line(p.url, 500)} ({p.state} when last seen)" for p in proposed or ()
@@ -43,7 +57,7 @@ async def status(name: str | None, nats: str | None, as_json: bool, forge: bool 
         # The HTTP client is slow to load.
         from nightcrew.cli.commands.forge import for_status
 
-        pulls, lines = await for_status(state.mission, proposed, name, shared_bus=bool(nats))
+        pulls, lines = await for_status(state.run_spec, proposed, name, shared_bus=bool(nats))
     start = " and ".join(f"`nightcrew {role} --nats URL`" for role in missing)
     lack = f"it waits for a {' and a '.join(missing)}. None is on the bus: start {start}"
     if as_json:

@@ -1,47 +1,47 @@
 """`nightcrew report`: the morning report."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
+from common.agent.prompt import joined
 from common.base.errors import NightcrewError
-from common.domain.mission.mission import Mission
-from common.runtime.transfer.bundles import Bundles
+from common.domain.mission.run_spec import RunSpec
+from nightcrew.cli.commands.campaign_reading import CampaignReading, read_campaign
 from nightcrew.cli.commands.forge import ask_forge
 from nightcrew.delivery.forge import links, progress_text
+from nightcrew.delivery.forge.progress import Progress
 from nightcrew.host import screen
 from nightcrew.runs.lookup import OpenRun, read_run
-from nightcrew.views.report import facts
-from nightcrew.views.report.markdown import markdown
-from nightcrew.views.report.page import page
+from nightcrew.views.report import campaign, facts
+from nightcrew.views.report.markdown import markdown, render
+from nightcrew.views.report.page import html_document, page
 
 _SUFFIXES = {".html": "html", ".htm": "html", ".json": "json"}
+
+_RunReading = tuple[facts.Report, RunSpec, list[links.Link] | None]
 
 
 async def report(
     name: str | None, nats: str | None, form: str | None, output: Path | None, forge: bool = False
 ) -> None:
-    async def reader(opened: OpenRun) -> tuple[facts.Report, Mission, list[links.Link] | None]:
-        bundles = Bundles(opened.log.bus, opened.log.run)
-        try:
-            state = await opened.state()
-            found = await facts.gather(state, bundles, attended=opened.attended)
-            return found, state.mission, await links.read(opened.log) if forge else None
-        finally:
-            bundles.cache.close()
+    async def reader(opened: OpenRun) -> _RunReading | CampaignReading:
+        state = await opened.state()
+        found = await facts.gather_from(state, opened.log, attended=opened.attended)
+        return found, state.run_spec, await links.read(opened.log) if forge else None
 
-    found, mission, proposed = await read_run(name, nats, reader)
-    asked = await ask_forge(mission, proposed, name, shared_bus=bool(nats))
-    more = progress_text.section(asked) if forge else []
-    match form or _SUFFIXES.get(output.suffix.lower() if output else ""):
-        case "json":
-            pulls = {"pull_requests": msgspec.to_builtins(asked)} if forge else {}
-            text = json.dumps(msgspec.to_builtins(found) | pulls)
-        case "html":
-            text = page(found, more)
-        case _:
-            text = markdown(found, more)
+    reading = await read_run(name, nats, reader, partial(read_campaign, with_reports=True))
+    form = form or _SUFFIXES.get(output.suffix.lower() if output else "")
+    if isinstance(reading, CampaignReading):
+        if forge:
+            await reading.ask_forges(name, shared_bus=bool(nats))
+        text = _of_campaign(reading, form)
+    else:
+        found, run_spec, proposed = reading
+        asked = await ask_forge(run_spec, proposed, name, shared_bus=bool(nats))
+        text = _of_run(found, asked if forge else None, form)
     if output is None:
         screen.show(text)
         return
@@ -50,3 +50,27 @@ async def report(
     except OSError as error:
         raise NightcrewError(f"Cannot write {output}: {error.strerror}. Choose another.") from None
     screen.say(f"Wrote {output}")
+
+
+def _of_run(found: facts.Report, asked: list[Progress] | None, form: str | None) -> str:
+    if form == "json":
+        pulls = {} if asked is None else {"pull_requests": msgspec.to_builtins(asked)}
+        return json.dumps(msgspec.to_builtins(found) | pulls)
+    more = [] if asked is None else progress_text.section(asked)
+    return page(found, more) if form == "html" else markdown(found, more)
+
+
+def _of_campaign(reading: CampaignReading, form: str | None) -> str:
+    whole = reading.facts
+    if form == "json":
+        rows = [
+            campaign.row_of(row, reading.reports.get(row["repository"]))
+            for row in whole["repositories"]
+        ]
+        return json.dumps(whole | {"goal": reading.goal, "repositories": rows})
+    blocks = campaign.outline(reading.goal, whole, reading.reports)
+    return (
+        html_document(whole["run"], whole["status"], blocks)
+        if form == "html"
+        else joined(*map(render, blocks))
+    )

@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
+from itertools import groupby
 from typing import Any
 
 from common.base.errors import NightcrewError
@@ -12,7 +13,8 @@ from common.bus.connection import connect
 from common.domain.state.phases import DELIVERED
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
-from nightcrew.runs.lookup import PATIENCE_SECONDS, OpenRun, open_folder
+from nightcrew.runs.lookup import PATIENCE_SECONDS, OpenRun, open_folder, open_store_of
+from nightcrew.views.text.markup import columns
 from nightcrew.views.text.summary import status_of
 
 _UNKNOWN = ("name", "stopped_by", "repository", "base", "tasks", "done", "usd", "started")
@@ -26,12 +28,7 @@ async def runs(nats: str | None, as_json: bool) -> None:
                 for run in await logs.runs(bus)
             ]
     else:
-        folders = RunFolder.all()
-        names = Counter(folder.name for folder in folders)
-        found = [
-            await _describe(f.name if names[f.name] == 1 else f.key, open_folder(f))
-            for f in folders
-        ]
+        found = await _on_this_machine()
     found.sort(key=lambda run: -(run["started"] or 0))
     if as_json:
         screen.show_json({"runs": found})
@@ -41,6 +38,28 @@ async def runs(nats: str | None, as_json: bool) -> None:
         screen.show(
             f"There is no run yet. Start one with `nightcrew {'submit' if nats else 'run'}`."
         )
+
+
+async def _on_this_machine() -> list[dict[str, Any]]:
+    folders, found = RunFolder.all(), []
+    names = Counter(folder.name for folder in folders)
+    for owner, group in groupby(sorted(folders, key=lambda f: f.owner.path), lambda f: f.owner):
+        async with AsyncExitStack() as stack:
+            bus = None
+            # One server for all runs of a campaign.
+            with suppress(NightcrewError):
+                if owner.is_campaign:
+                    bus, attended = await stack.enter_async_context(open_store_of(owner))
+            for folder in group:
+                opening = (
+                    nullcontext(OpenRun(logs.Log(bus, folder.member_id or ""), attended))
+                    if bus
+                    else open_folder(folder)
+                )
+                found.append(
+                    await _describe(folder.name if names[folder.name] == 1 else folder.key, opening)
+                )
+    return found
 
 
 async def _describe(run: str, opening: AbstractAsyncContextManager[OpenRun]) -> dict[str, Any]:
@@ -57,7 +76,7 @@ async def _describe(run: str, opening: AbstractAsyncContextManager[OpenRun]) -> 
         "reason": reason,
         "name": state.mission.name,
         "stopped_by": state.stopped and state.stopped.kind,
-        "repository": state.run_spec.source.checkout,
+        "repository": state.run_spec.repository or state.run_spec.source.checkout,
         "base": state.branch_base,
         "tasks": len(state.tasks.rows) - counts["split"],
         "done": sum(counts[label] for label in DELIVERED),
@@ -76,5 +95,4 @@ def _table(found: list[dict[str, Any]]) -> str:
             done = f"{run['done']:,} of {run['tasks']:,}"
             rest = [done, dollars(run["usd"]), started, run["base"][:10], run["repository"] or ""]
         rows.append([one_line(cell, 300) for cell in (run["run"], status, *rest)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return columns(rows)

@@ -81,7 +81,7 @@ def _account(state: State) -> Iterator[str]:
 
 
 def _notice(state: State, kind: Occasion, which: str, what: str, lines: Sequence[str]) -> Notice:
-    name, body = state.mission.name, "\n".join(one_line(line, 600) for line in lines if line)
+    name, body = state.run_spec.name, "\n".join(one_line(line, 600) for line in lines if line)
     return Notice(
         f"{kind}-{which}", kind, name, f"{name} {what}", clip(body, BODY_BYTES), state.now
     )

@@ -42,8 +42,8 @@ class LogCopy:
         self._find_end()
 
     @staticmethod
-    def run_in(store: Path) -> str | None:
-        return next((path.stem for path in store.glob(f"*{_SUFFIX}")), None)
+    def runs_in(store: Path) -> list[str]:
+        return [path.stem for path in store.glob(f"*{_SUFFIX}")]
 
     async def catch_up(self) -> None:
         """Then `add` takes each later entry."""

@@ -11,17 +11,20 @@ from nightcrew.host import screen
 from nightcrew.host.local_bus.log_copy import LogCopy
 
 
-async def repair(store: Path, bus: Bus, *, was_killed: bool) -> None:
-    if not (run := LogCopy.run_in(store)):
-        return
-    if lacking := await LogCopy(store, Log(bus, run)).restore(thorough=was_killed):
+async def repair(store: Path, bus: Bus, only: str | None, *, was_killed: bool) -> None:
+    """After a kill all runs are looked at, as nothing will show that kill to the next command."""
+    lacking = 0
+    for run in LogCopy.runs_in(store):
+        if was_killed or only in (None, run):
+            lacking += await LogCopy(store, Log(bus, run)).restore(thorough=was_killed)
+        if was_killed:
+            _drop_unwritten_objects(home() / "caches" / run)
+    if lacking:
         screen.say(
             f"Warning: the store had lost records, as in a power cut: {count(lacking, 'record')} "
             "of the run's log. They are restored from its copy. If steps of jobs are lost too, "
             "those are done again, and what they cost counts both times."
         )
-    if was_killed:
-        _drop_unwritten_objects(home() / "caches" / run)
 
 
 def _drop_unwritten_objects(cache: Path) -> None:

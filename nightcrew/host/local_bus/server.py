@@ -47,7 +47,7 @@ def lock_store(folder: RunFolder) -> IO[bytes] | None:
 def announced(folder: RunFolder) -> Address | None:
     """Where the server of a run that is going can be reached."""
     try:
-        return msgspec.json.decode((folder.path / "address").read_bytes(), type=Address)
+        return msgspec.json.decode((folder.owner.path / "address").read_bytes(), type=Address)
     except FileNotFoundError:
         return None
 
@@ -91,12 +91,13 @@ class Server:
             await self.start()
 
     @asynccontextmanager
-    async def connected(self, patience: float) -> AsyncIterator[Bus]:
+    async def connected(self, patience: float, run: str | None = None) -> AsyncIterator[Bus]:
+        """`run` is the only one that will be used, of a store that has several."""
         async with AsyncExitStack() as stack:
             link = partial(connect, self.address.url, self.address.token, patience=patience)
             # It may have died just now, and is then on its way back.
             bus = await _retrying(lambda: stack.enter_async_context(link()), BusDown)
-            await repair(self._folder.store, bus, was_killed=self._was_killed)
+            await repair(self._folder.store, bus, run, was_killed=self._was_killed)
             yield bus
 
     async def _start_once(self) -> None:

@@ -8,8 +8,8 @@ from common.base.background import race
 from common.base.errors import NightcrewError
 from common.base.files import require_space
 from common.base.home import home
-from common.bus.connection import TOKEN_VARIABLE
-from common.bus.log import Log
+from common.bus.connection import TOKEN_VARIABLE, Bus
+from common.bus.log import Log, awake
 from common.domain.protocol.events import HolderLost
 from common.runtime.jobs import process_context
 from common.runtime.workspaces import worktree_root
@@ -35,14 +35,14 @@ class Supervisor:
         self,
         folder: RunFolder,
         server: Server,
-        log: Log,
+        bus: Bus,
         workers: int,
         reviewed: bool = True,
         metered: bool = False,
         parallel: int | None = None,
     ) -> None:
         self._metered, self._gate_slots = metered, parallel or GATE_SLOTS
-        self._folder, self._server, self._log = folder, server, log
+        self._folder, self._server, self._bus = folder, server, bus
         judges = workers if reviewed else min(workers, max(MOST_CHECKS, os.cpu_count() or 1))
         self._slots = {"planner": workers, "worker": workers, "judge": judges}
         self._children: dict[str, Process] = {}
@@ -74,7 +74,9 @@ class Supervisor:
             if false_starts >= MAX_FALSE_STARTS:
                 raise NightcrewError(f"The {role} keeps failing to start:\n{child.last_words()}")
             screen.say(f"The {role} process ended ({how(code)}). Starting another.")
-            await self._log.report(HolderLost(process_context.holder_name(role, child.pid)))
+            for run in await awake(self._bus):
+                lost = HolderLost(process_context.holder_name(role, child.pid))
+                await Log(self._bus, run).report(lost)
 
     async def _mind_disk(self) -> None:
         while True:
@@ -85,7 +87,7 @@ class Supervisor:
         """A server that is alive but useless is ended, so that it is replaced like any other."""
         while True:
             began = time.monotonic()
-            while not await self._log.bus.works():
+            while not await self._bus.works():
                 if time.monotonic() - began > USELESS_SECONDS:
                     await self._server.child.stop(0)
                     break

@@ -18,7 +18,7 @@ def fingerprint(file: Path) -> str:
     digest = hashlib.sha256(msgspec.json.encode(mission))
     for name in filter(None, (mission.planner.file, *mission.guides, *mission.examples)):
         path = file.parent / os.path.expanduser(name)
-        if not (path.exists() or mission.repo.url):
+        if not (path.exists() or mission.repo.url or mission.is_campaign):
             inside = file.parent / os.path.expanduser(mission.repo.path or ".")
             path = Repository(inside.resolve()).root / name
         # Whoever needs a file that is missing says so.

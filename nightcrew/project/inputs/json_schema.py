@@ -13,7 +13,13 @@ def mission_schema() -> dict[str, Any]:
     tables = {name: _as_toml(table) for name, table in tables.items()}
     command, _ = tables["JudgeSpec"]["properties"]["retest"]["anyOf"]
     command["pattern"] = r"\{(tests|files)\}"
+    # Only a mission over many repositories may leave the gate out.
+    tables["Mission"]["required"].remove("judge")
+    tables["JudgeSpec"]["required"].remove("gate")
+    many = {"anyOf": [{"required": ["each"]}, {"required": ["each_from"]}]}
     root = tables.pop("Mission") | {
+        "if": {"required": ["repo"], "properties": {"repo": many}},
+        "else": {"required": ["judge"], "properties": {"judge": {"required": ["gate"]}}},
         "title": "nightcrew.toml",
         "description": "A nightcrew mission.",
     }

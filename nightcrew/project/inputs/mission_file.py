@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from common.domain.mission.mission import Mission
+from common.domain.mission.mission import GATE_TO_DETECT, Mission
 from nightcrew.project.inputs import mission_rules, schema, text_file, toml_text
 
 DIALECT = schema.Dialect(
@@ -16,6 +16,8 @@ DIALECT = schema.Dialect(
         "worker": '[worker], and below it command = "ruff check --fix {paths}"',
         "judge": '[judge], and below it gate = "make test"',
         "gate": 'gate = "make test"',
+        "each": 'each = ["../billing", "https://git.example.com/shop/cart.git"]',
+        "override": '[repo.override."../billing"], and below it gate = "make test"',
         "parallel": "parallel = 4",
         "retest": 'retest = "pytest -q {tests}", or retest = false',
         "together": "together = true",
@@ -41,6 +43,8 @@ DIALECT = schema.Dialect(
         "dollars": "usd",
         "domains": "hosts",
         "max_tokens": "max_output",
+        "repos": "each",
+        "repositories": "each",
         "rerun": "retest",
         "test": "gate",
         "tests": "gate",
@@ -62,6 +66,9 @@ def load(path: Path, *, fleet: bool = False) -> Mission:
         if not document:
             fault = "The mission file is empty. Delete it and run `nightcrew init` to write one."
             raise text_file.error(path, None, fault)
+        repo, judge = document.get("repo"), document.get("judge", {})
+        if isinstance(repo, dict) and {"each", "each_from"} & {*repo} and isinstance(judge, dict):
+            document = document | {"judge": {"gate": GATE_TO_DETECT} | judge}
         return mission_rules.checked(schema.convert(document, Mission, DIALECT), fleet=fleet)
 
     return toml_text.load(path, "mission file", build)

@@ -14,7 +14,13 @@ from common.domain.mission.mission import JudgeSpec, Mission, ModelSpec, Planner
 from common.models import check_options, key_variable
 from common.runtime.jobs.policy import undefined_models
 from judge.gate.junit import report_pattern
-from nightcrew.project.inputs import host_rules, notify_rules, pull_request_rules, variables
+from nightcrew.project.inputs import (
+    campaign_rules,
+    host_rules,
+    notify_rules,
+    pull_request_rules,
+    variables,
+)
 from nightcrew.project.inputs.flaw import Flaw, Where, dotted, nearest, quoted
 from planner.planning.validate import normal
 
@@ -41,6 +47,7 @@ def checked(mission: Mission, *, fleet: bool = False) -> Mission:
     host_rules.check_sandbox(mission.sandbox)
     notify_rules.check(mission.notify, mission.sandbox.env)
     pull_request_rules.check(mission)
+    campaign_rules.check(mission)
     if mission.schedule:
         from nightcrew.project.inputs import schedule_rules
 
@@ -50,7 +57,7 @@ def checked(mission: Mission, *, fleet: bool = False) -> Mission:
     repo = mission.repo
     keys = [key_variable(mission.model(label)) for label in _defined_models(mission)]
     check_setup_env("repo", repo.setup_env, mission.sandbox.env, keys)
-    if repo.setup_env and not repo.setup:
+    if repo.setup_env and not (repo.setup or any(one.setup for one in repo.override.values())):
         raise Flaw(
             ("repo", "setup_env"),
             "repo.setup_env is only for repo.setup, which is not set. A set-up command that a "

@@ -3,7 +3,7 @@
 import json
 import os
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ from common.domain.mission.scope import folders_above
 from nightcrew.project.inputs import text_file
 
 _MAX_BYTES = 1 << 20
+
+Reader = Callable[[str], bytes | None]
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,13 @@ class Suite:
 class Checkout:
     """A file that cannot be read or parsed is merely no evidence."""
 
-    def __init__(self, root: Path, tracked: Iterable[str]) -> None:
-        self.root, self.tracked = root, frozenset(tracked)
+    def __init__(self, root: Path, tracked: Iterable[str], read: Reader | None = None) -> None:
+        """`read` is for a repository that has no files checked out."""
+        self.root, self.tracked, self._read = root, frozenset(tracked), read
         self._folders = {folder for path in self.tracked for folder in folders_above(path)}
 
     def has(self, name: str) -> bool:
-        return os.path.exists(self.root / name)
+        return self.tracks(name) if self._read else os.path.exists(self.root / name)
 
     def tracks(self, name: str) -> bool:
         """The file, or anything in the folder."""
@@ -54,6 +57,8 @@ class Checkout:
     def text(self, name: str) -> str:
         if name not in self.tracked:
             return ""
+        if self._read:
+            return (self._read(name) or b"")[:_MAX_BYTES].decode("utf-8-sig", errors="replace")
         try:
             return text_file.read(self.root / name, "file", _MAX_BYTES)
         except NightcrewError:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
-from nightcrew.project.survey.checkout import Checkout, Suite
+from nightcrew.project.survey.checkout import Checkout, Reader, Suite
 from nightcrew.project.survey.node_project import NodeProject
 from nightcrew.project.survey.python_project import PythonProject
 
@@ -29,8 +29,8 @@ _MAKE_TARGET = re.compile(r"^(?:[\w.-]+ +)*test(?: +[\w.-]+)* *:(?!:?=)", re.MUL
 
 
 class Survey:
-    def __init__(self, root: Path, tracked: Sequence[str]) -> None:
-        self._checkout = Checkout(root, tracked)
+    def __init__(self, root: Path, tracked: Sequence[str], read: Reader | None = None) -> None:
+        self._checkout = Checkout(root, tracked, read)
         self._python, self._node = PythonProject(self._checkout), NodeProject(self._checkout)
         self._suffixes = Counter(PurePosixPath(path).suffix[1:] for path in tracked)
         sizes = {name: sum(self._suffixes[s] for s in own) for name, own in _LANGUAGES.items()}

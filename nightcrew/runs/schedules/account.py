@@ -42,8 +42,12 @@ class Account:
 
     async def draw(self, run_spec: RunSpec, before: State | None) -> RunSpec:
         """The run spec with no more budget than is left. It does not wait for other runs."""
-        schedule_log, mission, spec = await self._open(), run_spec.mission, self._spec
-        spent, pool = allowance.spent_by(before) if before else None, spec.pool or mission.name
+        spent = allowance.spent_by(before) if before else None
+        return replace(run_spec, mission=await self.draw_for(run_spec.mission, spent))
+
+    async def draw_for(self, mission: Mission, spent: Money | None) -> Mission:
+        schedule_log, spec = await self._open(), self._spec
+        pool = spec.pool or mission.name
         await release_abandoned(schedule_log, pool)
 
         def choose() -> Drawn:
@@ -63,7 +67,7 @@ class Account:
             most = amount(unit, line.reserved.of(unit))
             screen.say(f"{standing}. This run counts there, and may spend {most} from now on.")
         ceiling = line.reserved.on_top_of(spent or Money())
-        return replace(run_spec, mission=allowance.capped(mission, ceiling))
+        return allowance.capped(mission, ceiling)
 
     async def settle(self, state: State) -> None:
         """Give back what the run has left, unless a fleet may yet spend it."""

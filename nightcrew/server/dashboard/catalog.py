@@ -43,11 +43,11 @@ class RunCatalog:
         if self.bus:
             return {run: OnBus(logs.Log(self.bus, run)) for run in await logs.runs(self.bus)}
         places: dict[str, LogSource] = {}
-        for store in (home() / "runs").glob("*/*/bus"):
+        for folder in map(RunFolder, (home() / "runs").glob("*/*")):
             # A run may be deleted at any moment.
             with suppress(OSError):
-                folder = RunFolder(store.parent)
-                places[folder.key] = InFolder(folder, folder.name)
+                if folder.store.exists():
+                    places[folder.key] = InFolder(folder, folder.name)
         return places
 
 

@@ -25,7 +25,7 @@ class InFolder:
         """Through what is live. This never takes the store."""
         if address := server.announced(self.folder):
             async with connect(address.url, address.token, patience=PATIENCE_SECONDS) as bus:
-                for run in await runs(bus):
+                for run in [own] if (own := self.folder.member_id) else await runs(bus):
                     yield OpenRun(Log(bus, run), attended=True, folder=self.folder)
                     return
         raise BusDown(f"The run {self.name} has just stopped.")

@@ -71,7 +71,7 @@ class Served:
         spec = require_schedule(self.file, mission, name)
         if not spec.shadow:
             require_channels(mission)
-            if mission.pull_request:
+            if mission.pull_request and not mission.is_campaign:
                 url = remote_of(self.file, mission) or repository_of(self.file, mission).push_url(
                     "origin"
                 )

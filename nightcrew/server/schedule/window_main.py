@@ -6,6 +6,7 @@ Doing it again is safe. A run that exists is followed or concluded, and never st
 import dataclasses
 import os
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -22,9 +23,10 @@ from common.domain.mission.schedule import ScheduleSpec
 from common.domain.state.state import State
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
+from nightcrew.project.campaign import Campaign
 from nightcrew.project.inputs import mission_file
 from nightcrew.project.inputs.fingerprint import edit_since, fingerprint
-from nightcrew.project.project import open_project, repository_of
+from nightcrew.project.project import Project, open_project, repository_of
 from nightcrew.runs.locally import Options, run_project
 from nightcrew.runs.lookup import NotStarted, open_folder
 from nightcrew.runs.on_a_fleet import PATIENCE_SECONDS, submit_project
@@ -32,6 +34,7 @@ from nightcrew.runs.schedules.allowance import capped, spent_by
 from nightcrew.runs.schedules.schedule_state import Money
 from nightcrew.runs.submissions import generations, stem_of
 from nightcrew.runs.window_run import WindowRun
+from nightcrew.server.schedule import window_campaign
 from nightcrew.server.schedule.precheck import finds_work
 from nightcrew.server.schedule.served import require_schedule
 from nightcrew.server.schedule.window_request import WindowRequest, WindowResult
@@ -53,9 +56,11 @@ async def fire(path: Path) -> None:
     except (NightcrewError, OSError) as error:
         result = WindowResult("could_not_run", str(error))
         with suppress(NightcrewError, OSError):
-            _, state = await _stored(order, mended=False)
+            # What a campaign has spent is not known here, so all that it was allowed counts.
+            is_known = not await window_campaign.has_begun(order)
+            _, state = await _stored(order, mended=False) if is_known else ("", None)
             # A fleet goes on with a run that nobody follows.
-            if not (state and state.going and order.nats):
+            if is_known and not (state and state.going and order.nats):
                 result = replace(result, spent=_spent(state))
     if result:
         screen.say(f"{result.outcome}: {result.detail}")
@@ -72,6 +77,12 @@ async def _attend(order: WindowRequest) -> WindowResult | None:
         raise NightcrewError(
             f"{edit} Continue takes in no edit. `nightcrew windows --resume` does."
         )
+    if written.is_campaign:
+        campaign = Campaign(file, _for_window(written, spec, order), fleet=fleet)
+        result = await window_campaign.attend(
+            campaign, order, spec, partial(_with_event, order, spec)
+        )
+        return result and replace(result, fingerprint=given)
     run, stored = await _stored(order)
     begun = stored is not None
     if spec.precheck and written.repo.url and not begun:
@@ -81,11 +92,7 @@ async def _attend(order: WindowRequest) -> WindowResult | None:
             return WindowResult("could_not_look", str(error), NOTHING)
     project = open_project(file, fleet=fleet, mission=_for_window(written, spec, order))
     # The window's claim has reserved its money.
-    project = dataclasses.replace(project, pooled=None)
-    if order.event and order.event.body:
-        mask = known_secrets((*written.key_variables(), spec.webhook_secret_env or "")).mask
-        event = mask(order.event.body.decode(errors="replace"))
-        project = dataclasses.replace(project, run_spec=replace(project.run_spec, event=event))
+    project = _with_event(order, spec, dataclasses.replace(project, pooled=None))
     if spec.precheck and not begun:
         try:
             if not await finds_work(project, spec.precheck):
@@ -117,9 +124,17 @@ async def _attend(order: WindowRequest) -> WindowResult | None:
     )
 
 
+def _with_event(order: WindowRequest, spec: ScheduleSpec, project: Project) -> Project:
+    if not (order.event and order.event.body):
+        return project
+    mask = known_secrets((*project.mission.key_variables(), spec.webhook_secret_env or "")).mask
+    event = mask(order.event.body.decode(errors="replace"))
+    return dataclasses.replace(project, run_spec=replace(project.run_spec, event=event))
+
+
 def _for_window(mission: Mission, spec: ScheduleSpec, order: WindowRequest) -> Mission:
     repo = mission.repo
-    if order.event and order.event.commit and repo.base == "HEAD":
+    if order.event and order.event.commit and repo.base == "HEAD" and not mission.is_campaign:
         repo = replace(repo, base=order.event.commit)
         # A commit does not say which branch it should be merged into.
         if (proposal := mission.pull_request) and not proposal.base:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import closing
 
 import msgspec
 from msgspec import Struct
@@ -9,6 +10,7 @@ from msgspec import Struct
 from common.base.masking import known_secrets
 from common.base.text import clip, count, each_text, some
 from common.base.threads import blocking
+from common.bus.log import Log
 from common.domain.mission.scope import within
 from common.domain.mission.task import Change
 from common.domain.protocol.jobs import Accept, Reviewer
@@ -77,6 +79,14 @@ class Report(Struct):
     started: float
     last_active: float
     findings: list[RuleCount]
+    # With `repo.each`.
+    repository: str | None = None
+
+
+async def gather_from(state: State, log: Log, *, attended: bool) -> Report:
+    bundles = Bundles(log.bus, log.run)
+    with closing(bundles.cache):
+        return await gather(state, bundles, attended=attended)
 
 
 async def gather(state: State, bundles: Bundles, *, attended: bool) -> Report:
@@ -125,6 +135,7 @@ def report_on(state: State, stats: dict[str, list[FileStat]], *, attended: bool)
         state.started,
         state.now,
         rule_counts(state),
+        state.run_spec.repository or None,
     )
     # Before any escaping, after which a secret would no longer be recognised.
     return msgspec.convert(each_text(msgspec.to_builtins(report), _mask(state)), Report)

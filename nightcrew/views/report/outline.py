@@ -9,6 +9,7 @@ from datetime import UTC, datetime, tzinfo
 from common.base.text import count, dollars, duration, some
 from nightcrew.views.report.facts import Landed, Report, Share
 from nightcrew.views.report.failures import Failures
+from nightcrew.views.text.findings import RuleCount
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,11 +47,13 @@ class Folded:
 Block = Heading | Items | Table | Code | Folded | str
 
 KINDS_SHOWN, DECISIONS_SHOWN = 5, 20
+NOTHING_NEEDED = "No task failed, and nothing waits for a decision."
 
 
 def outline(report: Report, rows: int, zone: tzinfo | None = None) -> Iterator[Block]:
     """`rows` is the most commits to list. Times are in `zone`, or else in this machine's."""
-    yield Heading(f"{report.run}: {report.status}", 1)
+    where = f" in {report.repository}" if report.repository else ""
+    yield Heading(f"{report.run}{where}: {report.status}", 1)
     yield report.goal
     tasks = ", ".join(f"{number:,} {label}" for label, number in report.tasks.items()) or "none"
     yield Items(
@@ -63,27 +66,30 @@ def outline(report: Report, rows: int, zone: tzinfo | None = None) -> Iterator[B
             f"Branch {report.branch} is at {report.head[:10]}, from {report.base[:10]}",
         ]
     )
-    yield from _exceptions(report)
-    if report.findings:
-        yield Heading("Findings")
-        counts = [
-            (c.rule, f"{c.before:,}", "not counted yet" if c.after is None else f"{c.after:,}")
-            for c in report.findings
-        ]
-        yield Table(("Rule", "Before", "After"), counts)
+    yield Heading("What needs you")
+    yield from [*exceptions(report)] or [NOTHING_NEEDED]
+    yield from findings(report.findings)
     yield from _landed(report, rows)
     yield from _costs(report)
     yield from _suggestions(report)
 
 
-def _exceptions(report: Report) -> Iterator[Block]:
-    yield Heading("What needs you")
-    if not (report.failures or report.decisions or report.warnings):
-        yield "No task failed, and nothing waits for a decision."
+def findings(counts: Sequence[RuleCount]) -> Iterator[Block]:
+    if counts:
+        yield Heading("Findings")
+        rows = [
+            (c.rule, f"{c.before:,}", "not counted yet" if c.after is None else f"{c.after:,}")
+            for c in counts
+        ]
+        yield Table(("Rule", "Before", "After"), rows)
+
+
+def exceptions(report: Report) -> Iterator[Block]:
+    name = f"{report.run}:{report.repository}" if report.repository else report.run
     if report.warnings:
         yield Items(report.warnings)
     for group in report.failures:
-        yield from _failures(group, f"--run {shlex.quote(report.run)}")
+        yield from _failures(group, f"--run {shlex.quote(name)}")
     if report.decisions:
         yield Heading(f"Waiting for a decision: {len(report.decisions):,}", 3)
     for decision in report.decisions[:DECISIONS_SHOWN]:

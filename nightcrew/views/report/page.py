@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 
 from common.base.text import printable
@@ -15,15 +15,19 @@ _CODE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 
 
 def page(report: Report, more: Sequence[Block] = ()) -> str:
+    return html_document(report.run, report.status, [*outline(report, ROWS), *more])
+
+
+def html_document(run: str, status: str, blocks: Iterable[Block]) -> str:
     style = (files("nightcrew.views.report") / "page.css").read_text(encoding="utf-8")
-    body = "\n".join(map(_render, [*outline(report, ROWS), *more]))
+    body = "\n".join(map(_render, blocks))
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         '<meta http-equiv="Content-Security-Policy" '
         "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
-        f"<title>{_text(report.run)}: morning report</title>\n<style>\n{style}</style>\n"
-        f'<body class="{report.status}">\n{body}\n</body>\n</html>'
+        f"<title>{_text(run)}: morning report</title>\n<style>\n{style}</style>\n"
+        f'<body class="{status}">\n{body}\n</body>\n</html>'
     )
 
 

@@ -35,7 +35,8 @@ def _print_lines(state: State, event: Event, at: float) -> None:
 def _pass_on(file: IO[bytes], state: State, event: Event, at: float) -> None:
     for line in narrate(state, event):
         row, text = state.tasks.rows.get(line.task or ""), known_secrets().mask(line.text)
-        told = api.Event(at, type(event).__name__, text, line.task, row.label if row else None)
+        label, repository = row.label if row else None, state.run_spec.repository or None
+        told = api.Event(at, type(event).__name__, text, line.task, label, repository)
         file.write(msgspec.json.encode(told) + b"\n")
 
 
@@ -52,19 +53,24 @@ async def _tell_of_waits(current: Callable[[], State | None]) -> None:
 
 
 @asynccontextmanager
-async def showing_progress(current: Callable[[], State | None]) -> AsyncIterator[Listener]:
+async def showing_progress(
+    current: Callable[[], State | None], *, alone: bool = True
+) -> AsyncIterator[Listener]:
+    """Only a run that has the terminal to itself gets the live view."""
     telling = background.running(_tell_of_waits(current), "telling of waits")
-    async with telling, _showing_events(current) as listener:
+    async with telling, _showing_events(current, alone) as listener:
         yield listener
 
 
 @asynccontextmanager
-async def _showing_events(current: Callable[[], State | None]) -> AsyncIterator[Listener]:
+async def _showing_events(
+    current: Callable[[], State | None], alone: bool
+) -> AsyncIterator[Listener]:
     if path := os.environ.get(own_command.EVENTS_VARIABLE):
         with open(path, "ab", buffering=0) as file:
             yield partial(_pass_on, file)
         return
-    if not sys.stderr.isatty():
+    if not (alone and sys.stderr.isatty()):
         yield _print_lines
         return
 

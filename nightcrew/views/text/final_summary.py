@@ -51,7 +51,10 @@ def final_summary(
     output = state.ended.output if state.ended else ""
     if reason and not state.ended:
         reason, _, output = reason.partition("\n")
-    headline = f"Run {state.mission.name}: {status}" + (f". {_capital(reason)}" if reason else "")
+    where = f" in {state.run_spec.repository}" * bool(state.run_spec.repository)
+    headline = f"Run {state.mission.name}{where}: {status}" + (
+        f". {_capital(reason)}" if reason else ""
+    )
     parts = [f"{headline.rstrip('.')}." if "\n" not in headline else headline]
     if output:
         parts.append(_excerpt(output, 20))
@@ -94,8 +97,12 @@ def needs_a_person(state: State) -> list[str]:
         lines.append(f"done_when is met, but the judge on the goal: {opinion(audit.verdict)}")
     by_cause = unfinished(state)
     for (label, cause), group in by_cause.items():
-        remedy = f", cause {cause} (nightcrew retry --cause {cause})" if cause else ""
-        remedy = " (nightcrew retry)" if label == "cancelled" and not cause else remedy
+        remedy = (
+            f", cause {cause} (nightcrew retry --cause {cause}{_naming(state)})" if cause else ""
+        )
+        remedy = (
+            f" (nightcrew retry{_naming(state)})" if label == "cancelled" and not cause else remedy
+        )
         lines.append(f"{count(len(group), 'task')} {label}{remedy}:")
         shown: set[str] = set()
         for row, why in group[:TASKS_PER_CAUSE]:
@@ -106,6 +113,7 @@ def needs_a_person(state: State) -> list[str]:
                 lines.append(indent(excerpt, "  "))
                 lines.append(
                     f"    The whole output: nightcrew show {shlex.quote(whole_output(row))}"
+                    + _naming(state)
                 )
         if len(group) > TASKS_PER_CAUSE:
             lines.append(f"  and {some([row.id for row, _ in group[TASKS_PER_CAUSE:]], 20)}")
@@ -120,7 +128,10 @@ def needs_a_person(state: State) -> list[str]:
     if clashes := gating.clashes(state):
         lines.append(clashes)
     if failed := next((group[0][0] for key, group in by_cause.items() if key[0] == "failed"), None):
-        lines.append(f"See all of a task's evidence: nightcrew show {shlex.quote(failed.id)}")
+        lines.append(
+            f"See all of a task's evidence: nightcrew show {shlex.quote(failed.id)}"
+            + _naming(state)
+        )
     return lines
 
 
@@ -142,7 +153,7 @@ def task_counts(state: State) -> str:
 
 def describe_wait(state: State, subject: str, wait: Wait, *, afar: bool = False) -> tuple[str, str]:
     """What waits, and how a person settles it. From `afar`, commands have to name the run."""
-    run = f" --run {shlex.quote(state.mission.name)}" * afar
+    run = _naming(state, afar)
     name, limit = shlex.quote(subject), state.mission.budget.human_wait
     commands, default = f"nightcrew show {name}{run}, then nightcrew approve {name}{run}", "no"
     match wait:
@@ -155,6 +166,11 @@ def describe_wait(state: State, subject: str, wait: Wait, *, afar: bool = False)
             commands, default = f"nightcrew answer {name} TEXT{run}", one_line(wait.default)
     deadline = f" (after {limit}, the answer is: {default})" if limit else ""
     return text, commands + deadline
+
+
+def _naming(state: State, afar: bool = False) -> str:
+    """For a command that is advised. A campaign's mission file does not say which run is meant."""
+    return f" --run {shlex.quote(state.run_spec.name)}" * (afar or bool(state.run_spec.repository))
 
 
 def _totals(state: State, seconds: float) -> list[str]:

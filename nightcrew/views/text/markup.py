@@ -14,6 +14,12 @@ def escaped(text: str) -> str:
     return _OPENING.sub(r"\1\\\2", _inline(text))
 
 
+def columns(rows: Sequence[Sequence[str]]) -> str:
+    """A table for a terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
 def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     body = [" | ".join(map(_inline, row)) for row in rows]
     lines = [" | ".join(heads), " | ".join("---" for _ in heads), *body]

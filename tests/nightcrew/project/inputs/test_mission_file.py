@@ -223,6 +223,16 @@ def test_malformed_toml_shows_its_line_and_a_fix(refusal, line, fix):
             (f"{PLAIN}[repo]\nprotect = ['a',\n'{pattern}']", 11, "not a usable pattern")
             for pattern in ("!", "a\\", "#a", "[z-a]", "../a", "tests\\unit", "*.{js,ts}")
         ),
+        (PLAIN + "[repo]\neach = []", 10, "repo.each is empty"),
+        (PLAIN + "[repo]\neach = ['a',\n'./a/']", 11, "listed twice"),
+        (PLAIN + "[repo]\neach = ['a ']", 10, "ends with a space"),
+        (PLAIN + f"[repo]\neach = {[*map(str, range(1001))]}", 10, "more than 1,000"),
+        (PLAIN + "[repo]\npath = '.'\neach = ['a']", 11, "both set"),
+        (PLAIN + "[repo]\neach = ['a']\neach_from = 'ls'", 11, "both set"),
+        (PLAIN + "[repo]\neach = ['cart']\noverride.crat.gate = 'x'", 11, 'Did you mean "cart"?'),
+        (PLAIN + "[repo]\noverride.a.gate = 'x'", 10, "only for repo.each"),
+        (PLAIN + "[repo]\neach_from = 'ls'\n[pull_request]\nproject = 'a/b'", 12, "has many"),
+        (PLAIN + "[repo]\neach_from = 'ls'\n[schedule]\nbranch = 'main'", 12, "has many"),
         (PLAIN.replace(FIND, ""), 3, "where tasks come from"),
         (PLAIN.replace(FIND, FIND + '\nfile = "t.json"'), 5, "find and file"),
         (PLAIN.replace(FIND, "glob = []"), 4, "planner.glob is empty"),

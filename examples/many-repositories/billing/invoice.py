@@ -1,0 +1,3 @@
+def total(prices):
+    print("total of", prices)
+    return sum(prices)

@@ -1,0 +1,6 @@
+from query import best
+
+
+def main(words):
+    print(best(words))
+    return 0

@@ -1,0 +1,3 @@
+def best(words):
+    print("ranking", words)
+    return max(words, key=len)

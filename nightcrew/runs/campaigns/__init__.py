@@ -1,0 +1,1 @@
+"""A mission over many repositories: one ordinary run for each, on one bus."""
