@@ -152,7 +152,7 @@ def _apply(state: State, event: e.Event) -> bool:
         case e.GatesCancelled():
             cancel_gates(state, event.jobs)
         case e.PassAccepted():
-            return landing.accept(state, event.job)
+            return landing.accept(state, event)
         case e.HeadRefused():
             failure = job_table.all[event.job].result
             assert isinstance(failure, Gated)

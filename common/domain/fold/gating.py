@@ -3,6 +3,7 @@
 from common.domain.fold.withdrawing import withdraw_search
 from common.domain.protocol.jobs import GateCapacity, Gated, GateJob
 from common.domain.state.merging import Merging, symptoms
+from common.domain.state.phases import Unreviewed
 from common.domain.state.search import GateRun, Head, Search
 from common.domain.state.state import State
 
@@ -19,7 +20,9 @@ def assign(state: State, job: GateJob) -> None:
     if job.purpose in ("prove", "stack"):
         return
     if merging.search is None:
-        merging.search = Search(job.candidates, Head(0, job.onto, job.baseline))
+        unreviewed = any(change.task in state.tasks.lane(Unreviewed) for change in job.candidates)
+        merging.search = Search(job.candidates, Head(0, job.onto, job.baseline), unreviewed)
+        merging.awaits_reviews &= not unreviewed
     search = merging.search
     run.tree = search.head_at(job.onto).tree | search.tree_of(c.task for c in job.candidates)
     search.width = max(search.width, len(merging.out))

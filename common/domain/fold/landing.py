@@ -7,7 +7,7 @@ from common.domain.fold.results import UNCHANGED, deliver, end_run, reject
 from common.domain.fold.withdrawing import reopen, withdraw_gate, withdraw_search
 from common.domain.mission.run_spec import Source
 from common.domain.mission.task import Change
-from common.domain.protocol.events import Blame, Halt, RunEnded
+from common.domain.protocol.events import Blame, Halt, PassAccepted, RunEnded
 from common.domain.protocol.jobs import Gated, GateJob
 from common.domain.state.merging import WHOLE
 from common.domain.state.phases import Ended, Queued, Unreviewed, Worked
@@ -17,11 +17,11 @@ from common.domain.state.state import Landing, State, Streak
 _REDUNDANT = Ended("skipped", "its change was there already")
 
 
-def accept(state: State, job_id: str) -> bool:
+def accept(state: State, event: PassAccepted) -> bool:
     """Act on a pass. False unless it is one of the whole gate, as it is now, on the head."""
     merging, search = state.merging, state.merging.search
     runs = (*merging.proofs, merging.stacked, *(search.runs if search and state.sound else ()))
-    run = next((run for run in runs if run and run.job.id == job_id), None)
+    run = next((run for run in runs if run and run.job.id == event.job), None)
     if run is None or run.job.tests or not run.outcome.passed:
         return False
     job, result = run.job, run.outcome
@@ -32,35 +32,34 @@ def accept(state: State, job_id: str) -> bool:
     elif job.purpose == "stack":
         merging.stacked = None
         _settle_the_rest(state, together.extend(state, result))
-    elif search and job.onto == state.head:
+    elif search and job.onto == (search.heads[-1].commit if search.unreviewed else state.head):
         merging.refills = 0
-        if _send_for_review(state, result):
-            return True
-        land(state, job, together.landed(state, result))
+        if search.unreviewed:
+            _send_for_review(state, job, result)
+        else:
+            land(state, job, together.landed(state, result))
         if result.commits:
             search.heads.append(Head(run.tree, result.head, job.id))
-        if not search.pending:
+        if not search.pending or (search.unreviewed and not event.searches_on):
             withdraw_search(state)
     else:
         return False
     return True
 
 
-def _send_for_review(state: State, result: Gated) -> bool:
-    """False if all that passed has had its review, and so may land."""
-    merging, waiting = state.merging, state.tasks.lane(Unreviewed)
-    tasks = (*(task for task, _ in result.commits), *result.redundant)
-    if not (passed := [waiting[task] for task in tasks if task in waiting]):
-        return False
-    for row in passed:
-        assert isinstance(row.phase, Unreviewed)
-        row.passed_gate = row.phase.change
-        state.tasks.move(row, Worked(row.phase.change))
-    assert merging.search
-    left = any(change.task in waiting for change in merging.search.changes)
-    merging.in_review = tuple(row.id for row in passed) if left else ()
-    withdraw_search(state)
-    return True
+def _send_for_review(state: State, job: GateJob, result: Gated) -> None:
+    merging, search = state.merging, state.merging.search
+    assert search
+    for task in (*(task for task, _ in result.commits), *result.redundant):
+        row = state.tasks.rows[task]
+        if isinstance(row.phase, Unreviewed):
+            row.passed_gate = row.phase.change
+            state.tasks.move(row, Worked(row.phase.change))
+            merging.in_review.add(task)
+    # Otherwise, what they conflict with may yet be refused.
+    if job.onto == state.head and not (result.commits or result.redundant):
+        _redo(state, result)
+    merging.awaits_reviews |= bool(search.dropped)
 
 
 def land(state: State, job: GateJob, result: Gated) -> None:
@@ -82,6 +81,11 @@ def _settle_the_rest(state: State, result: Gated) -> None:
         deliver(
             state, row, result.head, UNCHANGED if row.change and row.change.empty else _REDUNDANT
         )
+    _redo(state, result)
+
+
+def _redo(state: State, result: Gated) -> None:
+    rows = state.tasks.rows
     for task in result.conflicts:
         # The head moved under the change. That is nobody's failure, and costs no attempt.
         rows[task].attempts -= 1
@@ -129,8 +133,8 @@ def red_base(reason: str, failing: tuple[str, ...], advice: str) -> str:
 def end_search(state: State, blamed: tuple[Blame, ...]) -> None:
     merging = state.merging
     assert merging.search
-    merging.fruitful = bool(merging.search.landed or merging.in_review)
-    merging.in_review = ()
+    merging.fruitful = bool(merging.search.landed)
+    merging.awaits_reviews |= merging.search.unreviewed and not blamed
     merging.refills = 0 if blamed else merging.refills + 1
     merging.culprits += len(blamed)
     withdraw_search(state)

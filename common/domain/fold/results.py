@@ -228,6 +228,7 @@ def _counted(state: State, job: FindingsJob, result: Counted) -> None:
 def _judged(
     state: State, row: TaskRow, job: JudgeJob, result: Accept | Retry | EndIteration | Failed
 ) -> None:
+    state.merging.in_review.discard(row.id)
     row.judged_by = None if isinstance(result, Failed) else result.by
     if row.judged_by and row.judged_by.model:
         state.statistics.reviewers.setdefault(row.judged_by.model, job.id)

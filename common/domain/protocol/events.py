@@ -242,6 +242,8 @@ class PassAccepted(Tagged, frozen=True):
     """What this gate job stacked becomes the head or, if it only stacked, the draft."""
 
     job: str
+    # Its changes go to the reviewer instead, and the search goes on. In earlier logs it ended.
+    searches_on: bool = False
 
 
 class HeadRefused(Tagged, frozen=True):

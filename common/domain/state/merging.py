@@ -51,8 +51,10 @@ class Merging:
     bisection: Bisection = field(default_factory=Bisection)
     # Failed batches in a row that were given up for a larger one.
     refills: int = 0
-    # Tasks that passed the gate and went for their review, while others of their batch did not.
-    in_review: tuple[str, ...] = ()
+    # Tasks that passed the gate and have had no verdict since. Some may have been set back.
+    in_review: set[str] = field(default_factory=set)
+    # Unreviewed changes may need those, or conflict with them, and so wait until they have landed.
+    awaits_reviews: bool = False
     # The latest search landed something, so its culprits say nothing about the mission as a whole.
     fruitful: bool = False
 

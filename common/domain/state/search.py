@@ -48,8 +48,12 @@ class GateRun:
 
 
 class Search:
-    def __init__(self, changes: tuple[Candidate, ...], head: Head) -> None:
+    def __init__(
+        self, changes: tuple[Candidate, ...], head: Head, unreviewed: bool = False
+    ) -> None:
         self.changes = changes
+        # What passes goes to the reviewer, so the later heads are never the branch's.
+        self.unreviewed = unreviewed
         self.places = {change.task: place for place, change in enumerate(changes)}
         self.heads = [head]
         # Changes that conflicted or added nothing in some run. They wait for the next batch.

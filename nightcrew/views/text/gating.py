@@ -60,9 +60,10 @@ def search(state: State, elapsed: float) -> str:
     probes = sum(run.outcome.probes for run in found.runs)
     gates = sum(not run.job.tests for run in found.runs)
     first = state.jobs.all[found.runs[0].job.id]
+    cleared = "passed" if found.unreviewed else "landed"
     return (
         f"Searching a batch of {count(len(found.changes), 'change')} for "
-        f"{duration(max(0.0, elapsed - first.filed))}: {found.landed.bit_count():,} landed, "
+        f"{duration(max(0.0, elapsed - first.filed))}: {found.landed.bit_count():,} {cleared}, "
         f"after {count(gates, 'gate run')} and {count(probes, 'probe')}."
     )
 

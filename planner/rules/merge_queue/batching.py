@@ -18,18 +18,23 @@ def next_batch(state: State) -> OrderedDict[str, TaskRow]:
     """Changes that can land go first, and never share a batch with ones that await a review."""
     tasks, search = state.tasks, state.merging.search
     if search:
-        return tasks.lane(
-            Unreviewed if search.changes[0].task in tasks.lane(Unreviewed) else Queued
-        )
-    if tasks.lane(Queued) or _is_in_review(state):
+        return tasks.lane(Unreviewed if search.unreviewed else Queued)
+    if tasks.lane(Queued) or (state.merging.awaits_reviews and _is_in_review(state)):
         return tasks.lane(Queued)
     return tasks.lane(Unreviewed)
 
 
 def _is_in_review(state: State) -> bool:
-    """The rest of a batch may need the part that passed, so it waits for that to land."""
     rows = (state.tasks.rows[task] for task in state.merging.in_review)
     return any(isinstance(r.phase, Worked | Busy) and r.change == r.passed_gate for r in rows)
+
+
+def lacks_earlier_changes(state: State) -> bool:
+    """Whether a batch that failed before its review may need what is on its way to landing."""
+    search = state.merging.search
+    assert search
+    fresh = search.unreviewed and _has_only_failed(state)
+    return fresh and bool(state.tasks.lane(Queued) or _is_in_review(state))
 
 
 def worth_waiting(state: State, now: float) -> bool:
@@ -63,11 +68,16 @@ def can_refill(state: State) -> bool:
 
 
 def _may_refill(state: State) -> bool:
+    allowed = state.merging.refills < _REFILLS and not state.mission.planner.together
+    return allowed and _has_only_failed(state)
+
+
+def _has_only_failed(state: State) -> bool:
+    """The batch has failed, and no search of it has begun."""
     merging = state.merging
     assert merging.search
     runs = merging.search.runs
-    untouched = len(runs) == 1 and not runs[0].outcome.passed and not merging.out
-    return untouched and merging.refills < _REFILLS and not state.mission.planner.together
+    return len(runs) == 1 and not runs[0].outcome.passed and not merging.out
 
 
 def _work_is_coming(state: State) -> bool:

@@ -59,7 +59,7 @@ def _plan(state: State, most: int) -> SearchPlan:
         facts.pending &= suspects | facts.cleared
     parts = Splitting(facts, suspects, union(unprobed))
     if passed := _pass_to_accept(facts):
-        return SearchPlan(PassAccepted(passed.job.id))
+        return SearchPlan(PassAccepted(passed.job.id, facts.search.unreviewed))
     red = any(test.fails_on_the_head for test in probing.given_up)
     head = doubt_the_head(state, facts, union(unprobed), red)
     if head.failure:

@@ -70,7 +70,7 @@ def _decide(state: State) -> e.Event | None:
     if not state.sound or state.rewrites.next_source:
         return None
     if merging.search:
-        if batching.can_refill(state):
+        if batching.can_refill(state) or batching.lacks_earlier_changes(state):
             return e.SearchEnded()
         return plan(state, MOST_WAITING).decision
     return together.settle(state) if together.is_complete(state) else None

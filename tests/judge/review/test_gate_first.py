@@ -2,6 +2,7 @@
 
 from common.domain.mission.mission import JudgeSpec
 from common.domain.mission.task import Change
+from common.domain.protocol.events import JobFinished, PassAccepted
 from common.domain.protocol.jobs import Accept, Attempted
 from planner.rules.reviews import QUICK_GATE_SECONDS
 from tests.loopback import call, calls, steps
@@ -35,6 +36,69 @@ def test_changes_that_pass_only_together_are_reviewed_together_and_land():
         assert stage.state.jobs.all[stage.job(name)].job.passed_gate
         stage.finish(name, Accept(("review",)))
     stage.gate()
+
+    assert stage.state.tasks.counts["accepted"] == 2
+
+
+def review_all(stage):
+    for name in [name for name in stage.state.tasks.rows if stage.label(name) == "judging"]:
+        assert stage.state.jobs.all[stage.job(name)].job.passed_gate
+        stage.finish(name, Accept(("review",)))
+    stage.wait(60)
+    stage.gate()
+
+
+def test_one_search_finds_every_bad_change_of_a_batch_and_lands_nothing():
+    names = [f"t{number}" for number in range(32)]
+    stage, bad = staged(*names), names[5::9]
+    for name in names:
+        attempt(stage, name, *["bad"] * (name in bad))
+        stage.finish(name, Accept(unreviewed=True))
+    stage.gate()
+    assert [name for name in names if stage.label(name) != "judging"] == bad
+    assert stage.state.head == stage.state.base
+
+    review_all(stage)
+
+    assert stage.state.tasks.counts["accepted"] == len(names) - len(bad)
+    assert len(stage.state.merging.durations) < len(names)
+
+
+def test_in_an_earlier_log_the_first_pass_ends_the_search(monkeypatch):
+    monkeypatch.setattr(
+        "planner.rules.merge_queue.plan.PassAccepted", lambda job, _: PassAccepted(job)
+    )
+    names = [f"t{number}" for number in range(8)]
+    stage = staged(*names)
+    for name in names:
+        attempt(stage, name, *["bad"] * (name in ("t3", "t6")))
+        stage.finish(name, Accept(unreviewed=True))
+
+    while not any(stage.label(name) == "judging" for name in names):
+        if job := stage.claim_gate():
+            stage.report(JobFinished(job.id, stage.model.run(job, stage.state.run_spec)))
+
+    assert stage.state.merging.search is None
+    assert stage.label("t3") == stage.label("t6") == "merging"
+
+
+def test_a_change_is_not_blamed_for_needing_one_that_is_still_in_review(monkeypatch):
+    def needs_adds(commit, command):
+        lacking = commit.having("calls") and not commit.having("adds")
+        return {"all/calls": ("calls",)} if lacking else {}
+
+    monkeypatch.setattr("tests.simulation.gate.broken", needs_adds)
+    stage = staged("adds", "calls")
+    for name in ("adds", "calls"):
+        attempt(stage, name, name)
+        stage.finish(name, Accept(unreviewed=True))
+        for _ in range(2):
+            stage.wait(60)
+            stage.gate()
+    assert (stage.label("adds"), stage.label("calls")) == ("judging", "merging")
+
+    review_all(stage)
+    review_all(stage)
 
     assert stage.state.tasks.counts["accepted"] == 2
 
