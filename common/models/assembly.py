@@ -137,7 +137,7 @@ class ResponseAssembly(Assembly):
                 pass
 
     def body(self) -> Json:
-        # Some gateways leave the items out of the last event.
+        # Some API proxies leave the items out of the last event.
         return self._response | {"output": self._response.get("output") or self._items}
 
 

@@ -28,7 +28,7 @@ _BLOCKED = re.compile(
     re.IGNORECASE,
 )
 _WRONG_API = re.compile(r"(use|only supported in) /?v1/responses", re.IGNORECASE)
-_GATEWAY_TIMEOUTS = (504, 524)
+_PROXY_TIMEOUTS = (504, 524)
 _DETAIL_LENGTH = 500
 
 
@@ -47,7 +47,7 @@ def diagnose(
         kind,
         f"{told} {advice}".strip(),
         retry_after=retry_after(headers),
-        maybe_billed=status < 300 or status in _GATEWAY_TIMEOUTS,
+        maybe_billed=status < 300 or status in _PROXY_TIMEOUTS,
         overloaded=meant == 529 or (kind == "outage" and "overloaded" in body.lower()),
         said=f"{code or ''} {detail}",
     )

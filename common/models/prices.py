@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 # Request options that choose between a model's price lists.
 _PRICE_OPTIONS = ("service_tier", "speed", "inference_geo")
-# Whoever prices a gateway's model may not know that nightcrew has it write to Anthropic's cache.
+# Whoever prices an API proxy's model may not know that nightcrew has it write to Anthropic's cache.
 _WRITE_PREMIUM = 1.25
 
 

@@ -8,7 +8,7 @@ from tests.loopback.script import Json, Refusal
 
 def authorise(headers: Mapping[str, str], key: str) -> None:
     given = headers.get("authorization", "").removeprefix("Bearer ")
-    # OpenAI masks the key that it quotes. Gateways do not always, and clients must cope.
+    # OpenAI masks the key that it quotes. API proxies do not always, and clients must cope.
     require(given == key, f"Incorrect API key provided: {given}.", 401, "invalid_api_key")
 
 

@@ -84,7 +84,7 @@ async def test_the_output_cap_binds(serve, wire):
     assert (reply.stop, reply.usage.output) == ("truncated", 50)
 
 
-async def test_a_gateway_that_refuses_the_old_cap_gets_the_new_one(serve, provider):
+async def test_an_api_proxy_that_refuses_the_old_cap_gets_the_new_one(serve, provider):
     model = await serve("chat", steps(say("Hi.")), cap_field="max_completion_tokens")
     await converse(model, 2)
     assert [seen.max_output for seen in provider.requests] == [8192, 8192]

@@ -29,7 +29,7 @@ async def test_faults_are_told_apart_and_never_retried(serve, provider, wire):
         (Fault(400, body=json.dumps(llama)), "context", False),
         (Fault(500), "outage", False),
         (Fault(529), "outage", False),
-        (Fault(502, body="<html>Bad gateway</html>"), "outage", False),
+        (Fault(502, body="<html>No upstream</html>"), "outage", False),
         (Fault(504), "outage", True),
         (Fault(cut=True), "outage", True),
         (Fault(200, body="<html>"), "outage", True),

@@ -140,7 +140,7 @@ async def test_a_model_that_takes_no_tools_on_chat_names_the_api_to_set(serve):
     assert 'Set api = "responses"' in str(failure)
 
 
-async def test_gateways_errors_are_read_as_they_are_meant(serve):
+async def test_api_proxies_errors_are_read_as_they_are_meant(serve):
     def error(**fields):
         return json.dumps({"error": {"message": "No.", **fields}})
 
@@ -164,7 +164,7 @@ async def test_gateways_errors_are_read_as_they_are_meant(serve):
     ("name", "options"),
     [("anthropic/claude-opus-5", {}), ("alias", {"cache_control": {"type": "ephemeral"}})],
 )
-async def test_claude_behind_a_gateway_is_cached(serve, provider, name, options):
+async def test_claude_behind_an_api_proxy_is_cached(serve, provider, name, options):
     model = await serve("chat", steps(LS), name, {"options": options}, vendor="openrouter")
     _, replies = await converse(model, 3, ask(shared=GUIDE))
 

@@ -44,7 +44,7 @@ async def test_a_base_url_gets_nothing_from_the_environment(serve, provider, wir
         monkeypatch.setenv(f"ANTHROPIC_{name}", "ambient")
         monkeypatch.setenv(f"OPENAI_{name}", "ambient")
     for name in ("ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS"):
-        monkeypatch.setenv(name, "Authorization: Bearer ambient\nX-Gateway-Key: ambient")
+        monkeypatch.setenv(name, "Authorization: Bearer ambient\nX-Proxy-Key: ambient")
     provider.key = "no-key"
 
     await (await serve(wire, HELLO, table={"api_key_env": None})).call(ask())

@@ -15,7 +15,7 @@ LONG = calls(say("Some words. " * 10), call("bash", command="rm -r build/" + "x"
 
 def stream(*events):
     text = b"".join(map(frame, events)).decode()
-    # The type is left as JSON's, as some gateways leave it.
+    # The type is left as JSON's, as some API proxies leave it.
     return Fault(200, body=text)
 
 
