@@ -80,9 +80,11 @@ async def by_model(
     except GaveUp as error:
         return Failed(error.rejection, await job_context.save(workspace))
     amended = None if amendments.task == job.task else amendments.task
-    return Attempted(
-        await job_context.save(workspace), clip(handoff, HANDOFF_BYTES), amended=amended
-    )
+    change = await job_context.save(workspace)
+    # The summary points out an idle worker by quoting it.
+    if change.empty and not handoff.strip():
+        handoff = "The worker gave no reason."
+    return Attempted(change, clip(handoff, HANDOFF_BYTES), amended=amended)
 
 
 async def _files(

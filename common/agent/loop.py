@@ -207,16 +207,27 @@ class Agent:
                 await self._act(ToolCall("text", self._final.name, written))
             except ToolError as error:
                 if context.objections >= MAX_OBJECTIONS - 1:
-                    reason = f"the model never called {self._final.name}: {one_line(reply.text)}"
+                    said = one_line(reply.text) or "its reply was empty"
+                    reason = f"the model never called {self._final.name}: {said}"
                     raise GaveUp("looping", reason) from None
                 objection = joined(str(error) if written else "", _demand(self._final))
             else:
                 return written
+        elif not reply.text.strip():
+            objection = await self._after_an_empty_reply()
         else:
             objection = await self._objection()
         if objection is None:
             return reply.text
         await self._record(Said(objection))
+        return None
+
+    async def _after_an_empty_reply(self) -> str | None:
+        """Providers give these in mid-task too, so one does not say that the work is done."""
+        if self._context.idle < 2:
+            return instructions("common.agent", "empty")
+        if (await self._job_context.save(self._workspace)).empty:
+            raise GaveUp("looping", "the model changed nothing, and its reply was empty")
         return None
 
     async def _objection(self) -> str | None:

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from tests.loopback import Fault, refuse, say, steps
-from tests.loopback.roles import DONE, bash, renew, task_of, verdict
+from tests.loopback import Fault, call, refuse, say, steps
+from tests.loopback.roles import DONE, about, bash, by_task, entry, renew, task_of, verdict
 
 
 def test_a_rate_limit_is_waited_out_while_concurrency_backs_off_and_recovers(project, provider):
@@ -107,6 +107,29 @@ def test_a_judges_refusal_costs_one_task_and_the_worker_nothing(project, provide
     assert {task["attempts"] for task in done.tasks.values()} == {1}
     assert len(project.landed()) == 3
     assert sum(seen.model == "worker" for seen in provider.requests) == 3 * 2
+    assert not provider.refusals
+
+
+def test_an_empty_reply_is_never_taken_for_nothing_to_do(project, provider):
+    empty = say("")
+    scripts = {
+        "mute": steps(empty),
+        "late": steps(bash("echo half > late.txt"), empty, bash("echo new > late.txt"), DONE),
+        "quiet": steps(bash("echo new > quiet.txt"), empty),
+        "curt": steps(call("finish")),
+    }
+    project.commit({f"{name}.txt": "old" for name in scripts})
+    model = project.model(provider, "m", by_task(scripts), "anthropic", reasoning=True)
+    project.mission(
+        planner=project.task_file(*map(entry, scripts)), worker={"model": model, "attempts": 1}
+    )
+
+    done = project.run(code=1)
+
+    assert "its reply was empty" in done.tasks["mute"]["reason"]
+    assert len(about(provider.requests, "mute")) == 2
+    assert project.on_branch("late.txt") == project.on_branch("quiet.txt") == "new"
+    assert "curt  The worker gave no reason" in done.err
     assert not provider.refusals
 
 

@@ -28,6 +28,8 @@ class Forwarder:
         self.model, self.vetter = model, Vetter(model)
         self._pool, self._caller = job_context.models, Caller(job_context, "worker", {model: label})
         self.answered = 0
+        # Whether the latest reply had neither text nor a tool call.
+        self.was_empty = False
         # The latest refusal, and one that the program has not got past.
         self.refusal: str | None = None
         self.dead_end: str | None = None
@@ -124,6 +126,7 @@ class Forwarder:
     def _take(self, reply: Reply, vetted: Vetted) -> None:
         self.vetter.learn(reply)
         self.answered += 1
+        self.was_empty = not (reply.text.strip() or reply.calls)
         self.dead_end = self.spoilt = None
         self.hung_up = False
         name, cut = self.model.spec.name, reply.stop == "truncated"

@@ -47,12 +47,15 @@ async def by_program(
         reason = ". ".join(filter(None, (failure.reason, forwarder.dead_end)))
         return Failed(Rejection(failure.cause, reason.rstrip("."), failure.output), change)
     output = clip(uncoloured(outcome.output).strip(), OUTPUT_BYTES)
+    unchecked = change.empty and not job_context.run_spec.check(job.task)
     if change.empty and forwarder.refusal:
         doubt = f"changed nothing, after a call that failed. {forwarder.refusal}"
     elif forwarder.dead_end:
         doubt = f"exited with 0, but its last call had failed. {forwarder.dead_end}"
-    elif change.empty and not (forwarder.answered or job_context.run_spec.check(job.task)):
+    elif unchecked and not forwarder.answered:
         doubt = "changed nothing, and never called its model through the gateway"
+    elif unchecked and forwarder.was_empty:
+        doubt = "changed nothing, and its model's last reply was empty"
     else:
         return Attempted(change, output=output if change.empty else "")
     return Failed(Rejection("command", f"{named} {doubt}".rstrip("."), output), change)

@@ -112,7 +112,7 @@ def test_32_endless_programs_are_billed_at_most_their_dollar(project, provider):
 
 
 def test_exiting_with_0_hides_no_trouble_and_the_providers_is_not_the_tasks(project, provider):
-    names = ["refused", "half", "silent", "content", "aside", "cut"]
+    names = ["refused", "half", "silent", "content", "aside", "cut", "empty"]
     project.commit({f"{name}.txt": "old" for name in names})
     code = """
 name = sys.argv[1].removesuffix(".txt")
@@ -128,6 +128,8 @@ if name in ("half", "aside", "cut"):
     cuts = [say("Half of this is sent.").interrupted(Fault(cut=True))]
 
     def script(seen):
+        if seen.prompt == "empty":
+            return say("")
         return cuts.pop() if cuts and seen.prompt == "cut" else say("Fine.")
 
     project.mission(worker=program(project, provider, script, code))
@@ -142,6 +144,7 @@ if name in ("half", "aside", "cut"):
     assert "changed nothing, after a call that failed" in tasks["refused"]["reason"]
     assert "own tool web_search" in tasks["half"]["reason"]
     assert "never called its model" in tasks["silent"]["reason"]
+    assert "last reply was empty" in tasks["empty"]["reason"]
     assert [seen.prompt for seen in provider.requests].count("cut") == 2
     assert tasks["cut"]["attempts"] == 1
     assert done.json["usage"]["usd"] >= provider.usd
