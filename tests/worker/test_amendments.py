@@ -117,6 +117,7 @@ def test_the_initializers_check_is_repaired_only_with_consent_and_must_still_fai
         feature("script", "sh checks/script.sh"),
         feature("command", "tset -e command.sh"),
         feature("hollow", "test -e hollow.sh.typo"),
+        feature("idle", "false"),
     ]
     skeleton = calls(
         call("write", path="checks/script.sh", text="test -e scirpt.sh\n"),
@@ -134,6 +135,7 @@ def test_the_initializers_check_is_repaired_only_with_consent_and_must_still_fai
             calls(amend(check="test -e command.sh"), bash("touch command.sh"), FINISH)
         ),
         "hollow": steps(calls(amend(check="true"), bash("touch hollow.sh"), FINISH)),
+        "idle": steps(calls(amend(check="true"), FINISH)),
     }
     planner = by_task({None: steps(skeleton), "hollow": steps(plan())})
     judge = steps(verdict("accept", unverified=["how it looks"]))
@@ -146,7 +148,7 @@ def test_the_initializers_check_is_repaired_only_with_consent_and_must_still_fai
 
     done = project.run(code=1)
 
-    assert [done.states[name] for name in worker] == ["accepted", "accepted", "failed"]
+    assert [done.states[name] for name in worker] == ["accepted", "accepted", "failed", "skipped"]
     assert "proves nothing" in done.tasks["hollow"]["reason"]
     (founding,) = about(provider.requests, "skeleton", "judge")
     assert "The initializer has written a skeleton" in founding.system
@@ -158,3 +160,4 @@ def test_the_initializers_check_is_repaired_only_with_consent_and_must_still_fai
     report = project.cli("report").out
     assert "The reviewer of script could not verify: how it looks" in report
     assert "repairs its own check" in report
+    assert "passed only a repaired check: idle" in report

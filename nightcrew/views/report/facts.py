@@ -190,7 +190,7 @@ def _not_verified(state: State) -> Iterator[str]:
         way for row in landed for way in ("check", "review", "person") if way not in row.verified
     )
     for way, what in (
-        ("check", "had no check, so only the gate ran"),
+        ("check", "had no check"),
         ("review", "had no review by a model"),
         ("person", "had no approval by a person"),
     ):
@@ -209,6 +209,8 @@ def _not_verified(state: State) -> Iterator[str]:
         )
     if unchecked := [row.id for row in rows if row.label == "skipped" and not row.verified]:
         yield f"No check or reviewer confirmed that these needed no change: {some(unchecked, 10)}."
+    if repaired := [row.id for row in rows if row.label == "skipped" and row.task.check_repair]:
+        yield f"These changed nothing, and passed only a repaired check: {some(repaired, 10)}."
     if known := state.merging.known_failures:
         yield f"These tests failed on the base, and were allowed to fail: {some(known, 10)}."
     audit = state.iteration.audit

@@ -47,7 +47,7 @@ class Folded:
 Block = Heading | Items | Table | Code | Folded | str
 
 KINDS_SHOWN, DECISIONS_SHOWN = 5, 20
-NOTHING_NEEDED = "No task failed, and nothing waits for a decision."
+NOTHING_NEEDED = "No failure is left to deal with, and nothing waits for a decision."
 
 
 def outline(report: Report, rows: int, zone: tzinfo | None = None) -> Iterator[Block]:
