@@ -57,7 +57,7 @@ def table(rows: Sequence[Facts]) -> tuple[list[str], list[list[str]]]:
 
 
 def _cells(row: Facts) -> dict[str, str]:
-    tasks = Counter(task["state"] for task in row.get("tasks", ()))
+    tasks = _task_states(row)
     total, pulls = tasks.total() - tasks["split"], row.get("pull_requests", ())
     findings, usd = _findings([row]), row.get("usage", {}).get("usd")
     unfinished = sum(tasks[label] for label in UNFINISHED)
@@ -82,6 +82,11 @@ def _cells(row: Facts) -> dict[str, str]:
     }
 
 
+def _task_states(row: Facts) -> Counter[str]:
+    """A run may plan its tasks before it is refused. They have not failed."""
+    return Counter(task["state"] for task in row.get("tasks", ()) if row["status"] != "refused")
+
+
 def _status(row: Facts) -> str:
     if row["reason"] == NOT_STARTED:
         return "not started"
@@ -99,7 +104,7 @@ def remarks(row: Facts) -> list[str]:
 
 
 def totals(facts: Facts) -> str:
-    tasks = Counter(task["state"] for row in facts["repositories"] for task in row["tasks"])
+    tasks = sum(map(_task_states, facts["repositories"]), Counter[str]())
     del tasks["split"]
     counts = ", ".join(f"{number:,} {label}" for label, number in tasks.most_common()) or "none"
     words = f"Tasks: {counts}. {count(facts['gate_runs'], 'gate run')}."

@@ -42,6 +42,7 @@ def test_each_repository_gets_its_branch_and_a_broken_one_holds_up_no_other(proj
     assert [line.split()[:5] for line in table.splitlines() if line.startswith(partly)] == [
         [partly, "incomplete", "1", "of", "2"]
     ]
+    assert "Tasks: 3 accepted, 1 failed." in table
     report = project.cli("report").out
     assert "What needs you in ../partly" in report
     assert "--run job:../partly" in report
