@@ -42,6 +42,8 @@ _TRIVIAL = re.compile(r"\b(?:assert[\w.!]{0,20}|expect)\(\s{0,9}(?:true|1)\s{0,9
 _CALL = re.compile(r"\b(\w+)(?:!?\(|\.(?=\w))")
 _RETURNS_AT_ONCE = re.compile(r"[^\n]*\{\s*\n\s*return;?\s*\n")
 _TABLE_DRIVEN = re.compile(r"parametrize|subTest|\.each\b|ParameterizedTest|\bt\.Run\(|\#\[case")
+# A mixin's tests may be inherited in other files.
+_HAS_TESTS = re.compile("^Test|Mixin$")
 
 # Python 3.11's parser fails at random when two threads are in it.
 _PARSING = threading.Lock()
@@ -96,8 +98,9 @@ def _python_cases(body: list[ast.stmt], inherited_skips: int) -> Iterator[Source
     loose = [node for node in body if not isinstance(node, _DEFINITIONS)]
     marks = [node for node in loose if isinstance(node, ast.Assign) and _marks_all(node)]
     skips = inherited_skips + len(marks)
+    collected = _collected([node for node in body if isinstance(node, ast.ClassDef)])
     for node in body:
-        if isinstance(node, ast.ClassDef) and (node.bases or node.name.startswith("Test")):
+        if isinstance(node, ast.ClassDef) and node.name in collected:
             yield from _python_cases(node.body, skips + _skips(node.decorator_list))
         elif isinstance(node, _FUNCTIONS) and node.name.startswith("test"):
             if "fixture" not in _words(node.decorator_list):
@@ -108,6 +111,16 @@ def _python_cases(body: list[ast.stmt], inherited_skips: int) -> Iterator[Source
     # A script with bare assertions is one test.
     if any(isinstance(node, ast.Assert) for node in loose):
         yield _case("(the file's own assertions)", loose, 0)
+
+
+def _collected(classes: list[ast.ClassDef]) -> set[str]:
+    """The classes whose tests a runner may find, in themselves or in a class that inherits them."""
+    found: set[str] = set()
+    for node in classes:
+        bases = {_last_word(base) for base in node.bases} - {"object"}
+        if bases or _HAS_TESTS.search(node.name):
+            found |= {node.name, *bases}
+    return found
 
 
 def _case(name: str, body: list[ast.stmt], skips: int) -> SourceTest:

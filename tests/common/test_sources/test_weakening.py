@@ -12,6 +12,7 @@ from judge.gate.junit import JunitCase, report_pattern
 from judge.tampering.gate_files import GateFiles
 
 PY = "class T(TestCase):\n    def test_a(self):\n        self.assertEqual(f(), 1)\n"
+MIXIN = PY.replace("TestCase", "object") + "class U(TestCase, T):\n    pass\n"
 JS = "it('adds', () => {\n  expect(f()).toBe(1);\n});\n"
 RS = "#[test]\nfn adds() {\n    assert_eq!(f(), 1);\n}\n"
 JAVA = "@Test\npublic void adds() {\n    assertEquals(1, f());\n}\n"
@@ -42,6 +43,10 @@ GO = "func TestAdds(t *testing.T) {\n\tif f() != 1 { t.Fatal() }\n}\n"
         ("a_test.go", GO, GO.replace("\tif", "\tt.Skip()\n\tif"), "skipped"),
         ("tests/a.py", PY, f"'''{PY}'''", "deleted"),
         ("tests/a.py", PY, PY.replace("(TestCase)", ""), "deleted"),
+        ("tests/a.py", PY, PY.replace("TestCase", "object"), "deleted"),
+        ("tests/a.py", MIXIN, MIXIN.replace("(object)", ""), None),
+        ("tests/a.py", PY.replace("T(TestCase)", "AMixin"), "", "deleted"),
+        ("tests/a.py", MIXIN, MIXIN.replace(", T)", ")"), "deleted"),
         ("tests/a.py", PY, "def test_other():\n    assert 2\n", "deleted"),
         ("tests/a.py", PY, PY.replace("self.assertE", "if False: self.assertE"), "emptied"),
         ("tests/a.py", PY, PY.replace("self.assertE", "skip(); self.assertE"), "skipped"),
