@@ -306,5 +306,8 @@ class Project:
             started.process.kill()
             started.process.wait()
         wait_until(lambda: not self.processes(), "every process to end", timeout=20)
-        for log in self.home.glob("runs/*/*/logs/*.log"):
+        for log in (
+            *self.home.glob("runs/*/*/logs/*.log"),
+            *self.home.glob("campaigns/*/logs/*.log"),
+        ):
             assert "Traceback" not in (text := log.read_text()), text

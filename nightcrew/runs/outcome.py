@@ -1,5 +1,6 @@
 """How `run` and `submit` end: the summary, and the exit code."""
 
+from collections.abc import Collection
 from typing import Any
 
 from common.base.text import clip
@@ -52,12 +53,19 @@ async def announce(
     return EXIT_CODES[facts["status"]]
 
 
-def announce_campaign(facts: dict[str, Any], *, as_json: bool, pilot: bool) -> int:
+def announce_campaign(
+    facts: dict[str, Any], taken_up: Collection[str], *, as_json: bool, pilot: bool
+) -> int:
     screen.say("\n" + campaign.campaign_text(facts))
     if pilot and (words := campaign.forecast(facts)):
         screen.say(words)
     if facts["status"] in ("stopped", "interrupted"):
         screen.say("Run again" + " without --pilot" * pilot + " to go on. What is done is kept.")
+    elif not taken_up and any(row["base"] for row in facts["repositories"]):
+        screen.say(
+            "These runs had ended, so nothing was done. `nightcrew retry` reopens tasks that did "
+            "not land, and --fresh starts anew."
+        )
     if as_json:
         screen.show_json(facts)
     return EXIT_CODES[facts["status"]]

@@ -9,6 +9,7 @@ from common.domain.mission.run_spec import RunSpec
 from nightcrew.delivery.forge.links import Link
 from nightcrew.runs.campaigns.standing import facts_for, state_of
 from nightcrew.runs.lookup import OpenCampaign
+from nightcrew.runs.missing_roles import lack_of, missing_roles
 from nightcrew.views.report.facts import Report, gather_from
 from nightcrew.views.text.campaign import campaign_summary
 
@@ -35,12 +36,17 @@ class CampaignReading:
 
 async def read_campaign(opened: OpenCampaign, *, with_reports: bool = False) -> CampaignReading:
     record, rows, run_specs, reports = opened.record, [], {}, {}
+    missing = None
     for name in opened.repositories:
         state, one = await state_of(record, name), opened.run_in(name)
         rows.append(await facts_for(record, name, state, opened.attended))
         if state and one:
             run_specs[name] = state.run_spec
+            if state.going and missing is None and not opened.folder:
+                missing = await missing_roles(one.log, state)
             if with_reports:
                 reports[name] = await gather_from(state, one.log, attended=opened.attended)
     facts = campaign_summary(record.listed.name, rows)
+    if missing:
+        facts |= {"reason": f"{facts['reason']}, but {lack_of(missing)}", "missing_roles": missing}
     return CampaignReading(record.listed.goal, facts, run_specs, reports)

@@ -1,6 +1,5 @@
 """The commands that only read: `status`, `show`, `logs` and `export`."""
 
-import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
@@ -8,9 +7,7 @@ from pathlib import Path
 
 from common.base.errors import NightcrewError
 from common.base.text import one_line
-from common.bus import request_reply
 from common.bus.connection import BusDown
-from common.bus.log import Log
 from common.domain.fold.replay import Replay
 from common.domain.protocol.events import Event
 from common.domain.state.state import State
@@ -21,6 +18,7 @@ from nightcrew.delivery.forge import links
 from nightcrew.host import screen
 from nightcrew.runs.housekeeping import is_expired
 from nightcrew.runs.lookup import OpenRun, find_task, read_run
+from nightcrew.runs.missing_roles import lack_of, missing_roles
 from nightcrew.views.text import attribution, export_document, task_detail
 from nightcrew.views.text.campaign import campaign_text
 from nightcrew.views.text.final_summary import final_summary
@@ -36,7 +34,7 @@ _RunReading = tuple[OpenRun, State, list[str], list[links.Link] | None]
 async def status(name: str | None, nats: str | None, as_json: bool, forge: bool = False) -> None:
     async def reader(opened: OpenRun) -> _RunReading | CampaignReading:
         state, log = await opened.state(), opened.log
-        missing = await _missing_roles(log, state) if nats and state.going else []
+        missing = await missing_roles(log, state) if nats and state.going else []
         return opened, state, missing, await links.read(log)
 
     found = await read_run(name, nats, reader, read_campaign)
@@ -58,8 +56,7 @@ async def status(name: str | None, nats: str | None, as_json: bool, forge: bool 
         from nightcrew.cli.commands.forge import for_status
 
         pulls, lines = await for_status(state.run_spec, proposed, name, shared_bus=bool(nats))
-    start = " and ".join(f"`nightcrew {role} --nats URL`" for role in missing)
-    lack = f"it waits for a {' and a '.join(missing)}. None is on the bus: start {start}"
+    lack = lack_of(missing)
     if as_json:
         facts = summary(state, opened.attended)
         if missing:
@@ -85,15 +82,6 @@ async def status(name: str | None, nats: str | None, as_json: bool, forge: bool 
         screen.show(line)
     if opened.attended and (running := list(state.jobs.running.values())[:JOBS_SHOWN]):
         screen.show("\n  ".join(["\nNow:", *(one_line(doing(state, p.job)) for p in running)]))
-
-
-async def _missing_roles(log: Log, state: State) -> list[str]:
-    roles = ("worker", "judge")
-    answers = await asyncio.gather(
-        request_reply.is_scheduled(log.bus, log.run),
-        *(request_reply.enquire(log.bus, role, state.mission) for role in roles),
-    )
-    return [role for role, answer in zip(("planner", *roles), answers, strict=True) if not answer]
 
 
 async def show(name: str | None, nats: str | None, subject: str) -> None:

@@ -88,7 +88,9 @@ async def _run_campaign(
 
     choices = Choices(fresh, pilot, keeps_pilot=continuing)
     follower, facts = await run_campaign(campaign, options, choices, launch)
-    announce_campaign(facts, as_json=False, pilot=bool(follower.record.listed.pilot))
+    announce_campaign(
+        facts, follower.taken_up, as_json=False, pilot=bool(follower.record.listed.pilot)
+    )
     return RunExit(folder, facts, reopened=False)
 
 

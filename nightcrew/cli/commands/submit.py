@@ -22,5 +22,5 @@ async def submit(file: Path, *, as_json: bool, **options: Any) -> int:
             "a colleague's with `nightcrew resume NAME`."
         )
     choices = Choices(options.pop("fresh"), options.pop("pilot"))
-    _, facts = await submit_campaign(Campaign(file, mission, fleet=True), choices, **options)
-    return announce_campaign(facts, as_json=as_json, pilot=bool(choices.pilot))
+    follower, facts = await submit_campaign(Campaign(file, mission, fleet=True), choices, **options)
+    return announce_campaign(facts, follower.taken_up, as_json=as_json, pilot=bool(choices.pilot))

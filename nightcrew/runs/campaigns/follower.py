@@ -16,7 +16,7 @@ from common.base.threads import blocking
 from common.bus import log as logs
 from common.bus.connection import BusDown
 from common.domain.protocol.events import CancelRequested, PauseRequested
-from common.domain.state.budget import span
+from common.domain.state.budget import amount, broken, span
 from common.domain.state.campaign import campaign_of
 from common.domain.state.ledger import Spend
 from common.domain.state.state import State
@@ -24,6 +24,7 @@ from nightcrew.delivery.branch import Branch
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
 from nightcrew.project.campaign import Campaign
+from nightcrew.project.edits import overtaken_by_edits
 from nightcrew.project.project import Project
 from nightcrew.runs.campaign_record import CampaignRecord, Listed, Member
 from nightcrew.runs.campaigns.standing import facts_for
@@ -32,6 +33,7 @@ from nightcrew.runs.session import Session
 from nightcrew.runs.submissions import stem_in
 from nightcrew.views.terminal.progress import showing_progress
 from nightcrew.views.text.campaign import campaign_summary
+from planner.rules.budget_grants import WARN_AT
 
 LOOK_SECONDS = 0.5
 
@@ -56,6 +58,8 @@ class Follower:
     submitted = False
     # Whether the command stays until every run rests.
     waits = True
+    # Whether the runs get this command's mission, and do not keep the one that they have.
+    edits = True
 
     def __init__(
         self, campaign: Campaign, record: CampaignRecord, choices: Choices, turns: int
@@ -68,6 +72,9 @@ class Follower:
         # Of every run of the campaign, listed or not, with its calls that are out at their worst.
         self.spent: dict[str, Spend] = {}
         self.unheard: list[str] = []
+        # The repositories in which there was work to do.
+        self.taken_up: set[str] = set()
+        self._warned: set[str] = set()
         self._facts: dict[str, dict[str, Any]] = {}
         self._going: dict[str, str] = {}
         self._delivered_at: dict[str, int] = {}
@@ -92,6 +99,7 @@ class Follower:
         async def mind_waits() -> None:
             while True:
                 await asyncio.sleep(LOOK_SECONDS)
+                self._warn_of_budget()
                 state = session.replay.state
                 if state and state.waits and not (state.jobs.running or state.jobs.queued):
                     give_up_turn()
@@ -217,6 +225,11 @@ class Follower:
                     await record.append(Member(name, idle=True))
                     return await self._note(name, None)
                 project = adapted
+            elif before and self._starts_anew(before, project):
+                screen.say(
+                    "The earlier run found nothing to do, so the edited mission starts anew."
+                )
+                run, before = f"{record.stem_for(name)}-{_number(run) + 1}", None
             session = await self._open_session(project, run, before)
             await record.append(Member(name, run))
             rests = again or hold == "pause" or not self.choices.revive
@@ -230,6 +243,7 @@ class Follower:
                     session, before, pilot=self._pilots.get(name), campaign_seconds=seconds
                 )
             self.sessions[name] = session
+            self.taken_up.add(name)
         except (BusDown, Unable):
             raise
         except (NightcrewError, OSError) as error:
@@ -291,6 +305,25 @@ class Follower:
     async def _note(self, name: str, state: State | None) -> None:
         attended = self.submitted and state is not None
         self._facts[name] = await facts_for(self.record, name, state, attended)
+
+    def _starts_anew(self, before: State, project: Project) -> bool:
+        """A schedule's window never does."""
+        return (
+            self.edits and not self.choices.adapt and overtaken_by_edits(before, project.run_spec)
+        )
+
+    def _warn_of_budget(self) -> None:
+        """No run does, as none may have spent much by itself."""
+        states = {s.log.run: s.replay.state for s in self.sessions.values()}
+        now = self.spent | {run: state.ledger.spent for run, state in states.items() if state}
+        total, budget = sum(now.values(), Spend()), self.campaign.mission.budget
+        if (key := broken(budget, total * (1 / WARN_AT))) and key not in self._warned:
+            self._warned.add(key)
+            used, limit = (amount(key, getattr(of, key)) for of in (total, budget))
+            with screen.speaking_of(""):
+                screen.warn(
+                    f"all repositories together have used {used} of budget.{key} ({limit})."
+                )
 
     def _is_out_of_time(self) -> bool:
         limit = self.campaign.mission.budget.time

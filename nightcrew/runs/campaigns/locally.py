@@ -65,7 +65,7 @@ class _Local(Follower):
         if folder.owner != self._folder and folder.store.exists():
             if folder.is_claimed():
                 raise NightcrewError(f"It has another run named {folder.name}, which is going.")
-            if not self.record.fresh or self.spent.get(run):
+            if not self.record.fresh or run in self.spent:
                 raise NightcrewError(
                     f"It has another run named {folder.name}. Give this mission another name, or "
                     "use --fresh, which starts every repository anew."

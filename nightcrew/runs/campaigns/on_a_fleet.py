@@ -34,7 +34,7 @@ class _OnAFleet(Follower):
         self, campaign: Campaign, record: CampaignRecord, choices: Choices, wait: bool, edited: bool
     ) -> None:
         super().__init__(campaign, record, choices, UPLOADS_AT_ONCE)
-        self.waits, self._edited = wait, edited or bool(campaign.pooled)
+        self.waits, self.edits = wait, edited or bool(campaign.pooled)
         self._refusals: dict[str, str | None] = {}
 
     async def admit(self, project: Project, folder: RunFolder, run: str) -> Project:
@@ -47,10 +47,10 @@ class _OnAFleet(Follower):
         # Only now, so that a finished run's branch can be fetched whatever the fleet allows today.
         if refusal := self._refusals[session.log.run]:
             raise NightcrewError(refusal)
-        if before and before.going and not (self._edited or options["pilot"]):
+        if before and before.going and not (self.edits or options["pilot"]):
             await session.join(before)
         else:
-            await session.begin(before, alone=False, as_it_is=not self._edited, **options)
+            await session.begin(before, alone=False, as_it_is=not self.edits, **options)
 
     async def follow(self, session: Session, give_up_turn: Callable[[], None]) -> None:
         give_up_turn()
@@ -86,8 +86,8 @@ async def submit_campaign(
             work = follower.work(lambda: None), mind_the_fleet(follower.sessions.values())
             left = await until_signal(*work, then=say_still_delivering)
             await follower.conclude()
-        # Only now has every run been given this version.
-        if not (left or wanted):
+        # Until every run has been given this version, it counts as an edit.
+        if not wanted and follower.taken_up == {*campaign.repositories}:
             own.note(chosen, digest)
     if left or not wait:
         screen.say(

@@ -40,7 +40,7 @@ async def attend(
     else:
         going = run_campaign(campaign, Options(spec.workers), choices)
     follower, facts = await going
-    announce_campaign(facts, as_json=False, pilot=False)
+    announce_campaign(facts, follower.taken_up, as_json=False, pilot=False)
     if facts["status"] in ("interrupted", "running"):
         return None
     spent = None if follower.sessions else spent_by(follower)

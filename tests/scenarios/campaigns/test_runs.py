@@ -108,6 +108,18 @@ def test_a_listing_that_fails_or_is_empty_is_an_error(project):
         assert fault in done.err
 
 
+def test_a_mistyped_glob_does_not_go_on_succeeding(project, repos):
+    repo = {"each": repos.add("a")}
+    project.mission(repo=repo, planner={"find": "git ls-files | grep text || true"})
+    assert project.run().json["repositories"][0]["tasks"] == []
+    assert "nothing was done" in project.run().err
+
+    project.mission(repo=repo)
+    project.run()
+
+    assert repos["a"].on_branch("a.txt") == "new"
+
+
 def test_kills_lose_and_repeat_nothing(project, repos):
     each = repos.add(*"abcde")
     log = f"echo {{paths}} >> {project.shared}/trace"

@@ -15,6 +15,7 @@ def test_a_colleague_joins_a_submitted_campaign_and_nothing_is_done_twice(projec
     with user_server(project.folder / "server", "-js", "-sd", ".") as url:
         bus = ("--nats", url)
         project.cli("submit", *bus)
+        assert "waits for a planner and a worker" in project.cli("status", *bus).out
         project.cli("pause", *bus, "--repo", "b")
         hire(url, "planner worker judge")
         project.wait_for_status(lambda now: now["status"] == "stopped", *bus)
