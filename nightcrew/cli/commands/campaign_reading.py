@@ -25,7 +25,7 @@ class CampaignReading:
 
     async def ask_forges(self, name: str | None, *, shared_bus: bool) -> None:
         # The HTTP client is slow to load.
-        from nightcrew.cli.commands.forge import ask_forge
+        from nightcrew.runs.forge_progress import ask_forge
 
         for row in self.facts["repositories"]:
             if links := [Link(**link) for link in row.get("pull_requests", ())]:

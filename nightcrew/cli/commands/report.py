@@ -10,10 +10,10 @@ from common.agent.prompt import joined
 from common.base.errors import NightcrewError
 from common.domain.mission.run_spec import RunSpec
 from nightcrew.cli.commands.campaign_reading import CampaignReading, read_campaign
-from nightcrew.cli.commands.forge import ask_forge
 from nightcrew.delivery.forge import links, progress_text
 from nightcrew.delivery.forge.progress import Progress
 from nightcrew.host import screen
+from nightcrew.runs.forge_progress import ask_forge
 from nightcrew.runs.lookup import OpenRun, read_run
 from nightcrew.views.report import campaign, facts
 from nightcrew.views.report.markdown import markdown, render

@@ -107,7 +107,10 @@ async def _go_on(rest: RunExit, options: Options, page: "Dashboard | None") -> R
 
 
 async def _is_continued(rest: RunExit, page: "Dashboard | None") -> bool:
-    if not (page and rest.facts["stopped_by"] in ("person", "pause")):
+    runs = rest.facts.get("repositories", [rest.facts])
+    if rest.facts["status"] == "interrupted":
+        return False
+    if not (page and any(run.get("stopped_by") in ("person", "pause") for run in runs)):
         return False
     from nightcrew.cli.commands.waiting import wait_for_the_page
 

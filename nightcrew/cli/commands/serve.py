@@ -61,7 +61,7 @@ async def serve(
                 side_tasks += loops
             launcher = Launcher(parent)
             stack.push_async_callback(launcher.close)
-            continuer = Continuer(catalog.bus, launcher, served)
+            continuer = Continuer(catalog, launcher, served)
             routes += dashboard.routes(dashboard.Backend(catalog, continuer, parent))
             if parent:
                 side_tasks.append(parent.attend(port, launcher.busy))

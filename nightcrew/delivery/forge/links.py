@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from common.base.record import Record
-from common.bus.connection import Overtaken
+from common.bus.connection import LOG, Bus, Overtaken
 from common.bus.journal import Journal
 from common.bus.log import Log
 
@@ -23,6 +23,12 @@ class Link(Record, frozen=True):
 async def read(log: Log) -> list[Link] | None:
     """None if nothing was ever delivered."""
     return _latest((await Journal(log.bus, log.run, _JOURNAL).read())[1])
+
+
+async def lengths(bus: Bus) -> dict[str, int]:
+    """How often each run's pull requests have been recorded."""
+    found = (await bus.standing(LOG, f"nightcrew.log.*.journal.{_JOURNAL}")).subjects or {}
+    return {subject.split(".")[2]: records for subject, records in found.items()}
 
 
 async def record(log: Log, links: Sequence[Link], *, complete: bool) -> list[Link]:

@@ -1,6 +1,7 @@
 """A run at a glance. Its size does not grow with the number of tasks."""
 
 import time
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -12,6 +13,7 @@ from common.domain.state.phases import LABELS, UNFINISHED
 from common.domain.state.state import State
 from common.test_runners.evidence import shorten
 from nightcrew.runs import steering
+from nightcrew.server.dashboard.campaign_overview import budget_line
 from nightcrew.server.dashboard.merge_queue import merge_queue
 from nightcrew.server.dashboard.needs import needs
 from nightcrew.server.dashboard.stages import run_stage, stage_counts
@@ -28,7 +30,7 @@ def headline(state: State, history: Timeline, attended: bool) -> dict[str, Any]:
     return {
         "name": state.mission.name,
         "goal": one_line(state.mission.goal, 400),
-        "repository": PurePath(checkout).name if checkout else "",
+        "repository": state.run_spec.repository or (PurePath(checkout).name if checkout else ""),
         "branch": state.mission.branch,
         "status": status,
         "reason": reason and clip(reason, 2000),
@@ -45,8 +47,13 @@ def headline(state: State, history: Timeline, attended: bool) -> dict[str, Any]:
 
 
 def overview(
-    state: State, history: Timeline, attended: bool, standstill: dict[str, Any] | None
+    state: State,
+    history: Timeline,
+    attended: bool,
+    standstill: dict[str, Any] | None,
+    shared: Sequence[dict[str, Any]] = (),
 ) -> dict[str, Any]:
+    """In a campaign, `shared` has the budgets that all its runs use together."""
     now, counts = _now(state, attended), state.tasks.counts
     retriable = any(counts[label] for label in UNFINISHED) or steering.short_of_the_goal(state)
     return {
@@ -61,12 +68,13 @@ def overview(
             "pause": attended and state.going and not state.halt,
             "cancel": not state.ended,
             "retry": retriable,
+            "forge": bool(state.mission.pull_request),
         },
         "needs": needs(state, standstill["text"] if standstill else None),
         "timeline": {"seconds": now, "queues": history.timeline(now, attended)},
         "findings": to_builtins(rule_counts(state)),
         "merging": merge_queue(state, now, attended),
-        "spend": _spend(state, history, now),
+        "spend": _spend(state, history, now, shared),
     }
 
 
@@ -74,10 +82,14 @@ def _now(state: State, attended: bool) -> float:
     return round(state.elapsed_at(time.time()) if attended else state.elapsed, 2)
 
 
-def _spend(state: State, history: Timeline, now: float) -> dict[str, Any]:
+def _spend(
+    state: State, history: Timeline, now: float, shared: Sequence[dict[str, Any]]
+) -> dict[str, Any]:
     spent, usage = state.ledger.spent, budget.usage(state)
     if "time" in usage:
         usage["time"] = now, usage["time"][1]
+    for line in shared:
+        usage.pop(line["key"], None)
     key = "tokens" if spent.tokens and not spent.usd else "usd"
     return {
         "key": key,
@@ -85,12 +97,8 @@ def _spend(state: State, history: Timeline, now: float) -> dict[str, Any]:
         "points": history.spend(key, now) if state.mission.model_labels() else [],
         "limit": usage[key][1] if key in usage else None,
         "budgets": [
-            {
-                "key": name,
-                "share": used / limit if limit else float(used > 0),
-                "text": f"{budget.amount(name, used)} of {budget.amount(name, limit)}",
-            }
-            for name, (used, limit) in usage.items()
+            *(line | {"shared": True} for line in shared),
+            *(budget_line(name, *amounts) for name, amounts in usage.items()),
         ],
         "models": [
             {

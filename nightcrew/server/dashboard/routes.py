@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from starlette.exceptions import HTTPException
@@ -17,20 +17,34 @@ from common.base.masking import known_secrets
 from common.base.text import each_text, printable
 from common.bus.connection import BusDown
 from common.domain.state.state import State
-from nightcrew.server.dashboard import assets, steering, subject, tree
+from nightcrew.delivery.forge import links
+from nightcrew.server.dashboard import (
+    assets,
+    campaign_overview,
+    campaign_steering,
+    pull_requests,
+    steering,
+    subject,
+    tree,
+)
+from nightcrew.server.dashboard.campaign_watcher import CampaignWatcher
 from nightcrew.server.dashboard.catalog import RunCatalog
 from nightcrew.server.dashboard.continuing import Continuer
 from nightcrew.server.dashboard.log_sources import InFolder
 from nightcrew.server.dashboard.overview import headline, overview
 from nightcrew.server.dashboard.parent import Parent
 from nightcrew.server.dashboard.run_watcher import RunWatcher
-from nightcrew.server.dashboard.standstill import standstill
+from nightcrew.server.dashboard.standstill import of_campaign, standstill
 from nightcrew.server.dashboard.viewers import Presence
 from nightcrew.server.http.guard import OpenRoute, refusal
 
 BODY_BYTES = 100_000
 # A small run is read within this time, which spares its page a "reading" notice.
-FIRST_READ_SECONDS, FIRST_READ_LOOKS = 1.0, 50
+FIRST_READ_SECONDS, LOOK_SECONDS = 1.0, 0.02
+# An order is not asked for again, so it waits longer.
+ORDER_READ_SECONDS = 60.0
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,14 +93,19 @@ def routes(backend: Backend) -> list[BaseRoute]:
         api("/{key}/tasks", _tasks),
         api("/{key}/show", _show),
         api("/{key}/steer", _steer, "POST"),
+        api("/{key}/forge", _forge, "POST"),
     ]
 
 
 async def _runs(backend: Backend, _: Request) -> object:
     rows: list[dict[str, Any]] = []
     for key, watch in (await backend.catalog.all()).items():
+        if isinstance(watch, RunWatcher) and watch.campaign:
+            continue
         watch.want()
-        if watch.ready and watch.replay.state:
+        if isinstance(watch, CampaignWatcher) and watch.fold:
+            rows.append({"key": key} | campaign_overview.headline(watch.fold))
+        elif isinstance(watch, RunWatcher) and watch.ready and watch.replay.state:
             rows.append({"key": key} | headline(watch.replay.state, watch.history, watch.attended))
         else:
             status = "unreadable" if watch.trouble else "reading"
@@ -98,9 +117,15 @@ async def _runs(backend: Backend, _: Request) -> object:
 
 
 async def _run(backend: Backend, request: Request) -> object:
+    if isinstance(found := await _watch(backend, request), CampaignWatcher):
+        fold = await _read(found, lambda: found.fold)
+        rest = of_campaign(found, fold, await backend.continuer.find_for_all(found))
+        return campaign_overview.overview(found, fold, rest) | {"trouble": found.trouble}
     watch, state = await _folded(backend, request)
-    rest = await _standstill(backend, watch, state)
-    return overview(state, watch.history, watch.attended, rest) | {"trouble": watch.trouble}
+    rest, campaign = await _standstill(backend, watch, state), backend.catalog.campaign_of(watch)
+    shared = campaign_overview.shared_usage(campaign.fold) if campaign and campaign.fold else []
+    page = overview(state, watch.history, watch.attended, rest, shared)
+    return page | {"trouble": watch.trouble, "campaign": watch.campaign}
 
 
 async def _standstill(backend: Backend, watch: RunWatcher, state: State) -> dict[str, Any] | None:
@@ -130,7 +155,12 @@ async def _show(backend: Backend, request: Request) -> object:
     except NightcrewError as error:
         raise HTTPException(404, str(error)) from error
     chapters = await subject.chapters(watch, state, items)
-    return page | {"chapters": chapters, "standstill": await _standstill(backend, watch, state)}
+    member = {"campaign": watch.campaign, "repository": state.run_spec.repository}
+    return (
+        page
+        | member
+        | {"chapters": chapters, "standstill": await _standstill(backend, watch, state)}
+    )
 
 
 async def _steer(backend: Backend, request: Request) -> object:
@@ -144,10 +174,32 @@ async def _steer(backend: Backend, request: Request) -> object:
         action = steering.decoder.decode(body)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise HTTPException(400, f"That is not an order that a run takes: {error}.") from error
+    if isinstance(watch, CampaignWatcher):
+        fold = await _read(watch, lambda: watch.fold, ORDER_READ_SECONDS)
+        return await campaign_steering.carry_out(watch, fold, backend.continuer, action)
+    if campaign := backend.catalog.campaign_of(watch):
+        await _read(campaign, lambda: campaign.fold, ORDER_READ_SECONDS)
     return await steering.carry_out(watch, backend.continuer, action)
 
 
-async def _watch(backend: Backend, request: Request) -> RunWatcher:
+async def _forge(backend: Backend, request: Request) -> object:
+    """A campaign's answers appear in its table as they come."""
+    if isinstance(watch := await _watch(backend, request), CampaignWatcher):
+        fold = await _read(watch, lambda: watch.fold, ORDER_READ_SECONDS)
+        rows = [
+            (row, state.run_spec)
+            for row in fold.rows
+            if row.get("pull_requests") and (state := fold.state_of(row["repository"]))
+        ]
+        watch.forge.start(rows, watch.folder)
+        return {"said": "Asking the forge." if rows else "No repository has a pull request."}
+    async with watch.opened() as opened:
+        run_spec, known = (await opened.state()).run_spec, await links.read(opened.log) or []
+    found = await pull_requests.ask(run_spec, known, opened.folder)
+    return {"pull_requests": [*map(pull_requests.shown, found)]}
+
+
+async def _watch(backend: Backend, request: Request) -> RunWatcher | CampaignWatcher:
     key = request.path_params["key"]
     watch = await backend.catalog.find(key)
     folder = watch.place.folder if watch and isinstance(watch.place, InFolder) else None
@@ -159,14 +211,26 @@ async def _watch(backend: Backend, request: Request) -> RunWatcher:
 
 
 async def _folded(backend: Backend, request: Request) -> tuple[RunWatcher, State]:
-    watch = await _watch(backend, request)
+    if isinstance(watch := await _watch(backend, request), CampaignWatcher):
+        raise HTTPException(404, "Tasks are on the page of each repository.")
     watch.want()
-    for _ in range(FIRST_READ_LOOKS):
-        if watch.ready and watch.replay.state:
-            return watch, watch.replay.state
+    if campaign := backend.catalog.campaign_of(watch):
+        await _read(campaign, lambda: campaign.fold)
+    return watch, await _read(watch, lambda: watch.replay.state if watch.ready else None)
+
+
+async def _read(
+    watch: RunWatcher | CampaignWatcher,
+    folded: Callable[[], T | None],
+    seconds: float = FIRST_READ_SECONDS,
+) -> T:
+    watch.want()
+    for _ in range(round(seconds / LOOK_SECONDS)):
+        if found := folded():
+            return found
         if watch.trouble:
             raise HTTPException(503, watch.trouble)
-        await asyncio.sleep(FIRST_READ_SECONDS / FIRST_READ_LOOKS)
+        await asyncio.sleep(LOOK_SECONDS)
     raise HTTPException(202, f"Reading the log of {watch.place.name}…")
 
 

@@ -30,9 +30,13 @@ class _Diverged(Exception):
 
 
 class RunWatcher:
-    def __init__(self, place: LogSource, turns: asyncio.Semaphore) -> None:
+    def __init__(
+        self, place: LogSource, turns: asyncio.Semaphore, idle_seconds: float = IDLE_SECONDS
+    ) -> None:
         """`turns` limits how many runs are read from the top at once."""
-        self.place, self._turns = place, turns
+        self.place, self._turns, self._idle_seconds = place, turns, idle_seconds
+        # The key of its campaign, if it has one.
+        self.campaign: str | None = None
         self.attended = False
         self.trouble: str | None = None
         # Held from reading a run's state until the order that rests on it is in the log.
@@ -70,7 +74,7 @@ class RunWatcher:
                 yield opened
 
     def _wanted(self) -> bool:
-        return time.monotonic() - self._asked < IDLE_SECONDS
+        return time.monotonic() - self._asked < self._idle_seconds
 
     async def _keep_up(self) -> None:
         while self._wanted():

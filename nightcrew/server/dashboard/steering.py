@@ -86,7 +86,7 @@ async def _try(watch: RunWatcher, continuer: Continuer, action: Action) -> dict[
         if not isinstance(action, Continue):
             order = _order(action, state, opened.attended)
             if isinstance(action, RetryAction) and (
-                question := _about_refusals(action, order, state)
+                question := about_refusals(action, refused_in(order, state))
             ):
                 return question
             said = await steering.give(opened, state, order._replace(needs_roles=False))
@@ -109,9 +109,14 @@ def _what_next(way: Continuation | None) -> str:
 async def _continue(action: Continue, state: State, way: Continuation | None) -> str:
     if way is None:
         return f"The run {state.mission.name} {'has ended' if state.ended else 'is going'} already."
+    return await go_on(action, stamp(state), way)
+
+
+async def go_on(action: Continue, current: str, way: Continuation) -> str:
+    """`current` is the stamp of the rest as it is now."""
     if way.under_way:
         return way.under_way
-    if action.stamp != stamp(state):
+    if action.stamp != current:
         raise NightcrewError(
             "The run has gone on since this page showed it, so nothing was done. Look at it again."
         )
@@ -120,14 +125,14 @@ async def _continue(action: Continue, state: State, way: Continuation | None) ->
     return await way.start()
 
 
-def _about_refusals(
-    action: RetryAction, order: steering.Order, state: State
-) -> dict[str, Any] | None:
-    if action.refused is None:
-        return None
+def refused_in(order: steering.Order, state: State) -> list[str]:
+    """Of the tasks that the order reopens, those that a person did not approve."""
     reopened = (task for e in order.events if isinstance(e, RetryRequested) for task in e.tasks)
-    refused = [task for task in reopened if _was_refused(state.tasks.rows[task])]
-    if set(refused) <= set(action.refused):
+    return [task for task in reopened if _was_refused(state.tasks.rows[task])]
+
+
+def about_refusals(action: RetryAction, refused: list[str]) -> dict[str, Any] | None:
+    if action.refused is None or set(refused) <= set(action.refused):
         return None
     what = f"{count(len(refused), 'task')} that {'was' if len(refused) == 1 else 'were'}"
     said = f"This also reopens {what} not approved: {some(refused)}. Retry all the same?"

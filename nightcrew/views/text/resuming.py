@@ -36,15 +36,32 @@ def resume_command(
     """
     nats = ["--nats", bus] if bus else []
     if launch:
-        file, folder = Path(launch.file), launch.cwd
-        file = file.relative_to(folder) if file.is_relative_to(folder) else file
-        words = ["run", *[str(file)] * (str(file) != _USUAL_FILE)]
-        words += ["--workers", str(launch.workers)] * (launch.workers != _USUAL_WORKERS)
-        return _quoted(words + _pilot(state)) + _within(folder, afar)
+        return _as_launched(launch, _pilot(state), afar)
     if window := window_of(state):
         return _quoted(["windows", window.mission, "--resume", window.key, *nats])
     command = _quoted([*(["submit", "--wait", *nats] if bus else ["run"]), *_pilot(state)])
     return f"{command} with its mission file{_within(state.run_spec.source.checkout, afar)}"
+
+
+def campaign_command(
+    launch: "Launch | None", window: WindowName | None, bus: str | None, pilot: int | None
+) -> str:
+    """The same for a campaign, from afar. `pilot` is the size of one that was cut short."""
+    nats, kept = ["--nats", bus] if bus else [], ["--pilot", str(pilot)] * bool(pilot)
+    if launch:
+        return _as_launched(launch, kept, True)
+    if window:
+        return _quoted(["windows", window.mission, "--resume", window.key, *nats])
+    command = _quoted([*(["submit", "--wait", *nats] if bus else ["run"]), *kept])
+    return f"{command} with its mission file"
+
+
+def _as_launched(launch: "Launch", more: list[str], afar: bool) -> str:
+    file, folder = Path(launch.file), launch.cwd
+    file = file.relative_to(folder) if file.is_relative_to(folder) else file
+    words = ["run", *[str(file)] * (str(file) != _USUAL_FILE)]
+    words += ["--workers", str(launch.workers)] * (launch.workers != _USUAL_WORKERS)
+    return _quoted(words + more) + _within(folder, afar)
 
 
 def pilot_to_keep(state: State) -> int | None:

@@ -1,10 +1,11 @@
 // Picks the page that the address names, and minds what all pages share.
 
+import { campaignPage } from "./campaign.js";
 import { h, redraw } from "./dom.js";
 import { card, pill } from "./pieces.js";
-import { showRun } from "./run.js";
+import { runPage } from "./run.js";
 import { showRuns } from "./runs.js";
-import { runKey, stayPresent } from "./server.js";
+import { follow, runKey, stayPresent } from "./server.js";
 import { showSubject } from "./subject.js";
 import { prose } from "./text.js";
 
@@ -59,5 +60,11 @@ if (performance.getEntriesByType("navigation")[0]?.type !== "navigate") {
 stayPresent();
 const subject = new URLSearchParams(location.search).get("task");
 if (!runKey) showRuns(page);
-else if (subject === null) showRun(page);
+else if (subject === null) showRun();
 else showSubject(page, subject);
+
+/** Only the first answer tells a campaign from a run. */
+function showRun() {
+  let show;
+  follow(() => `/api/runs/${runKey}`, (run) => (show ??= run.table ? campaignPage(page) : runPage(page))(run));
+}

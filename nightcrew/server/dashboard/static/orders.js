@@ -30,10 +30,10 @@ export function steer(order) {
   });
 }
 
-async function send(order) {
+export async function send(order, path = "steer") {
   try {
     const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(order) };
-    return await (await fetch(`/api/runs/${runKey}/steer`, request)).json();
+    return await (await fetch(`/api/runs/${runKey}/${path}`, request)).json();
   } catch {
     return { error: "The dashboard did not answer. Check whether that was recorded." };
   }

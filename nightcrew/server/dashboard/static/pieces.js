@@ -17,12 +17,24 @@ export const tone = (word) => Object.keys(TONES).find((key) => key === word || T
 export const number = (value) => value.toLocaleString("en");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const pill = (word, text = word) => h(`span.pill.${tone(word)}`, text);
+export const runAddress = (key) => `/runs/${encodeURIComponent(key)}`;
+export const repositories = (value) => `${number(value)} ${value === 1 ? "repository" : "repositories"}`;
 export const subjectAddress = (id) => `/runs/${runKey}?task=${encodeURIComponent(id)}`;
 export const subjectLink = (id, title) =>
   h("a.subject", { href: subjectAddress(id) }, h("code", id), title && " ", title && h("span", titled(title)));
 export const button = (spec, label, onclick, more) => h(`button${spec}`, { type: "button", onclick, ...more }, label);
 export const card = (title, ...children) =>
   h("section.card", { "aria-label": title }, h("h2", title), children);
+
+export const tile = (name, value, rest, more) => h("div.card", h("dt", name), h("dd", h("b", value), h("span.muted", rest), more));
+export const findingRows = (rules) => rules.map(({ rule, before, after }) =>
+  h("li", h("code.grow", rule), h("span.muted", `${number(before)} before`), after !== null && h("b", `${number(after)} after`)));
+export const budgetRows = (budgets) => h("ul.rows", budgets.map((budget) => h("li.budget", h("code", budget.key),
+  h("div.progress", h(`i.${budget.share >= 0.8 ? "warn" : "busy"}`, { style: { width: `${Math.min(budget.share, 1) * 100}%` } })),
+  h("span.muted", budget.text))));
+/** The server gives an `href` only for a web address. */
+export const pullLink = ({ href, url, number: id }) =>
+  href ? h("a", { href, title: url, rel: "noreferrer" }, `#${id}`) : h("span", url);
 
 export function totals(counts) {
   const all = Object.values(counts).reduce((sum, value) => sum + value, 0) - (counts.split ?? 0);

@@ -1,7 +1,7 @@
 // The page of all runs.
 
 import { h, keep, redraw } from "./dom.js";
-import { count, number, pill, progress, totals } from "./pieces.js";
+import { count, number, pill, progress, repositories, runAddress, totals } from "./pieces.js";
 import { follow } from "./server.js";
 import { moment, prose } from "./text.js";
 
@@ -21,11 +21,12 @@ function row(run) {
   const { all, done } = totals(run.counts ?? {});
   return [
     h("div",
-      h("div.line", h("a.name", { href: `/runs/${encodeURIComponent(run.key)}` }, run.name), pill(run.stage ?? run.status),
+      h("div.line", h("a.name", { href: runAddress(run.key) }, run.name), pill(run.stage ?? run.status),
         run.waiting > 0 && pill("warn", `${count(run.waiting, "decision")} for you`),
+        run.refused > 0 && pill("bad", `${repositories(run.refused)} refused`),
         run.unfinished > 0 && pill("bad", `${number(run.unfinished)} did not land`)),
       h("p.muted.clipped", prose(run.goal ?? run.reason))),
     run.counts && h("div", progress(run.stages), h("p.muted", `${number(done)} of ${count(all, "task")} done`)),
-    run.counts && h("div.figures", h("b", moment(run.started)), h("p.muted", [run.repository, run.time, run.spent].filter(Boolean).join(" · "))),
+    run.counts && h("div.figures", h("b", moment(run.started)), h("p.muted", [run.repositories ? repositories(run.repositories) : run.repository, run.time, run.spent].filter(Boolean).join(" · "))),
   ];
 }

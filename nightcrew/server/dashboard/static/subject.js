@@ -3,7 +3,7 @@
 import { h, keep, redraw } from "./dom.js";
 import { decision, decisions, standstill } from "./needs.js";
 import { steer } from "./orders.js";
-import { button, card, pill, subjectAddress, tone, trail } from "./pieces.js";
+import { button, card, pill, runAddress, subjectAddress, tone, trail } from "./pieces.js";
 import { follow, runKey } from "./server.js";
 import { taskTree } from "./tasks.js";
 import { moment, prose, titled } from "./text.js";
@@ -17,7 +17,9 @@ export function showSubject(page, id) {
   page.append(h("div.stack.reading", title, waits, atRest, facts, marks, chapters));
   let tree;
   follow(() => `/api/runs/${runKey}/show?task=${encodeURIComponent(id)}`, (subject) => {
-    trail(`${subject.id} · ${subject.run}`, [subject.run, `/runs/${runKey}`], [subject.id]);
+    const above = subject.campaign ? [[subject.run, runAddress(subject.campaign)], [subject.repository, `/runs/${runKey}`]]
+      : [[subject.run, `/runs/${runKey}`]];
+    trail(`${subject.id} · ${above.at(-1)[0]}`, ...above, [subject.id]);
     redraw(title, [subject.title, subject.stage, subject.retriable, subject.droppable, subject.dependents], () => [
       h("div.line", h("h1", titled(subject.title)), subject.stage && pill(subject.stage)),
       subject.retriable && button("", "Retry", () => steer({ action: "retry", tasks: [subject.id] })),

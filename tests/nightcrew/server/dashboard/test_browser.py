@@ -15,6 +15,7 @@ from tests.loopback.roles import DONE, about, bash, by_task, entry, renew
 from tests.nightcrew.server.dashboard.visit import Site, chromium
 from tests.nightcrew.server.schedule.serving import windows
 from tests.project import wait_until
+from tests.scenarios.campaigns.conftest import Repositories
 
 SCRIPT = "<script>window.hacked = 1</script><img src=x onerror=window.hacked=1>"
 FOLDER = "services/billing/src/main/resources/database/migrations/ledger"
@@ -329,3 +330,35 @@ def test_a_change_is_marked_and_dropped_from_its_page(project, pages):
     expect(phone.get_by_text("Dropping t1.")).to_be_visible()
     assert project.run(code=1).tasks["t1"]["cause"] == "dropped"
     assert (project.landed(), project.on_branch("f01.txt")) == (["t2"], "old")
+
+
+def test_a_campaign_waits_on_its_page_and_goes_on_from_a_repository_s(project, pages):
+    desktop, phone = pages
+    repos, missing = Repositories(project), "../<img src=x onerror=window.hacked=1>"
+    project.mission(
+        repo={"each": [*repos.add(*"ab"), missing]},
+        worker={"command": f"{project.hold()}; sed -i s/old/new/ {{paths}}"},
+        approval={"paths": ["b.txt"]},
+    )
+    site = Site(project.start("run", "--dashboard"))
+    for page in pages:
+        page.goto(site.url)
+    stands(pages, "running")
+    project.release()
+    site.process.wait_for("Waiting for Continue")
+    stands(pages, "waiting for you")
+    for page in pages:
+        expect(page.locator("td .pill")).to_have_text(["succeeded", "stopped (person)", "refused"])
+        expect(page.get_by_role("cell", name=missing, exact=True)).to_be_visible()
+
+    phone.goto(site.link())
+    expect(phone.locator(".runs li")).to_contain_text(["1 decision for you"])
+    desktop.get_by_role("region", name="Needs you").get_by_role("link", name="../b").click()
+    expect(desktop.locator("h1")).to_have_text("../b")
+    press(desktop, "Approve t1")
+    expect(desktop.locator("#said")).to_contain_text("Continue acts on it")
+    press(desktop, "Continue")
+    site.process.finish(1)
+    desktop.get_by_role("link", name="All repositories of job").click()
+    expect(desktop.locator("td .pill")).to_have_text(["succeeded", "succeeded", "refused"])
+    assert repos["b"].on_branch("b.txt") == "new"
