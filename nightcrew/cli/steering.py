@@ -28,7 +28,7 @@ def resume(name: str | None, nats: str) -> None:
     from nightcrew.runs.campaigns.steering import give_to
     from nightcrew.runs.steering import resume
 
-    finish(give_to(name, nats, lambda state, _: resume(state), "nothing"))
+    finish(give_to(name, nats, lambda state, _: resume(state), "resume"))
 
 
 @cli.command()

@@ -12,8 +12,9 @@ from nightcrew.runs.campaigns.standing import state_of
 from nightcrew.runs.lookup import OpenCampaign, OpenRun, open_named
 from nightcrew.runs.steering import Order, give
 
-# What an order means for a repository that waits for its turn. "release" undoes a cancellation.
-Waiting = Hold | Literal["release", "nothing"]
+# What an order means for a repository that waits for its turn. "release" undoes a cancellation
+# or a pause, and "resume" only a pause.
+Waiting = Hold | Literal["release", "resume", "nothing"]
 
 
 async def give_to(
@@ -44,7 +45,11 @@ async def give_to_all(
     if waiting == "pause" and not opened.attended:
         return f"The run {record.listed.name} is not going, so there is nothing to pause."
     # First, so that a run which begins meanwhile either sees this or is seen below.
-    if waiting != "nothing":
+    if waiting == "resume":
+        # Whoever follows the campaign would otherwise pause these again.
+        if paused := tuple(name for name in names if was_held.get(name) == "pause"):
+            await record.append(Held(paused, None))
+    elif waiting != "nothing":
         await record.append(Held(names, None if waiting == "release" else waiting))
     told, declined, unstarted = list[str](), list[str](), list[str]()
     refused = 0
@@ -59,7 +64,7 @@ async def give_to_all(
         except NightcrewError as error:
             declined.append(f"{name}: {error}")
             refused += 1
-    if unstarted and waiting != "nothing":
+    if unstarted and waiting not in ("resume", "nothing"):
         what = {"pause": "Paused", "cancel": "Cancelled", "release": "Reopened"}[waiting]
         told.append(f"{what} what has not started: {some(unstarted, 10)}.")
     if declined and refused == len(declined) and not told:
