@@ -27,16 +27,18 @@ _UNENDED = ("running", "stopped", "interrupted")
 
 
 def headline(fold: CampaignFold) -> dict[str, Any]:
-    """It has the fields of a run's headline, and `repositories`."""
+    """It has the fields of a run's headline, with `repositories` and their `statuses`."""
     listed, latest = fold.record.listed, fold.latest()
     facts = campaign_summary(listed.name, fold.rows)
-    counts = Counter(task["state"] for row in fold.rows for task in row["tasks"])
+    # As in the table, the tasks of a refused run were never tried and do not count.
+    begun = (row for row in fold.rows if row["status"] != "refused")
+    counts = Counter(task["state"] for row in begun for task in row["tasks"])
     return {
         "name": listed.name,
         "goal": one_line(listed.goal, 400),
         "repository": "",
         "repositories": len(fold.rows),
-        "refused": sum(row["status"] == "refused" for row in fold.rows),
+        "statuses": dict(Counter(map(_status, fold.rows))),
         "branch": latest.mission.branch if latest else "",
         "status": facts["status"],
         "reason": facts["reason"],
@@ -103,7 +105,7 @@ def _row(watch: CampaignWatcher, fold: CampaignFold, row: Facts, cells: list[str
     return {
         "repository": name,
         "key": key,
-        "status": "not started" if reason == NOT_STARTED else row["status"],
+        "status": _status(row),
         "cells": cells,
         "waiting": waiting,
         "remarks": unstarted if reason == NOT_STARTED else remarks(row),
@@ -111,6 +113,10 @@ def _row(watch: CampaignWatcher, fold: CampaignFold, row: Facts, cells: list[str
         "output": "" if key else clip(reason.partition("\n")[2], REASON_BYTES),
         "pull_requests": [*map(shown, row.get("pull_requests", ()))],
     }
+
+
+def _status(row: Facts) -> str:
+    return "not started" if row["reason"] == NOT_STARTED else str(row["status"])
 
 
 def _stage(fold: CampaignFold, facts: Facts) -> str:

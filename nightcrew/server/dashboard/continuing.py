@@ -20,7 +20,6 @@ from nightcrew.host.folder import RunFolder
 from nightcrew.host.schedule_store import store_of
 from nightcrew.project.inputs.fingerprint import edit_since
 from nightcrew.project.launch import Launch
-from nightcrew.runs.campaign_record import Held
 from nightcrew.runs.campaigns.steering import give_to_all
 from nightcrew.runs.schedules.schedule_log import ScheduleLog
 from nightcrew.runs.schedules.schedule_state import UNTOLD, Reopened, Window
@@ -107,14 +106,20 @@ class Continuer:
             found = Continuation(command, obstacle="There is no record of how it was started.")
         return found if found.trouble or not state.ended else None
 
-    async def find_for_all(self, watch: CampaignWatcher) -> Continuation | None:
-        """None if the campaign is going, or has nothing left to do."""
+    async def find_for_all(
+        self, watch: CampaignWatcher, *, has_work: bool = False
+    ) -> Continuation | None:
+        """None if the campaign is going, or has nothing left to do.
+
+        `has_work` if one of its runs was just seen unfinished and unattended. The watch may lag.
+        """
         if (fold := watch.fold) is None:
             return None
         statuses = {row["status"] for row in fold.rows}
         launch = Launch.of(watch.folder) if watch.folder else None
         window = window_of(latest) if (latest := fold.latest()) else None
-        if fold.attended and (watch.folder or (window and "running" in statuses)):
+        is_going = fold.attended and (watch.folder or (window and "running" in statuses))
+        if is_going and not has_work:
             return None
         pilot = None if is_after_pilot(fold) else fold.record.listed.pilot
         command = campaign_command(launch, window, self._bus.address if self._bus else None, pilot)
@@ -131,7 +136,8 @@ class Continuer:
             return None
         else:
             found = Continuation(command, obstacle="Only `submit` starts and delivers runs.")
-        return found if found.trouble or statuses & {"stopped", "interrupted", "refused"} else None
+        has_work |= bool(statuses & {"stopped", "interrupted", "refused"})
+        return found if found.trouble or has_work else None
 
     async def _for_one(
         self, campaign: CampaignWatcher, state: State, attended: bool
@@ -141,7 +147,7 @@ class Continuer:
         trouble = fold.record.member(name).trouble if fold else None
         if (attended and state.going) or (state.ended and not trouble):
             return None
-        if way := await self.find_for_all(campaign):
+        if way := await self.find_for_all(campaign, has_work=not attended):
             return replace(way, trouble=trouble or way.trouble)
         kind = state.stopped.kind if state.stopped else None
         if kind == "person" or not attended:
@@ -227,11 +233,7 @@ async def _resume(watch: CampaignWatcher, repository: str | None, command: str) 
     """For runs that have processes to go on with them. `command` delivers their results."""
     async with watch.opened() as everything:
         opened = replace(everything, chosen=repository)
-        # Whoever follows the campaign would otherwise pause them again.
-        held = opened.record.held
-        if paused := tuple(name for name in opened.repositories if held.get(name) == "pause"):
-            await opened.record.append(Held(paused, None))
-        said = first_lines(await give_to_all(opened, lambda state, _: resume(state), "nothing"))
+        said = first_lines(await give_to_all(opened, lambda state, _: resume(state), "resume"))
     return said + f"\nTo have the results delivered, use {command}." * bool(command)
 
 

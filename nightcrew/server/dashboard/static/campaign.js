@@ -49,12 +49,11 @@ export function campaignPage(page) {
   };
 }
 
-function figures({ head, budgets, table: { rows } }) {
-  const { all, done } = totals(head.counts), statuses = {};
-  for (const { status } of rows) statuses[status] = (statuses[status] ?? 0) + 1;
+function figures({ head, budgets }) {
+  const { all, done } = totals(head.counts), { statuses } = head;
   const ceiling = (key) => budgets.find((budget) => budget.key === key)?.text.replace(/.* of /, " of ");
   return [
-    tile("Repositories done", number(statuses.succeeded ?? 0), ` of ${number(rows.length)}`, progress(statuses)),
+    tile("Repositories done", number(statuses.succeeded ?? 0), ` of ${number(head.repositories)}`, progress(statuses)),
     tile("Tasks done", number(done), ` of ${number(all)}`),
     tile("Spent", head.spent, ceiling("usd")),
     tile("Running time", head.time, ceiling("time")),

@@ -23,10 +23,11 @@ function row(run) {
     h("div",
       h("div.line", h("a.name", { href: runAddress(run.key) }, run.name), pill(run.stage ?? run.status),
         run.waiting > 0 && pill("warn", `${count(run.waiting, "decision")} for you`),
-        run.refused > 0 && pill("bad", `${repositories(run.refused)} refused`),
+        run.statuses?.refused > 0 && pill("bad", `${repositories(run.statuses.refused)} refused`),
         run.unfinished > 0 && pill("bad", `${number(run.unfinished)} did not land`)),
       h("p.muted.clipped", prose(run.goal ?? run.reason))),
-    run.counts && h("div", progress(run.stages), h("p.muted", `${number(done)} of ${count(all, "task")} done`)),
-    run.counts && h("div.figures", h("b", moment(run.started)), h("p.muted", [run.repositories ? repositories(run.repositories) : run.repository, run.time, run.spent].filter(Boolean).join(" · "))),
+    run.statuses ? h("div", progress(run.statuses), h("p.muted", `${number(run.statuses.succeeded ?? 0)} of ${repositories(run.repositories)} done`))
+      : run.counts && h("div", progress(run.stages), h("p.muted", `${number(done)} of ${count(all, "task")} done`)),
+    run.counts && h("div.figures", h("b", moment(run.started)), h("p.muted", [run.repository, run.time, run.spent].filter(Boolean).join(" · "))),
   ];
 }

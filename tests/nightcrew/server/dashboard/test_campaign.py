@@ -1,8 +1,13 @@
 """A mission over many repositories, through the dashboard's JSON."""
 
+import asyncio
+
+from common.bus.connection import connect
+from nightcrew.runs.campaign_record import CampaignRecord
 from nightcrew.server.dashboard.pull_requests import shown
 from tests.loopback.forge import PROJECT, Forge
 from tests.nightcrew.server.dashboard.visit import Site
+from tests.project import wait_until
 from tests.scenarios.campaigns.conftest import Repositories
 from tests.server import user_server
 
@@ -24,6 +29,12 @@ def go_on(site, run):
     return steer(site, run, "continue", stamp=rest["standstill"]["stamp"]).json["said"]
 
 
+async def holds_in(url, campaign):
+    async with connect(url, patience=5) as bus:
+        await (record := CampaignRecord(bus, campaign)).catch_up()
+        return record.held
+
+
 def test_the_page_has_the_table_of_status_and_asks_the_forge_only_on_request(project):
     repos = Repositories(project)
     a, no_remote = repos.add(*"ab")
@@ -37,7 +48,7 @@ def test_the_page_has_the_table_of_status_and_asks_the_forge_only_on_request(pro
 
         page = site.until(run, lambda page: page["table"])
         (card,) = site.ask("/api/runs").json["runs"]
-        assert (card["repositories"], card["refused"], card["status"]) == (2, 1, "incomplete")
+        assert card["statuses"] == {"succeeded": 1, "refused": 1}
         done, refused = page["table"]["rows"]
         printed = [line.split() for line in project.cli("status").out.splitlines()]
         assert " ".join(done["cells"]).split() in printed
@@ -68,6 +79,7 @@ def test_one_repository_is_paused_and_continued_while_another_goes_and_then_drop
     run = site.only_run()
     page = site.until(run, lambda page: page["head"]["waiting"] == 2)
     a = address_of(page, 0)
+    assert page["can"] == {"pause": False, "cancel": True, "retry": False, "forge": False}
     project.cli("approve", "plan", "--repo", "b")
     assert steer(site, run, "continue", stamp="old").status == 409
 
@@ -83,7 +95,7 @@ def test_one_repository_is_paused_and_continued_while_another_goes_and_then_drop
     site.until(run, lambda page: statuses(page) == ["succeeded", "running"])
     project.release("b")
     site.until(run, lambda page: statuses(page) == ["succeeded"] * 2)
-    site.until(run, lambda _: not site.process.children())
+    wait_until(lambda: project.processes() == [site.process.pid], "the campaign to end")
     assert repos["a"].on_branch("a2.txt") == "new"
 
     assert "Continue acts on it" in steer(site, a, "drop", task="t2").json["said"]
@@ -101,6 +113,7 @@ def test_a_fleet_s_campaign_is_one_card_and_is_steered_as_a_whole(project, hire)
         hire(url, "planner worker")
         site.until(run, lambda page: page["head"]["stage"] == "paused")
         assert go_on(site, run).count("Resumed") == 2
+        assert not asyncio.run(holds_in(url, run.rpartition("/")[2])), "nobody pauses them again"
         page = site.until(run, lambda page: "paused" not in page["head"]["stage"])
         assert len(site.ask("/api/runs").json["runs"]) == 1
 
