@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from common.git import untrusted
 from common.git.host import Host
+from common.git.unlisted import unlisted
 
 # A folder with more is an environment or a build, and all that is added to it belongs to it.
 _MOST_ENTRIES = 200
@@ -30,7 +31,7 @@ class Output(NamedTuple):
 def output_of(root: Path, host: Host) -> Output:
     listing = ("ls-files", "-z", "--others", "--directory")
     visible = set(host.listing(*listing, "--exclude-standard"))
-    paths, folders = list[str](), list[str]()
+    paths, folders = unlisted(root, host), list[str]()
     for found in host.listing(*listing):
         top = root / os.fsdecode(found)
         open_folder = found in visible and found.endswith(b"/")

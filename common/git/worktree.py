@@ -28,6 +28,7 @@ from common.git.objects import FOLDER, SUBMODULE, TreeEntry
 from common.git.recorder import Recorder
 from common.git.scan import Scan
 from common.git.trees import TreeEdit, edits, folders_of
+from common.git.unlisted import unlisted
 from common.git.watch import WriteWatcher
 
 _OWNERS = {stat.S_IFREG: stat.S_IRUSR | stat.S_IWUSR, stat.S_IFDIR: stat.S_IRWXU}
@@ -246,6 +247,8 @@ class Worktree:
         elif used:
             spared = (f"--exclude={literal(name)}" for name in self._kept.paths)
             host.git("clean", "-ffdqx", *spared)
+            for name in set(unlisted(self.root, host)).difference(self._kept.paths):
+                files.remove(self.root / name)
         self._kept.remake_folders(self.root)
         self._litter = "ignored" if used and keep_ignored else "nothing"
         if base:

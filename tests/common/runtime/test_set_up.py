@@ -117,6 +117,23 @@ async def test_a_task_alters_only_its_own_copy(host, project):
     assert len(host.runs) == 2
 
 
+@pytest.mark.parametrize("reuse", [True, False])
+async def test_what_git_does_not_clean_reaches_no_later_set_up_or_gate(host, reuse):
+    host.mission("mkdir env; ls -A src > env/x; cat deps >> env/x", reuse_setup=reuse)
+    gate = host.pool()
+    await host.output("mkdir src/.git; touch src/.git/x; mkfifo pipe src/pipe", pool=gate)
+
+    seen = await host.output("cat env/x; ls -A src; ls", host.commit({"deps": "two\n"}), gate)
+
+    assert seen.split() == ["app", "two", "app", "deps", "env", "install", "src"]
+
+
+async def test_a_repository_that_set_up_makes_in_a_tracked_folder_is_part_of_its_result(host):
+    host.mission("mkdir src/.git; cp deps src/.git/x")
+    assert [await host.output("cat src/.git/x") for _ in range(2)] == ["one", "one"]
+    assert len(host.runs) == 1
+
+
 async def test_a_result_is_never_made_in_a_worktree_that_a_task_has_used(host):
     host.mission("mkdir env; cat deps > env/x")
     worker = host.pool()
@@ -224,9 +241,10 @@ async def test_a_task_cannot_bring_its_code_to_the_credential_by_other_files(hos
     assert SECRET[::-1] not in "".join(ran.output for ran in host.runs)
 
 
-async def test_a_credential_left_in_the_worktree_fails_the_set_up(host, project):
-    host.mission('echo "$INDEX_LOGIN" > .npmrc', setup_env=["INDEX_LOGIN"])
-    with pytest.raises(Unprepared, match=r"left the value of INDEX_LOGIN in \.npmrc"):
+@pytest.mark.parametrize("path", [".npmrc", "src/.git/config"])
+async def test_a_credential_left_in_the_worktree_fails_the_set_up(host, project, path):
+    host.mission(f'mkdir src/.git; echo "$INDEX_LOGIN" > {path}', setup_env=["INDEX_LOGIN"])
+    with pytest.raises(Unprepared, match=f"left the value of INDEX_LOGIN in {path}"):
         await host.output("true")
     assert not list(project.home.glob("worktrees/*/*.result"))
 
