@@ -87,9 +87,9 @@ class SetUp:
         cache = self._cache
         base = await blocking(cache.base_under, commit, self._run_spec.source.base)
         stand_in = await blocking(without_contents, cache, Change(base, commit))
-        # Deleting a lock file, or an index's settings, also chooses what set-up runs.
-        deletes = any(not edit.new for edit in await blocking(cache.edits, Change(base, stand_in)))
-        for tree in (base, stand_in) if deletes else (stand_in,):
+        # Deleting or emptying a lock file, or an index's settings, also chooses what set-up runs.
+        alters = any(edit.old for edit in await blocking(cache.edits, Change(base, stand_in)))
+        for tree in (base, stand_in) if alters else (stand_in,):
             reads, failure = await self._obtain(tree, variables)
             if edited := reads.among(await blocking(cache.edits, Change(tree, commit))):
                 return edited

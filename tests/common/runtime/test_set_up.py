@@ -223,7 +223,7 @@ async def test_only_set_up_has_the_credential_and_only_on_files_that_no_task_wro
         assert leak not in printed
 
 
-@pytest.mark.parametrize("change", ["added", "deleted", "linked"])
+@pytest.mark.parametrize("change", ["added", "deleted", "emptied", "linked"])
 async def test_a_task_cannot_bring_its_code_to_the_credential_by_other_files(host, project, change):
     hooks = "for hook in hook *.hook; do test -e $hook && sh $hook; done"
     guarded = "grep -q one deps || echo unpinned $INDEX_LOGIN | rev"
@@ -231,6 +231,8 @@ async def test_a_task_cannot_bring_its_code_to_the_credential_by_other_files(hos
     steal = "echo $INDEX_LOGIN | rev\n"
     if change == "deleted":
         (project.root / "deps").unlink()
+    elif change == "emptied":
+        project.write({"deps": ""})
     elif change == "linked":
         (project.root / "hook").symlink_to("src/app")
     commit = host.commit({"a.hook" if change == "added" else "src/app": steal})
