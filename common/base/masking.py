@@ -12,7 +12,10 @@ _SECRET_NAME = re.compile(
 )
 _ABOUT_A_SECRET = re.compile(r"_(NAME|ID|FILE|PATH|DIR|URL|SOCK|TYPE)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
-_URL_LOGIN = re.compile(r"://([^/\s]+)@")
+_LOGIN_AND_PATH = re.compile(r"://(?:([^/\s]+)@)?[^/?\s]*(\S*)")
+_TOKEN_IN_PATH = re.compile(r"(?<![\w-])(?=[\w-]*[A-Z0-9])[\w-]{16,}")
+# Beside these passwords, the user's name is the token.
+_NO_PASSWORD = ("", "x-oauth-basic")
 # Shorter values, and plain words such as "postgres", turn up in text by chance.
 SHORTEST, _SHORTEST_WORD = 8, 16
 
@@ -43,9 +46,15 @@ class Secrets:
 
 
 def secret_parts(value: str) -> list[str]:
-    """Of a URL with a login, its password or token. Of anything else, the whole."""
-    logins = (login.partition(":") for login in _URL_LOGIN.findall(value))
-    return [password or user for user, _, password in logins] or [value]
+    """Of a URL, the password or token in its login, or else in its path. Otherwise the whole."""
+    parts = []
+    for login, path in _LOGIN_AND_PATH.findall(value):
+        user, _, password = login.partition(":")
+        if login:
+            parts.append(user if password in _NO_PASSWORD else password)
+        else:
+            parts += _TOKEN_IN_PATH.findall(path)
+    return parts or [value]
 
 
 def _spellings(whole: str) -> Iterator[str]:

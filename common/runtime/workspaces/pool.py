@@ -16,7 +16,7 @@ from common.domain.mission.task import Change, Rejection
 from common.git import submodules
 from common.git.cache import Cache
 from common.git.command import GitError
-from common.git.guest import GuestSettings, identity_settings
+from common.git.guest import GuestSettings
 from common.git.objects import SUBMODULE
 from common.git.worktree import Tracking, Worktree
 from common.runtime.workspaces.set_up import SetUp
@@ -171,11 +171,10 @@ class WorkspacePool:
         )
         # Set-up may have installed into the private home, so that goes only when set-up does.
         sandbox.wipe(place, home=not slot.set_up)
+        workspace = Workspace(run_spec, slot.worktree, sandbox, place, notes, record)
         if not slot.set_up:
-            # For tests that commit in repositories of their own.
-            with (place.home / ".gitconfig").open("xb") as settings:
-                settings.write(identity_settings(run_spec.source.author).encode())
-        return Workspace(run_spec, slot.worktree, sandbox, place, notes, record)
+            workspace.name_author()
+        return workspace
 
     def _check_out(
         self,

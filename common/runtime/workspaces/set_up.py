@@ -155,6 +155,8 @@ class SetUp:
                 if path.startswith(f"{root}/"):
                     raise Unprepared(self._left_behind(path.removeprefix(f"{root}/"), names[value]))
                 files.remove(self._folder / path)
+                if path == f"{home}/.gitconfig":
+                    workspace.name_author()
         except OSError as error:
             if not variables:
                 return

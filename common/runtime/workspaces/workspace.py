@@ -1,6 +1,5 @@
 """A workspace: a worktree, ready for one job, in which commands run sandboxed."""
 
-import os
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -18,8 +17,10 @@ from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.task import Cause, Change, Refused, Rejection, Task
 from common.domain.protocol.steps import Ran
 from common.git.command import GitError
+from common.git.guest import identity_settings
 from common.git.reads import Reads
 from common.git.worktree import Worktree
+from common.runtime.workspaces import credentials
 from common.runtime.workspaces.vetting import vet_files
 from common.sandbox import Outcome, Sandbox, Service, WorkingArea, fill
 from common.sandbox.excerpt import KEPT_BYTES
@@ -51,10 +52,8 @@ class Workspace:
     ) -> None:
         self.run_spec, self.worktree = run_spec, worktree
         self.sandbox, self.place, self._notes, self._record = sandbox, place, notes, record
-        # The sandbox passes on the address of a package index, less its login. One with no login
-        # may have the secret in its path.
-        hidden = (n for n in run_spec.mission.repo.setup_env if "@" not in os.environ.get(n, ""))
-        self._env = dict.fromkeys(hidden, "")
+        self._withheld = credentials.withheld(run_spec.mission.repo)
+        self._env = dict.fromkeys(self._withheld, "")
         # Whether any command so far had to share the machine's cores.
         self.crowded = False
         # A model must not learn what the host has by naming it in a command of its own.
@@ -78,10 +77,16 @@ class Workspace:
         (self._notes / name).write_bytes(contents)
         self._env[variable] = str(self._notes / name)
 
+    def name_author(self) -> None:
+        """For tests that commit in repositories of their own. The home must lack a .gitconfig."""
+        with (self.place.home / ".gitconfig").open("xb") as settings:
+            settings.write(identity_settings(self.run_spec.source.author).encode())
+
     @contextmanager
     def lending(self, variables: Mapping[str, str]) -> Iterator[None]:
-        """Only the commands of the block get these."""
-        usual, self._env = self._env, {**self._env, **variables}
+        """Only the commands of the block get these, and the addresses that hold their secrets."""
+        usual, freed = self._env, self._withheld if variables else ()
+        self._env = {name: usual[name] for name in usual if name not in freed} | dict(variables)
         try:
             yield
         finally:

@@ -13,6 +13,7 @@ import pytest
 
 from common import sandbox
 from common.base.errors import NightcrewError
+from common.base.masking import known_secrets
 from common.domain.mission.mission import Mission
 from common.domain.mission.run_spec import RunSpec, Scaffold, Source
 from common.runtime.workspaces.pool import Unprepared, WorkspacePool
@@ -20,7 +21,7 @@ from common.runtime.workspaces.set_up_store import MOST_RESULTS
 from common.runtime.workspaces.worktree_root import WorktreeRoot, new_name, sweep
 from tests.loopback.package_index import package_index
 
-SECRET = "open sesame/12"
+SECRET, TOKEN = "open sesame/12", "dummyT0kenOf16Letters"
 FILES = {"deps": "one\n", "src/app": "old\n", "install": "mkdir env; cp deps env/\n"}
 NEEDS_SECRET = f"test \"$INDEX_LOGIN\" = '{SECRET}' || exit 41; sh install"
 
@@ -249,6 +250,36 @@ async def test_a_credential_left_in_the_worktree_fails_the_set_up(host, project,
     with pytest.raises(Unprepared, match=f"left the value of INDEX_LOGIN in {path}"):
         await host.output("true")
     assert not list(project.home.glob("worktrees/*/*.result"))
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        f"https://index.test/{TOKEN}/simple",
+        f"https://index.test/simple?token={TOKEN}",
+        f"https://index.test/@shop/{TOKEN}/simple",
+        f"https://{TOKEN}:x-oauth-basic@index.test/simple",
+        f"https://ci:another-secret@one.test/simple https://index.test/{TOKEN}/simple",
+    ],
+)
+async def test_a_token_anywhere_in_an_address_is_masked_and_withheld(host, monkeypatch, address):
+    for name in ("PIP_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX"):
+        monkeypatch.setenv(name, address)
+    known_secrets.cache_clear()
+    setup = 'test -n "$UV_DEFAULT_INDEX" && echo "$PIP_EXTRA_INDEX_URL" | tr /:= " "'
+    host.mission(setup, {"hosts": ["index.test"]}, setup_env=["PIP_EXTRA_INDEX_URL"])
+
+    assert TOKEN[::-1] not in await host.output("env | rev")
+    (ran,) = host.runs
+    assert "[secret: PIP_EXTRA_INDEX_URL]" in ran.output
+    assert TOKEN not in ran.output
+
+
+async def test_a_login_in_gits_settings_is_removed_and_commits_still_have_an_author(host):
+    host.mission('git config --global url.x.insteadOf "$INDEX_LOGIN"', setup_env=["INDEX_LOGIN"])
+    in_the_original, in_a_copy = [await host.output("cat ~/.gitconfig") for _ in range(2)]
+    assert in_the_original == in_a_copy
+    assert "[user]" in in_a_copy
 
 
 async def test_a_set_up_that_a_model_wrote_gets_no_credential(host):
