@@ -77,7 +77,8 @@ async def status(name: str | None, nats: str | None, as_json: bool, forge: bool 
             git = (
                 Repository(Path(state.run_spec.source.checkout or opened.folder.git_dir))
             ).shell_command()
-    screen.show(final_summary(state, opened.attended, git))
+    on_a_fleet = opened.log.run if nats else None
+    screen.show(final_summary(state, opened.attended, git, on_a_fleet=on_a_fleet))
     for line in lines:
         screen.show(line)
     if opened.attended and (running := list(state.jobs.running.values())[:JOBS_SHOWN]):

@@ -36,14 +36,31 @@ _TO_RESUME = {
     "person": "Once you have decided, run again.",
     "pilot": "Run again without --pilot to do the rest. The pilot's work is kept.",
 }
+# To "run again" would start a second run on the reader's own machine.
+_RESUME = "`nightcrew resume {run} --nats URL`"
+_TO_RESUME_ON_A_FLEET = {
+    "budget": "Raise that ceiling in the mission, then `nightcrew submit --run {run} --nats URL`.",
+    "breaker": f"Put the cause right, then {_RESUME}.",
+    "environment": f"Put that right, then {_RESUME}.",
+    "pause": f"Resume it with {_RESUME}.",
+    "person": "Add `--run {run} --nats URL` to approve or answer. The run then goes on.",
+    "pilot": f"Do the rest with {_RESUME}. The pilot's work is kept.",
+}
 
 
 def final_summary(
-    state: State, attended: bool, git: str = "git", obstacle: str | None = None, step: str = "moved"
+    state: State,
+    attended: bool,
+    git: str = "git",
+    obstacle: str | None = None,
+    step: str = "moved",
+    *,
+    on_a_fleet: str | None = None,
 ) -> str:
     """`git` is how to run git on the repository from where the reader is.
 
-    `step` is what the obstacle kept from being done to the branch.
+    `step` is what the obstacle kept from being done to the branch. `on_a_fleet` is the run's name
+    there, for a reader who may not have submitted it.
     """
     status, reason = status_of(state, attended)
     if obstacle and state.ended:
@@ -67,7 +84,9 @@ def final_summary(
     parts.append("\n".join(_totals(state, seconds_of(state, attended))))
     if attended and (left := estimate.time_left(state)):
         parts[-1] += f"\n{left}"
-    if state.stopped:
+    if state.stopped and on_a_fleet and not window_of(state):
+        parts.append(_TO_RESUME_ON_A_FLEET[state.stopped.kind].format(run=on_a_fleet))
+    elif state.stopped:
         parts.append(how_to_resume(state, state.stopped))
     elif status == "interrupted" and not window_of(state):
         parts.append("Run again to continue.")

@@ -24,6 +24,7 @@ def test_two_clones_share_one_run_and_nothing_is_done_twice(project, hire, tmp_p
         project.wait_for_status(lambda run: run["stopped_by"] == "pilot", *bus)
         (listed,) = colleague.cli("runs", *bus, "--json").json["runs"]
         assert (listed["status"], listed["done"], listed["tasks"]) == ("stopped", 1, 3)
+        assert f"nightcrew resume {listed['run']} --nats" in colleague.cli("status", *bus).out
 
         project.mission(worker=worker, budget={"breaker": 7})
         project.cli("reload", *bus)
