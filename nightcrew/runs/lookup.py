@@ -24,7 +24,7 @@ from nightcrew.project.inputs import mission_file
 from nightcrew.project.project import Project, nearest, repository_of
 from nightcrew.runs import campaign_lookup
 from nightcrew.runs.campaign_record import CampaignRecord, local_id
-from nightcrew.runs.submissions import Submissions, named_on
+from nightcrew.runs.submissions import Submissions, generations, named_on
 
 T = TypeVar("T")
 
@@ -293,6 +293,9 @@ async def on_bus(bus: Bus, name: str | None, repository: Repository | None = Non
     runs = await logs.runs(bus)
     if name in runs:
         return name
+    # Metrics and alerts give a run's id without its number.
+    if name and (numbers := generations(runs, name)):
+        return f"{name}-{numbers[-1]}"
     if not name:
         repository, name = here()
     elif _name_in(name) != name:

@@ -107,7 +107,8 @@ def test_stopped_runs_and_missing_roles_show_and_outlast_a_planner(project, prov
         hire(url, "planner", "--models", file, "--metrics-port", planning)
         wait_until(lambda: (shown("Waiting for a person"), shown("Stopped runs")) == (1, 2), "both")
         wait_until(lambda: any("401" in a["description"] for a in stopped()), "the reason")
-        project.cli("cancel", "key", "--nats", url)
+        (label,) = prometheus.values('nightcrew_run_stopped{kind="environment"} == 1', "run")
+        project.cli("cancel", label, "--nats", url)
         wait_until(lambda: shown("Stopped runs") == 1 and not stopped(), "the alert to end")
         assert prometheus.values("nightcrew_build_info", "format") == {str(FORMAT): 1}
 
