@@ -81,8 +81,7 @@ class _Fleet:
             request.flush()
             await trial.request(self._bus, role, (request, self._pack), heard)
         if error := (finished := ended[0]).error:
-            causes = "" if finished.output is None else diagnose(self._project, finished)
-            raise NightcrewError(f"{error}\n{causes}".rstrip())
+            raise NightcrewError(f"{error}\n{diagnose(self._project, finished)}".rstrip())
         return finished
 
     async def call_models(self) -> None:

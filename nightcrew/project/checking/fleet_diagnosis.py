@@ -16,11 +16,15 @@ _OTHER_PYTHON = re.compile(r"requires a different Python|Requires-Python", re.IG
 
 
 def diagnose(project: Project, failed: Finished) -> str:
-    output = uncoloured(failed.output or "")
-    own = (
-        _of_set_up(project, output) if failed.in_set_up else _of_gate(project, failed.kind, output)
-    )
-    causes = [*own] or [*_of_image(project, output)]
+    # The error of a planner's command quotes its output.
+    output = uncoloured(failed.error if failed.output is None else failed.output)
+    causes = [*_of_image(project, output)] if failed.kind else []
+    if failed.in_set_up:
+        causes = [*_of_set_up(project, output)] or causes
+    elif failed.output is not None:
+        causes = [*_of_gate(project, failed.kind, output)] or causes
+    elif not causes:
+        return ""
     heading = "If it passes on your machine, the likely cause:"
     if not causes:
         heading = "Its output names no cause. If it passes on your machine:"

@@ -28,7 +28,10 @@ def refusal(failure: Rejection, failing: tuple[str, ...] = (), causes: str = "")
     advice = (
         "What the sandbox may have to do with it is below." if causes else "Look at repo.setup too."
     )
-    parts = (red_base(failure.reason, failing, advice), failure.output.rstrip(), causes)
+    headline = red_base(failure.reason, failing, advice)
+    if failure.cause == "setup":
+        headline = f"Set-up fails on the base: {failure.reason}. Correct repo.setup."
+    parts = (headline, failure.output.rstrip(), causes)
     return NightcrewError("\n".join(filter(None, parts)))
 
 

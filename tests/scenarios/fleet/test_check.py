@@ -46,7 +46,9 @@ def test_the_fleet_tries_the_mission_itself_and_names_each_remedy(project, provi
     keys = {"INDEX_LOGIN": SECRET, "TEST_KEY": provider.key}
     hire(url, "worker judge", "--models", models, env=keys)
 
-    assert "Name its variable in repo.setup_env" in check(repo={"setup": setup}).err
+    no_login = check(repo={"setup": setup}).err
+    assert "Set-up fails on the base" in no_login
+    assert "Name its variable in repo.setup_env" in no_login
     assert "write `loopback = true`. The operator's file must allow" in check("--call-models").err
     assert not provider.requests
     out = check("--call-models", code=0, loopback=True).out
@@ -64,6 +66,9 @@ def test_the_fleet_tries_the_mission_itself_and_names_each_remedy(project, provi
     assert seen.max_output <= int(re.search(r"at most ([\d,]+) tok", out)[1].replace(",", ""))
     assert asyncio.run(stored(url)) == 0
     assert not list(project.folder.glob("host-*/worktrees/*/*"))
+
+    project.mission(planner={"find": "absent-tool old"}, sandbox=None)
+    assert "The fleet has no absent-tool" in project.cli("check", "--nats", url, code=2).err
 
     project.mission(judge={"gate": "touch begun; sleep 600"}, sandbox=None)
     checking = project.start("check", "--nats", url)
