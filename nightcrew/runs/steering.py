@@ -30,6 +30,11 @@ class Order(NamedTuple):
 
 async def give(opened: OpenRun, state: State, order: Order) -> str:
     """Record an order, and return what to tell the person."""
+    await record(opened, state, order)
+    return confirmation(opened, state, order.words) if order.needs_roles else order.words
+
+
+async def record(opened: OpenRun, state: State, order: Order) -> None:
     if order.events:
         await require_whole(opened.log)
         # An order is folded by the rules of the release that gave it.
@@ -49,7 +54,6 @@ async def give(opened: OpenRun, state: State, order: Order) -> str:
                 f"The run moved on as the order was given, so {which} had no effect. "
                 "See `nightcrew status`."
             )
-    return confirmation(opened, state, order.words) if order.needs_roles else order.words
 
 
 def _sets_a_fleet_going(opened: OpenRun, state: State, order: Order) -> bool:

@@ -89,7 +89,8 @@ async def _try(watch: RunWatcher, continuer: Continuer, action: Action) -> dict[
                 question := about_refusals(action, refused_in(order, state))
             ):
                 return question
-            said = await steering.give(opened, state, order._replace(needs_roles=False))
+            await steering.record(opened, state, order)
+            said = order.words
             if order.needs_roles and not steering.resumes_itself(opened, state):
                 way = await continuer.find(watch, await opened.state(), opened.attended)
                 said += _what_next(way)

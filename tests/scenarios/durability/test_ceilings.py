@@ -4,6 +4,7 @@ import pytest
 
 from tests.loopback import call, steps
 from tests.loopback.roles import verdict
+from tests.nightcrew.server.dashboard.visit import Site
 from tests.nightcrew.server.schedule.in_memory import noon
 
 DAY = {"cron": "0 0 1 1 *", "daily_usd": 0.30, "timezone": noon()}
@@ -69,8 +70,9 @@ def test_rejudge_counts_in_the_days_budget(project, provider):
         assert 0.1 < provider.usd <= 0.30
 
 
+@pytest.mark.parametrize("from_the_page", [False, True])
 def test_a_run_that_is_reopened_on_a_fleet_gets_only_what_the_day_has_left(
-    project, provider, server, hire
+    project, provider, server, hire, from_the_page
 ):
     project.numbered(1)
     worker, bus = {"model": endless(project, provider)}, ("--nats", server.url)
@@ -85,8 +87,14 @@ def test_a_run_that_is_reopened_on_a_fleet_gets_only_what_the_day_has_left(
     spent = provider.usd
     assert spent > 0.1
 
-    project.cli("retry", *bus, "--run", "first")
+    if from_the_page:
+        site = Site.serve(project, *bus)
+        (key,) = (run["key"] for run in site.ask("/api/runs").json["runs"] if "first" in run["key"])
+        assert site.ask(f"/api/runs/{key}/steer", {"action": "retry"}).status == 200
+    else:
+        project.cli("retry", *bus, "--run", "first")
     project.wait_for_status(lambda s: s["stopped_by"] == "person", "first", *bus)
+    assert "the budget, to what the schedule has left" in project.cli("logs", "first", *bus).out
     project.cli("approve", *bus, "--run", "first")
 
     project.wait_for_status(lambda s: s["stopped_by"] == "budget", "first", *bus)
