@@ -112,6 +112,7 @@ class Server:
             stale.unlink()
         argv: list[str | Path] = [self._program, "--config", path / "bus.conf", "--jetstream"]
         argv += ["--store_dir", self._folder.store, "--ports_file_dir", path]
+        (path / "logs").mkdir(exist_ok=True)
         self.child = Child(argv, path / "logs/bus.log", env={}, keep=[self._held.fileno()])
         deadline = time.monotonic() + START_SECONDS
         while not (url := self._listening_at()):
