@@ -145,10 +145,12 @@ def test_a_night_is_run_from_the_page_to_its_true_end(project, pages):
         expect(page.locator(".title .when")).to_contain_text("ended")
         link = page.get_by_role("table").get_by_role("link", name="q24.sql")
         link.scroll_into_view_if_needed()
-        top = page.evaluate("() => scrollY")
+        # A click may scroll again, if the page was being redrawn.
+        page.evaluate("() => addEventListener('click', () => sessionStorage.left = scrollY, true)")
         link.click()
         expect(page.locator(".diff .removed")).to_have_text(["--- old"])
         expect(page.locator(".diff .added")).to_have_text(["+-- new"])
+        top = page.evaluate("() => Number(sessionStorage.left)")
         page.go_back()
         assert top > 200
         wait_until(lambda page=page, top=top: page.evaluate("() => scrollY") == top, "Back")
