@@ -5,12 +5,15 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tests.deploy.manifests import program
 from tests.loopback.forge import TOKEN, Forge
 from tests.loopback.git_host import git_host
 from tests.project import Started, toml, wait_until
+
+pytestmark = pytest.mark.slow
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "github-actions"
 WORKFLOW = EXAMPLE / "nightcrew.yml"

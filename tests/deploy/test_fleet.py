@@ -15,6 +15,8 @@ from tests.loopback.git_host import git_host
 from tests.loopback.roles import DONE, about, bash, entry, plan, scope_of, verdict
 from tests.project import toml, wait_until
 
+pytestmark = pytest.mark.slow
+
 # Each would be a number or a size to nats-server, were it not quoted.
 PASSWORDS = {"crew": "12345678e4", "submitter": "123456789k", "route": "1234567890"}
 

@@ -11,6 +11,8 @@ from tests.loopback import steps
 from tests.loopback.roles import DONE, about, bash, scope_of
 from tests.server import user_server
 
+pytestmark = pytest.mark.slow
+
 OLD = "d914cb7a1f86c5836ebc947b1396876cdc21df74"
 ORDERS = ["planner worker judge"]
 ORDERS += ["worker judge planner"] * bool(os.environ.get("NIGHTCREW_TEST_FULL_SIZE"))

@@ -3,8 +3,12 @@
 import itertools
 import re
 
+import pytest
+
 from tests.loopback import call, say, steps
 from tests.loopback.roles import DONE, bash, entry
+
+pytestmark = pytest.mark.slow
 
 WINDOW = 8192
 HANDOFF_WANTED = "Write a brief handoff"

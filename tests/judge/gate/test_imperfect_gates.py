@@ -1,4 +1,8 @@
+import pytest
+
 from tests.judge.tampering.test_gaming import PYTEST
+
+pytestmark = pytest.mark.slow
 
 GATE = f"{PYTEST} --junitxml=report.xml"
 

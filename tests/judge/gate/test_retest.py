@@ -10,6 +10,8 @@ from common.domain.mission.task import FailedTest
 from judge.gate.retest import retest_for
 from tests.runners import PYTEST, edit, require, workspace_of
 
+pytestmark = pytest.mark.slow
+
 ODD = "it's $(touch pwned) a.*(b|c) [x] #1"
 PYTHON = {
     "lib.py": "VALUE = 1\n",

@@ -14,6 +14,8 @@ import pytest
 from tests.runners import require
 from tests.test_docs import blocks
 
+pytestmark = pytest.mark.slow
+
 # A change that keeps the answer, and one that does not.
 WORKER = "sed -i -e 's/20 + 1/21/' -e 's/1 + 1/3/' {paths}"
 

@@ -5,11 +5,15 @@ import os
 import time
 from random import Random
 
+import pytest
+
 from common.bus.connection import connect
 from nightcrew.runs.housekeeping import clean_up_regularly
 from tests.loopback.roles import entry
 from tests.project import wait_until
 from tests.server import user_server
+
+pytestmark = pytest.mark.slow
 
 
 def finished(project):

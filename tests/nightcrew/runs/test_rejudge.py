@@ -14,6 +14,8 @@ from tests.loopback import Fault, say, steps
 from tests.loopback.roles import bash, task_of, verdict
 from tests.project import BIN, wait_until
 
+pytestmark = pytest.mark.slow
+
 LENIENT = steps(verdict("accept", "Fine by me."))
 
 

@@ -1,10 +1,14 @@
 """A campaign on a fleet, on a schedule, with pull requests, and from Python."""
 
+import pytest
+
 from nightcrew import api
 from tests.loopback.forge import PROJECT, Forge
 from tests.nightcrew.server.schedule.serving import serve, windows
 from tests.project import wait_until
 from tests.server import user_server
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_colleague_joins_a_submitted_campaign_and_nothing_is_done_twice(project, repos, hire):

@@ -1,4 +1,8 @@
+import pytest
+
 from tests import chaos
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_run_ends_with_the_same_tree_whatever_goes_wrong(tmp_path, monkeypatch):

@@ -3,9 +3,13 @@
 from contextlib import closing
 from random import Random
 
+import pytest
+
 from common.base.files import remove
 from tests.project import wait_until
 from tests.relay import Relay
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_slow_download_is_shown_and_goes_on_after_a_break(project, server, hire):

@@ -1,5 +1,9 @@
 import subprocess
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 # In a mount namespace of its own, where the state folder is a small disk that can really fill.
 SCRIPT = """
 mount -t tmpfs -o size=48m none "$NIGHTCREW_HOME"

@@ -5,6 +5,8 @@ import pytest
 from tests.loopback import call, say
 from tests.project import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def traced(project):
     return {"command": f"echo {{paths}} >> {project.shared}/trace; sed -i s/old/new/ {{paths}}"}

@@ -8,6 +8,8 @@ from tests.loopback import call
 from tests.project import wait_until
 from tests.server import tear
 
+pytestmark = pytest.mark.slow
+
 
 def cut_the_power(project, run):
     run.kill(*run.children(), "run")

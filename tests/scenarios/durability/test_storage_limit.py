@@ -8,6 +8,8 @@ from common.bus.connection import BusDown, connect
 from common.bus.streams import STORE
 from tests.server import user_server
 
+pytestmark = pytest.mark.slow
+
 # The store takes over half of a disk of its own, and its server is then started again.
 SCRIPT = """
 mount -t tmpfs -o size=120m none "$NIGHTCREW_HOME"

@@ -12,6 +12,8 @@ from common.bus.connection import connect
 from tests.loopback import call, steps
 from tests.project import wait_until
 
+pytestmark = pytest.mark.slow
+
 SECRET = "the-index-password-7"
 OWN_SERVER = (
     "/usr/bin/python3 -c 'import socket, sys; "

@@ -8,6 +8,8 @@ from common.bus.connection import JOBS, LOG, connect
 from tests.cluster import Cluster
 from tests.project import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def cluster(tmp_path):

@@ -1,12 +1,16 @@
 import json
 import signal
 
+import pytest
+
 from common.domain.protocol.events import FORMAT
 from tests.cluster import free_ports, get
 from tests.deploy.prometheus import panels, promtool, scraping
 from tests.loopback import Fault, steps
 from tests.project import wait_until
 from tests.scrape import scrape
+
+pytestmark = pytest.mark.slow
 
 FIELDS = {"time", "level", "role", "run", "task", "attempt", "job", "mission_version", "message"}
 

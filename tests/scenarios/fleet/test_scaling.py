@@ -2,12 +2,16 @@ import asyncio
 import threading
 from collections import Counter
 
+import pytest
+
 from common.bus import queues
 from common.bus.connection import connect
 from common.domain.protocol.jobs import GateJob, Ticket
 from tests.cluster import free_ports, get
 from tests.loopback.roles import renew, task_of
 from tests.project import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def test_workers_scale_1_8_0_4_with_nothing_lost_or_paid_twice(project, provider, url, hire):

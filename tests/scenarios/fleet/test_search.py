@@ -21,3 +21,8 @@ def test_a_judge_that_joins_a_search_downloads_its_batch_as_one_pack(project, ur
 
     assert run.finish(1).paths("accepted") == [name for name in names if name != "f07.txt"]
     assert list(project.folder.glob("host-4/caches/*/complete/batch-*"))
+
+
+import pytest
+
+pytestmark = pytest.mark.slow

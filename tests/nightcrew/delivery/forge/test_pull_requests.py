@@ -1,7 +1,11 @@
+import pytest
+
 from tests.loopback.forge import TOKEN, Forge
 from tests.loopback.inbox import Hooks
 from tests.project import wait_until
 from tests.server import user_server
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_forge_that_opens_it_and_drops_the_connection_has_one_pull_request(project):

@@ -17,6 +17,8 @@ from tests.nightcrew.server.schedule.serving import windows
 from tests.project import wait_until
 from tests.scenarios.campaigns.conftest import Repositories
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = "<script>window.hacked = 1</script><img src=x onerror=window.hacked=1>"
 FOLDER = "services/billing/src/main/resources/database/migrations/ledger"
 SCREENS = ({"width": 1280, "height": 720}, {"width": 375, "height": 667})

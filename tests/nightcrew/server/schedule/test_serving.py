@@ -19,6 +19,8 @@ from tests.nightcrew.server.schedule.serving import serve, windows
 from tests.project import wait_until
 from tests.scrape import scrape
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[4]
 SECRET = "0123456789abcdef0123"
 NOTIFY = [{"kind": "webhook", "url_env": "HOOK"}]

@@ -11,6 +11,8 @@ from tests.nightcrew.server.schedule.serving import serve, windows
 from tests.project import wait_until
 from tests.server import user_server
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def stack():
