@@ -1,3 +1,8 @@
+import pytest
+
+pytestmark = pytest.mark.slow
+
+
 def test_a_judge_that_joins_a_search_downloads_its_batch_as_one_pack(project, url, hire):
     names, failed = project.numbered(24), project.shared / "failed"
     gate = f"""
@@ -21,8 +26,3 @@ def test_a_judge_that_joins_a_search_downloads_its_batch_as_one_pack(project, ur
 
     assert run.finish(1).paths("accepted") == [name for name in names if name != "f07.txt"]
     assert list(project.folder.glob("host-4/caches/*/complete/batch-*"))
-
-
-import pytest
-
-pytestmark = pytest.mark.slow
