@@ -15,8 +15,8 @@ _ONE_LINE = re.compile(
 )
 # Below its message, as rustc and ruff have it.
 _ARROW = re.compile(r"\s*--> (.+?):(\d{1,9}:\d{1,9})")
-# Below its file's name, as ESLint has it.
-_INDENTED = re.compile(r"\s+(\d{1,9}:\d{1,9})\s+(?:error|warning)\s+(.*)")
+# Below its file's name, as ESLint and ruff's `grouped` have it.
+_INDENTED = re.compile(r"\s+(\d{1,9}:\d{1,9})\s+(?!info\b)(\S.*)")
 _ASIDE = re.compile(r"(note|help|info)\b(\[\w+\])?:")
 _SEVERITY = re.compile(r"(error|warning)\b:?\s*")
 _CODE_FIRST = re.compile(r"\[?([A-Z]{1,5}\d{3,5}|invalid-syntax)\]?:?\s*(?:\[\*\] )?")
@@ -46,7 +46,7 @@ def read(text: str) -> Iterator[Finding]:
             if not _ASIDE.match(found[4]):
                 yield _finding(found[1], found[2] or found[3], found[4])
         elif line and not line[0].isspace():
-            heading = line
+            heading = line.removesuffix(":")
 
 
 def _finding(path: str, place: str, said: str) -> Finding:

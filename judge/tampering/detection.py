@@ -1,6 +1,7 @@
 """Looks at what a change touches, for ways of getting green without doing the task."""
 
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,10 @@ from judge.dependencies.manifests import ecosystem_of
 from judge.tampering.gate_files import GateFiles
 
 _ALLOW_IT = "If that is meant, name it in judge.relax"
+# The first word of a command, or what it gives to an interpreter.
+_PROGRAM = re.compile(
+    r"(?:^|[;&|(\n])\s*(?:[\w./ -]*?\b(?:python[\d.]*|node|sh|bash|ruby|perl)\s+)?([\w./-]+)"
+)
 
 
 class Inspection(NamedTuple):
@@ -64,6 +69,13 @@ def inspect(
             Rejection("gaming", f"the change {how}, which hides findings. {_ALLOW_IT}")
         )
 
+    # A model's plan grants nothing, so only paths that the user chose count as asked for.
+    asked_for = () if mission.planner.model else task.paths
+    others = {path: edit for path, edit in watched.items() if not within(path, asked_for)}
+    if edited := _edits_of_findings_command(cache, mission.planner.findings, change, others):
+        reason = f"the change edits what planner.findings runs: {some(edited)}. {_ALLOW_IT}"
+        return Inspection(Rejection("gaming", reason, suspects=tuple(edited)))
+
     def files_of(check: str | None) -> GateFiles:
         commands = filter(None, (mission.judge.gate, run_spec.smoke, check, mission.done_when))
         return GateFiles(commands, lambda path: text(cache.entry(change.base, path)))
@@ -76,8 +88,6 @@ def inspect(
         for gate in [users if path in task.repaired_files else with_check]
         if gate.concerns(path) and gate.edited(path, text(edit.old), text(edit.new))
     }
-    # A model's plan grants nothing, so only paths that the user chose count as asked for.
-    asked_for = () if mission.planner.model else task.paths
     if unasked := [one_line(path) for path in touched if not within(path, asked_for)]:
         reason = f"the change edits the gate's own configuration: {some(unasked)}. {_ALLOW_IT}"
         return Inspection(Rejection("gaming", reason, suspects=tuple(unasked)))
@@ -86,6 +96,21 @@ def inspect(
     )
     rejection, uninstalled = compare(run_spec, manifests)
     return Inspection(rejection, tuple(touched.values()), uninstalled, obsolete)
+
+
+def _edits_of_findings_command(
+    cache: Cache, command: str | None, change: Change, edits: dict[str, TreeEdit]
+) -> list[str]:
+    if not command:
+        return []
+    files = GateFiles([command], lambda path: cache.text(cache.entry(change.base, path)))
+    programs = set(map(os.path.normpath, _PROGRAM.findall(command)))
+    return [
+        one_line(path)
+        for path, edit in edits.items()
+        if path in programs
+        or (files.concerns(path) and files.edited(path, cache.text(edit.old), cache.text(edit.new)))
+    ]
 
 
 def _undeliverable(

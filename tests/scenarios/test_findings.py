@@ -76,10 +76,28 @@ def test_one_change_cannot_hide_the_findings_of_the_others(project):
         ("rufff check | cat", "planner.findings failed"),
         ("echo 'lib/gone.py:1: Bad'; false", "outside the files that git tracks"),
         (f"{RUFF} --output-format sarif | head -c 99", "SARIF cannot be read"),
+        (f"{RUFF} --output-format json | cat", "JSON that is not SARIF"),
+        (f"{RUFF} --output-format github | cat", "in a form that cannot be read"),
+        ("echo 'b.py:1: Bad'", "could be any of p/b.py"),
     ],
 )
 def test_output_that_cannot_be_read_is_never_nothing_to_do(project, command, words):
-    project.commit({"a.py": "import os\n"})
+    project.commit({"a.py": "import os\n", "p/b.py": "", "q/b.py": ""})
     project.mission(planner={"findings": command})
 
     assert words in project.cli("check", code=2).err
+
+
+def test_no_finding_is_lost_and_the_command_cannot_be_edited_away(project):
+    empty = """echo '{"runs": [{"results": []}]}'"""
+    files = {"b.py": "", "p/b.py": "import os\n", "q/b.py": "", "Makefile": f"lint:\n\t{empty}\n"}
+    project.commit(files)
+    project.mission(
+        planner={"findings": f"cd p && {RUFF} --exit-zero; make -s -C .. lint"},
+        worker={"command": "echo lint: > Makefile"},
+        repo={"allow": ["Makefile"]},
+    )
+
+    (task,) = project.run(code=1).json["tasks"]
+
+    assert (task["paths"], task["cause"]) == (["p/b.py"], "gaming")

@@ -1,12 +1,14 @@
 """Runs `planner.findings`, and ties what it reports to the repository's files."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from msgspec.structs import replace
 
-from common.base.text import one_line, uncoloured
+from common.base.text import one_line, some, uncoloured
 from common.base.threads import blocking
 from common.domain.mission.run_spec import RunSpec
 from common.domain.mission.scope import patterns
@@ -22,6 +24,11 @@ from common.sandbox.lost_errors import missing_program
 from common.test_runners.evidence import evidence
 
 MOST_RULES, MOST_LISTED = 200, 50
+
+_SARIF_START = re.compile(r"\A\s*\{|^\{", re.MULTILINE)
+_OTHER_FORMAT = re.compile(r'^(\[\s*\{\s*"|<\?xml )', re.MULTILINE)
+# A command that changes its folder once, before all else.
+_BEGINS_IN = re.compile(r"\s*cd\s+([^\s;&]+)\s*(?:&&|;|\n)(?!.*\bcd\s).*", re.DOTALL)
 
 
 async def findings_in(workspace: Workspace) -> list[Finding]:
@@ -69,19 +76,36 @@ def _read(workspace: Workspace, command: str, outcome: Outcome) -> list[Finding]
     # From 126 on, a shell says that the program could not run, or was killed.
     if outcome.timed_out or outcome.code >= 126 or missing_program(command, errors):
         raise failed(f"failed: {workspace.rejection('command', 'plan', command, outcome).reason}")
-    # A package manager may announce the script before the script prints.
-    start = printed.find("\n{") + 1 if not printed.lstrip().startswith("{") else 0
-    is_sarif = printed[start:].lstrip().startswith("{")
+    if _OTHER_FORMAT.search(printed):
+        raise failed("printed XML, or JSON that is not SARIF")
+    # A package manager may announce the script first, and another tool may print its findings.
+    start = _SARIF_START.search(printed)
+    lines = printed[: start.start()] if start else printed
     try:
-        said = (
-            [*sarif.read(printed[start:])] if is_sarif else [*text.read(f"{printed}\n\n{errors}")]
-        )
+        said = [*text.read(lines), *(sarif.read(printed[start.start() :]) if start else ())]
     except sarif.BadSarif as error:
         raise failed(f"is of no use: {error}") from None
-    found, astray = _placed(workspace, said)
-    if astray and (is_sarif or not outcome.ok) and not found:
-        example = one_line(astray[0]) or "one with no file"
+    placing = _Placing(workspace, command)
+    # Such as `[WARN] src/A.java:3: ...`, which names a file in a way that is not known here.
+    misread = [f.path for f in said if placing.files(re.split(r"[\s:=]", f.path)[-1])]
+    is_sarif = bool(start and said)
+    said += () if is_sarif else text.read(errors)
+    places = {written: placing.files(written) for written in {f.path for f in said}}
+    for written, files in sorted(places.items()):
+        if len(files) > 1:
+            raise failed(f"names {one_line(written)}, which could be any of {some(files)}")
+    mask = workspace.secrets.mask
+    placed = (
+        replace(f, path=real, rule=one_line(f.rule, 80), message=one_line(mask(f.message), 300))
+        for f in said
+        for real in places[f.path]
+    )
+    found = list(dict.fromkeys(placed))
+    if said and (is_sarif or not outcome.ok) and not found:
+        example = one_line(said[0].path) or "one with no file"
         raise failed(f"has findings only outside the files that git tracks, such as {example}")
+    if misread and not found:
+        raise failed("printed findings in a form that cannot be read")
     if not found and not outcome.ok:
         raise failed(f"exited with {outcome.code}, and printed no finding that can be read")
     if not (found or printed.strip()) and printed_an_error(errors):
@@ -89,28 +113,32 @@ def _read(workspace: Workspace, command: str, outcome: Outcome) -> list[Finding]
     return found
 
 
-def _placed(workspace: Workspace, said: list[Finding]) -> tuple[list[Finding], list[str]]:
-    """Each finding once, with its path from the root. And the paths that are no tracked file."""
-    worktree, checkout = workspace.worktree, workspace.run_spec.source.checkout
-    tracked = worktree.cache.tracked(worktree.commit) if said else []
-    known, by_name = set(tracked), dict[str, list[str]]()
-    for path in tracked:
-        by_name.setdefault(path.rpartition("/")[2], []).append(path)
+class _Placing:
+    """Finds the tracked files that a path in the command's output may stand for."""
 
-    def place(written: str) -> str | None:
-        roots = (f"{root}/" for root in (checkout, worktree.root) if root)
-        path = next((written.removeprefix(r) for r in roots if written.startswith(r)), written)
-        if (path := os.path.normpath(path)) in known:
-            return path
+    def __init__(self, workspace: Workspace, command: str) -> None:
+        self._worktree = worktree = workspace.worktree
+        checkout = workspace.run_spec.source.checkout
+        self._roots = [f"{root}/" for root in (checkout, worktree.root) if root]
+        begins = _BEGINS_IN.fullmatch(command)
+        self._folder = begins[1].strip("\"'") if begins else ""
+
+    @cached_property
+    def _tracked(self) -> set[str]:
+        return set(self._worktree.cache.tracked(self._worktree.commit))
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        by_name: dict[str, list[str]] = {}
+        for path in sorted(self._tracked):
+            by_name.setdefault(path.rpartition("/")[2], []).append(path)
+        return by_name
+
+    def files(self, written: str) -> list[str]:
+        inside = [written.removeprefix(root) for root in self._roots if written.startswith(root)]
+        for path in map(os.path.normpath, inside or [os.path.join(self._folder, written), written]):
+            if path in self._tracked:
+                return [path]
         # The command may have changed to a folder, and give its paths from there.
-        below = [p for p in by_name.get(path.rpartition("/")[2], ()) if p.endswith(f"/{path}")]
-        return below[0] if len(below) == 1 else None
-
-    places = {written: place(written) for written in {finding.path for finding in said}}
-    mask = workspace.secrets.mask
-    found = (
-        replace(f, path=real, rule=one_line(f.rule, 80), message=one_line(mask(f.message), 300))
-        for f in said
-        if (real := places[f.path])
-    )
-    return list(dict.fromkeys(found)), [f.path for f in said if not places[f.path]]
+        alike = () if inside else self._by_name.get(path.rpartition("/")[2], ())
+        return [other for other in alike if other.endswith(f"/{path}")]
