@@ -25,6 +25,12 @@ def reconcile(state: State, new: RunSpec) -> tuple[MissionEdited | None, list[st
     mission = replace(mission, repo=replace(mission.repo, base=old.mission.repo.base))
     if not mission.model_labels() and (old.mission.model_labels() or state.ledger.by_job):
         mission = replace(mission, budget=_no_higher(mission.budget, old.mission.budget))
+    worded = {(spec.message, spec.signoff) for spec in (old.mission.commit, mission.commit)}
+    if len(worded) > 1 and state.head != state.base and not mission.commit.squash:
+        explanations.append(
+            "commit.message and commit.signoff apply to what lands from now on. The commits that "
+            "are on the branch keep their messages, unless you set commit.squash."
+        )
     # An id that was not written down may have moved to another task, but its paths would show it.
     now = {(task.id, task.paths): task for task in new.listed}
     aligned = len(new.listed) == len(old.listed)

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 from msgspec.structs import replace
 
+from common.domain.mission.commit import CommitSpec
 from common.domain.mission.mission import JudgeSpec, Mission, PlannerSpec, Rung, SandboxSpec
 from common.domain.mission.run_spec import RunSpec, Source
 from common.domain.state.ledger import Ledger
@@ -36,6 +37,16 @@ def test_an_edit_of_together_does_not_apply_and_those_of_the_search_do():
 
     assert edited.run_spec.mission == replace(MISSION, judge=judge)
     assert "--fresh" in explanation
+
+
+def test_a_sign_off_that_comes_late_says_which_commits_lack_it():
+    def explanations(head, **commit):
+        new = replace(RUN_SPEC, mission=replace(MISSION, commit=CommitSpec(**commit)))
+        return reconcile(SimpleNamespace(**vars(BEGUN), base="base", head=head), new)[1]
+
+    assert "keep their messages" in explanations("landed", signoff=True)[0]
+    assert explanations("base", signoff=True) == []
+    assert explanations("landed", signoff=True, squash=True) == []
 
 
 def test_an_edit_of_hosts_applies_and_has_the_gate_run_again():
