@@ -101,6 +101,12 @@ class Campaign:
         self.mission = replace(mission, budget=self.mission.budget) if pooled else mission
         self.file = file
 
+    def place_of(self, label: str) -> str:
+        """The same for the spellings of one repository, whether it is listed or not."""
+        if is_url(label):
+            return identity_of(label).removesuffix(".git")
+        return str(self._folder(label))
+
     def gives_gate(self, label: str) -> bool:
         return _for_entry(self.mission, self._entries[label]).judge.gate != GATE_TO_DETECT
 

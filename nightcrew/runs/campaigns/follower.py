@@ -1,7 +1,6 @@
 """Starts, follows and delivers the runs of a campaign. `run` and `submit` share this."""
 
 import asyncio
-import hashlib
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -27,6 +26,7 @@ from nightcrew.project.campaign import Campaign
 from nightcrew.project.edits import overtaken_by_edits
 from nightcrew.project.project import Project
 from nightcrew.runs.campaign_record import CampaignRecord, Listed, Member
+from nightcrew.runs.campaigns.pilot import Pilot, has_no_work
 from nightcrew.runs.campaigns.standing import facts_for
 from nightcrew.runs.outcome import announce
 from nightcrew.runs.session import Session
@@ -77,8 +77,10 @@ class Follower:
         self._warned: set[str] = set()
         self._facts: dict[str, dict[str, Any]] = {}
         self._going: dict[str, str] = {}
+        # The entries that have a run but have left the list, by where they lead.
+        self._unlisted: dict[str, str] = {}
         self._delivered_at: dict[str, int] = {}
-        self._pilots: dict[str, int] = {}
+        self._pilot = Pilot(None, ())
         self._seconds, self._began = 0.0, time.monotonic()
 
     # What subclasses fill in.
@@ -131,17 +133,22 @@ class Follower:
                 if name := listed.get(run):
                     await record.append(replace(record.member(name), run=run))
                     await self._note(name, state)
+                entry = state.run_spec.repository
+                is_refused = state.ended and state.ended.status == "refused"
+                if entry and entry not in repositories and not is_refused:
+                    self._unlisted[self.campaign.place_of(entry)] = entry
         for name in (name for name in repositories if name not in self._facts):
             await self._note(name, None)
         pilot = self._unfinished_pilot() if choices.keeps_pilot else choices.pilot
-        self._pilots = _spread(pilot, repositories)
+        self._pilot = Pilot(pilot, repositories)
         await record.append(
             Listed(mission.name, mission.goal, repositories, time.time(), pilot, choices.fresh)
         )
 
     def _unfinished_pilot(self) -> int | None:
         pilot = self.record.listed.pilot
-        sample = (self._facts[name] for name in _spread(pilot, self.campaign.repositories))
+        with_work = (name for name, row in self._facts.items() if not has_no_work(row))
+        sample = (self._facts[name] for name in Pilot(pilot, with_work).shares)
         unended = (row for row in sample if row["status"] in ("stopped", "interrupted"))
         return pilot if any(row.get("stopped_by") != "pilot" for row in unended) else None
 
@@ -161,6 +168,7 @@ class Follower:
             await background.together(*map(self._see_through, waiting))
             # An order may have set a run going again since it was delivered.
             waiting = await self._moved_on()
+            waiting += self._pilot.pass_on(self._did_no_task)
 
     async def conclude(self) -> None:
         """Deliver what has been taken up and is left unfinished."""
@@ -180,7 +188,12 @@ class Follower:
         ]
 
     def _is_wanted(self, name: str) -> bool:
-        return not self._pilots or name in self._pilots
+        return not self._pilot.shares or name in self._pilot.shares
+
+    def _did_no_task(self, name: str) -> bool:
+        """In this pilot. One that is kept may have done its tasks under an earlier command."""
+        was_passed_over = name not in self.taken_up and not self.choices.keeps_pilot
+        return was_passed_over or has_no_work(self._facts[name])
 
     # One repository.
 
@@ -219,6 +232,8 @@ class Follower:
         if before is None and (hold or self._is_out_of_time()):
             return await self._note(name, None)
         try:
+            if before is None:
+                self._require_new(name)
             project = await blocking(self.open, name)
             if self.choices.adapt and before is None:
                 if (adapted := await self.choices.adapt(project)) is None:
@@ -240,7 +255,7 @@ class Follower:
             else:
                 seconds = self._seconds + time.monotonic() - self._began
                 await self.begin(
-                    session, before, pilot=self._pilots.get(name), campaign_seconds=seconds
+                    session, before, pilot=self._pilot.shares.get(name), campaign_seconds=seconds
                 )
             self.sessions[name] = session
             self.taken_up.add(name)
@@ -255,6 +270,14 @@ class Follower:
         if (hold := record.held.get(name)) == "pause" or (hold and before is None):
             await session.log.steer(PauseRequested() if hold == "pause" else CancelRequested())
         return None
+
+    def _require_new(self, name: str) -> None:
+        """Under another spelling, a repository's work would be done and paid for again."""
+        if earlier := self._unlisted.get(self.campaign.place_of(name)):
+            raise NightcrewError(
+                f"It has a run under the entry {earlier}. Spell it that way to go on, or use "
+                "--fresh, which starts every repository anew."
+            )
 
     async def _open_session(self, project: Project, run: str, before: State | None) -> Session:
         mission = project.mission
@@ -336,12 +359,3 @@ class Unable(NightcrewError):
 
 def _number(run: str) -> int:
     return int(run.rpartition("-")[2])
-
-
-def _spread(pilot: int | None, repositories: tuple[str, ...]) -> dict[str, int]:
-    """A pilot's tasks, over as many repositories as they reach. The order is a hash's."""
-    if not pilot:
-        return {}
-    sample = sorted(repositories, key=lambda name: hashlib.sha256(name.encode()).digest())[:pilot]
-    each, more = divmod(pilot, len(sample))
-    return {name: each + (position < more) for position, name in enumerate(sample)}

@@ -136,7 +136,7 @@ def campaign_text(facts: Facts) -> str:
 def forecast(facts: Facts) -> str | None:
     """After a pilot: what all repositories would cost, if they are like those that were tried."""
     rows = [row for row in facts["repositories"] if row["status"] != "refused"]
-    tried = [row["tasks"] for row in rows if row["tasks"]]
+    tried = [row["tasks"] for row in rows if row["tasks"] or row["status"] == "succeeded"]
     if not (worked := sum(task["attempts"] > 0 for tasks in tried for task in tasks)):
         return None
     expected = round(sum(map(len, tried)) / len(tried) * len(rows))

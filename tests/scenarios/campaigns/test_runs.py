@@ -225,3 +225,22 @@ def test_gates_that_could_meet_take_turns_across_repositories(project, repos):
     project.mission(repo={"each": repos.add(*"abc")}, judge={"gate": gate})
 
     assert project.run().json["gate_runs"] == 6
+
+
+def test_a_pilot_passes_over_repositories_without_work_and_a_respelt_one_is_not_redone(
+    project, repos
+):
+    repos.add("a", files={"other": ""})
+    repos.add("b", files={"1.txt": "old\n", "2.txt": "old\n"})
+    url = f"file://{project.folder}/b"
+    idle = [f"../gone{number}" for number in range(30)]
+    planner = {"find": "git ls-files '*.txt'"}
+    project.mission(repo={"each": [*idle, "../a", url]}, planner=planner)
+
+    row = project.run("--pilot", "1", code=3).json["repositories"][-1]
+
+    assert [task["state"] for task in row["tasks"]].count("accepted") == 1
+
+    project.mission(repo={"each": [f"{url}/"]}, planner=planner)
+    (row,) = project.run(code=1).json["repositories"]
+    assert f"under the entry {url}." in row["reason"]
