@@ -113,7 +113,21 @@ def _deserves_another_plan(state: State, audit: Audited) -> bool:
         isinstance(audit.verdict, Retry) or iteration.cut
     )
     first = all(one.gained or one.sent_back for one in before)
-    return bool(iteration.gained or iteration.sent_back or (advised and first))
+    gained = iteration.gained and not _same_findings_again(state, audit)
+    return bool(gained or iteration.sent_back or (advised and first))
+
+
+def _same_findings_again(state: State, audit: Audited) -> bool:
+    """Changes can pass a check of the user's own, and leave their files' findings as they were."""
+    earlier = state.past_iterations[-1].audit if state.past_iterations else None
+    if not (audit.findings and earlier and earlier.findings == audit.findings):
+        return False
+    number, rows = state.iteration.number, state.tasks.rows.values()
+    before, now = (
+        {path for row in rows if row.iteration == n for path in row.task.paths}
+        for n in (number - 1, number)
+    )
+    return now <= before
 
 
 def _could_plan_more(state: State, audit: Audited) -> bool:

@@ -101,3 +101,13 @@ def test_no_finding_is_lost_and_the_command_cannot_be_edited_away(project):
     (task,) = project.run(code=1).json["tasks"]
 
     assert (task["paths"], task["cause"]) == (["p/b.py"], "gaming")
+
+
+def test_edits_that_pass_a_weaker_check_are_not_paid_for_again_and_again(project):
+    project.commit({"a.txt": "old\n"})
+    project.mission(
+        planner={"findings": "grep -Hn old a.txt | sed 's/:old/: it is old/'", "check": "true"},
+        worker={"command": "echo more >> {paths}"},
+    )
+
+    assert project.run(code=1).json["iterations"] == 2
