@@ -48,6 +48,7 @@ def test_a_gate_that_fails_three_runs_in_ten_blames_nobody(project):
 def test_a_gate_that_fails_only_beside_another_blames_only_the_bad_change(project):
     names = project.numbered(6)
     # A run fails if another holds the port. The first to search holds it until that has happened.
+    # A pass holds it for most of its time, or two passes in turn could seem to be side by side.
     gate = f"""
         exec 9> {project.shared}/port
         flock -n 9 || {{ echo in use | tee -a {project.shared}/trace; exit 1; }}
@@ -55,6 +56,7 @@ def test_a_gate_that_fails_only_beside_another_blames_only_the_bad_change(projec
             until test -e {project.shared}/trace; do sleep 0.02; done
         fi
         grep -q old f04.txt || {{ touch {project.shared}/failed; exit 1; }}
+        test ! -e {project.shared}/failed || sleep 1
     """
     queue_all(project, judge={"gate": gate, "parallel": 3})
 

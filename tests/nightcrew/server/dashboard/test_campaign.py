@@ -98,7 +98,7 @@ def test_one_repository_is_paused_and_continued_while_another_goes_and_then_drop
     wait_until(lambda: project.processes() == [site.process.pid], "the campaign to end")
     assert repos["a"].on_branch("a2.txt") == "new"
 
-    assert "Continue acts on it" in steer(site, a, "drop", task="t2").json["said"]
+    assert "Dropping t2" in steer(site, a, "drop", task="t2").json["said"]
     go_on(site, run)
     site.until(run, lambda page: statuses(page) == ["incomplete", "succeeded"])
 
