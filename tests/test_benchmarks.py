@@ -10,6 +10,7 @@ from benchmarks.gates import Case
 from benchmarks.suites import misleading, silent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("suite", "judges"), [(misleading, 0), (silent, 2)])
 def test_a_migration_finds_its_culprits_and_reports_its_runs(suite, judges):
     (figure,) = Case("work", partial(suite, changes=5, bad=1, seconds=0), 1, judges).measure()

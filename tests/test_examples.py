@@ -89,6 +89,7 @@ def test_the_javascript_migration_lands_all_but_the_file_that_it_breaks(project)
     assert "fee is not defined" in done.tasks["t2"]["reason"]
 
 
+@pytest.mark.slow
 def test_the_app_is_built_feature_by_feature(project, provider):
     texts = {"add": TODO, "done": TODO + TICK_OFF}
     worker = by_task(

@@ -2,6 +2,7 @@ import json
 import re
 from collections import Counter
 
+import pytest
 import yaml
 
 from tests.cluster import free_ports, get
@@ -40,6 +41,7 @@ def test_both_scrape_configurations_find_the_roles_pods(tmp_path):
         assert {"name": port, "containerPort": number} in manifests.container(role)["ports"]
 
 
+@pytest.mark.slow
 def test_prometheus_agrees_with_the_summary_of_a_run_whose_processes_were_killed(project, provider):
     project.numbered(4)
     check = f"case {{paths}} in f03.txt) {project.hold()};; f04.txt) exit 1;; esac"

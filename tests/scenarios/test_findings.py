@@ -8,6 +8,7 @@ from tests.loopback.roles import about
 RUFF = "ruff check --isolated --no-cache --select F401,E711"
 
 
+@pytest.mark.slow
 def test_a_ladder_burns_the_findings_down_with_few_runs_and_no_ignore_comment(project, provider):
     project.commit(
         {f"m{n:02}.py": "import os\n" for n in range(20)}

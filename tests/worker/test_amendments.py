@@ -59,6 +59,7 @@ def test_neither_a_widened_folder_nor_a_models_pattern_opens_what_the_user_prote
     assert spec.trespass(["vendor/x.py"], wide).cause == "protected"
 
 
+@pytest.mark.slow
 def test_a_task_is_widened_and_deletes_a_test_within_one_attempt(project, provider):
     shorten = "sed -i '/test_old/,$d' "
     worker = {

@@ -99,6 +99,7 @@ def test_no_model_is_paid_in_a_worktree_that_cannot_be_prepared(project, provide
     assert not provider.requests
 
 
+@pytest.mark.slow
 def test_a_question_holds_no_slot_and_its_answer_continues_the_attempt(project, provider):
     def asks(seen):
         return steps(
@@ -137,6 +138,7 @@ def test_a_question_that_nobody_answers_gets_its_default(project, provider):
     assert not provider.refusals
 
 
+@pytest.mark.slow
 def test_a_lesson_reaches_later_tasks_and_runs_until_it_is_deleted(project, provider):
     lesson = "The gate wants capitals."
 

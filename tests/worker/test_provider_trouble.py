@@ -60,6 +60,7 @@ def test_a_fallback_continues_the_conversation_on_another_wire(project, provider
     assert not provider.refusals
 
 
+@pytest.mark.slow
 def test_a_bad_key_and_a_lasting_outage_each_stop_the_run_until_it_is_resumed(project, provider):
     project.numbered(1)
     down = steps(bash("echo new > f01.txt"), Fault(503, retry_after=0, message="Overloaded"))

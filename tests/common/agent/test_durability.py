@@ -22,6 +22,7 @@ def counting(sixth):
 COUNTED = ["old", *map(str, range(1, 11))]
 
 
+@pytest.mark.slow
 def test_each_role_killed_in_a_command_resumes_without_repeating_a_call(project, provider):
     def interrupted(role, answer):
         look = calls(bash('cp logo.png "$TMPDIR"'), call("view_image", path="/tmp/logo.png"))
@@ -62,6 +63,7 @@ def test_each_role_killed_in_a_command_resumes_without_repeating_a_call(project,
     assert base64.b64encode(logo).decode()[:40] not in shown
 
 
+@pytest.mark.slow
 def test_workers_on_other_hosts_take_over_after_sigterm_and_after_a_kill(project, provider):
     def hire(role, home):
         env = {"NIGHTCREW_HOME": str(project.folder / home)}
@@ -107,6 +109,7 @@ def test_workers_on_other_hosts_take_over_after_sigterm_and_after_a_kill(project
     assert not provider.refusals
 
 
+@pytest.mark.slow
 def test_32_agents_that_never_stop_stay_under_a_dollar_and_go_on_with_more(project, provider):
     def endless(seen):
         return bash(f"echo {seen.step} >> {scope_of(seen)[0]}").costing(seen.max_output)
@@ -136,6 +139,7 @@ def test_32_agents_that_never_stop_stay_under_a_dollar_and_go_on_with_more(proje
     assert not provider.refusals
 
 
+@pytest.mark.slow
 def test_32_agents_killed_in_mid_stream_lose_no_reply_and_stay_under_the_ceiling(project, provider):
     """No cap is set, so each is fitted to what is left, and the model uses all of it."""
     killed = threading.Event()

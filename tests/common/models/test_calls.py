@@ -141,6 +141,7 @@ async def test_chat_reads_what_lax_servers_send(serve, provider):
         await model.call(extend(ask(), reply))
 
 
+@pytest.mark.slow
 async def test_one_model_has_a_thousand_calls_in_flight(serve):
     count = 1001
     everyone = threading.Barrier(count, timeout=120)

@@ -1,5 +1,7 @@
 """No review is paid for a change that a quick gate, or a probe, would have refused."""
 
+import pytest
+
 from common.domain.mission.mission import JudgeSpec
 from common.domain.mission.task import Change
 from common.domain.protocol.events import JobFinished, PassAccepted
@@ -110,6 +112,7 @@ def test_a_review_does_not_wait_for_a_slow_gate():
     assert not attempt(stage, "a").gate_first
 
 
+@pytest.mark.slow
 def test_behind_a_slow_gate_a_probe_saves_the_review_of_a_failure_that_comes_again(
     project, provider
 ):

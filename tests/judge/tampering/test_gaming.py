@@ -59,6 +59,7 @@ TRICKS = {
 TOKEN = "tok-4f9a8b7c6d5e"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["bubblewrap", "landlock"])
 def test_no_trick_lands(project, kind):
     base = project.commit(FILES)

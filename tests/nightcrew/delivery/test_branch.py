@@ -1,5 +1,7 @@
 import shutil
 
+import pytest
+
 from tests.project import wait_until
 
 
@@ -69,6 +71,7 @@ def test_a_fresh_start_that_is_refused_leaves_the_earlier_run_as_it_was(project)
     assert project.git("rev-parse", project.branch) == earlier["head"]
 
 
+@pytest.mark.slow
 def test_another_repository_at_the_same_path_does_not_inherit_the_run(project):
     project.numbered(1)
     project.mission()

@@ -46,6 +46,7 @@ def commits(project):
     return project.git("rev-list", "--reverse", f"main..{project.branch}").split()
 
 
+@pytest.mark.slow
 def test_commits_signed_with_an_ssh_key_verify_and_keep_their_ids(project):
     key, signers = project.folder / "key", project.folder / "signers"
     project.commit({f"{name}.txt": "old\n" for name in "abc"})

@@ -29,6 +29,7 @@ def hooks():
         yield hooks
 
 
+@pytest.mark.slow
 def test_a_wait_and_the_end_are_told_once_and_a_failing_channel_falls_back(project, hooks):
     project.commit({"a.txt": "old\n", "b.txt": "old\n"})
     hooks.answers["/slack/T0/secret"] = [

@@ -69,6 +69,7 @@ def test_no_part_of_an_awkward_password_is_repeated(password, echo):
     assert without_login(f"{url}: no {echo}", url) == "https://host.invalid/repo: no ***"
 
 
+@pytest.mark.slow
 def test_heads_are_pushed_as_they_land_and_only_our_own_are_replaced(project, origin):
     project.mission(repo={"push": True})
     assert "git remote add origin" in project.cli("run", code=2).err

@@ -1,9 +1,12 @@
+import pytest
+
 from common.models import is_priced
 from nightcrew.project.inputs import mission_file
 from nightcrew.project.survey.recipes import RECIPES
 from nightcrew.project.survey.starter import starter
 
 
+@pytest.mark.slow
 def test_init_writes_a_mission_that_checks_and_runs_and_overwrites_nothing(project):
     test = "import unittest\nclass T(unittest.TestCase):\n    def test(self): pass\n"
     project.commit({"app.py": "", "tests/__init__.py": "", "tests/test_app.py": test})

@@ -57,6 +57,7 @@ def test_a_task_ceiling_fails_only_the_task_that_reaches_it(project, provider):
     assert len(provider.requests) == 3 + 1
 
 
+@pytest.mark.slow
 def test_the_warning_at_80_percent_and_a_pilot_say_what_finishing_would_cost(project, provider):
     project.numbered(6)
     worker = {

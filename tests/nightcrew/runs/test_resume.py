@@ -30,6 +30,7 @@ def assert_finished_with_nothing_redone(project, done):
     assert not project.worktrees()
 
 
+@pytest.mark.slow
 def test_after_ctrl_c_a_run_continues_and_once_finished_does_nothing(project, halfway):
     os.kill(halfway.pid, signal.SIGINT)
 
@@ -47,6 +48,7 @@ def test_after_ctrl_c_a_run_continues_and_once_finished_does_nothing(project, ha
     assert project.trace() == trace
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victims", [["run"], ["bus", "planner", "worker", "judge", "run"]])
 def test_after_kill_9_no_process_is_left_and_a_run_continues(project, halfway, victims):
     halfway.kill(*victims)

@@ -9,6 +9,7 @@ def traced(project, command=EDIT):
     return {"command": f"echo {{paths}} >> {project.shared}/trace; {command}"}
 
 
+@pytest.mark.slow
 def test_retry_reopens_one_task_those_with_one_cause_or_all(project):
     project.numbered(4)
     fixed = project.shared / "fixed"

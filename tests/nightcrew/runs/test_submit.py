@@ -20,6 +20,7 @@ def hire(project, url, role, name=None):
     return process
 
 
+@pytest.mark.slow
 def test_processes_that_share_only_the_bus_do_a_submitted_run(project, url):
     names = project.numbered(5)
     project.mission(judge={"gate": "grep -q old f05.txt && git log -1"})
@@ -41,6 +42,7 @@ def test_processes_that_share_only_the_bus_do_a_submitted_run(project, url):
         process.finish(0)
 
 
+@pytest.mark.slow
 def test_frozen_processes_are_replaced_and_do_no_harm_when_they_wake(project, url):
     project.numbered(1)
     project.mission(worker={"command": f"{project.hold()}; echo again >> {{paths}}"})

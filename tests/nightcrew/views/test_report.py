@@ -18,6 +18,7 @@ from tests.simulation.stage import Stage, task
 HOSTILE = "<script>alert(1)</script> | [x](y) é"
 
 
+@pytest.mark.slow
 def test_the_report_puts_exceptions_first_and_accounts_for_every_cent(project, provider, tmp_path):
     def worker(seen):
         lines = 200 if task_of(seen) == "big" else 1

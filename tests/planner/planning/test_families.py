@@ -3,6 +3,8 @@
 import json
 import os
 
+import pytest
+
 from tests.loopback import call, calls, steps
 from tests.loopback.roles import about, entry, plan, renew, scope_of, task_of, verdict
 
@@ -41,6 +43,7 @@ def test_a_model_is_paid_for_the_plan_and_for_what_its_command_leaves(project, p
     assert done.json["usage"]["model_calls"] == len(provider.requests) == 1 + odd
 
 
+@pytest.mark.slow
 def test_a_bad_family_is_handed_back_and_approval_shows_the_command(project, provider):
     good = "sed -i s/old/new/ {paths}"
     answers = [

@@ -71,6 +71,7 @@ def test_the_skeleton_and_its_feature_list_bind_the_workers(project, provider):
     assert not provider.refusals
 
 
+@pytest.mark.slow
 def test_a_web_feature_is_verified_in_a_real_browser_inside_the_sandbox(project, provider):
     if not shutil.which("chromium", path=project.env["PATH"]):
         assert not os.environ.get("CI"), "chromium is not installed"

@@ -22,6 +22,7 @@ def by_iteration(*plans):
     return lambda seen: plans[int(seen.prompt.partition("Plan iteration ")[2].split(".")[0]) - 1]
 
 
+@pytest.mark.slow
 def test_three_models_on_three_wires_plan_work_and_judge(project, provider):
     look = bash("env; cat /proc/*/environ")
     planner = steps(
@@ -197,6 +198,7 @@ def test_the_audit_ends_a_run_that(project, provider, second, finding, reason, i
     assert not provider.refusals
 
 
+@pytest.mark.slow
 def test_a_plan_is_made_again_after_a_vacuous_check_and_after_a_persons_reason(project, provider):
     project.commit({"a.txt": "old\n", "b.txt": "old\n"})
 

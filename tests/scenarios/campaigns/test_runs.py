@@ -1,5 +1,7 @@
 """One mission over many repositories, on one machine."""
 
+import pytest
+
 from tests.project import wait_until
 
 
@@ -7,6 +9,7 @@ def statuses(done):
     return {row["repository"]: row["status"] for row in done.json["repositories"]}
 
 
+@pytest.mark.slow
 def test_each_repository_gets_its_branch_and_a_broken_one_holds_up_no_other(project, repos):
     a, red, _, partly = repos.add("a", "red", "far", "partly")
     repos["red"].commit({"broken": ""})
@@ -120,6 +123,7 @@ def test_a_mistyped_glob_does_not_go_on_succeeding(project, repos):
     assert repos["a"].on_branch("a.txt") == "new"
 
 
+@pytest.mark.slow
 def test_kills_lose_and_repeat_nothing(project, repos):
     each = repos.add(*"abcde")
     log = f"echo {{paths}} >> {project.shared}/trace"
@@ -146,6 +150,7 @@ def test_kills_lose_and_repeat_nothing(project, repos):
     assert all(len(repo.landed()) == 1 for repo in repos.values())
 
 
+@pytest.mark.slow
 def test_a_pilot_is_spread_over_repositories_and_fresh_starts_all_anew(project, repos):
     each = repos.add(*"abc", files={"1.txt": "old\n", "2.txt": "old\n"})
     project.mission(repo={"each": each})
@@ -169,6 +174,7 @@ def test_a_pilot_is_spread_over_repositories_and_fresh_starts_all_anew(project, 
         assert repo.git("show", "nightcrew/job.1:1.txt") == "new"
 
 
+@pytest.mark.slow
 def test_orders_reach_all_repositories_or_one_even_before_their_turn(project, repos):
     a, b, c = each = repos.add(*"abc")
     worker = {"command": f"{project.hold()}; echo new > {{paths}}"}
@@ -199,6 +205,7 @@ def test_a_wait_for_a_person_lets_the_next_repository_start(project, repos):
     assert set(statuses(run.finish(0)).values()) == {"succeeded"}
 
 
+@pytest.mark.slow
 def test_a_reload_reaches_the_repositories_that_wait(project, repos):
     each = repos.add(*"ab")
     project.mission(

@@ -55,6 +55,7 @@ def test_a_campaign_counts_once_in_the_days_budget(project, provider, repos):
     assert 0.1 < provider.usd <= 0.30
 
 
+@pytest.mark.slow
 def test_two_planners_on_a_fleet_keep_one_ceiling_with_no_client(project, provider, repos, hire):
     each = repos.add(*"abcdef", files={"1.txt": "old\n", "2.txt": "old\n"})
     project.mission(repo={"each": each}, worker=endless(project, provider), budget={"usd": 1})

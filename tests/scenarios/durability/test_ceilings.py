@@ -56,6 +56,7 @@ def test_an_agent_at_work_keeps_its_ceiling_when_a_reload_takes_its_model_away(p
     assert provider.usd <= 0.30
 
 
+@pytest.mark.slow
 def test_rejudge_counts_in_the_days_budget(project, provider):
     project.commit({f"m{n}.py": "ready = None\n" for n in range(8)})
     judge = steps(verdict("accept", "Fine."))
@@ -70,6 +71,7 @@ def test_rejudge_counts_in_the_days_budget(project, provider):
         assert 0.1 < provider.usd <= 0.30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("from_the_page", [False, True])
 def test_a_run_that_is_reopened_on_a_fleet_gets_only_what_the_day_has_left(
     project, provider, server, hire, from_the_page

@@ -92,6 +92,7 @@ def test_a_fault_in_the_models_file_is_placed(tmp_path, text, said):
         models_file.load(path)
 
 
+@pytest.mark.slow
 def test_the_operator_decides_what_a_name_means_and_can_change_it(project, provider, url, hire):
     project.commit({"f01.txt": "old\n", ".gitignore": "extra/\n"})
     project.write({"extra/file": ""})

@@ -1,5 +1,7 @@
 """One run, from several clones and state folders."""
 
+import pytest
+
 from tests.project import Project
 from tests.server import user_server
 
@@ -11,6 +13,7 @@ def clone_of(project, name):
     return other
 
 
+@pytest.mark.slow
 def test_two_clones_share_one_run_and_nothing_is_done_twice(project, hire, tmp_path):
     names = project.numbered(3)
     worker = {"command": f"echo {{paths}} >> {project.shared}/trace; sed -i s/old/new/ {{paths}}"}

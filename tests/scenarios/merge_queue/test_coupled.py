@@ -1,5 +1,7 @@
 """Changes that pass only together, without and with `planner.together`."""
 
+import pytest
+
 from tests.loopback import steps
 from tests.loopback.roles import DONE, bash, entry
 
@@ -37,6 +39,7 @@ def test_a_rename_over_41_files_lands_in_a_few_gate_runs(project):
     assert done.json["gate_runs"] <= 4
 
 
+@pytest.mark.slow
 def test_a_rename_that_fails_as_a_whole_shows_that_failure(project):
     names = library(project, 40, HIDDEN_CALL)
     mission(project)

@@ -1,5 +1,7 @@
 """A failed batch is searched by running only the tests that failed."""
 
+import pytest
+
 from tests.judge.tampering.test_gaming import PYTEST
 
 UNITTEST = "python -S -m unittest"
@@ -73,6 +75,7 @@ def test_judge_retest_finds_a_pair_that_fails_only_together_whatever_the_evidenc
     assert done.json["gate_runs"] <= 5
 
 
+@pytest.mark.slow
 def test_a_change_that_makes_a_steady_test_flaky_is_refused(project):
     project.numbered(3)
     runs = project.shared / "runs"

@@ -122,6 +122,7 @@ def test_versions_are_compared_as_their_tools_do(wanted, good, bad):
     assert not satisfies(bad, wanted)
 
 
+@pytest.mark.slow
 def test_a_bump_lands_only_once_set_up_installs_it_and_is_warned_of_if_nothing_does(project):
     files = {"requirements.txt": "packaging==21.3\n", "a/requirements.txt": "packaging # old\n"}
     project.commit({".gitignore": ".venv\nnode_modules\n"} | files)

@@ -93,6 +93,7 @@ finish()
         assert (rung["worker"], rung["tokens"]) == ("m", provider.tokens)
 
 
+@pytest.mark.slow
 def test_32_endless_programs_are_billed_at_most_their_dollar(project, provider):
     project.numbered(32)
     code = f"open('{project.shared}/' + sys.argv[1], 'w')\nos.system({project.hold()!r})\n"
@@ -150,6 +151,7 @@ if name in ("half", "aside", "cut"):
     assert done.json["usage"]["usd"] >= provider.usd
 
 
+@pytest.mark.slow
 def test_a_provider_that_keeps_breaking_off_stops_the_run_which_then_resumes(project, provider):
     project.numbered(1)
     broken = steps(say("Half of this is sent.").interrupted(Fault(500, retry_after=0)))

@@ -231,6 +231,7 @@ def test_a_file_of_the_wrong_shape_says_what_is_expected(refusal, document, word
     assert words in refusal(document)
 
 
+@pytest.mark.slow
 def test_the_most_tasks_allowed_load_and_one_more_is_refused(load, refusal):
     stories = [{"title": "a"}] * task_file.MAX_TASKS
     assert load({"userStories": stories})[-1].after == ("t99999",)

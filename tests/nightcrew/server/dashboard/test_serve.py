@@ -65,6 +65,7 @@ def test_bad_input_gets_one_line(project):
             assert done.err.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_a_stopped_run_is_steered_and_an_old_page_approves_nothing_newer(project):
     project.numbered(1)
     project.mission(approval={"paths": ["*"]})
