@@ -17,7 +17,7 @@ def measure() -> Iterator[Figure]:
             stage.mission(other)
         loop = stage.shell(
             project,
-            "for each in ../r?*[0-9]; do nightcrew run $each/nightcrew.toml; done 2>/dev/null",
+            "for each in ../r[0-9]*; do nightcrew run $each/nightcrew.toml; done 2>/dev/null",
         )
         assert all(len(other.landed()) == TASKS for other in others)
     work = f"{MANY} repositories"
