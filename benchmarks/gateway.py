@@ -54,7 +54,7 @@ def measure() -> Iterator[Figure]:
         stage.run(project, accepted=1)
         direct, relayed = (1000 * median(times) for times in json.loads(result.read_text()))
     yield Figure(
-        f"The gateway's delay to the first byte, for a request of {REQUEST_BYTES // 1000} KB",
+        "The gateway's delay to the first byte",
         f"{relayed:.1f} ms",
         f"direct, {direct:.1f} ms",
         relayed - direct,
