@@ -1,12 +1,9 @@
 """Keeps a campaign folded for as long as somebody is looking, through one connection."""
 
 import asyncio
-import logging
-import time
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager, suppress
 
-from common.base.errors import NightcrewError
 from common.base.threads import blocking
 from common.bus.connection import Bus, connect
 from nightcrew.host.folder import RunFolder
@@ -16,25 +13,20 @@ from nightcrew.runs.lookup import PATIENCE_SECONDS, OpenCampaign, open_campaign,
 from nightcrew.server.dashboard.campaign_fold import CampaignFold, Census, GaveWay
 from nightcrew.server.dashboard.log_sources import InFolder, LogSource, OnBus
 from nightcrew.server.dashboard.pull_requests import ForgeAnswers
-from nightcrew.server.dashboard.run_watcher import IDLE_SECONDS, RETRY_SECONDS, TICK_SECONDS
-
-log = logging.getLogger("nightcrew.dashboard.watch")
+from nightcrew.server.dashboard.watcher import TICK_SECONDS, Watcher, stop_reading
 
 LOOK_SECONDS = 0.5
 
 
-class CampaignWatcher:
+class CampaignWatcher(Watcher):
+    subject = "This campaign"
+
     def __init__(self, place: LogSource, turns: asyncio.Semaphore, census: Census | None) -> None:
         """`place` is the campaign's folder, or its id on a shared bus, which has a `census`."""
-        self.place, self._turns, self._census = place, turns, census
+        super().__init__(place, turns)
+        self._census = census
         self.folder = place.folder if isinstance(place, InFolder) else None
-        self.trouble: str | None = None
-        # Held from reading the runs until the order that rests on them is in their logs.
-        self.steering = asyncio.Lock()
         self.forge = ForgeAnswers()
-        self._task: asyncio.Task[None] | None = None
-        self._asked = 0.0
-        self._start_over()
 
     def _start_over(self) -> None:
         self._fold: CampaignFold | None = None
@@ -53,15 +45,10 @@ class CampaignWatcher:
             return run
         return None if status == "refused" else self._keys.get(run or "")
 
-    def want(self) -> None:
-        self._asked = time.monotonic()
-        if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._keep_up())
-
     async def close(self) -> None:
         await self.forge.close()
         if self._task:
-            await _stop(self._task)
+            await stop_reading(self._task)
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[OpenCampaign]:
@@ -74,27 +61,6 @@ class CampaignWatcher:
             async with open_campaign(self.place.folder) as opened:
                 yield opened
 
-    def _wanted(self) -> bool:
-        return time.monotonic() - self._asked < IDLE_SECONDS
-
-    async def _keep_up(self) -> None:
-        while self._wanted():
-            pause = TICK_SECONDS
-            try:
-                await self._look()
-            except (NightcrewError, OSError) as error:
-                # Trying a store means holding it, so one that cannot be read is seldom tried.
-                self.trouble = str(error)
-                pause = RETRY_SECONDS if self.place.claimed() else 5 * RETRY_SECONDS
-            except Exception as error:  # One damaged log must not take the other runs down.
-                log.warning("cannot read %s: %r", self.place.name, error)
-                self._start_over()
-                self.trouble, pause = f"This campaign cannot be read: {error!r}", IDLE_SECONDS
-            live, until = self.place.live(), time.monotonic() + pause
-            while time.monotonic() < until and self.place.live() == live:
-                await asyncio.sleep(TICK_SECONDS)
-        self._start_over()
-
     async def _look(self) -> None:
         if live := self.place.live():
             # A client would take seconds to believe that the campaign's server has gone.
@@ -104,7 +70,7 @@ class CampaignWatcher:
                     if (await asyncio.wait([following], timeout=TICK_SECONDS))[0]:
                         return following.result()
             finally:
-                await _stop(following)
+                await stop_reading(following)
         elif self.folder and not self.place.claimed() and self.place.mark() != self._mark:
             async with self._turns:
                 if not self.place.claimed():
@@ -159,10 +125,3 @@ class CampaignWatcher:
 def _keys_in(campaign: RunFolder) -> dict[str, str]:
     members = (folder for folder in RunFolder.named(campaign.name) if folder.owner == campaign)
     return {run: folder.key for folder in members if (run := folder.member_id)}
-
-
-async def _stop(task: "asyncio.Task[None]") -> None:
-    # The client can swallow a cancellation that comes together with a message.
-    while task.cancel():
-        await asyncio.wait([task], timeout=TICK_SECONDS)
-    await asyncio.gather(task, return_exceptions=True)

@@ -14,7 +14,8 @@ from nightcrew.runs.lookup import PATIENCE_SECONDS
 from nightcrew.server.dashboard.campaign_fold import Census
 from nightcrew.server.dashboard.campaign_watcher import CampaignWatcher
 from nightcrew.server.dashboard.log_sources import InFolder, LogSource, OnBus
-from nightcrew.server.dashboard.run_watcher import IDLE_SECONDS, RunWatcher
+from nightcrew.server.dashboard.run_watcher import RunWatcher
+from nightcrew.server.dashboard.watcher import IDLE_SECONDS
 
 READS_AT_ONCE = 2
 # Each watched run of a campaign at rest opens the shared store after every change to it.

@@ -36,6 +36,7 @@ from nightcrew.server.dashboard.parent import Parent
 from nightcrew.server.dashboard.run_watcher import RunWatcher
 from nightcrew.server.dashboard.standstill import of_campaign, standstill
 from nightcrew.server.dashboard.viewers import Presence
+from nightcrew.server.dashboard.watcher import Watcher
 from nightcrew.server.http.guard import OpenRoute, refusal
 
 BODY_BYTES = 100_000
@@ -220,7 +221,7 @@ async def _folded(backend: Backend, request: Request) -> tuple[RunWatcher, State
 
 
 async def _read(
-    watch: RunWatcher | CampaignWatcher,
+    watch: Watcher,
     folded: Callable[[], T | None],
     seconds: float = FIRST_READ_SECONDS,
 ) -> T:

@@ -1,25 +1,19 @@
 """Keeps one run folded, for as long as somebody is looking at it."""
 
 import asyncio
-import logging
 import time
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
-from common.base.errors import NightcrewError
 from common.bus.log import Log
 from common.domain.fold.replay import Replay
 from common.domain.protocol.events import LogEntry
 from nightcrew.runs.lookup import OpenRun
 from nightcrew.server.dashboard.log_sources import LogSource
 from nightcrew.server.dashboard.timeline import Timeline
+from nightcrew.server.dashboard.watcher import IDLE_SECONDS, TICK_SECONDS, Watcher, stop_reading
 
-log = logging.getLogger("nightcrew.dashboard.watch")
-
-TICK_SECONDS = 0.25
-RETRY_SECONDS = 2.0
-IDLE_SECONDS = 600.0
 # A scheduler takes reports up at once. After this long there is evidently none.
 UNSCHEDULED_SECONDS = 2.0
 ENTRIES_BETWEEN_LOOKS = 200
@@ -29,22 +23,17 @@ class _Diverged(Exception):
     """What has been folded is not how the log begins."""
 
 
-class RunWatcher:
+class RunWatcher(Watcher):
+    subject = "This run's log"
+
     def __init__(
         self, place: LogSource, turns: asyncio.Semaphore, idle_seconds: float = IDLE_SECONDS
     ) -> None:
-        """`turns` limits how many runs are read from the top at once."""
-        self.place, self._turns, self._idle_seconds = place, turns, idle_seconds
+        super().__init__(place, turns, idle_seconds)
         # The key of its campaign, if it has one.
         self.campaign: str | None = None
         self.attended = False
-        self.trouble: str | None = None
-        # Held from reading a run's state until the order that rests on it is in the log.
-        self.steering = asyncio.Lock()
         self._following: tuple[Hashable, OpenRun] | None = None
-        self._task: asyncio.Task[None] | None = None
-        self._asked = 0.0
-        self._start_over()
 
     def _start_over(self) -> None:
         self.history = Timeline()
@@ -53,11 +42,6 @@ class RunWatcher:
         # For what other modules have read from the store, which is only true of this log.
         self.kept: dict[Hashable, Any] = {}
         self._mark: Hashable = None
-
-    def want(self) -> None:
-        self._asked = time.monotonic()
-        if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._keep_up())
 
     async def close(self) -> None:
         if self._task:
@@ -73,42 +57,16 @@ class RunWatcher:
             async with self.place.open() as opened:
                 yield opened
 
-    def _wanted(self) -> bool:
-        return time.monotonic() - self._asked < self._idle_seconds
-
-    async def _keep_up(self) -> None:
-        while self._wanted():
-            pause = TICK_SECONDS
-            try:
-                await self._look()
-            except _Diverged:
-                self._start_over()
-            except (NightcrewError, OSError) as error:
-                # Trying a store means holding it, so one that cannot be read is seldom tried.
-                self.trouble = str(error)
-                pause = RETRY_SECONDS if self.place.claimed() else 5 * RETRY_SECONDS
-            except Exception as error:  # One damaged log must not take the other runs down.
-                log.warning("cannot read %s: %r", self.place.name, error)
-                self._start_over()
-                self.trouble, pause = f"This run's log cannot be read: {error!r}", IDLE_SECONDS
-            await self._rest(pause)
-        self._start_over()
-
-    async def _rest(self, seconds: float) -> None:
-        """A run that starts or stops cuts this short."""
-        live = self.place.live()
-        for _ in range(round(seconds / TICK_SECONDS)):
-            await asyncio.sleep(TICK_SECONDS)
-            if self.place.live() != live:
-                break
-
     async def _look(self) -> None:
-        if live := self.place.live():
-            await self._follow(live)
-        elif not self.place.claimed() and self.place.mark() != self._mark:
-            async with self._turns:
-                if not self.place.claimed():
-                    await self._read_once()
+        try:
+            if live := self.place.live():
+                await self._follow(live)
+            elif not self.place.claimed() and self.place.mark() != self._mark:
+                async with self._turns:
+                    if not self.place.claimed():
+                        await self._read_once()
+        except _Diverged:
+            self._start_over()
 
     async def _read_once(self) -> None:
         async with self.place.open() as opened:
@@ -134,10 +92,7 @@ class RunWatcher:
                 await asyncio.sleep(TICK_SECONDS)
         finally:
             self._following = None
-            # The client can swallow a cancellation that comes together with a message.
-            while feeding.cancel():
-                await asyncio.wait([feeding], timeout=TICK_SECONDS)
-            await asyncio.gather(feeding, return_exceptions=True)
+            await stop_reading(feeding)
 
     async def _catch_up(self, source: Log, give_way: Callable[[], bool]) -> bool:
         """False if it gave way first. The next call goes on from there."""
