@@ -28,12 +28,6 @@ from nightcrew.project.survey.survey import Survey
 _MOST_OUTPUT = MOST_REPOSITORIES * campaign_rules.LONGEST_ENTRY * 4
 
 
-def campaign_in(file: Path, *, fleet: bool) -> Mission | None:
-    """The file's mission, if it is over many repositories."""
-    mission = mission_file.load(nearest(file), fleet=fleet)
-    return mission if mission.is_campaign else None
-
-
 def for_repository(mission: Mission, label: str) -> Mission:
     """The ordinary mission for one of the repositories in its own `repo.each`."""
     for entry in mission.repo.each or ():

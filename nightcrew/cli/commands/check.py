@@ -12,7 +12,7 @@ from nightcrew.delivery.forge.proposer import Proposer
 from nightcrew.delivery.notify.requirements import require_channels
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
-from nightcrew.project.campaign import Campaign, campaign_in
+from nightcrew.project.campaign import Campaign
 from nightcrew.project.checking.diagnosis import diagnose
 from nightcrew.project.checking.dry_run import dry_run
 from nightcrew.project.checking.fleet_check import check_on_fleet
@@ -21,23 +21,23 @@ from nightcrew.project.checking.gateway_notes import describe_gateway
 from nightcrew.project.checking.listing_trial import try_listing
 from nightcrew.project.checking.model_trial import try_models
 from nightcrew.project.checking.worker_trial import try_worker
-from nightcrew.project.inputs import task_file
+from nightcrew.project.inputs import mission_file, task_file
 from nightcrew.project.project import Project, nearest, open_project, require_keys
 from nightcrew.views.text.markup import columns
 
 
 async def check(file: Path, *, call_models: bool = False, nats: str | None = None) -> None:
-    many = campaign_in(file, fleet=nats is not None)
-    project = None if many else open_project(file, fleet=nats is not None)
-    mission = project.mission if project else many
-    assert mission
+    fleet = nats is not None
+    mission = mission_file.load(nearest(file), fleet=fleet)
+    project = None if mission.is_campaign else open_project(file, fleet=fleet, mission=mission)
+    mission = project.mission if project else mission
     if nats is None:
         require_keys(mission)
     require_channels(mission)
     if project:
         await _check_one(project, file, nats, call_models=call_models)
     else:
-        await _check_each(Campaign(file, mission, fleet=nats is not None), nats, call_models)
+        await _check_each(Campaign(file, mission, fleet=fleet), nats, call_models)
     # Last, so that nothing is paid for while a free check fails.
     if call_models and not nats:
         await try_models(mission)

@@ -10,13 +10,12 @@ from common.agent.prompt import joined
 from common.base.errors import NightcrewError
 from common.domain.mission.run_spec import RunSpec
 from nightcrew.cli.commands.campaign_reading import CampaignReading, read_campaign
-from nightcrew.delivery.forge import links, progress_text
-from nightcrew.delivery.forge.progress import Progress
+from nightcrew.delivery.forge import links
 from nightcrew.host import screen
-from nightcrew.runs.forge_progress import ask_forge
 from nightcrew.runs.lookup import OpenRun, read_run
 from nightcrew.views.report import campaign, facts
 from nightcrew.views.report.markdown import markdown, render
+from nightcrew.views.report.outline import Block
 from nightcrew.views.report.page import html_document, page
 
 _SUFFIXES = {".html": "html", ".htm": "html", ".json": "json"}
@@ -40,8 +39,14 @@ async def report(
         text = _of_campaign(reading, form)
     else:
         found, run_spec, proposed = reading
-        asked = await ask_forge(run_spec, proposed, name, shared_bus=bool(nats))
-        text = _of_run(found, asked if forge else None, form)
+        fields: dict[str, object] = {}
+        more: list[Block] = []
+        if forge:
+            # The HTTP client is slow to load.
+            from nightcrew.cli.commands.forge import for_report
+
+            fields, more = await for_report(run_spec, proposed, name, shared_bus=bool(nats))
+        text = _of_run(found, fields, more, form)
     if output is None:
         screen.show(text)
         return
@@ -52,11 +57,11 @@ async def report(
     screen.say(f"Wrote {output}")
 
 
-def _of_run(found: facts.Report, asked: list[Progress] | None, form: str | None) -> str:
+def _of_run(
+    found: facts.Report, fields: dict[str, object], more: list[Block], form: str | None
+) -> str:
     if form == "json":
-        pulls = {} if asked is None else {"pull_requests": msgspec.to_builtins(asked)}
-        return json.dumps(msgspec.to_builtins(found) | pulls)
-    more = [] if asked is None else progress_text.section(asked)
+        return json.dumps(msgspec.to_builtins(found) | fields)
     return page(found, more) if form == "html" else markdown(found, more)
 
 

@@ -11,7 +11,8 @@ from common.base.errors import NightcrewError
 from common.domain.mission.mission import Mission
 from nightcrew.host import screen
 from nightcrew.host.folder import RunFolder
-from nightcrew.project.campaign import Campaign, campaign_in
+from nightcrew.project.campaign import Campaign
+from nightcrew.project.inputs import mission_file
 from nightcrew.project.inputs.fingerprint import edit_since
 from nightcrew.project.launch import Launch
 from nightcrew.project.project import nearest, open_project
@@ -64,11 +65,11 @@ async def continue_run(path: Path) -> int:
 
 
 def _opened(file: Path, options: Options) -> tuple[RunFolder, Mission, Go]:
-    if mission := campaign_in(file, fleet=False):
+    if (mission := mission_file.load(nearest(file))).is_campaign:
         campaign = Campaign(file, mission, fleet=False)
         folder = RunFolder.of_campaign(campaign.file, mission.name)
         return folder, mission, partial(_run_campaign, campaign, options, folder)
-    project = open_project(file)
+    project = open_project(file, mission=mission)
     folder = RunFolder.of(project.repository, project.mission.name)
     return folder, project.mission, partial(run_project, project, options)
 

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from common.base.errors import NightcrewError
-from nightcrew.project.campaign import Campaign, campaign_in
-from nightcrew.project.project import open_project
+from nightcrew.project.campaign import Campaign
+from nightcrew.project.inputs import mission_file
+from nightcrew.project.project import nearest, open_project
 from nightcrew.runs.campaigns.follower import Choices
 from nightcrew.runs.campaigns.on_a_fleet import submit_campaign
 from nightcrew.runs.on_a_fleet import submit_project
@@ -13,8 +14,8 @@ from nightcrew.runs.outcome import announce_campaign
 
 
 async def submit(file: Path, *, as_json: bool, **options: Any) -> int:
-    if (mission := campaign_in(file, fleet=True)) is None:
-        project = open_project(file, fleet=True)
+    if not (mission := mission_file.load(nearest(file), fleet=True)).is_campaign:
+        project = open_project(file, fleet=True, mission=mission)
         return await submit_project(project, file, as_json=as_json, **options)
     if options.pop("name"):
         raise NightcrewError(

@@ -7,8 +7,9 @@ from pathlib import Path
 from common.base.errors import NightcrewError
 from common.base.threads import blocking
 from nightcrew.host import screen
-from nightcrew.project.campaign import Campaign, campaign_in
-from nightcrew.project.project import Project, open_project
+from nightcrew.project.campaign import Campaign
+from nightcrew.project.inputs import mission_file
+from nightcrew.project.project import Project, nearest, open_project
 from nightcrew.runs.campaign_lookup import split
 from nightcrew.runs.lookup import OpenCampaign, OpenRun, open_named, open_run_of
 
@@ -21,10 +22,10 @@ async def for_each_run(
 ) -> OpenCampaign | None:
     """In a campaign, it raises only if `act` fails in every repository."""
     (run, repository), fleet = split(name), bool(nats)
-    if (mission := campaign_in(file, fleet=fleet)) is None:
+    if not (mission := mission_file.load(nearest(file), fleet=fleet)).is_campaign:
         if repository:
             raise NightcrewError(f"--repo is for a mission with repo.each, and {file} has none.")
-        project = open_project(file, fleet=fleet)
+        project = open_project(file, fleet=fleet, mission=mission)
         async with open_run_of(project, nats, name) as one:
             await act(project, one)
         return None
