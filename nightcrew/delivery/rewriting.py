@@ -80,13 +80,17 @@ def _made(
             )
     parent, made = store(cache, state, parent), []
     for gated, text in reversed(chain):
-        tree, _, rest = text.split(b"\n", 2)
-        text = b"\n".join([tree, f"parent {parent}".encode(), rest])
+        text = with_parent(text, parent)
         parent = objects.write("commit", text).hex()
         if spec.sign:
             parent = signed(repository, text, cache.path / "objects")
         made.append((gated, objects.read(bytes.fromhex(parent))))
     return tuple(made)
+
+
+def with_parent(commit: bytes, parent: str) -> bytes:
+    tree, _, rest = commit.split(b"\n", 2)
+    return b"\n".join([tree, f"parent {parent}".encode(), rest])
 
 
 def signed(repository: Repository, commit: bytes, objects: Path) -> str:

@@ -77,7 +77,7 @@ async def run_project(
             return await run_project(project, options, fresh=True, pilot=pilot, launch=launch)
         metrics, interrupted, trouble = None, False, None
         if before and before.ended and not continuing:
-            state = await already_over(session, project, before)
+            state = await _already_over(session, project, before)
         elif before and (before.ended or (window and window.is_over(before))):
             state = await session.conclude(before)
         else:
@@ -144,7 +144,7 @@ def require_means(mission: Mission) -> None:
     )
 
 
-async def already_over(session: Session, project: Project, state: State) -> State:
+async def _already_over(session: Session, project: Project, state: State) -> State:
     screen.say(
         "This run has ended, so nothing was done. `nightcrew retry` reopens tasks that did not "
         "land, and `nightcrew run --fresh` starts anew."

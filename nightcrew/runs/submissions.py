@@ -22,8 +22,12 @@ def stem_in(run: str) -> str:
     return run.rpartition("-")[0]
 
 
+def number_in(run: str) -> int:
+    return int(run.rpartition("-")[2])
+
+
 def generations(runs: list[str], stem: str) -> list[int]:
-    return sorted(int(run.rpartition("-")[2]) for run in runs if stem_in(run) == stem)
+    return sorted(number_in(run) for run in runs if stem_in(run) == stem)
 
 
 def named_on(runs: list[str], name: str | None) -> list[str]:

@@ -56,8 +56,7 @@ class PartSigner:
     def _sign(self, chain: list[str], parent: str) -> bytes:
         cache, made = self._cache, {}
         for commit in chain:
-            tree, _, rest = cache.objects.read(bytes.fromhex(commit)).split(b"\n", 2)
-            text = b"\n".join([tree, f"parent {parent}".encode(), rest])
+            text = rewriting.with_parent(cache.objects.read(bytes.fromhex(commit)), parent)
             parent = rewriting.signed(self._repository, text, cache.path / "objects")
             made[commit] = cache.objects.read(bytes.fromhex(parent))
         return msgspec.json.encode(made)

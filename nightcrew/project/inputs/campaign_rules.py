@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from common.domain.mission.mission import MOST_REPOSITORIES, Mission
 from common.git.remote import without_login
 from nightcrew.project.inputs.flaw import Flaw, nearest, quoted
+from nightcrew.project.inputs.placeholders import has_placeholder
 
 LONGEST_ENTRY = 500
 
@@ -56,7 +57,7 @@ def check(mission: Mission) -> None:
             "that each is read from its remote's URL, or set project in repo.override.",
         )
     for name, override in repo.override.items():
-        if re.search(r"(?<![$\\])\{paths\}", override.gate or ""):
+        if has_placeholder(override.gate or "", "paths"):
             fault = "This gate has {paths}, but a gate runs on the whole tree. Remove it."
             raise Flaw(("repo", "override", name, "gate"), fault)
     if repo.each is not None:

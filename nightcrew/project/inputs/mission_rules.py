@@ -22,6 +22,7 @@ from nightcrew.project.inputs import (
     variables,
 )
 from nightcrew.project.inputs.flaw import Flaw, Where, dotted, nearest, quoted
+from nightcrew.project.inputs.placeholders import has_placeholder
 from planner.planning.validate import normal
 
 MAX_NAME_LENGTH = 100
@@ -79,7 +80,7 @@ def checked(mission: Mission, *, fleet: bool = False) -> Mission:
 def _checked_judge(judge: JudgeSpec) -> JudgeSpec:
     if isinstance(judge.retest, str):
         _check_retest(judge.retest)
-    if _has_placeholder(judge.gate, "paths"):
+    if has_placeholder(judge.gate, "paths"):
         raise Flaw(
             ("judge", "gate"),
             "judge.gate has {paths}, but the gate runs on the whole tree. "
@@ -106,12 +107,12 @@ def _checked_judge(judge: JudgeSpec) -> JudgeSpec:
 def _check_retest(command: str) -> None:
     if command.strip().lower() in ("true", "false"):
         fault = f"is text in quotes. Write retest = {command.strip().lower()}, with no quotes."
-    elif _has_placeholder(command, "paths"):
+    elif has_placeholder(command, "paths"):
         fault = (
             "has {paths}, but it runs tests, not a task. "
             "Write {files} for the failing tests' files, or {tests} for their ids."
         )
-    elif not _has_placeholder(command, "tests|files"):
+    elif not has_placeholder(command, "tests|files"):
         fault = (
             "does not say where the failing tests go. Add {tests} for their ids or {files} for "
             'their files, like retest = "pytest -q {tests}".'
@@ -119,11 +120,6 @@ def _check_retest(command: str) -> None:
     else:
         return
     raise Flaw(("judge", "retest"), f"judge.retest {fault}")
-
-
-def _has_placeholder(command: str, names: str) -> bool:
-    """`${name}` is a shell variable, and a backslash escapes the brace."""
-    return bool(re.search(rf"(?<![$\\])\{{({names})\}}", command))
 
 
 def _check_name(name: str) -> None:
@@ -166,7 +162,7 @@ def _check_planner(planner: PlannerSpec) -> None:
             ("planner", sources[-1]),
             f"[planner] sets {' and '.join(sources)}, but tasks have one source. Keep one.",
         )
-    if planner.findings and _has_placeholder(planner.findings, "paths"):
+    if planner.findings and has_placeholder(planner.findings, "paths"):
         raise Flaw(
             ("planner", "findings"),
             "planner.findings has {paths}, but it runs on the whole tree. "

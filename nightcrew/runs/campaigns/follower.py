@@ -30,7 +30,7 @@ from nightcrew.runs.campaigns.pilot import Pilot, has_no_work
 from nightcrew.runs.campaigns.standing import facts_for
 from nightcrew.runs.outcome import announce
 from nightcrew.runs.session import Session
-from nightcrew.runs.submissions import stem_in
+from nightcrew.runs.submissions import number_in, stem_in
 from nightcrew.views.terminal.progress import showing_progress
 from nightcrew.views.text.campaign import campaign_summary
 from planner.rules.budget_grants import WARN_AT
@@ -120,7 +120,7 @@ class Follower:
         repositories = self.campaign.repositories
         await record.catch_up()
         runs = sorted(
-            (r for r in await logs.runs(self.bus) if campaign_of(r) == record.id), key=_number
+            (r for r in await logs.runs(self.bus) if campaign_of(r) == record.id), key=number_in
         )
         latest = {stem_in(run): run for run in runs}
         listed = {latest.get(record.stem_for(name)): name for name in repositories}
@@ -227,7 +227,7 @@ class Follower:
         end = await logs.Log(self.bus, run).end() if run else 0
         before = await logs.Log(self.bus, run).load() if run else None
         if before and before.ended and before.ended.status == "refused" and not again:
-            run, before = f"{record.stem_for(name)}-{_number(run or '') + 1}", None
+            run, before = f"{record.stem_for(name)}-{number_in(run or '') + 1}", None
         run, hold = run or f"{record.stem_for(name)}-1", record.held.get(name)
         if before is None and (hold or self._is_out_of_time()):
             return await self._note(name, None)
@@ -244,7 +244,7 @@ class Follower:
                 screen.say(
                     "The earlier run found nothing to do, so the edited mission starts anew."
                 )
-                run, before = f"{record.stem_for(name)}-{_number(run) + 1}", None
+                run, before = f"{record.stem_for(name)}-{number_in(run) + 1}", None
             session = await self._open_session(project, run, before)
             await record.append(Member(name, run))
             rests = again or hold == "pause" or not self.choices.revive
@@ -355,7 +355,3 @@ class Follower:
 
 class Unable(NightcrewError):
     """What is wrong is wrong for every repository."""
-
-
-def _number(run: str) -> int:
-    return int(run.rpartition("-")[2])

@@ -19,6 +19,7 @@ from nightcrew.views.text.campaign import (
     campaign_summary,
     remarks,
     table,
+    task_states,
     totals,
 )
 
@@ -30,9 +31,7 @@ def headline(fold: CampaignFold) -> dict[str, Any]:
     """It has the fields of a run's headline, with `repositories` and their `statuses`."""
     listed, latest = fold.record.listed, fold.latest()
     facts = campaign_summary(listed.name, fold.rows)
-    # As in the table, the tasks of a refused run were never tried and do not count.
-    begun = (row for row in fold.rows if row["status"] != "refused")
-    counts = Counter(task["state"] for row in begun for task in row["tasks"])
+    counts = task_states(fold.rows)
     return {
         "name": listed.name,
         "goal": one_line(listed.goal, 400),

@@ -1,7 +1,7 @@
 """The summary of a campaign, and its one table. All is made from its runs' JSON summaries."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from common.base.text import count, dollars, one_line
@@ -57,7 +57,7 @@ def table(rows: Sequence[Facts]) -> tuple[list[str], list[list[str]]]:
 
 
 def _cells(row: Facts) -> dict[str, str]:
-    tasks = _task_states(row)
+    tasks = task_states([row])
     total, pulls = tasks.total() - tasks["split"], row.get("pull_requests", ())
     findings, usd = _findings([row]), row.get("usage", {}).get("usd")
     unfinished = sum(tasks[label] for label in UNFINISHED)
@@ -82,9 +82,11 @@ def _cells(row: Facts) -> dict[str, str]:
     }
 
 
-def _task_states(row: Facts) -> Counter[str]:
+def task_states(rows: Iterable[Facts]) -> Counter[str]:
     """A run may plan its tasks before it is refused. They have not failed."""
-    return Counter(task["state"] for task in row.get("tasks", ()) if row["status"] != "refused")
+    return Counter(
+        task["state"] for row in rows for task in row.get("tasks", ()) if row["status"] != "refused"
+    )
 
 
 def _status(row: Facts) -> str:
@@ -104,7 +106,7 @@ def remarks(row: Facts) -> list[str]:
 
 
 def totals(facts: Facts) -> str:
-    tasks = sum(map(_task_states, facts["repositories"]), Counter[str]())
+    tasks = task_states(facts["repositories"])
     del tasks["split"]
     counts = ", ".join(f"{number:,} {label}" for label, number in tasks.most_common()) or "none"
     words = f"Tasks: {counts}. {count(facts['gate_runs'], 'gate run')}."
